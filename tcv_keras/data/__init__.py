@@ -1,0 +1,1 @@
+"""Benchmark tasks, users' files and input pipelines."""

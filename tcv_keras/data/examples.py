@@ -1,0 +1,51 @@
+"""The shape in which every data source hands over its texts."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from typing import Literal, TypeVar
+
+Kind = Literal["classes", "pairs", "unlabelled"]
+T = TypeVar("T")
+
+
+@dataclasses.dataclass(frozen=True)
+class Examples:
+    """Texts with their labels, pairs of texts with their scores, or texts alone."""
+
+    texts: Sequence[str]
+    labels: Sequence[tuple[str, ...]] | None = None  # One label a text, or several.
+    texts_b: Sequence[str] | None = None
+    scores: Sequence[float] | None = None
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    @property
+    def kind(self) -> Kind:
+        if self.texts_b is not None:
+            return "pairs"
+        return "unlabelled" if self.labels is None else "classes"
+
+    @property
+    def all_texts(self) -> Sequence[str]:
+        return self.texts if self.texts_b is None else [*self.texts, *self.texts_b]
+
+    def take(self, rows: Iterable[int]) -> "Examples":
+        chosen = list(rows)
+
+        def pick(column: Sequence[T] | None) -> list[T] | None:
+            return None if column is None else [column[row] for row in chosen]
+
+        return Examples(pick(self.texts) or [], pick(self.labels), pick(self.texts_b), pick(self.scores))
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """A source's own splits. Training cuts the missing ones out of `train`."""
+
+    name: str
+    train: Examples
+    dev: Examples | None = None
+    test: Examples | None = None
+    checksums: dict[str, str] = dataclasses.field(default_factory=dict)  # File name to SHA-256.
+    notes: tuple[str, ...] = ()  # What a reader of the figures must know, such as rows set aside.

@@ -1,0 +1,1 @@
+"""Files on disk: the cache, downloads, tables and safe writing. Nothing here imports TensorFlow."""

@@ -1,0 +1,1 @@
+"""Taxonomies, and the integer tables compiled from them."""

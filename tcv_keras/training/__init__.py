@@ -1,0 +1,1 @@
+"""Recipes, fitting, metrics and the run folder."""
