@@ -1,0 +1,28 @@
+"""The public benchmarks by name. Importing this module does not import TensorFlow."""
+
+import pkgutil
+from pathlib import Path
+
+from tcv_keras.data.examples import Dataset
+from tcv_keras.errors import InputError
+from tcv_keras.files import catalogue, downloads
+
+# Builders are named, not imported, so that --help and a missing file need not wait for TensorFlow.
+_SOURCES = {
+    "mr": (catalogue.MR, "mr:MovieReviewSentences"),
+    "trec": (catalogue.TREC, "trec:TrecQuestions"),
+    "ag": (catalogue.AG, "ag:AgNewsTitles"),
+    "sick": (catalogue.SICK, "sick:SickRelatedness"),
+    "imdb": (catalogue.IMDB, "imdb:ImdbPolarity"),
+    "yelp": (catalogue.YELP, "yelp:YelpStars"),
+}
+TASKS = tuple(_SOURCES)
+
+
+def load_task(name: str, data_dir: Path | None) -> Dataset:
+    """Returns a benchmark's own splits. The name and notes say when the data is not the whole benchmark."""
+    if name not in TASKS:
+        raise InputError(f"There is no task {name!r}: choose one of {', '.join(TASKS)}.")
+    resource, builder = _SOURCES[name]
+    files = downloads.find(resource, data_dir)
+    return pkgutil.resolve_name(f"tcv_keras.data.builders.{builder}")(files).load()
