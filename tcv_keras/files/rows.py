@@ -1,0 +1,130 @@
+"""Streams the rows of a delimited file or a workbook as lists of strings."""
+
+import collections
+import csv
+import io
+import logging
+import warnings
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from tcv_keras.errors import InputError
+from tcv_keras.files.text import format_suffix, open_bytes, open_text
+
+logger = logging.getLogger(__name__)
+
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+_OTHER_FORMATS = (".xls", ".ods", ".numbers", ".parquet", ".zip", ".tar", ".tgz", ".pdf", ".docx")
+_SEPARATORS = "\t;|,"  # Commas come last, to lose ties: texts are full of them.
+_SAMPLE_CHARACTERS = 1 << 18
+
+csv.field_size_limit(2**31 - 1)  # The default refuses a text of more than 128 kB.
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+
+def read_rows(path: Path) -> Iterator[Row]:
+    """Yields every row, empty ones included, without the space around its cells."""
+    suffix = format_suffix(path)
+    if suffix in _OTHER_FORMATS:
+        raise InputError(f"{path}: {suffix} files are not read. Unpack it, or save it as CSV or xlsx.")
+    rows = _workbook_rows(path) if suffix in WORKBOOK_SUFFIXES else _delimited_rows(path)
+    return (Row(line, [cell.strip() for cell in cells]) for line, cells in rows)
+
+
+def find_separator(path: Path) -> str | None:
+    """Returns the separator that cuts most rows into the same number of cells, or None for one column."""
+    with open_text(path) as stream:
+        lines = [line for line in stream.readlines(_SAMPLE_CHARACTERS) if line.strip()]
+    if any("\0" in line for line in lines):
+        raise InputError(f"{path} is not a text file: save it as CSV in UTF-8, or name a workbook .xlsx.")
+    shares = {separator: _share_of_even_rows(lines, separator) for separator in _SEPARATORS}
+    best = max(shares, key=shares.__getitem__)
+    if best == "\t" or format_suffix(path) in (".csv", ".tsv"):
+        return best if shares[best] >= 0.5 else None
+    is_prose = all(line.count(best) == line.count(f"{best} ") for line in lines)
+    return best if shares[best] >= 0.8 and not is_prose else None
+
+
+def _share_of_even_rows(lines: list[str], separator: str) -> float:
+    quoting = (
+        csv.QUOTE_NONE if separator == "\t" and all("\t" in line for line in lines) else csv.QUOTE_MINIMAL
+    )
+    widths = [
+        len(cells) for cells in csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True)
+    ]
+    # Only separators that reach the top of the file count, or one column of prose would pass for a table.
+    counts = collections.Counter(width for width in widths if width > 1)
+    if not counts:
+        return 0.0
+    # Rows may leave off their last cell, so the two commonest widths both count, the second for less.
+    (_, commonest), *others = counts.most_common(2)
+    return (commonest + sum(count for _, count in others) / 2) / len(widths)
+
+
+def _delimited_rows(path: Path) -> Iterator[Row]:
+    separator = find_separator(path)
+    if separator is None:
+        # A lone column is quoted in a CSV file, and not in plain text.
+        quoted = format_suffix(path) in (".csv", ".tsv") and _quotes_pair_up(path, "\0")
+    else:
+        quoted = separator != "\t" or _quotes_pair_up(path, separator)
+    line = 1
+    with open_text(path) as stream:
+        reader = csv.reader(
+            stream,
+            delimiter=separator or "\0",
+            quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+            skipinitialspace=True,
+            strict=True,
+        )
+        try:
+            for cells in reader:
+                yield Row(line, cells)
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise InputError(
+                f"{path}, line {line}: a quotation mark is not closed at the end of its cell. "
+                'Put the whole cell in quotes, and double those inside it ("").'
+            ) from error
+
+
+def _quotes_pair_up(path: Path, separator: str) -> bool:
+    """Tells a spreadsheet's TSV, which quotes cells, from a program's, where a quote is just a character."""
+    with open_text(path) as stream:
+        rows = csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            return not any("\n" in cell and separator in cell for cells in rows for cell in cells)
+        except csv.Error:
+            return False
+
+
+def _workbook_rows(path: Path) -> Iterator[Row]:
+    import openpyxl  # Slow to import, and seldom needed.
+
+    with open_bytes(path) as stream, warnings.catch_warnings(action="ignore"):  # About styles, not values.
+        try:
+            workbook = openpyxl.load_workbook(io.BytesIO(stream.read()), read_only=True, data_only=True)
+        except (zipfile.BadZipFile, KeyError) as error:
+            raise InputError(f"{path} is not a readable workbook: save it again as xlsx or CSV.") from error
+    sheets = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
+    for sheet in sheets:
+        sheet.reset_dimensions()  # Some writers record a wrong size, which would cut the sheet.
+    sheet = sheets[0]
+    if len(sheets) > 1:
+        sheet = max(sheets, key=lambda each: sum(any(values) for values in each.values))
+        logger.warning("%s has %d sheets: reading only the longest, %r.", path, len(sheets), sheet.title)
+    last_filled = 0
+    for line, values in enumerate(sheet.values, start=1):
+        if any(value is not None for value in values):  # Formatting leaves empty rows below the table.
+            yield from (Row(empty, [""]) for empty in range(last_filled + 1, line))
+            yield Row(line, ["" if value is None else str(value) for value in values])
+            last_filled = line

@@ -1,0 +1,90 @@
+"""Finds the table in a file: its header, if it has one, and the rows below."""
+
+import dataclasses
+import itertools
+import logging
+import re
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from tcv_keras.errors import InputError
+from tcv_keras.files.numbers import parse_number
+from tcv_keras.files.rows import Row, read_rows
+
+logger = logging.getLogger(__name__)
+
+SAMPLE_ROWS = 1000
+_MOST_TITLE_ROWS = 20
+
+# Given a row's cells and the rows below it, says whether the cells name the columns.
+HeaderTest = Callable[[list[str], Sequence[Row]], bool]
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    source: str
+    header: list[str] | None
+    sample: list[Row]  # The first rows that are not empty.
+    rows: Iterator[Row]  # Every row below the header, the sample's included. It can be read once.
+
+    @property
+    def width(self) -> int:
+        """Counts columns by the header or the usual row, so that one overlong row adds none."""
+        if self.header:
+            return len(self.header)
+        return statistics.mode(len(row.cells) for row in self.sample) if self.sample else 1
+
+    def values(self, column: int) -> list[str]:
+        """Returns the column's filled cells in the sample."""
+        return [cell for row in self.sample if (cell := row.cell(column))]
+
+    def describe(self, column: int) -> str:
+        return repr(self.header[column]) if self.header and self.header[column] else f"column {column + 1}"
+
+
+def name_words(name: str) -> list[str]:
+    """Splits "Product name", "product_name" and "productName" alike."""
+    return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def open_table(path: Path, names_columns: HeaderTest) -> Table:
+    rows = read_rows(path)
+    start = list(itertools.islice(rows, SAMPLE_ROWS))
+    filled = [row for row in start if any(row.cells)]
+    if not start:
+        raise InputError(f"{path} is empty: check that it was saved in full.")
+    header = _find_header(filled, names_columns) if filled else None
+    if header is None:
+        return Table(str(path), None, filled, itertools.chain(start, rows))
+    if header is not filled[0]:
+        logger.info("%s: the header is on line %d, and what is above it is left out.", path, header.line)
+
+    def is_below(row: Row) -> bool:
+        return row.line > header.line and row.cells != header.cells  # Joined files repeat their header.
+
+    body = filter(is_below, itertools.chain(start, rows))
+    return Table(str(path), header.cells, list(filter(is_below, filled)), body)
+
+
+def _find_header(rows: list[Row], names_columns: HeaderTest) -> Row | None:
+    """Looks down to the first full row: titles and remarks above a header fill fewer cells than it does."""
+    sizes = [sum(map(bool, row.cells)) for row in rows]
+    usual_size = max(statistics.multimode(sizes))
+    for index, (row, size) in enumerate(zip(rows[:_MOST_TITLE_ROWS], sizes, strict=False)):
+        below = rows[index + 1 :]
+        is_full = size + (not row.cells[0] and size > 1) >= usual_size  # An index column has no name.
+        could_name = (is_full or size > 1) and all(parse_number(cell) is None for cell in row.cells)
+        if could_name and (names_columns(row.cells, below) or (is_full and _heads_numbers(row.cells, below))):
+            return row
+        if is_full and size >= max(sizes[index : index + 3]):
+            break
+    return None
+
+
+def _heads_numbers(cells: list[str], below: Sequence[Row]) -> bool:
+    """Says whether a word stands on top of a column of numbers."""
+    columns = (
+        [row.cell(column) for row in below if row.cell(column)] for column, name in enumerate(cells) if name
+    )
+    return any(values and all(parse_number(value) is not None for value in values) for values in columns)
