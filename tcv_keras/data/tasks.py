@@ -23,6 +23,11 @@ def load_task(name: str, data_dir: Path | None) -> Dataset:
     """Returns a benchmark's own splits. The name and notes say when the data is not the whole benchmark."""
     if name not in TASKS:
         raise InputError(f"There is no task {name!r}: choose one of {', '.join(TASKS)}.")
+    if name == "yelp":
+        from tcv_keras.data.builders.yelp_stand_ins import load_yelp_stand_in
+
+        if stand_in := load_yelp_stand_in(data_dir):
+            return stand_in
     resource, builder = _SOURCES[name]
     files = downloads.find(resource, data_dir)
     return pkgutil.resolve_name(f"tcv_keras.data.builders.{builder}")(files).load()

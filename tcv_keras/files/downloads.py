@@ -26,6 +26,10 @@ _log = logging.getLogger(__name__)
 pooch.get_logger().setLevel(logging.WARNING)
 
 
+class DownloadError(InputError):
+    """The data is not on this machine, and its address did not deliver it."""
+
+
 def find(resource: Resource, data_dir: Path | None) -> dict[str, Path]:
     """Returns the path of each of the resource's files by its role, from the first place that has them."""
     return (
@@ -106,7 +110,7 @@ def _find_online(resource: Resource, data_dir: Path | None) -> dict[str, Path]:
         except (OSError, ValueError) as error:  # Requests raises the first; pooch, the second.
             place = f"{(data_dir or Path('DIR')) / resource.folder}/"
             flag = "" if data_dir else " and pass --data_dir=DIR"
-            raise InputError(
+            raise DownloadError(
                 f"Cannot find or download {download.name} ({_reason(error)}): "
                 f"save {_addresses(resource)} in {place}{flag}"
             ) from error

@@ -9,7 +9,7 @@ from tcv_keras.data.builders.benchmark import Benchmark, Row
 _LABEL_OF_CODE = {"1": "World", "2": "Sports", "3": "Business", "4": "Sci/Tech"}
 # Most entities in the source have a space for their ampersand: "US #39;s", "AT amp;T".
 _ENTITY = re.compile(r"(?:^|[ &])(#\d+|amp|apos|gt|lt|nbsp|quot);")
-_TAG = re.compile(r"</?(?:b|i|em|strong|cite)>", re.IGNORECASE)
+_TAG = re.compile(r"</?(?:b|i|u|em|strong|cite)>", re.IGNORECASE)
 
 
 class AgNewsTitles(Benchmark):

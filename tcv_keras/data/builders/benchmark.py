@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import filelock
+import tensorflow as tf
 import tensorflow_datasets as tfds
 
 from tcv_keras.data.examples import Dataset, Examples
@@ -51,7 +52,9 @@ class Benchmark(tfds.core.GeneratorBasedBuilder):
 
     def load(self) -> Dataset:
         """Returns every split, under a name that says so if they are not the whole benchmark."""
-        if not self.is_prepared():
+        with _quiet():
+            prepared = self.is_prepared()
+        if not prepared:
             _log.info("Preparing %s from %s", self.TASK, ", ".join(map(str, self.files.values())))
         with _quiet():
             with filelock.FileLock(f"{self.data_dir_root}.lock"):
@@ -75,11 +78,12 @@ class Benchmark(tfds.core.GeneratorBasedBuilder):
         )
 
     def _read(self, split: str) -> Examples:
-        columns: dict[str, list[Any]] = {name: [] for name in self.info.features}
-        # One shard after another, to keep the order of the source.
-        config = tfds.ReadConfig(try_autocache=False, interleave_cycle_length=1)
-        records = self.as_dataset(split=split, read_config=config)
-        for batch in records.batch(4096).as_numpy_iterator():
+        # as_dataset parses row by row, which takes several times as long as parsing whole batches.
+        layout = {name: tf.io.FixedLenFeature([], kind.tf_dtype) for name, kind in self.info.features.items()}
+        records = tf.data.TFRecordDataset([str(shard) for shard in self.info.splits[split].filepaths])
+        columns: dict[str, list[Any]] = {name: [] for name in layout}
+        for serialized in records.batch(4096):
+            batch = {name: values.numpy() for name, values in tf.io.parse_example(serialized, layout).items()}
             for name, values in batch.items():
                 columns[name] += (
                     [text.decode() for text in values] if values.dtype == object else values.tolist()

@@ -1,9 +1,9 @@
-"""Reads the benchmarks' line files, which circulate in Windows-1252 and in UTF-8, to the same text."""
+"""Reads the benchmarks' line files, which circulate in Windows-1252 and in UTF-8."""
 
 from pathlib import Path
 
 # NLTK converted MR as Latin-1, which turned Windows-1252's dashes and quotes into control characters,
-# and it blanked 0x85. Reading the original the same way, then repairing both, makes the copies agree.
+# and it blanked 0x85. Reading the original the same way, then repairing both, treats the copies alike.
 _REPAIRS = {code: bytes([code]).decode("cp1252", "ignore") for code in range(0x80, 0xA0)} | {0x85: " "}
 
 

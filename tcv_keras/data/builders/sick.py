@@ -22,9 +22,8 @@ class SickRelatedness(Benchmark):
             yield {"text_a": text_a.strip(), "text_b": text_b.strip(), "score": float(score)}
 
     def row_features(self) -> dict[str, Any]:
-        # As bytes, because a tf.Example would round the score to 32 bits.
-        score = tfds.features.Tensor(shape=(), dtype=np.float64, encoding=tfds.features.Encoding.BYTES)
-        return {"text_a": tfds.features.Text(), "text_b": tfds.features.Text(), "score": score}
+        return {"text_a": tfds.features.Text(), "text_b": tfds.features.Text(), "score": np.float32}
 
     def to_examples(self, columns: Mapping[str, list[Any]]) -> Examples:
-        return Examples(columns["text_a"], texts_b=columns["text_b"], scores=columns["score"])
+        scores = [round(score, 5) for score in columns["score"]]  # 3.3 comes out of 32 bits as 3.29999995.
+        return Examples(columns["text_a"], texts_b=columns["text_b"], scores=scores)
