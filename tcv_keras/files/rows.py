@@ -55,13 +55,9 @@ def find_separator(path: Path) -> str | None:
 
 
 def _share_of_even_rows(lines: list[str], separator: str) -> float:
-    quoting = (
-        csv.QUOTE_NONE if separator == "\t" and all("\t" in line for line in lines) else csv.QUOTE_MINIMAL
-    )
-    widths = [
-        len(cells) for cells in csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True)
-    ]
-    # Only separators that reach the top of the file count, or one column of prose would pass for a table.
+    if separator == "\t" and all("\t" in line for line in lines):
+        return 1.0
+    widths = [len(cells) for cells in csv.reader(lines, delimiter=separator, skipinitialspace=True)]
     counts = collections.Counter(width for width in widths if width > 1)
     if not counts:
         return 0.0

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tcv_keras.errors import InputError
 from tcv_keras.files.numbers import parse_number
-from tcv_keras.files.rows import Row, read_rows
+from tcv_keras.files.rows import Row
 
 logger = logging.getLogger(__name__)
 
@@ -48,8 +48,7 @@ def name_words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
-def open_table(path: Path, names_columns: HeaderTest) -> Table:
-    rows = read_rows(path)
+def find_table(path: Path, rows: Iterator[Row], names_columns: HeaderTest) -> Table:
     start = list(itertools.islice(rows, SAMPLE_ROWS))
     filled = [row for row in start if any(row.cells)]
     if not start:

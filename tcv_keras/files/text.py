@@ -1,8 +1,10 @@
 """Opens a user's file, gzipped or not, as bytes or as text."""
 
 import contextlib
+import functools
 import gzip
 import io
+import logging
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +13,8 @@ from typing import TextIO
 import charset_normalizer
 
 from tcv_keras.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 # Left to choose among all code pages, the detector takes English with a few accents for Baltic or Czech.
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
@@ -41,14 +45,24 @@ def open_bytes(path: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
 def open_text(path: Path) -> Iterator[TextIO]:
     """Yields the file as text whose lines end in "\\n". Bytes that do not decode become U+FFFD."""
     with open_bytes(path) as stream:
-        match = charset_normalizer.from_bytes(
-            _telling_block(stream), cp_isolation=ENCODINGS, threshold=1.0, preemptive_behaviour=False
-        ).best()
-        if match is None:
-            raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252: save it as UTF-8.")
-        stream.seek(0)
-        encoding = "utf_8_sig" if match.encoding == "utf_8" else match.encoding
+        status = path.stat()
+        encoding = _encoding(path, (status.st_size, status.st_mtime_ns))
         yield io.TextIOWrapper(stream, encoding=encoding, errors="replace")
+
+
+@functools.lru_cache(maxsize=8)
+def _encoding(path: Path, version: tuple[int, int]) -> str:
+    """Is remembered for each `version` of a file, because readers open a file more than once."""
+    with open_bytes(path) as stream:
+        block = _telling_block(stream)
+    match = charset_normalizer.from_bytes(
+        block, cp_isolation=ENCODINGS, threshold=1.0, preemptive_behaviour=False
+    ).best()
+    if match is None:
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252: save it as UTF-8.")
+    if match.encoding == "cp1252":
+        logger.info("%s is not UTF-8: reading it as Windows-1252.", path)
+    return "utf_8_sig" if match.encoding == "utf_8" else match.encoding
 
 
 def _telling_block(stream: io.BufferedReader | gzip.GzipFile) -> bytes:

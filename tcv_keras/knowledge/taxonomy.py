@@ -10,8 +10,8 @@ import polars as pl
 
 from tcv_keras.errors import InputError
 from tcv_keras.files.numbers import parse_number
-from tcv_keras.files.rows import WORKBOOK_SUFFIXES, Row, find_separator
-from tcv_keras.files.tables import Table, name_words, open_table
+from tcv_keras.files.rows import WORKBOOK_SUFFIXES, Row, find_separator, read_rows
+from tcv_keras.files.tables import Table, find_table, name_words
 from tcv_keras.files.text import format_suffix, open_bytes
 
 logger = logging.getLogger(__name__)
@@ -24,7 +24,9 @@ _CONCEPT_NAMES = ("concept", "hypernym", "category", "type", "class", "parent", 
 _COUNT_NAMES = ("count", "frequency", "freq", "relations", "weight", "score", "n")
 _RELATIONS = {"type", "rdf:type", "isa", "is_a", "is a"}
 _KNOWN_FILES = {"data-concept-instance-relations": "probase", "hearst_counts": "table"}
-_LARGE_FILE_BYTES = 2 << 20
+_START_BYTES = 1 << 16
+_DUMP_BYTES = 30_000_000
+_GZIPPED_DUMP_BYTES = 3_000_000
 # Concepts repeat more than instances: Probase has 2.3 instances a concept, and the Hearst counts 3.9.
 _TELLING_RATIO = 1.5
 _TELLING_DIFFERENCE = 20
@@ -37,18 +39,16 @@ def read_taxonomy(path: Path, layout: str | None = None) -> pl.DataFrame:
     if layout not in (None, *LAYOUTS):
         raise InputError(f"{layout!r} is not a taxonomy layout: use one of {', '.join(LAYOUTS)}.")
     with open_bytes(path) as stream:
-        start = stream.read(4096)
+        start = stream.read(_START_BYTES)
     if layout == "conceptnet" or re.match(rb"(\xef\xbb\xbf)?/a/\[/r/", start):
         return _usable_rows(path, _read_conceptnet(path))
 
-    table = open_table(path, _names_columns)
+    known = [layout for name, layout in _KNOWN_FILES.items() if path.name.lower().startswith(name)]
+    dump_start = _start_of_dump(path, start, bool(known))
+    table = find_table(path, iter(dump_start) if dump_start else read_rows(path), _names_columns)
     named = _named_columns(table.header or [])
     columns = named if {"instance", "concept"} <= named.keys() else _columns_by_position(table, named)
-    has_tabs = format_suffix(path) not in WORKBOOK_SUFFIXES and find_separator(path) == "\t"
-    if has_tabs and path.stat().st_size > _LARGE_FILE_BYTES and not table.header and b"\0" not in start:
-        cells = _read_large_tsv(path, columns)
-    else:
-        cells = _read_cells(table, columns)
+    cells = _read_dump(path, table, columns) if dump_start else _read_cells(table, columns)
     rows = _usable_rows(path, cells)
 
     first, second = table.describe(columns["instance"]), table.describe(columns["concept"])
@@ -56,11 +56,14 @@ def read_taxonomy(path: Path, layout: str | None = None) -> pl.DataFrame:
         chosen, reason = "table", "by the header"
     elif layout:
         chosen, reason = layout, "as asked"
-    elif known := [layout for name, layout in _KNOWN_FILES.items() if path.name.lower().startswith(name)]:
+    elif known:
         chosen, reason = known[0], "by the file's name"
     elif any(_holds_relation(table, column) for column in range(1, table.width - 1)):
         chosen, reason = "table", "by the relation between them"
     else:
+        has_tabs = bool(dump_start) or (
+            format_suffix(path) not in WORKBOOK_SUFFIXES and find_separator(path) == "\t"
+        )
         chosen, reason = _infer_layout(path, rows, looks_like_probase=has_tabs and "count" in columns), ""
     if chosen == "probase":
         rows = rows.select(instance="concept", concept="instance", count="count")
@@ -158,11 +161,22 @@ def _read_cells(table: Table, columns: dict[str, int]) -> pl.DataFrame:
     return pl.DataFrame(cells, schema=dict.fromkeys(columns, pl.String))
 
 
-def _read_large_tsv(path: Path, columns: dict[str, int]) -> pl.DataFrame:
+def _start_of_dump(path: Path, start: bytes, is_known: bool) -> list[Row]:
+    """Returns the first rows of a program's large, unquoted TSV, which polars can take as it is."""
+    is_large = path.stat().st_size > (_GZIPPED_DUMP_BYTES if path.suffix == ".gz" else _DUMP_BYTES)
+    lines = start.decode("utf-8-sig", errors="replace").split("\n")[:-1]
+    plain = sum("\t" in line and "\0" not in line and not line.startswith('"') for line in lines)
+    if not (is_large or is_known) or plain < 0.9 * len(lines):
+        return []
+    return [Row(number, [cell.strip() for cell in line.split("\t")]) for number, line in enumerate(lines, 1)]
+
+
+def _read_dump(path: Path, table: Table, columns: dict[str, int]) -> pl.DataFrame:
     """Reads without quoting, because Probase's terms hold stray quotation marks."""
     cells = pl.scan_csv(
         path,
         has_header=False,
+        skip_lines=table.sample[0].line - 1 if table.sample else 0,
         separator="\t",
         quote_char=None,
         encoding="utf8-lossy",
@@ -206,7 +220,7 @@ def _usable_rows(path: Path, cells: pl.DataFrame) -> pl.DataFrame:
     usable = rows.select(is_usable).to_series()
     if not usable.any():
         raise InputError(
-            f"{path} has no isA rows: each needs an instance and a concept, and any count must exceed 0."
+            f"{path} has no isA rows: give an instance and a concept on each, with any count above 0."
         )
     if not usable.all():
         logger.warning(

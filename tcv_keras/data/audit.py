@@ -1,0 +1,99 @@
+"""What to know about a data set before training on it, and what rules training out."""
+
+import collections
+import dataclasses
+from collections.abc import Iterable, Iterator
+
+from tcv_keras.data.examples import Dataset, Examples
+from tcv_keras.errors import InputError
+
+FEWEST_ROWS = 10
+_MOST_LISTED = 12
+
+
+@dataclasses.dataclass(frozen=True)
+class DataAudit:
+    """Texts count as the same when they differ only in letter case and spacing."""
+
+    train_rows: int
+    test_rows: int
+    class_counts: dict[str, int]  # In training, the commonest first.
+    duplicates: int  # Training rows whose text an earlier row has.
+    conflicts: int  # Training texts that come with different labels or scores.
+    overlap: int  # Test rows whose text is in training.
+
+    def lines(self) -> list[str]:
+        test = f" and {self.test_rows:,} test rows" if self.test_rows else ""
+        lines = [f"{self.train_rows:,} training rows{test}."]
+        if self.class_counts:
+            counts = _listed(f"{label} {count:,}" for label, count in self.class_counts.items())
+            lines.append(f"{len(self.class_counts):,} classes: {counts}.")
+        findings = {
+            "Training rows that repeat an earlier text": self.duplicates,
+            "Training texts with conflicting labels": self.conflicts,
+            "Test rows that are also in training, and flatter the scores": self.overlap,
+        }
+        return lines + [f"{finding}: {count:,}." for finding, count in findings.items() if count]
+
+
+def audit(train: Examples, test: Examples | None) -> DataAudit:
+    answers: Iterable[object] = train.scores or map(frozenset, train.labels or [()] * len(train))
+    first_answers: dict[int, object] = {}
+    conflicting = set()
+    for key, answer in zip(_text_keys(train), answers, strict=True):
+        if first_answers.setdefault(key, answer) != answer:
+            conflicting.add(key)
+    return DataAudit(
+        train_rows=len(train),
+        test_rows=len(test) if test else 0,
+        class_counts=dict(_class_counts(train).most_common()),
+        duplicates=len(train) - len(first_answers),
+        conflicts=len(conflicting),
+        overlap=sum(key in first_answers for key in _text_keys(test)) if test else 0,
+    )
+
+
+def check_labels(dataset: Dataset) -> None:
+    """Raises `InputError` if no model could be trained and scored on the data set."""
+    name, train = dataset.name, dataset.train
+    counts = _class_counts(train)
+    if len(counts) == 1:
+        raise InputError(
+            f"{name} has only one class, {next(iter(counts))[:60]!r}: add examples of another, "
+            "or choose the labels with --label_column."
+        )
+    if len(train) < FEWEST_ROWS:
+        raise InputError(
+            f"{name} has {len(train)} usable rows, too few to hold some out: give at least {FEWEST_ROWS}."
+        )
+    if lone := [label for label, count in counts.items() if count == 1]:
+        raise InputError(
+            f"{name} has classes with only one example ({_listed(map(repr, lone))}): add examples, "
+            "correct the spelling or remove those rows."
+        )
+    if train.scores and len(set(train.scores)) == 1:
+        raise InputError(
+            f"{name}: every score is {train.scores[0]:g}. Choose the scores with --score_column."
+        )
+    for split, examples in (("development", dataset.dev), ("test", dataset.test)):
+        if examples and (unknown := [label for label in _class_counts(examples) if label not in counts]):
+            raise InputError(
+                f"{name}: the {split} data has labels that training lacks ({_listed(map(repr, unknown))}). "
+                f"Correct or remove those rows; training has {_listed(map(repr, counts))}."
+            )
+
+
+def _class_counts(examples: Examples) -> collections.Counter[str]:
+    return collections.Counter(label for labels in examples.labels or () for label in labels)
+
+
+def _text_keys(examples: Examples) -> Iterator[int]:
+    """Yields 64-bit hashes, so that the corpus is not held a second time."""
+    rows = zip(examples.texts, examples.texts_b, strict=True) if examples.texts_b else zip(examples.texts)
+    return (hash("\n".join(" ".join(text.casefold().split()) for text in row)) for row in rows)
+
+
+def _listed(items: Iterable[str]) -> str:
+    every = list(items)
+    rest = f" and {len(every) - _MOST_LISTED:,} more" if len(every) > _MOST_LISTED else ""
+    return ", ".join(item[:60] for item in every[:_MOST_LISTED]) + rest

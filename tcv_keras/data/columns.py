@@ -1,0 +1,253 @@
+"""Decides which columns of a table hold the text, the label, the second text and the score."""
+
+import dataclasses
+import logging
+import re
+import statistics
+from collections.abc import Sequence
+
+from tcv_keras.errors import InputError
+from tcv_keras.files.numbers import parse_number
+from tcv_keras.files.rows import Row
+from tcv_keras.files.tables import Table, name_words
+
+logger = logging.getLogger(__name__)
+
+Roles = dict[str, int]  # "text", "label", "text_b" or "score" to a column's index.
+
+_ROLES = ("text", "label", "text_b", "score")
+_USUAL_NAMES = {
+    "text": {"text", "texts", "sentence", "review", "content", "body", "message", "comment", "tweet"}
+    | {
+        "title",
+        "headline",
+        "subject",
+        "description",
+        "summary",
+        "question",
+        "query",
+        "document",
+        "utterance",
+    },
+    "label": {"label", "labels", "class", "category", "categories", "target", "sentiment", "topic", "intent"}
+    | {"tag", "tags", "stars", "rating", "polarity"},
+    "score": {"score", "similarity", "relatedness", "label"},
+}
+_FEWEST_WORDS_IN_PROSE = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Columns:
+    """The user's choices. A column is given by its name, or by its number counted from 1."""
+
+    text: str | None = None
+    label: str | None = None
+    text_b: str | None = None
+    score: str | None = None
+    label_separator: str | None = None
+
+    @property
+    def by_role(self) -> dict[str, str]:
+        return {role: name for role in _ROLES if (name := getattr(self, role))}
+
+    def names_columns(self, cells: list[str], below: Sequence[Row]) -> bool:
+        """Says whether `cells` are a header, given the rows below them."""
+        names = {" ".join(name_words(cell)) for cell in cells if len(cell) < 200}
+        if names & {" ".join(name_words(name)) for name in self.by_role.values() if not name.isdigit()}:
+            return True
+        columns = [[row.cell(index) for row in below if row.cells != cells] for index in range(len(cells))]
+        if any(cell and cell in values for cell, values in zip(cells, columns, strict=True)):
+            return "text" in names and "label" in names
+        is_brief = all(len(cell.split()) <= _FEWEST_WORDS_IN_PROSE for cell in cells)
+        if names & set().union(*_USUAL_NAMES.values()):
+            return is_brief or bool(names & _USUAL_NAMES["text"] - {"question"}) or "label" in names
+        # Unknown names: brief cells on top of long texts, and a word that its column of classes lacks.
+        return is_brief and len(cells) > 1 and any(map(_repeats, columns)) and any(map(_is_prose, columns))
+
+
+def choose_for_training(table: Table, columns: Columns, allow_unlabelled: bool) -> Roles:
+    given = {role: _find(table, role, name) for role, name in columns.by_role.items()}
+    roles = dict(given)
+    if given.keys() & {"text_b", "score"} or ("label" not in given and _holds_pairs(table, given)):
+        if "label" in roles:
+            roles.setdefault("score", roles.pop("label"))
+        _add_pair(table, roles)
+        if "score" not in roles:
+            numeric = [column for column in _free(table, roles) if _is_numeric(table.values(column))]
+            roles["score"] = _only(table, "score", [each for each in numeric if not _is_id(table, each)])
+    else:
+        if "label" not in roles and (named := _named(table, roles, "label", "labels")):
+            roles["label"] = _only(table, "label", named)
+        _add_text(table, roles)
+        if "label" not in roles:
+            _add_label(table, roles, allow_unlabelled)
+    _announce(table, roles, given)
+    return roles
+
+
+def choose_texts(table: Table, columns: Columns, pairs: bool) -> list[int]:
+    """Ignores the label and score, which a file to predict on need not have."""
+    wanted = ("text", "text_b") if pairs else ("text",)
+    given = {role: _find(table, role, name) for role, name in columns.by_role.items() if role in wanted}
+    roles = dict(given)
+    (_add_pair if pairs else _add_text)(table, roles)
+    _announce(table, roles, given)
+    return [roles[role] for role in wanted]
+
+
+def _add_text(table: Table, roles: Roles) -> None:
+    if "text" not in roles:
+        candidates = _named(table, roles, "text") or _text_candidates(table, roles, 1)
+        roles["text"] = _only(table, "text", candidates)
+
+
+def _add_label(table: Table, roles: Roles, allow_unlabelled: bool) -> None:
+    free = [column for column in _free(table, roles) if table.values(column)]
+    others = [column for column in free if not _is_id(table, column)]
+    candidates = [
+        column
+        for column in others
+        if len(set(table.values(column))) > 1
+        and (_repeats(table.values(column)) or _has_usual_name(table, column, "label"))
+    ]
+    if (
+        not candidates
+        and len(others) == 1
+        and not allow_unlabelled
+        and not _is_prose(table.values(others[0]))
+    ):
+        candidates = others  # Too few rows to repeat, or one class: the check of the labels says so.
+    if allow_unlabelled and len(_prefer_named(table, "label", candidates)) != 1:
+        logger.info("%s is read without labels. If it has some, give --label_column.", table.source)
+    elif not free:
+        raise InputError(
+            f"{table.source} has texts but no labels: add a column named label, split from the text by "
+            "a comma, semicolon or tab on every line."
+        )
+    else:
+        roles["label"] = _only(table, "label", candidates)
+
+
+def _add_pair(table: Table, roles: Roles) -> None:
+    missing = [role for role in ("text", "text_b") if role not in roles]
+    candidates = [column for column in _named_pair(table) if column not in roles.values()]
+    if len(candidates) != len(missing):
+        candidates = _text_candidates(table, roles, len(missing))
+    if missing and len(candidates) != len(missing):
+        raise _unclear(table, "cannot tell which two columns hold a pair's texts", *missing)
+    roles.update(zip(missing, candidates, strict=False))
+
+
+def _holds_pairs(table: Table, given: Roles) -> bool:
+    """A title, a body and a class number are no pair: that takes twin names, or scores with fractions."""
+    if twins := _named_pair(table):
+        return given.get("text", twins[0]) == twins[0]
+    if given or _named(table, {}, "text") or len(_text_candidates(table, {}, 1)) != 2:
+        return False
+    numeric = (values for values in map(table.values, range(table.width)) if _is_numeric(values))
+    is_classed = any(_has_usual_name(table, column, "label") for column in range(table.width))
+    return not is_classed and any((parse_number(cell, True) or 0) % 1 for cells in numeric for cell in cells)
+
+
+def _named_pair(table: Table) -> list[int]:
+    """Finds twins such as sentence_A and sentence_B, text1 and text2, or text and text_b."""
+    names = [" ".join(name_words(name)) for name in table.header or ()]
+    for second, name in enumerate(names):
+        stem, _, mark = name.rpartition(" ")
+        if mark in ("b", "2") and (stem in _USUAL_NAMES["text"] or not _named(table, {}, "text")):
+            for twin in (f"{stem} a", f"{stem} 1", stem):
+                if twin in names and (stem in _USUAL_NAMES["text"] or _is_prose(table.values(second))):
+                    return [names.index(twin), second]
+    return []
+
+
+def _text_candidates(table: Table, roles: Roles, wanted: int) -> list[int]:
+    """Returns the most text-like kind of column of which there are enough."""
+    free = _free(table, roles)
+    worded = [column for column in free if re.search(r"[^\W\d]", "".join(table.values(column)[:50]))]
+    varied = [column for column in worded if not _repeats(table.values(column)) and not _is_id(table, column)]
+    prose = [
+        column
+        for column in worded
+        if not _has_usual_name(table, column, "label")
+        and (_is_prose(table.values(column)) or (column in varied and _has_usual_name(table, column, "text")))
+    ]
+    named = [column for column in free if _has_usual_name(table, column, "text")]
+    kinds = ([column for column in prose if column in varied], prose, named, varied, worded)
+    return next((kind for kind in kinds if len(kind) >= wanted), free)
+
+
+def _free(table: Table, roles: Roles) -> list[int]:
+    return [column for column in range(table.width) if column not in roles.values()]
+
+
+def _named(table: Table, roles: Roles, *names: str) -> list[int]:
+    return [column for column in _free(table, roles) if " ".join(_words(table, column)) in names]
+
+
+def _words(table: Table, column: int) -> list[str]:
+    return name_words(table.header[column]) if table.header else []
+
+
+def _has_usual_name(table: Table, column: int, role: str) -> bool:
+    return bool(_USUAL_NAMES[role].intersection(_words(table, column)[-1:]))
+
+
+def _is_id(table: Table, column: int) -> bool:
+    values = table.values(column)
+    counts_up = len(values) > 5 and all(map(str.isdigit, values)) and len(set(values)) == len(values)
+    return counts_up or (_words(table, column)[-1:] == ["id"] and not _repeats(values))
+
+
+def _repeats(values: Sequence[str]) -> bool:
+    return 0 < 2 * len(set(values)) <= len(values)
+
+
+def _is_prose(values: Sequence[str]) -> bool:
+    words = [len(re.findall(r"[^\W\d]\S*", value[:200])) for value in values]
+    return bool(words) and statistics.fmean(words) >= _FEWEST_WORDS_IN_PROSE
+
+
+def _is_numeric(values: Sequence[str]) -> bool:
+    return sum(parse_number(value) is not None for value in values) > len(values) / 2
+
+
+def _prefer_named(table: Table, role: str, candidates: list[int]) -> list[int]:
+    return [column for column in candidates if _has_usual_name(table, column, role)] or candidates
+
+
+def _only(table: Table, role: str, candidates: list[int]) -> int:
+    candidates = _prefer_named(table, role, candidates)
+    if len(candidates) != 1:
+        raise _unclear(table, f"cannot tell which column holds the {role}", role)
+    return candidates[0]
+
+
+def _find(table: Table, role: str, name: str) -> int:
+    header = table.header or []
+    exact = [column for column, cell in enumerate(header) if cell == name]
+    found = exact or [column for column, cell in enumerate(header) if name_words(cell) == name_words(name)]
+    if len(found) == 1:
+        return found[0]
+    if name.isdecimal() and 1 <= int(name) <= table.width:
+        return int(name) - 1
+    raise _unclear(table, f"there is {'more than one' if found else 'no'} column {name!r}", role)
+
+
+def _unclear(table: Table, problem: str, *roles: str) -> InputError:
+    first = Row(0, table.header) if table.header else next(iter(table.sample), Row(0, []))
+    listing = ", ".join(f"{column + 1} {first.cell(column)[:30]!r}" for column in range(min(table.width, 40)))
+    flags = " and ".join(f"--{role}_column" for role in roles)
+    how = "a name or number from" if table.header else "a number; the file has no header, and starts"
+    return InputError(f"{table.source}: {problem}. Give {flags} {how}: {listing}.")
+
+
+def _announce(table: Table, roles: Roles, given: Roles) -> None:
+    if len(set(roles.values())) < len(roles):
+        raise _unclear(table, "one column is given two roles", *roles)
+    is_plain = all(
+        role in given or _words(table, column) == name_words(role) for role, column in roles.items()
+    )
+    if not is_plain and (table.header or table.width > 1):
+        taken = ", ".join(f"{role} from {table.describe(roles[role])}" for role in _ROLES if role in roles)
+        logger.info("%s: taking %s%s.", table.source, taken, "" if table.header else "; it has no header")
