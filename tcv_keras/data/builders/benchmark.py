@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 class Benchmark(tfds.core.GeneratorBasedBuilder):
     """Builds a benchmark from local files, given by role as `downloads.find` returns them."""
 
-    VERSION = tfds.core.Version("1.0.0")  # Raise it when a builder's output changes: it names the cache.
+    VERSION = tfds.core.Version("1.1.0")  # Raise it when a builder's output changes: it names the cache.
 
     TASK: ClassVar[str]
     SIZES: ClassVar[dict[str, int]]  # Rows in each split of the published benchmark.
