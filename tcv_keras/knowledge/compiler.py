@@ -1,0 +1,108 @@
+"""Compiles isA counts to a knowledge base (sections 3.2, 3.3 and 4.1.2 of the TCV paper)."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from tcv_keras.knowledge import naming
+from tcv_keras.knowledge.arrays import SCALE, narrowed, pack_strings, starts_of
+from tcv_keras.knowledge.clusters import cluster_concepts, cluster_similarities
+from tcv_keras.knowledge.stop_concepts import find_stop_concepts
+from tcv_keras.knowledge.store import KnowledgeBase
+from tcv_keras.knowledge.trie import build_trie
+
+TYPICAL_CONCEPTS = 15
+STAGES = 6
+_COMPARED_CONCEPTS = 50  # An entity counts as a member of this many concepts when they are compared.
+
+
+def compile_relations(
+    tables: list[pl.DataFrame],
+    inflections: Mapping[str, str] | None = None,
+    typical_concepts: int = TYPICAL_CONCEPTS,
+    on_stage: Callable[[str], object] = str,
+) -> KnowledgeBase:
+    """Compiles normalised tables of instance, concept and count, and empties the list to free its memory."""
+    on_stage("counting")
+    relations, entity_names, concept_names = _count(tables)
+    entity_totals = np.bincount(relations["entity"], relations["count"], len(entity_names))
+    concept_totals = np.bincount(relations["concept"], relations["count"], len(concept_names))
+
+    on_stage("stop concepts")
+    stop = find_stop_concepts(relations, entity_names.is_in(concept_names.implode()).to_numpy())
+    relations = relations.filter(~pl.col("concept").is_in(stop.tolist()))
+    typical = relations.filter(pl.col("rank") < typical_concepts)
+
+    on_stage("clusters")
+    compared = relations.filter(pl.col("rank") < max(_COMPARED_CONCEPTS, typical_concepts))
+    members = sparse.csr_array(
+        (compared["count"].to_numpy(), (compared["concept"].to_numpy(), compared["entity"].to_numpy())),
+        shape=(len(concept_names), len(entity_names)),
+    )
+    del relations, compared
+    central = cluster_concepts(members)
+
+    on_stage("cluster similarity")
+    similar = cluster_similarities(members, central)
+    del members
+
+    on_stage("senses")
+    entity, concept, count = (typical[name].to_numpy() for name in ("entity", "concept", "count"))
+    # An entity that had only stop concepts leaves the dictionary.
+    kept = np.union1d([0], entity)
+    owner = np.searchsorted(kept, entity).astype(np.int32)
+    senses = _senses(owner, central[concept].astype(np.int32), count)
+    prior = senses["prior"].to_numpy()
+    entropies = np.bincount(senses["entity"], -prior * np.log2(prior), len(kept))
+
+    on_stage("dictionary")
+    words, lemmas, entity_words = naming.spell(entity_names.gather(kept), inflections or {})
+    return KnowledgeBase(
+        word_text=pack_strings(words),
+        lemmas=lemmas,
+        entity_words=entity_words,
+        **build_trie(entity_words, len(words)),
+        concept_text=pack_strings(concept_names),
+        stop_concept_text=pack_strings(["", *concept_names.gather(stop)]),
+        entity_counts=entity_totals[kept].astype(np.float32),
+        entropies=np.rint(1000 * entropies).astype(np.int16),
+        concept_starts=starts_of(np.append(0, owner), len(kept)),
+        concepts=narrowed(np.append(0, concept)),
+        concept_given_entity=np.append(0, count / entity_totals[entity]).astype(np.float32),
+        entity_given_concept=np.append(0, count / concept_totals[concept]).astype(np.float32),
+        sense_starts=starts_of(senses["entity"].to_numpy(), len(kept)),
+        senses=narrowed(senses["cluster"].to_numpy()),
+        sense_priors=np.rint(SCALE * prior).astype(np.int16),
+        similar_starts=starts_of(similar["n"].to_numpy(), len(concept_names)),
+        similar=narrowed(similar["m"].to_numpy()),
+        similarities=np.rint(SCALE * similar["similarity"].to_numpy()).astype(np.int16),
+    )
+
+
+def _count(tables: list[pl.DataFrame]) -> tuple[pl.DataFrame, pl.Series, pl.Series]:
+    """Sums n(e, c), and ranks each entity's concepts by P(c|e), alphabetically among equals."""
+    empty = pl.DataFrame(schema={"instance": pl.String, "concept": pl.String, "count": pl.Float64})
+    table = pl.concat([empty, *tables], how="vertical_relaxed")
+    tables.clear()
+    entity, entity_names = naming.number(table["instance"])
+    concept, concept_names = naming.number(table["concept"])
+    counts = sparse.coo_array(
+        (table["count"].to_numpy(), (entity, concept)), (len(entity_names), len(concept_names))
+    )
+    del table
+    counts = counts.tocsr().tocoo()
+    relations = pl.DataFrame({"entity": counts.row, "concept": counts.col, "count": counts.data})
+    relations = relations.sort("entity", "count", "concept", descending=[False, True, False])
+    rank = np.arange(len(relations), dtype=np.int32) - starts_of(counts.row, len(entity_names))[counts.row]
+    return relations.with_columns(rank=rank), entity_names, concept_names
+
+
+def _senses(entity: np.ndarray, cluster: np.ndarray, count: np.ndarray) -> pl.DataFrame:
+    """P(cluster | entity), the likeliest first. Entity 0 gets cluster 0, so that no list is empty."""
+    summed = sparse.coo_array((np.append(1.0, count), (np.append(0, entity), np.append(0, cluster)))).tocsr()
+    rows = summed.tocoo()
+    prior = rows.data / summed.sum(axis=1)[rows.row]
+    senses = pl.DataFrame({"entity": rows.row, "cluster": rows.col, "prior": prior})
+    return senses.sort("entity", pl.col("prior").round(9), "cluster", descending=[False, True, False])

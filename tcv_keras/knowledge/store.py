@@ -1,0 +1,159 @@
+"""The compiled knowledge base, in memory and on disk."""
+
+import dataclasses
+import functools
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from tcv_keras.errors import InputError
+from tcv_keras.files.atomic import staged, write_json
+from tcv_keras.knowledge.arrays import (
+    narrowed,
+    owners_of,
+    pack_strings,
+    renumbering,
+    starts_of,
+    unpack_strings,
+)
+from tcv_keras.knowledge.trie import build_trie
+from tcv_keras.text.sentences import RESERVED_WORDS
+
+FORMAT_VERSION = 1
+MANIFEST = "knowledge_base.json"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class KnowledgeBase:
+    """Entity 0 and concept 0 mean none. A cluster has the id of its central concept.
+
+    Each `*_starts` array cuts the arrays after it into one list an owner, the strongest entry first.
+    """
+
+    word_text: np.ndarray
+    lemmas: np.ndarray  # [words] the word that this one inflects, or 0.
+    entity_words: np.ndarray  # [entities, 5] the last word first.
+    trie_roots: np.ndarray
+    trie_keys: np.ndarray
+    trie_buckets: np.ndarray
+    trie_children: np.ndarray
+    concept_text: np.ndarray
+    stop_concept_text: np.ndarray
+    entity_counts: np.ndarray  # [entities] n(e).
+    entropies: np.ndarray  # [entities] equation 1, in thousandths of a bit.
+
+    concept_starts: np.ndarray  # By entity: its typical concepts.
+    concepts: np.ndarray
+    concept_given_entity: np.ndarray
+    entity_given_concept: np.ndarray
+
+    sense_starts: np.ndarray  # By entity: its clusters.
+    senses: np.ndarray
+    sense_priors: np.ndarray  # P(cluster | entity), in parts of SCALE.
+
+    similar_starts: np.ndarray  # By cluster n: the clusters m that it supports.
+    similar: np.ndarray
+    similarities: np.ndarray  # CS(m, n) of equation 3, in parts of SCALE.
+
+    @functools.cached_property
+    def words(self) -> list[str]:
+        return unpack_strings(self.word_text)
+
+    @functools.cached_property
+    def concept_names(self) -> list[str]:
+        return unpack_strings(self.concept_text)
+
+    @property
+    def entity_count(self) -> int:
+        return len(self.entropies) - 1
+
+    @property
+    def concept_count(self) -> int:
+        return len(self.similar_starts) - 2
+
+    def entity_name(self, entity: int) -> str:
+        return " ".join(self.words[word] for word in self.entity_words[entity, ::-1] if word)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def with_words(self, words: Iterable[str]) -> "KnowledgeBase":
+        """Adds words that are part of no entity to the vocabulary. Existing ids stay."""
+        vocabulary = list(dict.fromkeys([*self.words, *words]))
+        added = (0, len(vocabulary) - len(self.words))
+        return dataclasses.replace(
+            self,
+            word_text=pack_strings(vocabulary),
+            lemmas=np.pad(self.lemmas, added),
+            trie_roots=np.pad(self.trie_roots, added),
+        )
+
+    def subset(
+        self, words: np.ndarray, entities: np.ndarray | None = None
+    ) -> tuple["KnowledgeBase", np.ndarray]:
+        """Keeps the marked words, the marked entities spelt with them, and those entities' concepts.
+
+        `words` must mark the reserved words. Also returns the marks of the concepts kept.
+        """
+        kept = words[self.entity_words].all(axis=1) & (True if entities is None else entities)
+        kept[0] = True
+        concept_owners, sense_owners = owners_of(self.concept_starts), owners_of(self.sense_starts)
+        concept_rows, sense_rows = kept[concept_owners], kept[sense_owners]
+        concepts = np.zeros(self.concept_count + 1, bool)
+        concepts[self.concepts[concept_rows]] = concepts[self.senses[sense_rows]] = True
+        similar_owners = owners_of(self.similar_starts)
+        similar_rows = concepts[similar_owners] & concepts[self.similar]
+        new_word, new_entity, new_concept = renumbering(words), renumbering(kept), renumbering(concepts)
+        entity_words = new_word[self.entity_words[kept]]
+        subset = KnowledgeBase(
+            word_text=pack_strings(self.words[word] for word in np.flatnonzero(words)),
+            lemmas=new_word[self.lemmas[words]],
+            entity_words=entity_words,
+            **build_trie(entity_words, int(words.sum())),
+            concept_text=pack_strings(self.concept_names[concept] for concept in np.flatnonzero(concepts)),
+            stop_concept_text=self.stop_concept_text,
+            entity_counts=self.entity_counts[kept],
+            entropies=self.entropies[kept],
+            concept_starts=starts_of(new_entity[concept_owners[concept_rows]], len(entity_words)),
+            concepts=narrowed(new_concept[self.concepts[concept_rows]]),
+            concept_given_entity=self.concept_given_entity[concept_rows],
+            entity_given_concept=self.entity_given_concept[concept_rows],
+            sense_starts=starts_of(new_entity[sense_owners[sense_rows]], len(entity_words)),
+            senses=narrowed(new_concept[self.senses[sense_rows]]),
+            sense_priors=self.sense_priors[sense_rows],
+            similar_starts=starts_of(new_concept[similar_owners[similar_rows]], int(concepts.sum())),
+            similar=narrowed(new_concept[self.similar[similar_rows]]),
+            similarities=self.similarities[similar_rows],
+        )
+        return subset, concepts
+
+    def reserved_words(self) -> np.ndarray:
+        """Marks over the vocabulary, set for the words that every subset keeps."""
+        return np.arange(len(self.lemmas)) < len(RESERVED_WORDS)
+
+    def save(self, folder: Path, sources: dict[str, str] | None = None) -> None:
+        """Writes a folder of .npy files. `sources` maps the names of the inputs to their checksums."""
+        with staged(folder) as draft:
+            draft.mkdir()
+            for name, array in self.arrays().items():
+                np.save(draft / f"{name}.npy", array)
+            sizes = {"entities": self.entity_count, "concepts": self.concept_count}
+            write_json(
+                draft / MANIFEST, {"format_version": FORMAT_VERSION, **sizes, "sources": sources or {}}
+            )
+
+    @classmethod
+    def open(cls, folder: Path) -> "KnowledgeBase":
+        """Maps a saved knowledge base into memory, reading nothing until it is used."""
+        try:
+            version = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))["format_version"]
+            if version <= FORMAT_VERSION:
+                names = [field.name for field in dataclasses.fields(cls)]
+                return cls(**{name: np.load(folder / f"{name}.npy", mmap_mode="r") for name in names})
+        except (OSError, ValueError, KeyError, TypeError, EOFError) as error:
+            raise InputError(
+                f"{folder} is not a whole compiled knowledge base. Delete it and compile its sources again."
+            ) from error
+        raise InputError(f"{folder} was compiled by a newer tcv_keras. Upgrade to open it.")

@@ -1,0 +1,85 @@
+"""Lookups in the integer arrays of `knowledge.arrays`, in ops that TFLite has builtin.
+
+Several of TFLite's kernels fail on empty tensors. Every text therefore ends in an END token that means
+nothing, and selections always keep the last element.
+"""
+
+from typing import NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tcv_keras.knowledge.arrays import PAIR
+
+
+class Words(NamedTuple):
+    """A batch of texts laid end to end, so that time and memory follow their total length."""
+
+    ids: tf.Tensor  # [tokens]
+    text: tf.Tensor  # [tokens] the text that each belongs to.
+    starts: tf.Tensor  # [texts + 1]
+
+    @property
+    def text_count(self) -> tf.Tensor:
+        return size(self.starts) - 1
+
+    def padded(self, values: tf.Tensor, max_length: int | None = None) -> tf.Tensor:
+        """Rearranges values [tokens, ...], which are 0 at END, as [texts, longest, ...]."""
+        last = self.starts[1:] - 1
+        longest = tf.maximum(tf.reduce_max(last - self.starts[:-1]), 1)
+        places = tf.range(longest if max_length is None else tf.minimum(longest, max_length))
+        return tf.gather(values, tf.minimum(self.starts[:-1, None] + places, last[:, None]))
+
+
+def size(values: tf.Tensor) -> tf.Tensor:
+    return tf.shape(values)[0]
+
+
+def take(table: keras.Variable, indices: tf.Tensor, dtype: tf.DType = tf.int32) -> tf.Tensor:
+    return tf.cast(tf.gather(table.value, indices), dtype)
+
+
+def select(mask: tf.Tensor) -> tf.Tensor:
+    """The indices at which mask [n] is set, and the last index."""
+    return tf.cast(tf.reshape(tf.where(tf.concat([mask[:-1], [True]], 0)), [-1]), tf.int32)
+
+
+def scatter_add(indices: tf.Tensor, values: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
+    return tf.scatter_nd(indices[:, None], values, [length])
+
+
+def pair_keys(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
+    return tf.cast(first, tf.int64) * PAIR + tf.cast(second, tf.int64)
+
+
+def list_places(starts: keras.Variable, owners: tf.Tensor, width: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """The places [..., width] of each owner's first entries, 0 beyond its last, and which ones are real."""
+    places = take(starts, owners)[..., None] + tf.range(width)
+    real = places < take(starts, owners + 1)[..., None]
+    return places * tf.cast(real, tf.int32), real
+
+
+def list_entries(starts: keras.Variable, owners: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """For all entries of the non-empty lists of owners [n]: the index of the owner, and the entry's place."""
+    first = take(starts, owners)
+    lengths = take(starts, owners + 1) - first
+    offsets = tf.cumsum(lengths, exclusive=True)
+    total = tf.reduce_sum(lengths)
+    index = tf.cumsum(scatter_add(offsets, tf.ones_like(offsets), total)) - 1
+    return index, tf.range(total) + tf.gather(first - offsets, index)
+
+
+def longest_list(starts: np.ndarray) -> int:
+    return max(1, int(np.diff(starts).max()))
+
+
+def find(keys: tf.Tensor, stored: keras.Variable, buckets: keras.Variable, width: int) -> tf.Tensor:
+    """The place of each key [n] in a `hash_layout` with at most `width` keys a bucket, or 0 if absent.
+
+    Tables hold key 0, which sorts to place 0, to stand for absence.
+    """
+    bucket = tf.cast(keys % (buckets.shape[0] - 1), tf.int32)
+    # Running on into the next bucket is harmless: its keys cannot be equal.
+    places = tf.minimum(tf.range(width)[:, None] + take(buckets, bucket), stored.shape[0] - 1)
+    return tf.reduce_max(places * tf.cast(tf.equal(tf.gather(stored.value, places), keys), tf.int32), 0)

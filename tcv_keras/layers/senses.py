@@ -1,0 +1,61 @@
+"""Sense detection and disambiguation (sections 4.1.2 and 4.1.3 of the TCV paper)."""
+
+from collections.abc import Mapping
+
+import keras
+import tensorflow as tf
+
+from tcv_keras.layers.indexing import Words, list_entries, pair_keys, scatter_add, select, size, take
+
+_ENTROPY_LEVELS = 2**15
+
+
+def choose_senses(
+    words: Words,
+    entities: tf.Tensor,
+    tables: Mapping[str, keras.Variable],
+    unambiguous_percent: int,
+    use_prior: bool,
+) -> tf.Tensor:
+    """Maps entities [tokens] to the central concepts of their senses [tokens]. Both are 0 where none ends."""
+    places = select(entities > 0)
+    entity, text = tf.gather(entities, places), tf.gather(words.text, places)
+    unambiguous = _lowest_entropy(entity, text, words.text_count, tables["entropies"], unambiguous_percent)
+
+    owner, entries = list_entries(tables["sense_starts"], entity)
+    cluster, prior = take(tables["senses"], entries), take(tables["sense_priors"], entries, tf.float32)
+    cluster_text, settled = tf.gather(text, owner), tf.gather(unambiguous, owner)
+
+    # Equation 2. Summing each text's support for each cluster first avoids comparing entities pairwise.
+    voters = select(settled)
+    voter, entries = list_entries(tables["similar_starts"], tf.gather(cluster, voters))
+    voter = tf.gather(voters, voter)
+    weights = tf.cast(settled, tf.float32) * (prior if use_prior else 1.0)
+    votes = take(tables["similarities"], entries, tf.float32) * tf.gather(weights, voter)
+    voted_for = pair_keys(tf.gather(cluster_text, voter), take(tables["similar"], entries))
+    distinct, slots = tf.unique(tf.concat([voted_for, pair_keys(cluster_text, cluster)], 0))
+    support = tf.gather(scatter_add(slots[: size(votes)], votes, size(distinct)), slots[size(votes) :])
+    scores = tf.where(settled, 0.0, support * prior if use_prior else support)
+
+    # Of equal scores the first wins, which is the likeliest sense.
+    best = tf.gather(tf.math.unsorted_segment_max(scores, owner, size(entity)), owner)
+    index = tf.where(scores >= best, tf.range(size(owner)), size(owner))
+    chosen = tf.gather(cluster, tf.math.unsorted_segment_min(index, owner, size(entity)))
+    return scatter_add(places, chosen, size(entities))
+
+
+def _lowest_entropy(
+    entity: tf.Tensor, text: tf.Tensor, text_count: tf.Tensor, entropies: keras.Variable, percent: int
+) -> tf.Tensor:
+    """Marks each text's lowest `percent`, rounded up, and whatever ties with them."""
+    real = entity > 0
+    entropy = take(entropies, entity)
+    wanted = (scatter_add(text, tf.cast(real, tf.int32), text_count) * percent + 99) // 100
+    # Bisecting for each text's cut-off takes linear time, where sorting would not.
+    cutoff = tf.zeros_like(wanted)
+    step = _ENTROPY_LEVELS // 4
+    while step:
+        below = real & (entropy < tf.gather(cutoff + step, text))
+        cutoff += step * tf.cast(scatter_add(text, tf.cast(below, tf.int32), text_count) < wanted, tf.int32)
+        step //= 2
+    return real & (entropy <= tf.gather(cutoff, text)) & (percent > 0)

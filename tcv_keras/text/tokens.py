@@ -1,0 +1,49 @@
+"""The tokenising rule, as TensorFlow string ops.
+
+Case and accents are folded. A token is a run of letters and digits, or any other single character. Hyphens,
+underscores and a full stop directly before a letter or digit only separate, as spaces do. Every step but the
+last looks at one character at a time, which is what lets `byte_tokens` follow the rule from a table.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import tensorflow as tf
+import tensorflow_text
+
+END = "<end>"  # Closes every text. No text can spell it, because "<" is a token of its own.
+_CHUNK = 20_000
+
+
+def fold(texts: tf.Tensor) -> tf.Tensor:
+    """Repairs UTF-8, folds case, accents and curly quotes, and turns separators into spaces."""
+    texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", replacement_char=ord(" "))
+    texts = tensorflow_text.normalize_utf8(tensorflow_text.case_fold_utf8(texts), "NFD")
+    texts = tf.strings.regex_replace(texts, r"[\x{300}-\x{36f}]", "")
+    texts = tf.strings.regex_replace(texts, r"[‘’‚‛′`ʼ]", "'")
+    texts = tf.strings.regex_replace(texts, r"[“”„‟]", '"')
+    return tf.strings.regex_replace(texts, r"[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\x{1680}\x{2010}\x{fffd}_-]", " ")
+
+
+def separate(folded: tf.Tensor) -> tf.Tensor:
+    """Puts spaces between the tokens of folded texts."""
+    folded = tf.strings.regex_replace(folded, r"[^\pL\pN\pM .]|\p{Han}", r" \0 ")
+    folded = tf.strings.regex_replace(folded, r"\.([^ .])", r" \1")
+    return tf.strings.regex_replace(folded, r"\.", " . ")
+
+
+def tokenize(texts: tf.Tensor) -> tf.RaggedTensor:
+    """Maps strings [batch] to tokens [batch, (length)], each row closed by END."""
+    return tensorflow_text.WhitespaceTokenizer().tokenize(separate(fold(texts)) + f" {END}")
+
+
+def normal_forms(texts: Sequence[str]) -> Iterator[str]:
+    """Yields each text as its tokens with one space between them."""
+    for start in range(0, len(texts), _CHUNK):
+        for spaced in separate(fold(as_strings(texts[start : start + _CHUNK]))).numpy():
+            yield b" ".join(spaced.split()).decode()
+
+
+def as_strings(texts: Sequence[str | bytes]) -> tf.Tensor:
+    """A string tensor. Lone surrogates, which stand for undecodable bytes, become invalid UTF-8 again."""
+    encoded = [text.encode("utf-8", "surrogatepass") if isinstance(text, str) else text for text in texts]
+    return tf.constant(encoded, tf.string, [len(encoded)])

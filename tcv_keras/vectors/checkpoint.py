@@ -1,0 +1,156 @@
+"""Hugging Face models: finding one, and reading its tokenizer and weights."""
+
+import functools
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import huggingface_hub
+import numpy as np
+import safetensors
+import tokenizers
+
+from tcv_keras.errors import InputError
+from tcv_keras.layers.transformer import Transformer
+
+_FILES = ("config.json", "tokenizer.json", "model.safetensors")
+_PIECE_TABLE = re.compile(r"(word_embeddings|wte|shared|embed_tokens|^embedding)\.weight$|^embeddings$")
+_MPNET_MAX_DISTANCE = 128
+
+# Each family's names for TransformerBlock.parts, in order.
+_FEED_FORWARD = "intermediate.dense output.dense output.LayerNorm"
+_BERT = (
+    "encoder.layer",
+    "attention.self.query attention.self.key attention.self.value attention.output.dense "
+    f"attention.output.LayerNorm {_FEED_FORWARD}",
+)
+_BLOCK_NAMES = {
+    "bert": _BERT,
+    "roberta": _BERT,
+    "xlm-roberta": _BERT,
+    "mpnet": (
+        "encoder.layer",
+        f"attention.attn.q attention.attn.k attention.attn.v attention.attn.o attention.LayerNorm {_FEED_FORWARD}",
+    ),
+    "distilbert": (
+        "transformer.layer",
+        "attention.q_lin attention.k_lin attention.v_lin attention.out_lin sa_layer_norm "
+        "ffn.lin1 ffn.lin2 output_layer_norm",
+    ),
+}
+
+
+def _locate(name: str) -> Path:
+    if Path(name).is_dir():
+        return Path(name)
+    cached = [huggingface_hub.try_to_load_from_cache(name, file) for file in _FILES]
+    if all(isinstance(path, str) for path in cached):
+        return Path(str(cached[0])).parent
+    return Path(huggingface_hub.snapshot_download(name, allow_patterns=list(_FILES)))
+
+
+class Checkpoint:
+    """A model on the Hugging Face hub, by name, or in a folder. Only safetensors weights are read."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        try:
+            self.folder = _locate(name)
+            self.config = json.loads((self.folder / "config.json").read_text(encoding="utf-8"))
+            self.tokenizer = tokenizers.Tokenizer.from_file(str(self.folder / "tokenizer.json")).compile()
+            self._weights = safetensors.safe_open(self.folder / "model.safetensors", "np")
+        # The hub's client raises many unrelated types, and all mean the same to the user.
+        except Exception as error:
+            raise InputError(
+                f"{name} is not a file, and could not be loaded as a Hugging Face model ({type(error).__name__}). "
+                f"Check the name and the connection, or give a folder that holds {', '.join(_FILES)}."
+            ) from error
+        self._names = list(self._weights.keys())
+
+    @property
+    def is_encoder(self) -> bool:
+        return self.config.get("model_type") in _BLOCK_NAMES
+
+    @functools.cached_property
+    def piece_table(self) -> np.ndarray:
+        """The input embedding of every subword piece."""
+        names = [name for name in self._names if _PIECE_TABLE.search(name)]
+        if not names:
+            raise InputError(f"{self.name} has no table of input embeddings. Name a text model.")
+        return self._weights.get_tensor(names[0]).astype(np.float32)
+
+    def pieces(self, texts: Sequence[str], special: bool = False) -> list[list[int]]:
+        """Each text's piece ids, read as in mid-sentence, with or without the start and end marks."""
+        spaced = [f" {text}" for text in texts]
+        encodings = self.tokenizer.encode_batch(
+            spaced, add_special_tokens=special, padding=None, truncation=None
+        )
+        return [list(encoding.ids) for encoding in encodings]
+
+    def whole_words(self) -> list[str]:
+        """The words that are one piece each, commonest first."""
+        decoded = (self.tokenizer.decode([piece]).strip() for piece in range(self.tokenizer.get_vocab_size()))
+        candidates = [word for word in dict.fromkeys(decoded) if word and " " not in word]
+        return [word for word, ids in zip(candidates, self.pieces(candidates), strict=True) if len(ids) == 1]
+
+    def transformer(
+        self, blocks: int | None = None, pooled_blocks: int = 1, dtype: str = "float32"
+    ) -> Transformer:
+        """Returns the encoder's first `blocks` blocks, or all of them, with their pretrained weights."""
+        config = self.config
+        if not self.is_encoder:
+            raise InputError(
+                f"{self.name} is not an encoder of a known kind. Name a {', '.join(_BLOCK_NAMES)} model."
+            )
+        family = config["model_type"]
+        prefix, part_names = _BLOCK_NAMES[family]
+        positions = self._tensor("position_embeddings.weight")
+        if family not in ("bert", "distilbert"):
+            positions = positions[config["pad_token_id"] + 1 :]
+        if family not in ("mpnet", "distilbert"):
+            positions = positions + self._tensor("token_type_embeddings.weight")[0]
+        transformer = Transformer(
+            pieces=len(self.piece_table),
+            positions=len(positions),
+            width=positions.shape[1],
+            blocks=blocks or self.depth,
+            heads=config.get("num_attention_heads") or config["n_heads"],
+            inner_width=config.get("intermediate_size") or config["hidden_dim"],
+            epsilon=config.get("layer_norm_eps", 1e-12),
+            max_distance=_MPNET_MAX_DISTANCE if family == "mpnet" else 0,
+            pooled_blocks=pooled_blocks,
+            dtype=dtype,
+        )
+        transformer.piece_table.assign(self.piece_table)
+        transformer.position_table.assign(positions)
+        transformer.norm.set_weights(self._pair("embeddings.LayerNorm"))
+        if family == "mpnet":
+            transformer.distance_table.assign(
+                self._tensor("relative_attention_bias.weight")[_distance_buckets()]
+            )
+        for index, block in enumerate(transformer.blocks):
+            for part, name in zip(block.parts, part_names.split(), strict=True):
+                part.set_weights(self._pair(f"{prefix}.{index}.{name}"))
+        return transformer
+
+    @property
+    def depth(self) -> int:
+        return self.config.get("num_hidden_layers") or self.config["n_layers"]
+
+    def _tensor(self, *suffixes: str) -> np.ndarray:
+        return self._weights.get_tensor(next(name for name in self._names if name.endswith(suffixes)))
+
+    def _pair(self, name: str) -> list[np.ndarray]:
+        return [
+            self._tensor(f"{name}.weight", f"{name}.gamma").T,
+            self._tensor(f"{name}.bias", f"{name}.beta"),
+        ]
+
+
+def _distance_buckets() -> np.ndarray:
+    """MPNet's row for each signed distance: 16 a direction, exact below 8 and logarithmic above."""
+    distances = np.arange(-_MPNET_MAX_DISTANCE, _MPNET_MAX_DISTANCE + 1)
+    size = np.abs(distances)
+    coarse = 8 + (2 * np.log2(np.maximum(size, 8) / 8)).astype(int)
+    return 16 * (distances > 0) + np.where(size < 8, size, np.minimum(coarse, 15))
