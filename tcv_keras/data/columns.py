@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from tcv_keras.errors import InputError
 from tcv_keras.files.numbers import parse_number
 from tcv_keras.files.rows import Row
-from tcv_keras.files.tables import Table, name_words
+from tcv_keras.files.tables import Table, holds_data, name_words
 
 logger = logging.getLogger(__name__)
 
@@ -55,12 +55,12 @@ class Columns:
         names = {" ".join(name_words(cell)) for cell in cells if len(cell) < 200}
         if names & {" ".join(name_words(name)) for name in self.by_role.values() if not name.isdigit()}:
             return True
-        columns = [[row.cell(index) for row in below if row.cells != cells] for index in range(len(cells))]
-        if any(cell and cell in values for cell, values in zip(cells, columns, strict=True)):
+        if holds_data(cells, below):
             return "text" in names and "label" in names
         is_brief = all(len(cell.split()) <= _FEWEST_WORDS_IN_PROSE for cell in cells)
         if names & set().union(*_USUAL_NAMES.values()):
             return is_brief or bool(names & _USUAL_NAMES["text"] - {"question"}) or "label" in names
+        columns = [[row.cell(index) for row in below] for index in range(len(cells))]
         # Unknown names: brief cells on top of long texts, and a word that its column of classes lacks.
         return is_brief and len(cells) > 1 and any(map(_repeats, columns)) and any(map(_is_prose, columns))
 

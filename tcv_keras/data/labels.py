@@ -18,7 +18,7 @@ def split_labels(cell: str, separator: str | None) -> tuple[str, ...]:
 
 def label_key(label: str) -> str:
     """Is equal for labels that differ only in letter case, spacing, or as 1 does from 1.0."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", _tidy(label).casefold())
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", unicodedata.normalize("NFKC", _tidy(label)).casefold())
 
 
 def choose_spellings(labels: Iterable[str]) -> dict[str, str]:

@@ -4,9 +4,10 @@ import collections
 import csv
 import io
 import logging
+import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ logger = logging.getLogger(__name__)
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 _OTHER_FORMATS = (".xls", ".ods", ".numbers", ".parquet", ".zip", ".tar", ".tgz", ".pdf", ".docx")
+_QUOTING_SUFFIXES = (".csv", ".tsv")
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1a]")
 _SEPARATORS = "\t;|,"  # Commas come last, to lose ties: texts are full of them.
 _SAMPLE_CHARACTERS = 1 << 18
 
@@ -44,14 +47,15 @@ def find_separator(path: Path) -> str | None:
     """Returns the separator that cuts most rows into the same number of cells, or None for one column."""
     with open_text(path) as stream:
         lines = [line for line in stream.readlines(_SAMPLE_CHARACTERS) if line.strip()]
-    if any("\0" in line for line in lines):
+    if len(_CONTROL_CHARACTER.findall("".join(lines))) > 0.05 * sum(map(len, lines)):
         raise InputError(f"{path} is not a text file: save it as CSV in UTF-8, or name a workbook .xlsx.")
     shares = {separator: _share_of_even_rows(lines, separator) for separator in _SEPARATORS}
     best = max(shares, key=shares.__getitem__)
-    if best == "\t" or format_suffix(path) in (".csv", ".tsv"):
-        return best if shares[best] >= 0.5 else None
-    is_prose = all(line.count(best) == line.count(f"{best} ") for line in lines)
-    return best if shares[best] >= 0.8 and not is_prose else None
+    is_named_a_table = format_suffix(path) in _QUOTING_SUFFIXES
+    # Punctuation has a space after it. Taking it for a separator would cut every text short.
+    if best != "\t" and all(line.count(best) == line.count(f"{best} ") for line in lines):
+        return best if is_named_a_table and shares[best] >= 0.9 and best in lines[0] else None
+    return best if shares[best] >= (0.5 if is_named_a_table or best == "\t" else 0.8) else None
 
 
 def _share_of_even_rows(lines: list[str], separator: str) -> float:
@@ -70,13 +74,13 @@ def _delimited_rows(path: Path) -> Iterator[Row]:
     separator = find_separator(path)
     if separator is None:
         # A lone column is quoted in a CSV file, and not in plain text.
-        quoted = format_suffix(path) in (".csv", ".tsv") and _quotes_pair_up(path, "\0")
+        quoted = format_suffix(path) in _QUOTING_SUFFIXES and _quotes_pair_up(path, "\0")
     else:
         quoted = separator != "\t" or _quotes_pair_up(path, separator)
     line = 1
     with open_text(path) as stream:
         reader = csv.reader(
-            stream,
+            _without_nuls(stream),
             delimiter=separator or "\0",
             quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
             skipinitialspace=True,
@@ -96,11 +100,16 @@ def _delimited_rows(path: Path) -> Iterator[Row]:
 def _quotes_pair_up(path: Path, separator: str) -> bool:
     """Tells a spreadsheet's TSV, which quotes cells, from a program's, where a quote is just a character."""
     with open_text(path) as stream:
-        rows = csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=True)
+        rows = csv.reader(_without_nuls(stream), delimiter=separator, skipinitialspace=True, strict=True)
         try:
             return not any("\n" in cell and separator in cell for cells in rows for cell in cells)
         except csv.Error:
             return False
+
+
+def _without_nuls(lines: Iterable[str]) -> Iterator[str]:
+    """Fixed-width exports pad with NUL. Without it, NUL can stand for the separator of a lone column."""
+    return (line.replace("\0", "") for line in lines)
 
 
 def _workbook_rows(path: Path) -> Iterator[Row]:
@@ -109,18 +118,21 @@ def _workbook_rows(path: Path) -> Iterator[Row]:
     with open_bytes(path) as stream, warnings.catch_warnings(action="ignore"):  # About styles, not values.
         try:
             workbook = openpyxl.load_workbook(io.BytesIO(stream.read()), read_only=True, data_only=True)
-        except (zipfile.BadZipFile, KeyError) as error:
+            sheets = {}
+            for sheet in workbook.worksheets:
+                if sheet.sheet_state == "visible":
+                    sheet.reset_dimensions()  # Some writers record a wrong size, which would cut the sheet.
+                    sheets[sheet.title] = {
+                        line: values
+                        for line, values in enumerate(sheet.values, start=1)
+                        if any(value is not None for value in values)
+                    }
+        except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
             raise InputError(f"{path} is not a readable workbook: save it again as xlsx or CSV.") from error
-    sheets = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
-    for sheet in sheets:
-        sheet.reset_dimensions()  # Some writers record a wrong size, which would cut the sheet.
-    sheet = sheets[0]
-    if len(sheets) > 1:
-        sheet = max(sheets, key=lambda each: sum(any(values) for values in each.values))
-        logger.warning("%s has %d sheets: reading only the longest, %r.", path, len(sheets), sheet.title)
-    last_filled = 0
-    for line, values in enumerate(sheet.values, start=1):
-        if any(value is not None for value in values):  # Formatting leaves empty rows below the table.
-            yield from (Row(empty, [""]) for empty in range(last_filled + 1, line))
-            yield Row(line, ["" if value is None else str(value) for value in values])
-            last_filled = line
+    title, filled = max(sheets.items(), key=lambda sheet: len(sheet[1]))
+    if sum(map(bool, sheets.values())) > 1:
+        logger.warning("%s has several sheets: reading only the longest, %r.", path, title)
+    width = max(map(len, filled.values()), default=0)
+    for line in range(min(filled, default=1), max(filled, default=0) + 1):
+        cells = ["" if value is None else str(value) for value in filled.get(line, ())]
+        yield Row(line, cells + [""] * (width - len(cells)))

@@ -48,6 +48,16 @@ def name_words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
+def holds_data(cells: list[str], below: Sequence[Row]) -> bool:
+    """Says whether a cell is a number or recurs in its column, as the name of a column does not."""
+    others = [row for row in below if row.cells != cells]
+    return any(
+        parse_number(cell) is not None or any(row.cell(column) == cell for row in others)
+        for column, cell in enumerate(cells)
+        if cell
+    )
+
+
 def find_table(path: Path, rows: Iterator[Row], names_columns: HeaderTest) -> Table:
     start = list(itertools.islice(rows, SAMPLE_ROWS))
     filled = [row for row in start if any(row.cells)]
@@ -73,16 +83,17 @@ def _find_header(rows: list[Row], names_columns: HeaderTest) -> Row | None:
     for index, (row, size) in enumerate(zip(rows[:_MOST_TITLE_ROWS], sizes, strict=False)):
         below = rows[index + 1 :]
         is_full = size + (not row.cells[0] and size > 1) >= usual_size  # An index column has no name.
-        could_name = (is_full or size > 1) and all(parse_number(cell) is None for cell in row.cells)
-        if could_name and (names_columns(row.cells, below) or (is_full and _heads_numbers(row.cells, below))):
+        if (is_full or size > 1) and names_columns(row.cells, below):
             return row
         if is_full and size >= max(sizes[index : index + 3]):
-            break
+            return row if _heads_numbers(row.cells, below) else None
     return None
 
 
 def _heads_numbers(cells: list[str], below: Sequence[Row]) -> bool:
-    """Says whether a word stands on top of a column of numbers."""
+    """Says whether names, or a survey's questions, stand on top of a column of numbers."""
+    if holds_data(cells, below) or any(len(cell.split()) > 4 and not cell.endswith("?") for cell in cells):
+        return False
     columns = (
         [row.cell(column) for row in below if row.cell(column)] for column, name in enumerate(cells) if name
     )

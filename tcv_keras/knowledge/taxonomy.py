@@ -11,7 +11,7 @@ import polars as pl
 from tcv_keras.errors import InputError
 from tcv_keras.files.numbers import parse_number
 from tcv_keras.files.rows import WORKBOOK_SUFFIXES, Row, find_separator, read_rows
-from tcv_keras.files.tables import Table, find_table, name_words
+from tcv_keras.files.tables import Table, find_table, holds_data, name_words
 from tcv_keras.files.text import format_suffix, open_bytes
 
 logger = logging.getLogger(__name__)
@@ -77,9 +77,9 @@ def read_taxonomy(path: Path, layout: str | None = None) -> pl.DataFrame:
             example,
         )
     reason = reason or "by what repeats; probase:PATH or table:PATH overrides this"
-    logger.info(
-        "%s: instances from %s and concepts from %s, so %s (%s).", path, first, second, example, reason
-    )
+    counts = f"counts from {table.describe(columns['count'])}" if "count" in columns else "no counts"
+    reading = f"instances from {first}, concepts from {second} and {counts}"
+    logger.info("%s: %s, so %s (%s).", path, reading, example, reason)
     return rows
 
 
@@ -105,12 +105,14 @@ def _named_columns(header: list[str]) -> dict[str, int]:
 
 def _names_columns(cells: list[str], below: Sequence[Row]) -> bool:
     named = _named_columns(cells)
-    if len(named) > 1:
-        return not any(row.cell(column) == cells[column] for column in named.values() for row in below[:1])
-    # "kettle, product" and "aspirin, drug class" are data, so a lone name must be exact and not recur.
-    return any(
+    if {"instance", "concept"} <= named.keys():
+        # A term may well be called "product", so only the next row is searched for a repeat.
+        return not holds_data(cells, below[:1])
+    if holds_data(cells, below) or (len(named) == 1 and _RELATIONS.intersection(cells[1:-1])):
+        return False
+    # "kettle, product" and "aspirin, drug class" are data, so a lone name must be exact and in its place.
+    return len(named) > 1 or any(
         cells[column].casefold() in (_CONCEPT_NAMES if column else _CONCEPT_NAMES + _INSTANCE_NAMES)
-        and all(row.cell(column) != cells[column] for row in below)
         for column in named.values()
     )
 
@@ -219,12 +221,10 @@ def _usable_rows(path: Path, cells: pl.DataFrame) -> pl.DataFrame:
     )
     usable = rows.select(is_usable).to_series()
     if not usable.any():
-        raise InputError(
-            f"{path} has no isA rows: give an instance and a concept on each, with any count above 0."
-        )
+        raise InputError(f"{path} has no isA rows: each needs an instance, a concept and no count of 0.")
     if not usable.all():
         logger.warning(
-            "%s: set aside %d of %d rows with a cell too few or too many, or no count above 0. The first: %s.",
+            "%s: set aside %d of %d rows with a cell too few or too many, or a bad count. The first: %s.",
             path,
             len(rows) - usable.sum(),
             len(rows),
@@ -241,10 +241,14 @@ def _usable_rows(path: Path, cells: pl.DataFrame) -> pl.DataFrame:
 def _parse_counts(path: Path, cells: pl.Series) -> pl.Series:
     """An empty cell counts 1. A rare broken line gives null, and more than that is the wrong column."""
     values = {cell: parse_number(cell) if cell else 1.0 for cell in cells.unique()}
-    counts = cells.replace_strict(values, return_dtype=pl.Float64)
+    dotted = [cell for cell in values if "." in cell]
+    may_be_grouped = all(re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+", cell) for cell in dotted)
+    if dotted and may_be_grouped and any(map(str.isdigit, values)):
+        raise InputError(f"{path}: the count {min(dotted)} may be in thousands. Write it without the point.")
+    counts = cells.replace_strict(values, return_dtype=pl.Float64).cast(pl.Float64)
     if counts.null_count() > _TOLERATED_BAD_COUNTS * len(counts):
         bad = cells.filter(counts.is_null())[0]
-        raise InputError(f"{path}: the count {bad[:80]!r} is not a number. Correct it, or leave it empty.")
+        raise InputError(f"{path}: the count {bad[:80]!r} is not a number. Correct it, or rename the column.")
     return counts
 
 

@@ -4,6 +4,7 @@ import io
 import itertools
 import logging
 import re
+import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -76,9 +77,9 @@ def _trailing_numbers(line: bytes) -> int:
 
 
 def _glove_size(path: Path, start: bytes) -> int:
-    """Takes the commonest size among the first lines, as a token such as "route 66" ends in a number."""
+    """Takes the median size of the first lines, as a token such as "route 66" ends in a number."""
     sizes = [_trailing_numbers(line) for line in start.split(b"\n")[:20] if line.strip()]
-    size = max(sizes, key=sizes.count, default=0)
+    size = statistics.median_low(sizes or [0])
     if size < 2:
         raise InputError(f"{path} does not hold word vectors. {_FORMATS}")
     return size

@@ -1,0 +1,229 @@
+import io
+import json
+import logging
+import subprocess
+import sys
+
+import pytest
+
+from tcv_keras.data import user_files
+from tcv_keras.data.examples import Examples
+from tcv_keras.data.user_files import Columns, read_dataset, read_examples, stream_texts
+from tcv_keras.errors import InputError
+
+TEXTS = ["The app will not start", "I was charged twice", "It crashes on every login", "Please send a refund"]
+LABELS = ["bug", "bill", "bug", "bill"]
+EXPECTED = Examples(TEXTS, [(label,) for label in LABELS])
+
+
+def lines(template):
+    rows = enumerate(zip(TEXTS, LABELS, strict=True))
+    return "".join(template.format(n=n, text=text, label=label) + "\n" for n, (text, label) in rows)
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write_file(content, name="data.csv"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(content, encoding="utf-8")
+        return str(tmp_path / name)
+
+    return write_file
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "LABEL,Text\n" + lines("{label},{text}")),
+        ("a.csv", "Tickets\nExported,today\n\nid,Message,Team\n" + lines("{n},{text},{label}")),
+        ("a.csv", ",text,label\n" + lines("{n},{text},{label}")),
+        ("a.csv", "text,label,2024\n" + lines("{text},{label},{n}")),
+        ("a.csv", "Anfrage;Gruppe\n" + lines("{text};{label}")),
+        ("a.csv", "text, label\n" + lines("{text}, {label}")),
+        ("a.tsv", lines("{label}\t{text}")),
+        ("a.jsonl", lines('{{"id": {n}, "text": "{text}", "label": "{label}"}}')),
+        (
+            "a.json",
+            json.dumps([{"text": a, "label": b} for a, b in zip(TEXTS, LABELS, strict=True)], indent=1),
+        ),
+        ("a.txt", lines("__label__{label} {text}")),
+        ("a.ss", lines("user\t\tshop\t\t{label}\t\t{text}")),
+    ],
+)
+def test_formats(write, name, content):
+    source = write(content, name)
+    assert read_examples(source, Columns()) == EXPECTED
+    assert list(stream_texts(source, Columns(), pairs=False)) == [(text,) for text in TEXTS]
+
+
+def test_a_folder_per_class_with_splits(write, tmp_path):
+    for name in (
+        "train/bug/1.txt",
+        "train/bill/2",
+        "test/bug/3.txt",
+        "train/bug/.DS_Store",
+        "train/bug/4.png",
+    ):
+        write(name, f"set/{name}")
+    dataset = read_dataset(str(tmp_path / "set"), None, Columns())
+    assert dataset.train == Examples(["train/bill/2", "train/bug/1.txt"], [("bill",), ("bug",)])
+    assert dataset.test == Examples(["test/bug/3.txt"], [("bug",)])
+
+
+def test_ss_siblings_are_splits(write):
+    sources = [
+        write(f"u\t\tp\t\t5\t\t{split} . <sssss> yes\n", f"y.{split}.ss")
+        for split in ("train", "dev", "test")
+    ]
+    dataset = read_dataset(sources[0], None, Columns())
+    assert (dataset.dev.texts, dataset.test.texts) == (["dev .\nyes"], ["test .\nyes"])
+    assert list(dataset.checksums) == ["y.train.ss", "y.dev.ss", "y.test.ss"]
+
+
+def test_inferred_columns_are_announced_and_ambiguous_ones_listed(write, caplog):
+    caplog.set_level(logging.INFO)
+    source = write("title,body,team\n" + lines("About case number {n},{text},{label}"))
+    with pytest.raises(InputError, match=r"--text_column .* 1 'title', 2 'body', 3 'team'"):
+        read_examples(source, Columns())
+    assert read_examples(source, Columns(text="BODY")) == read_examples(source, Columns(text="2")) == EXPECTED
+    assert "label from 'team'" in caplog.text
+
+
+def test_a_file_sorted_by_class_is_judged_on_all_its_rows(write):
+    rows = (f"some words number {n},{'ab'[n // 1500]},{'xy'[n % 2]}\n" for n in range(3000))
+    with pytest.raises(InputError, match="--label_column"):
+        read_examples(write("text,team,shift\n" + "".join(rows)), Columns())
+
+
+def test_a_first_row_with_an_odd_label_is_not_a_header(write):
+    source = write("unsure,The screen stays black all day\n" + lines("{n},{text}"))
+    assert read_examples(source, Columns(label="1")).labels[0] == ("unsure",)
+
+
+def test_pairs(write):
+    source = write(
+        "pair_ID\tsentence_A\tsentence_B\trelatedness_score\tjudgment\n1\ta\tb\t4,5\tX\n2\tc\td\t0\tY\n"
+    )
+    assert read_examples(source, Columns()) == Examples(["a", "c"], texts_b=["b", "d"], scores=[4.5, 0])
+    assert list(stream_texts(source, Columns(), pairs=True)) == [("a", "b"), ("c", "d")]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "separator"),
+    [
+        ("a.jsonl", '{"text": "x", "labels": ["a", "b"]}\n', None),
+        ("a.txt", "__label__a __label__b x\n", None),
+        ("a.csv", "text,label\nx,\"['a', 'b']\"\n", None),
+        ("a.csv", "text,label\nx,a | b | a\n", "|"),
+    ],
+)
+def test_several_labels(write, name, content, separator):
+    assert read_examples(write(content, name), Columns(label_separator=separator)) == Examples(
+        ["x"], [("a", "b")]
+    )
+
+
+def test_a_separator_is_hinted_at_and_never_guessed(write, caplog):
+    assert read_examples(write("text,label\nx,a|b\ny,a\n"), Columns()).labels == [("a|b",), ("a",)]
+    assert "--label_separator='|'" in caplog.text
+
+
+def test_spellings_merge_across_splits_and_empty_rows_are_counted(write):
+    train = write("text,label\na,Bug\nb,Bug\nc,1.0\n,Bug\nd,\ne,N/A\nf,1.10\n")
+    dataset = read_dataset(train, write("text,label\ng, bug \nh,1\n", "test.csv"), Columns())
+    assert dataset.train.labels == [("Bug",), ("Bug",), ("1",), ("1.10",)]
+    assert dataset.test.labels == [("Bug",), ("1",)]
+    assert dataset.notes == (
+        "data.csv: 1 row set aside for having no text, the first at line 5.",
+        "data.csv: 2 rows set aside for having no label, the first at line 6.",
+        "Labels respelled: '1.0' as '1', 'bug' as 'Bug'.",
+    )
+
+
+def test_plain_text_has_no_labels(write):
+    source = write('review\nGood, really\n\n"Bad\n', "a.txt")
+    assert read_examples(source, Columns(), allow_unlabelled=True) == Examples(
+        ["review", "Good, really", '"Bad']
+    )
+    assert list(stream_texts(source, Columns(), False)) == [("review",), ("Good, really",), ("",), ('"Bad',)]
+    with pytest.raises(InputError, match="no labels"):
+        read_examples(source, Columns())
+
+
+def test_streaming_keeps_empty_texts_and_needs_no_label(write):
+    source = write("id,text\n1,a\n2,\n\n3,c\n")
+    assert list(stream_texts(source, Columns(label="absent"), False)) == [("a",), ("",), ("c",)]
+
+
+def test_standard_input(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"\xef\xbb\xbfa\tb\xff\r\n\nalone\n")))
+    pairs = stream_texts("-", Columns(), pairs=True)
+    assert [next(pairs), next(pairs)] == [("a", "b\ufffd"), ("", "")]
+    with pytest.raises(InputError, match="line 3"):
+        next(pairs)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "text,label\n", "no rows of data"),
+        ("a.csv", "text,label\na,x\nb,x\nc, d,y\n", "line 4 has 3 cells"),
+        ("a.csv", "text,text_b,score\na,b,1\nc,d,2\ne,f,high\n", "line 4: the score 'high'"),
+        ("a.jsonl", '{"text": "a", "label": 1}\n{"text": \n', "line 2 is not JSON"),
+    ],
+)
+def test_refusals(write, name, content, message):
+    with pytest.raises(InputError, match=message):
+        read_dataset(write(content, name), None, Columns())
+
+
+def test_a_missing_file(tmp_path):
+    with pytest.raises(InputError, match="does not exist"):
+        read_dataset(str(tmp_path / "absent.csv"), None, Columns())
+
+
+def test_limits(write, monkeypatch):
+    source = write("text,label\n" + "word " * 2_000_000 + "end,a\nshort,b\n")
+    assert len(read_examples(source, Columns()).texts[0]) == 10_000_003
+    monkeypatch.setattr(user_files, "MOST_ROWS", 1)
+    with pytest.raises(InputError, match="over the limit"):
+        read_examples(source, Columns())
+
+
+def test_the_readers_do_not_import_tensorflow():
+    modules = "tcv_keras.data.user_files, tcv_keras.knowledge.taxonomy, tcv_keras.vectors.files"
+    subprocess.run(
+        [sys.executable, "-c", f"import sys, {modules}; assert 'tensorflow' not in sys.modules"], check=True
+    )
+
+
+def test_tfds(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    import tensorflow_datasets as tfds
+
+    class ToyTickets(tfds.core.GeneratorBasedBuilder):
+        VERSION = tfds.core.Version("1.0.0")
+
+        def _info(self):
+            features = {
+                "sentence": tfds.features.Text(),
+                "label": tfds.features.ClassLabel(names=["bill", "bug"]),
+            }
+            return tfds.core.DatasetInfo(
+                builder=self, features=tfds.features.FeaturesDict(features), disable_shuffling=True
+            )
+
+        def _split_generators(self, dl_manager):
+            splits = {"train": LABELS, "validation": LABELS[:1], "test": [-1]}
+            return {split: self._generate_examples(labels) for split, labels in splits.items()}
+
+        def _generate_examples(self, labels):
+            return enumerate({"sentence": a, "label": b} for a, b in zip(TEXTS, labels, strict=False))
+
+    dataset = read_dataset("tfds:toy_tickets", None, Columns())
+    assert (dataset.train, dataset.dev, dataset.test) == (EXPECTED, EXPECTED.take([0]), None)
+    assert read_examples("tfds:toy_tickets@train", Columns()) == EXPECTED
+    assert capsys.readouterr().out == ""
+    with pytest.raises(InputError, match="no data set 'toy_absent'"):
+        read_dataset("tfds:toy_absent", None, Columns())
