@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tcv_keras.knowledge.store import KnowledgeBase
-from tcv_keras.layers.indexing import Words, list_places, longest_list, take
+from tcv_keras.layers.indexing import Words, list_places, longest_list, scatter_add, take
 from tcv_keras.layers.matching import Matches, match_entities
 from tcv_keras.layers.senses import choose_senses
 from tcv_keras.layers.tables import Table, TableLayer
@@ -32,13 +32,19 @@ class Conceptualizer(TableLayer):
         top_concepts: int = 10,
         unambiguous_percent: int = 30,
         use_prior: bool = True,
+        word_ranks: Table | None = None,
+        known: Table | None = None,
         bucket_width: int | None = None,
         **kwargs: Any,
     ) -> None:
+        """`word_ranks` and `known` are as in `Lexicon`. By default every word of the vocabulary is known."""
         if isinstance(knowledge, KnowledgeBase):
+            if word_ranks is None:
+                word_ranks = np.zeros(len(knowledge.lemmas), np.int32)
+            known = np.asarray(~knowledge.reserved_words() if known is None else known, np.uint8)
             bucket_width = longest_list(knowledge.trie_buckets)
             knowledge = knowledge.arrays()
-        super().__init__(knowledge, **kwargs)
+        super().__init__({**knowledge, "word_ranks": word_ranks, "known": known}, **kwargs)
         self.top_concepts = top_concepts
         self.unambiguous_percent = unambiguous_percent
         self.use_prior = use_prior
@@ -60,8 +66,11 @@ class Conceptualizer(TableLayer):
             **{field.name: self.array(field.name) for field in dataclasses.fields(KnowledgeBase)}
         )
 
-    def with_knowledge(self, knowledge: KnowledgeBase) -> "Conceptualizer":
-        return Conceptualizer(knowledge, self.top_concepts, self.unambiguous_percent, self.use_prior)
+    def subset(self, words: np.ndarray) -> tuple["Conceptualizer", np.ndarray]:
+        """A copy with only the marked words, and the marks of the concepts that it still has."""
+        knowledge, concepts = self.knowledge().subset(words)
+        settings = self.top_concepts, self.unambiguous_percent, self.use_prior
+        return Conceptualizer(knowledge, *settings, self.array("word_ranks")[words], self.array("known")[words]), concepts
 
     @property
     def vocabulary_size(self) -> int:
@@ -73,8 +82,9 @@ class Conceptualizer(TableLayer):
 
     def read(self, texts: tf.Tensor) -> Words:
         """The only step that uses string ops. TFLite replaces it with `ByteReader`."""
-        tokens = tokenize(tf.reshape(texts, [-1])).with_row_splits_dtype(tf.int32)
-        return Words(self.word_table.lookup(tokens.values), tokens.value_rowids(), tokens.row_splits)
+        texts = tf.reshape(texts, [-1])
+        tokens = tokenize(texts).with_row_splits_dtype(tf.int32)
+        return Words(self.word_table.lookup(tokens.values), tokens.value_rowids(), tokens.row_splits, texts)
 
     def match(self, words: Words) -> Matches:
         return match_entities(words.ids, self.tables, self.bucket_width)
@@ -87,6 +97,11 @@ class Conceptualizer(TableLayer):
     def senses(self, words: Words, matches: Matches) -> tf.Tensor:
         """The sense of each entity [tokens], at its last word."""
         return choose_senses(words, matches.entities, self.tables, self.unambiguous_percent, self.use_prior)
+
+    def informed(self, words: Words, matches: Matches) -> tf.Tensor:
+        """Whether each text has any known word or entity."""
+        evidence = take(self.tables["known"], words.ids) + matches.lengths
+        return scatter_add(words.text, evidence, words.text_count) > 0
 
     def call(self, texts: tf.Tensor) -> dict[str, tf.Tensor]:
         words = self.read(texts)
@@ -106,9 +121,12 @@ class Conceptualizer(TableLayer):
         }
 
     def get_config(self) -> dict[str, Any]:
+        specs = self.table_specs()
         return {
             "name": self.name,
-            "knowledge": self.table_specs(),
+            "word_ranks": specs.pop("word_ranks"),
+            "known": specs.pop("known"),
+            "knowledge": specs,
             "top_concepts": self.top_concepts,
             "unambiguous_percent": self.unambiguous_percent,
             "use_prior": self.use_prior,

@@ -19,6 +19,14 @@ class Words(NamedTuple):
     ids: tf.Tensor  # [tokens]
     text: tf.Tensor  # [tokens] the text that each belongs to.
     starts: tf.Tensor  # [texts + 1]
+    raw: tf.Tensor | None = None  # [texts] the strings, which only a pretrained encoder needs.
+
+    @classmethod
+    def of(cls, ids: np.ndarray | tf.Tensor) -> "Words":
+        """From the word ids of texts that each close with END."""
+        ends = tf.cast(tf.equal(ids, 0), tf.int32)
+        starts = tf.pad(tf.cast(tf.where(ends)[:, 0], tf.int32) + 1, [[1, 0]])
+        return cls(tf.convert_to_tensor(ids), tf.cumsum(ends, exclusive=True), starts)
 
     @property
     def text_count(self) -> tf.Tensor:
@@ -30,6 +38,16 @@ class Words(NamedTuple):
         longest = tf.maximum(tf.reduce_max(last - self.starts[:-1]), 1)
         places = tf.range(longest if max_length is None else tf.minimum(longest, max_length))
         return tf.gather(values, tf.minimum(self.starts[:-1, None] + places, last[:, None]))
+
+    def weighted_sum(self, text: tf.Tensor, rows: tf.Tensor, weights: tf.Tensor, table: keras.Variable) -> tf.Tensor:
+        """For entries [n] of text, row and weight: each text's weighted sum of the table's rows."""
+        if self.starts.shape[0] == 2:  # Always one text, as in TFLite, which has no sparse product.
+            return tf.reduce_sum(weights[:, None] * tf.gather(table.value, rows), 0, keepdims=True)
+        # A sparse product never holds a vector for every token, which a long text could not afford.
+        entries = tf.cast(tf.stack([text, rows], 1), tf.int64)
+        shape = tf.cast([self.text_count, table.shape[0]], tf.int64)
+        summed = tf.sparse.sparse_dense_matmul(tf.SparseTensor(entries, weights, shape), table.value)
+        return tf.ensure_shape(summed, [None, table.shape[1]])
 
 
 def size(values: tf.Tensor) -> tf.Tensor:

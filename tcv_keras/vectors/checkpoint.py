@@ -12,6 +12,7 @@ import safetensors
 import tokenizers
 
 from tcv_keras.errors import InputError
+from tcv_keras.files.cache import content_digest, value_digest
 from tcv_keras.layers.transformer import Transformer
 
 _FILES = ("config.json", "tokenizer.json", "model.safetensors")
@@ -67,6 +68,13 @@ class Checkpoint:
                 f"Check the name and the connection, or give a folder that holds {', '.join(_FILES)}."
             ) from error
         self._names = list(self._weights.keys())
+
+    @property
+    def revision(self) -> str:
+        """Names this exact model: the hub's commit, or a digest of a folder's files."""
+        if Path(self.name).is_dir():
+            return value_digest([content_digest(self.folder / file) for file in _FILES])
+        return f"{self.name}@{self.folder.name}"
 
     @property
     def is_encoder(self) -> bool:

@@ -1,0 +1,59 @@
+"""A corpus conceptualized once, into sharded TFRecords that training streams."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+from tqdm import tqdm
+
+from tcv_keras.data.batching import batches
+from tcv_keras.files.atomic import staged
+
+# Word ids and concept ids [tokens] of texts laid end to end, each closed by END.
+Chunk = tuple[np.ndarray, np.ndarray]
+
+SHARD_TEXTS = 25_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Corpus:
+    """Each record is a `tf.train.Example` of one chunk, with `words` and `senses` as little-endian int32."""
+
+    shards: tuple[Path, ...]
+
+    def chunks(self) -> Iterator[Chunk]:
+        for shard in self.shards:
+            yield from read_shard(shard)
+
+
+def write_corpus(texts: Sequence[str], conceptualize: Callable[[list[str]], Chunk], folder: Path) -> Corpus:
+    """Writes the shards that `folder` lacks. Each has texts from all over the corpus, which may be sorted."""
+    count = -(-len(texts) // SHARD_TEXTS)
+    shards = tuple(folder / f"corpus-{index:05}-of-{count:05}.tfrecord" for index in range(count))
+    with tqdm(total=len(texts), desc="Conceptualizing", unit="text", delay=2, leave=False, disable=None) as bar:
+        for index, shard in enumerate(shards):
+            rows = np.random.default_rng(index).permutation(np.arange(index, len(texts), count))
+            if shard.exists():
+                bar.update(len(rows))
+                continue
+            with staged(shard) as draft, tf.io.TFRecordWriter(str(draft)) as writer:
+                for batch in batches(texts[row] for row in rows):
+                    writer.write(encode_chunk(conceptualize(batch)))
+                    bar.update(len(batch))
+    return Corpus(shards)
+
+
+def encode_chunk(chunk: Chunk) -> bytes:
+    example = tf.train.Example()
+    for name, ids in zip(("words", "senses"), chunk, strict=True):
+        example.features.feature[name].bytes_list.value.append(ids.astype("<i4").tobytes())
+    return example.SerializeToString()
+
+
+def read_shard(shard: Path) -> Iterator[Chunk]:
+    for record in tf.data.TFRecordDataset(str(shard)).as_numpy_iterator():
+        features = tf.train.Example.FromString(record).features.feature
+        words, senses = (np.frombuffer(features[name].bytes_list.value[0], "<i4") for name in ("words", "senses"))
+        yield words, senses

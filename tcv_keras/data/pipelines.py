@@ -1,0 +1,60 @@
+"""tf.data pipelines: features are computed once, cached, and then shuffled and bucketed for each epoch."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tcv_keras.text.tokens import as_strings
+
+Tensors = dict[str, tf.Tensor]
+
+_BUCKET_LENGTHS = [7, 10, 13, 17, 22, 28, 36, 48, 64, 96, 128, 192, 256, 384]
+_SHUFFLE_BUFFER = 200_000
+
+
+class Feed(NamedTuple):
+    """Single examples of features, target and weight. Sequences have the feature `words`."""
+
+    examples: tf.data.Dataset
+    lengths: np.ndarray
+
+    def steps(self, batch_size: int) -> int:
+        return int(np.ceil(np.bincount(np.digitize(self.lengths, _BUCKET_LENGTHS)) / batch_size).sum())
+
+    def batches(self, batch_size: int, seed: int | None = None) -> tf.data.Dataset:
+        """Batches of similar length, shuffled if there is a seed."""
+        examples = self.examples
+        if seed is not None:
+            examples = examples.shuffle(min(len(self.lengths), _SHUFFLE_BUFFER), seed, reshuffle_each_iteration=False)
+        if "words" in examples.element_spec[0]:
+            sizes = [batch_size] * (len(_BUCKET_LENGTHS) + 1)
+            return examples.bucket_by_sequence_length(_length, _BUCKET_LENGTHS, sizes).prefetch(2)
+        return examples.batch(batch_size).prefetch(2)
+
+
+def sequence_feed(
+    texts: Sequence[str], features: Callable[[tf.Tensor], Tensors], targets: np.ndarray, weights: np.ndarray
+) -> Feed:
+    """`features` maps strings [batch] to tensors [batch, length, ...], with `words` 0 in the padding."""
+
+    def trim(padded: Tensors, target: tf.Tensor, weight: tf.Tensor) -> tuple[Tensors, tf.Tensor, tf.Tensor]:
+        length = tf.maximum(tf.math.count_nonzero(padded["words"]), 1)
+        return {name: values[:length] for name, values in padded.items()}, target, weight
+
+    # Files are often sorted by class, which a shuffle buffer smaller than the data would not undo.
+    order = np.random.default_rng(0).permutation(len(texts))
+    rows = tf.data.Dataset.from_tensor_slices((as_strings([texts[row] for row in order]), targets[order], weights[order]))
+    examples = rows.batch(128).map(lambda text, *rest: (features(text), *rest)).unbatch().map(trim).cache()
+    return Feed(examples, np.concatenate(list(examples.map(_length).batch(4096).as_numpy_iterator())))
+
+
+def array_feed(features: dict[str, np.ndarray], targets: np.ndarray, weights: np.ndarray) -> Feed:
+    order = np.random.default_rng(0).permutation(len(targets))
+    columns = tf.nest.map_structure(lambda column: column[order], (features, targets, weights))
+    return Feed(tf.data.Dataset.from_tensor_slices(columns), np.zeros(len(targets)))
+
+
+def _length(features: Tensors, *_: Any) -> tf.Tensor:
+    return tf.shape(features["words"])[0]

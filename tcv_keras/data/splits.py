@@ -1,0 +1,62 @@
+"""Cutting test and development data out of a data set."""
+
+import dataclasses
+
+import numpy as np
+
+from tcv_keras.data.examples import Dataset, Examples
+from tcv_keras.errors import InputError
+
+_HELD_OUT_FOLDS = 10
+_MOST_DEV_ROWS = 20_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Split:
+    train: Examples
+    dev: Examples
+    test: Examples
+
+
+def split_dataset(
+    dataset: Dataset, fold: int = 0, folds: int = 0, dev_share: float = 0.1, train_size: int = 0, seed: int = 0
+) -> Split:
+    """Fills in the splits that the source lacks, stratified. Without `folds`, the test part is fold 0 of 10."""
+    if folds and dataset.test is not None:
+        raise InputError(f"{dataset.name} has its own test data, so --folds does not apply. Repeat with --seeds.")
+    if folds > len(dataset.train):
+        raise InputError(f"{dataset.name} has only {len(dataset.train)} rows. Ask for fewer --folds.")
+    rng = np.random.default_rng(seed)
+    train, test = dataset.train, dataset.test
+    if test is None:
+        # Dealing each class's rows out in turn gives every fold its share.
+        by_class = np.lexsort((rng.random(len(train)), _strata(train)))
+        held_out = np.zeros(len(train), bool)
+        held_out[by_class[fold :: folds or _HELD_OUT_FOLDS]] = True
+        train, test = train.take(np.flatnonzero(~held_out)), train.take(np.flatnonzero(held_out))
+    order = _interleaved(train, rng)[: train_size or None]
+    if dataset.dev is not None:
+        return Split(train.take(np.sort(order)), dataset.dev, test)
+    dev_rows = min(max(1, round(dev_share * len(order))), _MOST_DEV_ROWS, len(order) - len(set(_strata(train))))
+    if dev_rows < 1:
+        raise InputError(f"Too few rows of {dataset.name} are left to train on. Add rows, or raise --train_size.")
+    return Split(train.take(np.sort(order[:-dev_rows])), train.take(np.sort(order[-dev_rows:])), test)
+
+
+def _strata(examples: Examples) -> np.ndarray:
+    """Each row's class, or its rarest one; 0 without classes."""
+    if examples.labels is None:
+        return np.zeros(len(examples), int)
+    names, counts = np.unique([label for labels in examples.labels for label in labels], return_counts=True)
+    rarity = {name: rank for rank, name in enumerate(names[np.argsort(counts, kind="stable")])}
+    return np.array([min(map(rarity.__getitem__, labels), default=-1) for labels in examples.labels])
+
+
+def _interleaved(examples: Examples, rng: np.random.Generator) -> np.ndarray:
+    """A random order that starts with one row of each class, and keeps their proportions in every stretch."""
+    strata = _strata(examples)
+    position = np.zeros(len(examples))
+    for stratum in np.unique(strata):
+        rows = rng.permutation(np.flatnonzero(strata == stratum))
+        position[rows] = np.arange(len(rows)) / len(rows)
+    return np.argsort(position, kind="stable")

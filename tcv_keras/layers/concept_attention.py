@@ -1,0 +1,27 @@
+"""Context-relevant concepts: equation 2 of the CCRCNN paper."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+
+@keras.saving.register_keras_serializable("tcv_keras")
+class ConceptAttention(keras.layers.Layer):
+    """c_t = sum_j a_tj v_tj, where a_t = softmax_j(v_tj W h_t).
+
+    Takes contexts h [..., context_width], concept vectors v [..., concepts, concept_width] and a mask
+    [..., concepts]. Returns c [..., concept_width] and a [..., concepts], both zero for a word without concepts.
+    """
+
+    def __init__(self, context_width: int, concept_width: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.context_width, self.concept_width = context_width, concept_width
+        self.kernel = self.add_weight((context_width, concept_width), "glorot_uniform", name="kernel")
+        self.built = True
+
+    def call(self, contexts: tf.Tensor, concepts: tf.Tensor, present: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        present = tf.cast(present, concepts.dtype)
+        scores = tf.matmul(concepts, tf.matmul(contexts, self.kernel)[..., None])[..., 0]
+        attention = tf.nn.softmax(scores + (present - 1) * 1e9) * present
+        return tf.matmul(attention[..., None, :], concepts)[..., 0, :], attention

@@ -1,0 +1,39 @@
+"""A weighted sum over the units of a text."""
+
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tcv_keras.layers.indexing import Words, scatter_add, take
+from tcv_keras.layers.tables import Table, TableLayer
+from tcv_keras.layers.units import Units
+
+
+@keras.saving.register_keras_serializable("tcv_keras")
+class UnitPool(TableLayer):
+    """sum_u weight_u vector_u / norm, over a text's units u: [texts, width], and zero where none is known.
+
+    With `distinct`, a repeated unit counts once and the norm is the weights' Euclidean length, as in TF-IDF.
+    Otherwise the norm is their sum, which gives a mean.
+    """
+
+    def __init__(self, units: Units, weights: Table, vectors: Table, distinct: bool, **kwargs: Any) -> None:
+        super().__init__({"weights": weights, "vectors": vectors}, **kwargs)
+        self.units, self.distinct = units, distinct
+        self.width = self.tables["vectors"].shape[1]
+
+    def pool(self, words: Words, concepts: tf.Tensor | None) -> tf.Tensor:
+        text, ids = self.units.bag(words, concepts, self.distinct)
+        weights = take(self.tables["weights"], ids, tf.float32)
+        norms = scatter_add(text, weights**2 if self.distinct else weights, words.text_count)
+        weights /= tf.gather(tf.maximum(tf.sqrt(norms) if self.distinct else norms, 1e-12), text)
+        return words.weighted_sum(text, ids, weights, self.tables["vectors"])
+
+    def subset(self, words: np.ndarray, concepts: np.ndarray) -> "UnitPool":
+        units, former = self.units.subset(words, concepts, np.ones(self.units.count, bool))
+        return UnitPool(units, self.array("weights")[former], self.array("vectors")[former], self.distinct)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"name": self.name, "units": self.units, **self.table_specs(), "distinct": self.distinct}

@@ -1,0 +1,89 @@
+"""A text as a bag of units: its words, its pairs of neighbouring words, and its concepts."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tcv_keras.knowledge.arrays import PAIR, hash_layout, renumbering
+from tcv_keras.layers.indexing import Words, find, longest_list, pair_keys, select
+from tcv_keras.layers.tables import Table, TableLayer
+from tcv_keras.text.sentences import UNKNOWN_ID
+
+KINDS = ("words", "phrases", "concepts")
+# A key's upper half is 0 for a word, the first word of a phrase, or this, which starts no phrase, for a concept.
+_CONCEPT = UNKNOWN_ID
+
+
+def unit_keys(kinds: Sequence[str], words: tf.Tensor, concepts: tf.Tensor | None) -> tf.Tensor:
+    """Keys [tokens, kinds] of the units that end at each token, or 0."""
+    known = words * tf.cast(words > UNKNOWN_ID, tf.int32)
+    previous = tf.pad(known, [[1, 0]])[:-1]
+    keys = []
+    if "words" in kinds:
+        keys.append(tf.cast(known, tf.int64))
+    if "phrases" in kinds:
+        keys.append(pair_keys(previous, known) * tf.cast(tf.minimum(previous, known) > 0, tf.int64))
+    if "concepts" in kinds:
+        keys.append(pair_keys(_CONCEPT * tf.minimum(concepts, 1), concepts))
+    return tf.stack(keys, 1)
+
+
+def is_phrase(keys: np.ndarray) -> np.ndarray:
+    return keys // PAIR > _CONCEPT
+
+
+@keras.saving.register_keras_serializable("tcv_keras")
+class Units(TableLayer):
+    """The units that a model knows. A unit's id is its place in `keys`; 0 is none."""
+
+    def __init__(self, kinds: Sequence[str], keys: Table, buckets: Table, bucket_width: int, **kwargs: Any) -> None:
+        super().__init__({"keys": keys, "buckets": buckets}, **kwargs)
+        self.kinds, self.bucket_width = tuple(kinds), bucket_width
+
+    @classmethod
+    def of(cls, kinds: Sequence[str], keys: np.ndarray) -> tuple["Units", np.ndarray]:
+        """Indexes distinct keys, of which the first is 0. Also returns each unit's place in `keys`."""
+        order, buckets = hash_layout(keys)
+        return cls(kinds, keys[order], buckets, longest_list(buckets)), order
+
+    @property
+    def count(self) -> int:
+        return self.tables["keys"].shape[0]
+
+    def ids(self, keys: tf.Tensor) -> tf.Tensor:
+        return find(keys, self.tables["keys"], self.tables["buckets"], self.bucket_width)
+
+    def bag(self, words: Words, concepts: tf.Tensor | None, distinct: bool) -> tuple[tf.Tensor, tf.Tensor]:
+        """The text and the id of each known unit, in order of text. The last entry may be unit 0."""
+        ids = self.ids(tf.reshape(unit_keys(self.kinds, words.ids, concepts), [-1]))
+        places = select(ids > 0)
+        text, ids = tf.gather(words.text, places // len(self.kinds)), tf.gather(ids, places)
+        if not distinct:
+            return text, ids
+        pairs = tf.unique(pair_keys(text, ids))[0]
+        ids = pairs % PAIR
+        return tf.cast(tf.cast(pairs - ids, tf.float32) / PAIR, tf.int32), tf.cast(ids, tf.int32)
+
+    def names(self, words: Sequence[str], concepts: Sequence[str]) -> list[str]:
+        """A word as it is, a phrase with a space, and a concept as `concept:NAME`."""
+        return [
+            f"concept:{concepts[second]}" if first == _CONCEPT else f"{words[first]} {words[second]}" if first else words[second]
+            for first, second in zip(*np.divmod(self.array("keys"), PAIR), strict=True)
+        ]
+
+    def subset(self, words: np.ndarray, concepts: np.ndarray, units: np.ndarray) -> tuple["Units", np.ndarray]:
+        """Keeps the marked units that need only marked words and concepts. Also returns their former ids."""
+        first, second = np.divmod(self.array("keys"), PAIR)
+        is_concept = first == _CONCEPT
+        word, concept = second * ~is_concept, second * is_concept
+        kept = np.flatnonzero((units | (second == 0)) & words[first] & words[word] & concepts[concept])
+        new_word = renumbering(words).astype(np.int64)
+        keys = new_word[first] * PAIR + new_word[word] + renumbering(concepts)[concept]
+        subset, order = Units.of(self.kinds, keys[kept])
+        return subset, kept[order]
+
+    def get_config(self) -> dict[str, Any]:
+        return {"name": self.name, "kinds": list(self.kinds), **self.table_specs(), "bucket_width": self.bucket_width}

@@ -1,0 +1,154 @@
+"""CCRCNN: a convolutional classifier over words joined to their context-relevant concepts."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tcv_keras.layers.concept_attention import ConceptAttention
+from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.layers.convolution import ConvolutionPool
+from tcv_keras.layers.indexing import Words, take
+from tcv_keras.layers.matching import Matches
+from tcv_keras.layers.unit_pool import UnitPool
+from tcv_keras.layers.vector_table import VectorTable
+from tcv_keras.models.classifier import Classifier
+from tcv_keras.models.text_model import Tensors
+
+
+@keras.saving.register_keras_serializable("tcv_keras")
+class CCRCNN(Classifier):
+    """Words x_t -> GRU contexts h_t -> attended concepts c_t -> [x_t; c_t] -> Kim's CNN -> softmax.
+
+    Without `concept_vectors` it is the plain CNN. Beyond the paper, and off unless asked for: `projection`
+    narrows the word vectors, `join_context` adds h_t to what the CNN reads, `mean_pool` adds the mean of
+    [x_t; c_t] to what it finds, and `ngrams` is a linear model of the whole text whose scores are added.
+    The network reads the first `max_length` tokens.
+    """
+
+    def __init__(
+        self,
+        conceptualizer: Conceptualizer,
+        word_vectors: VectorTable,
+        concept_vectors: VectorTable | None,
+        labels: Sequence[str],
+        multi_label: bool = False,
+        context_units: int = 150,
+        filter_widths: Sequence[int] = (3, 4, 5),
+        filters: int = 100,
+        dropout: float = 0.5,
+        input_dropout: float = 0.0,
+        word_dropout: float = 0.0,
+        projection: int = 0,
+        join_context: bool = False,
+        mean_pool: bool = False,
+        max_length: int = 400,
+        ngrams: UnitPool | None = None,
+        **kwargs: Any,
+    ) -> None:
+        word_width = projection or word_vectors.width
+        joined_width = word_width + (0 if concept_vectors is None else concept_vectors.width)
+        width = len(filter_widths) * filters + mean_pool * joined_width
+        super().__init__(labels, multi_label, width, dropout, sources=1 + (ngrams is not None), **kwargs)
+        self.conceptualizer, self.word_vectors, self.concept_vectors = conceptualizer, word_vectors, concept_vectors
+        self.ngrams = ngrams
+        self.context_units, self.filter_widths, self.filters = context_units, tuple(filter_widths), filters
+        self.projection, self.join_context, self.mean_pool = projection, join_context, mean_pool
+        self.max_length = max_length
+        self.drop_inputs = keras.layers.SpatialDropout1D(input_dropout)
+        self.drop_words = keras.layers.Dropout(word_dropout, noise_shape=(None, None, 1))
+        if projection:
+            self.project = keras.layers.Dense(projection, use_bias=False, kernel_initializer="identity")
+            self.project.build((None, word_vectors.width))
+        if concept_vectors is not None:
+            self.context = keras.layers.Bidirectional(keras.layers.GRU(context_units, return_sequences=True))
+            self.context.build((None, None, word_width))
+            self.attention = ConceptAttention(2 * context_units, concept_vectors.width)
+            joined_width += join_context * 2 * context_units
+        self.convolution = ConvolutionPool(joined_width, filter_widths, filters)
+        self.built = True
+
+    def features(self, words: Words) -> Tensors:
+        return self._features(words, self.conceptualizer.match(words))
+
+    def _features(self, words: Words, matches: Matches) -> Tensors:
+        return {
+            "words": words.padded(words.ids, self.max_length),
+            "entities": words.padded(matches.spread(matches.entities), self.max_length),
+        }
+
+    def encode(self, features: Tensors, training: bool = False) -> tf.Tensor:
+        present = features["words"] > 0
+        parts, _ = self.attend(features, training)
+        pooled = self.convolution(self.drop_inputs(tf.concat(parts, -1), training=training), present)
+        if not self.mean_pool:
+            return pooled
+        keep = tf.cast(present, tf.float32)[..., None]
+        mean = tf.reduce_sum(tf.concat(parts[:2], -1) * keep, 1) / tf.maximum(tf.reduce_sum(keep, 1), 1)
+        return tf.concat([pooled, mean], -1)
+
+    def attend(self, features: Tensors, training: bool = False) -> tuple[list[tf.Tensor], tf.Tensor | None]:
+        """What the CNN reads, as parts [batch, length, width], and the attention over each word's concepts."""
+        words = self.drop_inputs(self._represent(features), training=training)
+        words = self.drop_words(self.project(words) if self.projection else words, training=training)
+        if self.concept_vectors is None:
+            return [words], None
+        # `call`, because Keras would warn that the mask goes no further. Later layers are given their own.
+        contexts = self.context.call(words, mask=features["words"] > 0)
+        concepts = self.conceptualizer.typical_concepts(features["entities"])
+        relevant, attention = self.attention(contexts, self.concept_vectors(concepts), concepts > 0)
+        return [words, relevant, contexts] if self.join_context else [words, relevant], attention
+
+    def _represent(self, features: Tensors) -> tf.Tensor:
+        return self.word_vectors(features["words"])
+
+    def top_concepts(self, matches: Matches) -> tf.Tensor:
+        """Each entity's most typical concept [tokens]: what `ngrams` counts beside the words."""
+        tables = self.conceptualizer.tables
+        return take(tables["concepts"], take(tables["concept_starts"], matches.entities))
+
+    def scores(self, words: Words, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
+        matches = self.conceptualizer.match(words)
+        scores = [self.logits(self._features(words, matches), training)]
+        if self.ngrams is not None:
+            scores.append(self.ngrams.pool(words, self.top_concepts(matches)))
+        return tf.stack(scores), self.conceptualizer.informed(words, matches)
+
+    def folded(self) -> Self:
+        """The same function with the projection multiplied into the word vectors, which makes them smaller."""
+        if not self.projection:
+            return self
+        vectors = self.word_vectors.array("vectors") @ self.project.kernel.numpy()
+        return self.replace(word_vectors=VectorTable(self.word_vectors.array("rows"), vectors), projection=0)
+
+    def subset(self, words: np.ndarray) -> Self:
+        conceptualizer, concepts = self.conceptualizer.subset(words)
+        return self.replace(
+            conceptualizer=conceptualizer,
+            word_vectors=self.word_vectors.subset(words),
+            concept_vectors=self.concept_vectors and self.concept_vectors.subset(concepts),
+            ngrams=self.ngrams and self.ngrams.subset(words, concepts),
+        )
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "conceptualizer": self.conceptualizer,
+            "word_vectors": self.word_vectors,
+            "concept_vectors": self.concept_vectors,
+            "labels": list(self.labels),
+            "multi_label": self.multi_label,
+            "context_units": self.context_units,
+            "filter_widths": list(self.filter_widths),
+            "filters": self.filters,
+            "dropout": self.dropout.rate,
+            "input_dropout": self.drop_inputs.rate,
+            "word_dropout": self.drop_words.rate,
+            "projection": self.projection,
+            "join_context": self.join_context,
+            "mean_pool": self.mean_pool,
+            "max_length": self.max_length,
+            "ngrams": self.ngrams,
+        }

@@ -1,0 +1,38 @@
+"""Running a model over Python strings."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tqdm import tqdm
+
+from tcv_keras.data.batching import batches
+from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.text.tokens import as_strings
+
+STRINGS = tf.TensorSpec([None], tf.string)
+
+
+class OverTexts:
+    """Applies a function of `Words` to columns of strings, in batches. The function is traced once."""
+
+    def __init__(self, conceptualizer: Conceptualizer, function: Callable[..., Any], columns: int = 1) -> None:
+        self._traced = tf.function(
+            lambda *texts: function(*map(conceptualizer.read, texts)), input_signature=[STRINGS] * columns, autograph=False
+        )
+
+    def batch(self, *columns: Sequence[str]) -> Any:
+        """The function's result for one batch, as NumPy arrays."""
+        return tf.nest.map_structure(lambda tensor: tensor.numpy(), self._traced(*map(as_strings, columns)))
+
+    def __call__(self, *columns: Sequence[str], progress: str | None = None) -> Any:
+        """The function's results, which have one row a text, in the order of the texts."""
+        if not columns[0]:
+            return tf.nest.map_structure(lambda array: array[:0], self.batch(*[[""]] * len(columns)))
+        # Texts of like length need less padding.
+        order = np.argsort([len(text) for text in columns[0]], kind="stable")
+        rows = (tuple(column[row] for column in columns) for row in tqdm(order, progress, unit="text", delay=3, leave=False, disable=None if progress else True))
+        results = [self.batch(*zip(*batch, strict=True)) for batch in batches(rows)]
+        restore = np.argsort(order)
+        return tf.nest.map_structure(lambda *parts: np.concatenate(parts)[restore], *results)

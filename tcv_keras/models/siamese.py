@@ -1,0 +1,57 @@
+"""Relatedness of two texts: section 5.1 of the TCV paper."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.layers.indexing import Words
+from tcv_keras.layers.relatedness import RATINGS, RelatednessHead
+from tcv_keras.models.text_model import Tensors, TextModel
+
+
+@keras.saving.register_keras_serializable("tcv_keras")
+class Siamese(TextModel):
+    """Maps a pair of strings, each [batch], to scores [batch] within `score_range`, the same in either order."""
+
+    text_inputs = ("text_a", "text_b")
+    main_output = "score"
+
+    def __init__(self, backbone: TextModel, head: RelatednessHead, score_range: Sequence[float] = (1.0, 5.0), **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.backbone, self.head, self.score_range = backbone, head, tuple(score_range)
+        self.built = True
+
+    @property
+    def conceptualizer(self) -> Conceptualizer:  # type: ignore[override]
+        return self.backbone.conceptualizer
+
+    def vector(self, words: Words) -> tf.Tensor:
+        return self.backbone.vector(words)
+
+    def logits(self, features: Tensors, training: bool = False) -> tf.Tensor:
+        scale = self.backbone.width**0.5  # Elements of about 1, which learning rates assume.
+        return self.head(features["text_a"] * scale, features["text_b"] * scale, training=training)
+
+    def score(self, logits: tf.Tensor) -> tf.Tensor:
+        """Equation 11, stretched from 1 to 5 over the range of the training scores."""
+        low, high = self.score_range
+        return low + (high - low) * (tf.reduce_sum(tf.nn.softmax(logits) * RATINGS, -1) - 1) / 4
+
+    def answer(self, *texts: Words) -> Tensors:
+        return {"score": self.score(self.logits(dict(zip(self.text_inputs, map(self.vector, texts), strict=True))))}
+
+    def call(self, texts: Sequence[tf.Tensor]) -> tf.Tensor:
+        return self.answer(*map(self.conceptualizer.read, texts))["score"]
+
+    def compute_output_spec(self, texts: Sequence[keras.KerasTensor]) -> keras.KerasTensor:
+        return keras.KerasTensor(texts[0].shape[:1])
+
+    def subset(self, words: np.ndarray) -> Self:
+        return self.replace(backbone=self.backbone.subset(words))
+
+    def get_config(self) -> dict[str, Any]:
+        return {"name": self.name, "backbone": self.backbone, "head": self.head, "score_range": list(self.score_range)}

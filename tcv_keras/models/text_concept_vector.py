@@ -1,0 +1,77 @@
+"""Text Concept Vector: from a raw text to one vector."""
+
+from typing import Any, Self
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.layers.indexing import Words, take
+from tcv_keras.layers.text_inference import TextInference
+from tcv_keras.layers.unit_pool import UnitPool
+from tcv_keras.layers.vector_table import VectorTable
+from tcv_keras.models.text_model import Tensors, TextModel
+
+
+@keras.saving.register_keras_serializable("tcv_keras")
+class TextConceptVector(TextModel):
+    """Maps strings [batch] to vectors [batch, width] of length 1, or to zero where nothing is known.
+
+    `pool` averages the trained output vectors of a text's senses, words and phrases, and `inference` solves
+    for the text's vector from that. Beyond the paper, the sum of `pretrained` word vectors can be joined on,
+    with `pretrained_share` of the squared length.
+    """
+
+    main_output = "vector"
+
+    def __init__(
+        self,
+        conceptualizer: Conceptualizer,
+        pool: UnitPool,
+        inference: TextInference | None = None,
+        pretrained: VectorTable | None = None,
+        pretrained_share: float = 0.5,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.conceptualizer, self.pool, self.inference = conceptualizer, pool, inference
+        self.pretrained, self.pretrained_share = pretrained, pretrained_share
+        self.width = pool.width + (pretrained.width if pretrained else 0)
+        self.built = True
+
+    def vector(self, words: Words) -> tf.Tensor:
+        matches = self.conceptualizer.match(words)
+        senses = self.conceptualizer.senses(words, matches) if "concepts" in self.pool.units.kinds else None
+        vectors = self.pool.pool(words, senses)
+        vectors = _unit(vectors if self.inference is None else self.inference(vectors))
+        if self.pretrained is not None:
+            rows = take(self.pretrained.tables["rows"], words.ids)
+            summed = words.weighted_sum(words.text, rows, tf.cast(rows > 0, tf.float32), self.pretrained.tables["vectors"])
+            vectors = _unit(tf.concat([vectors * (1 - self.pretrained_share) ** 0.5, _unit(summed) * self.pretrained_share**0.5], 1))
+        return vectors * tf.cast(self.conceptualizer.informed(words, matches), tf.float32)[:, None]
+
+    def answer(self, *texts: Words) -> Tensors:
+        return {"vector": self.vector(*texts)}
+
+    def compute_output_spec(self, texts: keras.KerasTensor) -> keras.KerasTensor:
+        return keras.KerasTensor((texts.shape[0], self.width))
+
+    def subset(self, words: np.ndarray) -> Self:
+        conceptualizer, concepts = self.conceptualizer.subset(words)
+        pretrained = self.pretrained and self.pretrained.subset(words)
+        return self.replace(conceptualizer=conceptualizer, pool=self.pool.subset(words, concepts), pretrained=pretrained)
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "conceptualizer": self.conceptualizer,
+            "pool": self.pool,
+            "inference": self.inference,
+            "pretrained": self.pretrained,
+            "pretrained_share": self.pretrained_share,
+        }
+
+
+def _unit(vectors: tf.Tensor) -> tf.Tensor:
+    return vectors / tf.maximum(tf.norm(vectors, axis=1, keepdims=True), 1e-12)

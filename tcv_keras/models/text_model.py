@@ -1,0 +1,56 @@
+"""What every model offers to training and to the exports."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.layers.indexing import Words
+from tcv_keras.layers.tables import Composite
+
+Tensors = dict[str, tf.Tensor]
+
+
+class TextModel(Composite, keras.Model):
+    """A model from raw strings. Subclasses create their weights when constructed."""
+
+    text_inputs: tuple[str, ...] = ("text",)
+    main_output: str
+    conceptualizer: Conceptualizer
+    width: int  # Of the vectors, in models that can be a backbone.
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.supports_jit = False  # XLA has no string ops.
+
+    def answer(self, *texts: Words) -> Tensors:
+        """The model's outputs for each of `text_inputs` read. Uses only ops that TFLite has builtin."""
+        raise NotImplementedError
+
+    def vector(self, words: Words) -> tf.Tensor:
+        """The texts' vectors [batch, width]."""
+        raise NotImplementedError
+
+    def subset(self, words: np.ndarray) -> Self:
+        """A copy that knows only the marked words of the vocabulary."""
+        raise NotImplementedError
+
+    def call(self, texts: tf.Tensor) -> tf.Tensor:
+        return self.answer(self.conceptualizer.read(texts))[self.main_output]
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with other constructor arguments. Layers of the same shape bring their weights along."""
+        config = self.get_config() | changes
+        copy = type(self)(**config)
+        for name, layer in vars(copy).items():
+            if isinstance(layer, keras.Layer) and name not in config:
+                weights = getattr(self, name).get_weights()
+                if [weight.shape for weight in weights] == [weight.shape for weight in layer.weights]:
+                    layer.set_weights(weights)
+        return copy
+
+    def get_build_config(self) -> Mapping[str, Any] | None:
+        return None  # Loading has nothing left to build.

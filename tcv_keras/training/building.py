@@ -1,0 +1,44 @@
+"""From a recipe and a lexicon to the layers that all models start with."""
+
+import numpy as np
+from sklearn.preprocessing import normalize
+
+from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.layers.vector_table import VectorTable
+from tcv_keras.training.recipes import Recipe
+from tcv_keras.vectors.lexicon import Lexicon, concept_vectors
+
+_COMMON_SHARE = 0.02
+_ELEMENT_SIZE = 0.3  # The root mean square of a vector's elements, at which the usual initialisers work well.
+
+
+def build_conceptualizer(lexicon: Lexicon, recipe: Recipe) -> Conceptualizer:
+    settings = recipe.top_concepts, recipe.unambiguous_percent, recipe.sense_prior
+    return Conceptualizer(lexicon.knowledge, *settings, lexicon.word_ranks, lexicon.known)
+
+
+def word_table(lexicon: Lexicon, recipe: Recipe) -> VectorTable:
+    return VectorTable(lexicon.rows, _scaled(lexicon.vectors), recipe.tune_vectors)
+
+
+def concept_table(lexicon: Lexicon, recipe: Recipe) -> VectorTable | None:
+    if not lexicon.knowledge.concept_count:
+        return None
+    vectors = _narrowed(concept_vectors(lexicon, recipe.concept_name_weight), recipe.concept_width)
+    return VectorTable(np.arange(len(vectors)), _scaled(vectors))
+
+
+def pooled_table(lexicon: Lexicon, recipe: Recipe) -> VectorTable:
+    """Word vectors to be summed over a text, with the commonest words made shorter (Arora et al. 2017)."""
+    weights = _COMMON_SHARE / (_COMMON_SHARE + lexicon.shares)
+    return VectorTable(lexicon.rows, _narrowed(lexicon.vectors, recipe.pretrained_width) * weights[:, None])
+
+
+def _narrowed(vectors: np.ndarray, width: int) -> np.ndarray:
+    if not 0 < width < vectors.shape[1]:
+        return vectors
+    return normalize(vectors @ np.linalg.eigh(vectors.T @ vectors)[1][:, : -width - 1 : -1])
+
+
+def _scaled(vectors: np.ndarray) -> np.ndarray:
+    return vectors * np.float32(_ELEMENT_SIZE * vectors.shape[1] ** 0.5)

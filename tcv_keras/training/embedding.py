@@ -1,0 +1,100 @@
+"""The two passes of section 4.2 of the TCV paper: concept vectors, then text vectors."""
+
+import concurrent.futures
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+
+from tcv_keras.layers.skip_gram import SkipGram
+
+_RUN = 32
+_RUNS_A_STEP = 32
+_NOISE_A_RUN = 16
+_LAST_RATE = 0.004  # Of the first.
+
+Progress = tuple[float, float]  # The shares of training done before and after a pass.
+
+
+class VectorTrainer:
+    """Runs passes over unit ids [tokens] and their text numbers [tokens], held in memory a shard at a time."""
+
+    def __init__(self, layer: SkipGram, counts: np.ndarray, rate: float, subsample: float, workers: int, seed: int) -> None:
+        self.layer, self._rate, self._workers = layer, rate, workers
+        self.rng = np.random.default_rng(seed)
+        ratio = subsample * counts.sum() / np.maximum(counts, 1)
+        self._keep = (np.minimum(np.sqrt(ratio) + ratio, 1) if subsample else np.ones(len(counts))).astype(np.float32)
+        self._counts = counts
+        # With few units, the runs of a step would all push the same rows at once, and overshoot.
+        self._runs_a_step = int(np.clip(np.count_nonzero(counts) // 200, 1, _RUNS_A_STEP))
+        self.use_units(counts > 0)
+        self._text_vectors = tf.Variable(tf.zeros([1, layer.width]), shape=[None, layer.width])
+        self._window_loop = _loop(lambda runs, texts, noise, rates: layer.window_step(runs, texts, noise, rates[0]))
+        self._text_loop = _loop(
+            lambda runs, texts, noise, rates: layer.text_step(self._text_vectors, runs, texts, noise, rates[0], rates[1])
+        )
+
+    def use_units(self, marks: np.ndarray) -> None:
+        """Draws noise from the marked units only, by word2vec's count to the power of 3/4."""
+        weights = (self._counts * marks) ** 0.75
+        self.layer.noise_probabilities.assign(weights / weights.sum())
+        self._noise = np.searchsorted(np.cumsum(weights) / weights.sum(), (np.arange(2**22) + 0.5) / 2**22).astype(np.int32)
+
+    def window_pass(self, units: np.ndarray, texts: np.ndarray, progress: Progress) -> None:
+        units, texts = self._thinned(units, texts)
+        # A random offset moves the cuts between runs, so that no pair is lost in every pass.
+        offset = self.rng.integers(_RUN)
+        padding = (offset, -(len(units) + offset) % (_RUN * self._runs_a_step))
+        runs, texts = (np.pad(values, padding).reshape(-1, _RUN) for values in (units, texts))
+        self._run(self._window_loop, runs, texts, (self._runs_a_step, _NOISE_A_RUN), [progress])
+
+    def start_texts(self, count: int) -> None:
+        self._text_vectors.assign(self.rng.uniform(-1, 1, (count, self.layer.width)).astype(np.float32) / self.layer.width)
+
+    def text_pass(self, units: np.ndarray, texts: np.ndarray, text_progress: Progress, progress: Progress) -> None:
+        """`text_progress` is that of these texts' vectors, and `progress` that of the output vectors."""
+        length = 8 if len(units) < 64 * (texts[-1] + 1) else _RUN
+        units, texts = self._thinned(units, texts)
+        sizes = np.bincount(texts, minlength=1)
+        run_counts = -(-sizes // length)
+        total = run_counts.sum() + -run_counts.sum() % self._runs_a_step
+        runs = np.zeros(total * length, np.int32)
+        shift = (np.cumsum(run_counts) - run_counts) * length - (np.cumsum(sizes) - sizes)
+        runs[np.arange(len(units)) + shift[texts]] = units
+        owners = np.zeros((total, 1), np.int32)
+        owners[: run_counts.sum(), 0] = np.repeat(np.arange(len(sizes)), run_counts)
+        noise_shape = (1, max(64, self._runs_a_step * length // 2))
+        self._run(self._text_loop, runs.reshape(-1, length), owners, noise_shape, [text_progress, progress])
+
+    def _thinned(self, units: np.ndarray, texts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        kept = self.rng.random(len(units), np.float32) < self._keep[units]
+        return units[kept], texts[kept]
+
+    def _run(self, loop: Callable[..., None], runs: np.ndarray, texts: np.ndarray, noise_shape: tuple[int, int], progress: list[Progress]) -> None:
+        order = self.rng.permutation(len(runs)).reshape(-1, self._runs_a_step)
+        noise = self._noise[self.rng.integers(len(self._noise), size=(len(order), *noise_shape))]
+        done = np.stack([np.linspace(*span, len(order)) for span in progress], 1)
+        columns = runs[order], texts[order], noise, (self._rate * np.maximum(1 - done, _LAST_RATE)).astype(np.float32)
+        # Like word2vec's, the threads update the same tables without locks.
+        with concurrent.futures.ThreadPoolExecutor(self._workers) as pool:
+            shares = [[column[worker :: self._workers] for column in columns] for worker in range(self._workers)]
+            list(pool.map(lambda share: loop(*share), shares))
+
+
+def _loop(step: Callable[..., None]) -> Callable[..., None]:
+    """Runs `step` on each row of its arguments, inside one graph for each shape of row."""
+    traced = tf.function(
+        lambda *columns: tf.while_loop(
+            lambda at: at < tf.shape(columns[0])[0],
+            lambda at: (step(*(column[at] for column in columns)), [at + 1])[1],
+            [0],
+            parallel_iterations=1,
+        ),
+        autograph=False,
+    )
+
+    def run(*columns: np.ndarray) -> None:
+        specs = [tf.TensorSpec([None, *column.shape[1:]], column.dtype) for column in columns]
+        traced.get_concrete_function(*specs)(*map(tf.constant, columns))
+
+    return run

@@ -1,0 +1,76 @@
+"""Scores for classes and for relatedness."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import stats
+from sklearn import metrics
+
+from tcv_keras.errors import InputError
+
+CALIBRATION_BINS = 10
+
+
+def indicator(labels: Sequence[tuple[str, ...]], names: Sequence[str]) -> np.ndarray:
+    """[texts, classes], 1 where a text has a label."""
+    column = {name: index for index, name in enumerate(names)}
+    truth = np.zeros((len(labels), len(names)), np.float32)
+    for row, own in enumerate(labels):
+        if unknown := [label for label in own if label not in column]:
+            raise InputError(f"The model has no label {unknown[0]!r}. Correct or remove such rows; it has {', '.join(map(repr, names[:12]))}.")
+        truth[row, [column[label] for label in own]] = 1
+    return truth
+
+
+def decide(probabilities: np.ndarray, multi_label: bool) -> np.ndarray:
+    """[texts, classes], true for the likeliest class, or with several labels for each of at least a half."""
+    if multi_label:
+        return probabilities >= 0.5
+    return np.arange(probabilities.shape[1]) == probabilities.argmax(1)[:, None]
+
+
+def reliability(truth: np.ndarray, probabilities: np.ndarray, multi_label: bool) -> list[dict[str, float]]:
+    """Mean confidence and share correct in equal bins of the top probability, or of every label's."""
+    asked = np.ones_like(truth, bool) if multi_label else decide(probabilities, False)
+    confidence, correct = probabilities[asked], truth[asked]
+    bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+    return [
+        {"confidence": float(confidence[rows].mean()), "accuracy": float(correct[rows].mean()), "count": int(rows.sum())}
+        for rows in (bins == index for index in np.unique(bins))
+    ]
+
+
+def class_metrics(truth: np.ndarray, probabilities: np.ndarray, names: Sequence[str], multi_label: bool) -> dict[str, Any]:
+    """With several labels, accuracy asks for the whole set. Macro-F1 is over the classes present or predicted."""
+    decided = decide(probabilities, multi_label)
+    precision, recall, f1, support = metrics.precision_recall_fscore_support(truth, decided, zero_division=0)
+    bins = reliability(truth, probabilities, multi_label)
+    gaps = [abs(each["confidence"] - each["accuracy"]) for each in bins]
+    return {
+        "accuracy": float((decided == truth).all(axis=1).mean()),
+        "macro_f1": float(f1[(support > 0) | decided.any(axis=0)].mean()),
+        "micro_f1": float(metrics.f1_score(truth, decided, average="micro", zero_division=0)),
+        "ece": float(np.average(gaps, weights=[each["count"] for each in bins])),
+        "examples": len(truth),
+        "per_class": {
+            name: {"precision": float(precision[at]), "recall": float(recall[at]), "f1": float(f1[at]), "support": int(support[at])}
+            for at, name in enumerate(names)
+        },
+    }
+
+
+def confusion(truth: np.ndarray, probabilities: np.ndarray, multi_label: bool) -> np.ndarray:
+    """Counts [true class, predicted class]."""
+    return truth.astype(int).T @ decide(probabilities, multi_label).astype(int)
+
+
+def relatedness_metrics(truth: np.ndarray, scores: np.ndarray) -> dict[str, Any]:
+    """Equations 14 to 16 of the TCV paper. A correlation with something constant counts as 0."""
+    varies = np.ptp(truth) > 0 and np.ptp(scores) > 0
+    return {
+        "pearson": float(stats.pearsonr(truth, scores).statistic) if varies else 0.0,
+        "spearman": float(stats.spearmanr(truth, scores).statistic) if varies else 0.0,
+        "mse": float(metrics.mean_squared_error(truth, scores)),
+        "examples": len(truth),
+    }

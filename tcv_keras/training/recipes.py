@@ -1,0 +1,155 @@
+"""Every setting of a training run, and the named sets of them. Importing this does not import TensorFlow."""
+
+import dataclasses
+import math
+from typing import Any
+
+from tcv_keras.errors import InputError
+
+RECIPES = ("default", "paper", "accurate")
+MODELS = ("ccrcnn", "tcv")
+UNITS = ("words", "phrases", "concepts")
+DEFAULT_VECTORS = "sentence-transformers/all-mpnet-base-v2"
+_FRACTION = (0, 0.95)
+
+
+def _setting(default: Any, meaning: str, allowed: tuple[Any, ...] = (0, math.inf)) -> Any:
+    """`allowed` is the lowest and highest number, or the words to choose from."""
+    return dataclasses.field(default=default, metadata={"help": meaning, "allowed": allowed})
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """The values here are those of the default CCRCNN. Each field is also a flag of `train`."""
+
+    model: str = _setting("ccrcnn", "ccrcnn, or tcv for Text Concept Vector.", MODELS)
+    kb: str = _setting("wordnet", "wordnet, hearst, none, a taxonomy file or a compiled folder. Commas merge.")
+    vectors: str = _setting(DEFAULT_VECTORS, "A vector file, a Hugging Face model to derive them from, or none.")
+    seed: int = _setting(0, "Seeds the weights, dropout and order of examples.", (0, 2**31 - 10_000))
+
+    # Splits.
+    split_seed: int = _setting(0, "Seeds the cutting of test and development data.")
+    folds: int = _setting(0, "Cross-validate over this many folds; 0 holds out one tenth.", (0, 100))
+    max_folds: int = _setting(0, "Run only the first folds; 0 runs all.")
+    seeds: int = _setting(1, "Train this many times, with seeds counting up from --seed.", (1, 100))
+    dev_share: float = _setting(0.1, "The share of the training part kept for development.", (0.01, 0.5))
+    train_size: int = _setting(0, "Train on only this many texts, development data included; 0 uses all.")
+
+    # Knowledge.
+    typical_concepts: int = _setting(15, "Concepts kept for each entity.", (1, 100))
+    top_concepts: int = _setting(10, "Concepts that CCRCNN attends over.", (1, 100))
+    unambiguous_percent: int = _setting(30, "Entities of a text that count as unambiguous.", (0, 100))
+    sense_prior: bool = _setting(True, "Weigh equation 2 by how likely each sense is.")
+    shuffle_kb: bool = _setting(False, "Give every entity the concepts of another, as a control.")
+
+    # Fitting.
+    epochs: int = _setting(0, "The most passes over the data; 0 suits them to its size.")
+    patience: int = _setting(4, "Stop after this many epochs without progress on development data.", (1, math.inf))
+    batch_size: int = _setting(0, "Examples a step; 0 suits it to the data's size.")
+    optimizer: str = _setting("adam", "The optimizer.", ("adam", "adadelta", "adagrad", "sgd"))
+    learning_rate: float = _setting(2e-3, "The peak learning rate.", (1e-9, 100))
+    cosine_decay: bool = _setting(True, "Warm the learning rate up, then lower it along a cosine.")
+    dropout: float = _setting(0.5, "Dropout before the output layer.", _FRACTION)
+    class_weights: str = _setting("none", "balanced makes every class count alike.", ("none", "balanced"))
+
+    # CCRCNN.
+    tune_vectors: bool = _setting(False, "Train the word vectors too.")
+    projection: int = _setting(128, "Learn to narrow word vectors to this width; 0 keeps them.")
+    concept_width: int = _setting(96, "Narrow concept vectors to this width; 0 keeps them.")
+    concept_name_weight: float = _setting(0.5, "The share of a concept's own name in its vector.", (0, 1))
+    context_units: int = _setting(48, "GRU units a direction.", (1, 4096))
+    join_context: bool = _setting(True, "Let the CNN read the GRU's states too.")
+    filter_widths: tuple[int, ...] = _setting((1, 2, 3), "The CNN's filter widths.", (1, 50))
+    filters: int = _setting(100, "Filters a width.", (1, 4096))
+    mean_pool: bool = _setting(True, "Add the mean word and concept vector to the CNN's features.")
+    input_dropout: float = _setting(0.2, "Dropout on the word vectors and on what the CNN reads.", _FRACTION)
+    word_dropout: float = _setting(0.1, "Hide whole words, but not their concepts, this often.", _FRACTION)
+    ngrams: bool = _setting(True, "Add a linear model of words, word pairs and concepts.")
+    max_length: int = _setting(400, "Tokens of a text that the network reads.", (1, 100_000))
+
+    # Text Concept Vector.
+    dimensions: int = _setting(200, "The width of trained concept and text vectors.", (2, 2048))
+    window: int = _setting(3, "Neighbours on each side that a concept predicts.", (1, 15))
+    units: tuple[str, ...] = _setting(UNITS, "What a text is made of.", UNITS)
+    loss: str = _setting("negative_sampling", "How vectors are trained.", ("sampled_softmax", "negative_sampling"))
+    cbow: bool = _setting(False, "Predict a concept from its neighbours, instead of them from it.")
+    skip_gram_epochs: int = _setting(0, "Passes that train concept vectors; 0 suits them to the corpus.")
+    text_epochs: int = _setting(0, "Passes that train text vectors; 0 suits them to the corpus.")
+    vector_rate: float = _setting(0.025, "The first learning rate of those passes.", (1e-9, 1))
+    subsample: float = _setting(1e-3, "Thin out units more frequent than this share; 0 keeps all.", (0, 1))
+    max_units: int = _setting(200_000, "The most words, phrases and concepts that get a vector.", (1, 5_000_000))
+    workers: int = _setting(1, "Threads that train vectors. With more than 1, a seed no longer fixes the result.", (1, 256))
+    inference_steps: int = _setting(0, "Steps that solve for a text's vector; 0 takes the TF-IDF mean.", (0, 50))
+    pretrained_share: float = _setting(0.5, "The share of a text's vector that comes from --vectors.", _FRACTION)
+    pretrained_width: int = _setting(256, "Narrow those vectors to this width; 0 keeps them.")
+    pair_projection: int = _setting(512, "Learn to map both vectors of a pair to this width; 0 does not.")
+    pair_hidden: int = _setting(128, "Hidden units of the relatedness head; 0 is the paper's.")
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value, allowed = getattr(self, field.name), field.metadata["allowed"]
+            if isinstance(allowed[0], str):
+                words = value if isinstance(value, tuple) else (value,)
+                if not words or not set(words) <= set(allowed):
+                    raise InputError(f"--{field.name} takes {', '.join(allowed)}, not {value!r}.")
+            elif not isinstance(value, str):
+                numbers = value if isinstance(value, tuple) else (value,)
+                if not numbers or not all(allowed[0] <= number <= allowed[1] for number in numbers):
+                    limits = f"at least {allowed[0]}" + (f" and at most {allowed[1]}" * (allowed[1] < math.inf))
+                    raise InputError(f"--{field.name} must be {limits}, not {value}.")
+        if self.folds == 1:
+            raise InputError("--folds must be at least 2. Leave it out to hold out one tenth.")
+
+
+_PAPER: dict[str, Any] = {"cosine_decay": False, "sense_prior": False}
+_SETTINGS: dict[tuple[str, str], dict[str, Any]] = {
+    ("ccrcnn", "default"): {},
+    ("ccrcnn", "paper"): _PAPER
+    | {
+        "optimizer": "adadelta",
+        "learning_rate": 1.0,
+        "epochs": 25,
+        "batch_size": 50,
+        "tune_vectors": True,
+        "projection": 0,
+        "concept_width": 0,
+        "concept_name_weight": 0.0,
+        "context_units": 150,
+        "join_context": False,
+        "filter_widths": (3, 4, 5),
+        "mean_pool": False,
+        "input_dropout": 0.0,
+        "word_dropout": 0.0,
+        "ngrams": False,
+    },
+    ("tcv", "default"): {"epochs": 30, "dropout": 0.1, "patience": 30},
+    ("tcv", "paper"): _PAPER
+    | {
+        "vectors": "none",
+        "units": ("concepts",),
+        "loss": "sampled_softmax",
+        "inference_steps": 6,
+        "optimizer": "sgd",
+        "learning_rate": 0.02,
+        "epochs": 50,
+        "patience": 10,
+        "dropout": 0.0,
+        "pair_projection": 0,
+        "pair_hidden": 0,
+    },
+}
+_FOR_PAIRS: dict[str, dict[str, Any]] = {
+    "default": {"pretrained_share": 0.8, "learning_rate": 1e-3},
+    "paper": {"optimizer": "adagrad", "learning_rate": 0.05, "batch_size": 25},
+}
+
+
+def resolve(name: str, model: str, kind: str, **overrides: Any) -> Recipe:
+    """The named recipe for a model and a kind of data, with `overrides` on top."""
+    if name not in RECIPES or model not in MODELS:
+        raise InputError(f"Choose a recipe from {', '.join(RECIPES)} and a model from {', '.join(MODELS)}.")
+    if unknown := set(overrides) - {field.name for field in dataclasses.fields(Recipe)}:
+        raise InputError(f"There is no setting {min(unknown)!r}. `tcv train --help` lists them.")
+    overrides = {key: tuple(value) if isinstance(value, list) else value for key, value in overrides.items()}
+    for_kind = _FOR_PAIRS[name] if kind == "pairs" else {}
+    return Recipe(**{**_SETTINGS[model, name], **for_kind, "model": model, **overrides})

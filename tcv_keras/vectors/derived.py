@@ -1,0 +1,107 @@
+"""Static word vectors derived from a Hugging Face model.
+
+A word's vector joins the mean of its pieces' input embeddings, which knows grammar and sentiment, to what the
+encoder makes of the word alone, which knows its topic. PCA then orders and trims the dimensions.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import filelock
+import numpy as np
+import tensorflow as tf
+from sklearn.preprocessing import normalize
+from tqdm import tqdm
+
+from tcv_keras.files.atomic import staged
+from tcv_keras.files.cache import cache_dir, value_digest
+from tcv_keras.knowledge.arrays import pack_strings, unpack_strings
+from tcv_keras.text.tokens import normal_forms
+from tcv_keras.vectors.checkpoint import Checkpoint
+
+DIMENSIONS = 512
+_COMMON_WORDS = 30_000
+_MAX_PIECES = 12
+_BATCH_PIECES = 1536
+
+
+def derive_vectors(name: str, wanted: Sequence[str]) -> dict[str, np.ndarray]:
+    """Vectors for the model's own whole words, the commonest first, and then for `wanted`.
+
+    Each word is encoded once and cached.
+    """
+    checkpoint = Checkpoint(name)
+    folder = cache_dir("vectors") / value_digest([checkpoint.revision, DIMENSIONS])[:20]
+    encoder = _WordEncoder(checkpoint)
+    with filelock.FileLock(f"{folder}.lock"):
+        if not (folder / "common.npz").exists():
+            _fit_common_words(checkpoint, encoder, folder / "common.npz")
+        vectors = _read(folder / "common.npz")
+        cached = {word: vector for shard in sorted(folder.glob("words-*.npz")) for word, vector in _read(shard).items()}
+        missing = [word for word in wanted if word not in vectors and word not in cached]
+        if missing:
+            with np.load(folder / "common.npz") as common:
+                projected = _project(encoder.encode(missing), common["means"], common["basis"])
+            shard = folder / f"words-{value_digest(missing)[:20]}.npz"
+            _write(shard, missing, projected)
+            cached |= _read(shard)
+    return vectors | {word: cached[word] for word in wanted if word not in vectors}
+
+
+class _WordEncoder:
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self._checkpoint = checkpoint
+        self._read_alone: tf.types.experimental.Callable | None = None
+
+    def encode(self, words: Sequence[str]) -> np.ndarray:
+        """[views, words, width]: the input view and, where the model is an encoder, the output view."""
+        table = self._checkpoint.piece_table
+        inputs = np.stack([table[ids or [0]].mean(axis=0) for ids in self._checkpoint.pieces(words)])
+        return np.stack([inputs, self._outputs(words)] if self._checkpoint.is_encoder else [inputs])
+
+    def _outputs(self, words: Sequence[str]) -> np.ndarray:
+        if self._read_alone is None:
+            # bfloat16 is twice as fast on recent processors, and its error is far below that of int8 export.
+            transformer = self._checkpoint.transformer(dtype="mixed_bfloat16")
+            self._read_alone = tf.function(
+                lambda ids: tf.reduce_mean(transformer(ids, tf.ones_like(ids)), 1),
+                input_signature=[tf.TensorSpec([None, None], tf.int32)],
+            )
+        pieces = [ids[:-1][:_MAX_PIECES] + ids[-1:] for ids in self._checkpoint.pieces(words, special=True)]
+        lengths = np.array([len(ids) for ids in pieces])
+        outputs = np.zeros((len(words), self._checkpoint.piece_table.shape[1]), np.float32)
+        with tqdm(total=len(words), desc="Deriving word vectors (once)", unit="word", delay=2, disable=None) as bar:
+            for length in np.unique(lengths):
+                rows = np.flatnonzero(lengths == length)
+                for batch in np.array_split(rows, 1 + len(rows) * length // _BATCH_PIECES):
+                    outputs[batch] = self._read_alone(np.array([pieces[row] for row in batch], np.int32))
+                    bar.update(len(batch))
+        return outputs
+
+
+def _fit_common_words(checkpoint: Checkpoint, encoder: _WordEncoder, path: Path) -> None:
+    forms = dict.fromkeys(normal_forms(checkpoint.whole_words()))
+    words = [word for word in forms if word and " " not in word][:_COMMON_WORDS]
+    views = encoder.encode(words)
+    means = views.mean(axis=1, keepdims=True)
+    joined = _join(views, means)
+    basis = np.linalg.eigh(joined.T @ joined)[1][:, ::-1][:, :DIMENSIONS]
+    _write(path, words, _project(views, means, basis), means=means, basis=basis)
+
+
+def _join(views: np.ndarray, means: np.ndarray) -> np.ndarray:
+    return np.hstack([normalize(view - mean) for view, mean in zip(views, means, strict=True)])
+
+
+def _project(views: np.ndarray, means: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    return normalize(_join(views, means) @ basis)
+
+
+def _write(path: Path, words: Sequence[str], vectors: np.ndarray, **more: np.ndarray) -> None:
+    with staged(path) as draft:
+        np.savez(draft, allow_pickle=False, words=pack_strings(words), vectors=vectors.astype(np.float16), **more)
+
+
+def _read(path: Path) -> dict[str, np.ndarray]:
+    with np.load(path) as stored:
+        return dict(zip(unpack_strings(stored["words"]), stored["vectors"], strict=True))

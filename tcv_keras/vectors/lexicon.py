@@ -1,0 +1,102 @@
+"""Everything that a model knows about words before training: vocabulary, knowledge and vectors."""
+
+import collections
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+from sklearn.preprocessing import normalize
+
+from tcv_keras.knowledge.arrays import owners_of
+from tcv_keras.knowledge.store import KnowledgeBase
+from tcv_keras.text.tokens import normal_forms
+from tcv_keras.vectors.sources import load_vectors
+
+MAX_ENTITIES = 500_000  # A model carries no more of a knowledge base than this, besides what training met.
+_MAX_VOCABULARY = 500_000
+_MAX_TRAINING_VECTORS = 25_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Lexicon:
+    knowledge: KnowledgeBase  # With the vocabulary extended by the training words and the vectors' words.
+    rows: np.ndarray  # [words] each word's row in `vectors`. Row 0 is zero.
+    vectors: np.ndarray  # [rows, dimensions] of unit length.
+    shares: np.ndarray  # [rows] each row's share of the training tokens.
+    word_ranks: np.ndarray  # [words] 0 for the word most worth keeping when an export must shrink.
+    known: np.ndarray  # [words] whether the word alone tells a model anything.
+
+
+def build_lexicon(
+    texts: Sequence[str], knowledge: KnowledgeBase, vectors: str | None, seed: int = 0, min_count: int = 1
+) -> Lexicon:
+    """`texts` are the training texts, and only those. `vectors` is as for --vectors, or None for no table."""
+    counts: collections.Counter[str] = collections.Counter()
+    for form in normal_forms(texts):
+        counts.update(form.split())
+    seen = [word for word, count in counts.most_common(_MAX_VOCABULARY) if count >= min_count]
+    found = {} if vectors is None else load_vectors(vectors, seen[:_MAX_TRAINING_VECTORS], seed)
+    knowledge = _within_limit(knowledge, seen).with_words([*seen, *found])
+    ids = {word: index for index, word in enumerate(knowledge.words)}
+
+    rows = np.zeros(len(ids), np.int32)
+    rows[[ids[word] for word in found]] = 1 + np.arange(len(found))
+    rows = np.where(rows > 0, rows, rows[knowledge.lemmas])
+    table = normalize(np.array(list(found.values()) or [[0.0]], np.float32))
+
+    # Words seen often in training, then the language's common words, then those seen once, then the rest.
+    repeated = [word for word in seen if counts[word] > 1]
+    ranked = [ids[word] for word in dict.fromkeys([*repeated, *found, *seen])]
+    ranks = np.full(len(ids), len(ranked), np.int32)
+    ranks[ranked] = np.arange(len(ranked))
+
+    known = rows > 0
+    known[[ids[word] for word in seen]] = True
+    known &= np.array([any(map(str.isalnum, word)) or (not word.isascii() and counts[word] > 1) for word in ids])
+    shares = np.array([0, *(counts[word] for word in found)], np.float32) / max(counts.total(), 1)
+    return Lexicon(knowledge, rows, np.pad(table, [(1, 0), (0, 0)]), shares, ranks, known)
+
+
+def concept_vectors(lexicon: Lexicon, name_weight: float = 0.0) -> np.ndarray:
+    """Equation 1 of the CCRCNN paper: the mean of a concept's members' vectors, weighted by P(e|c).
+
+    A member of several words is their mean. `name_weight` mixes in the vector of the concept's own name.
+    """
+    knowledge = lexicon.knowledge
+    entity_rows = _bags(lexicon.rows[knowledge.entity_words], len(lexicon.vectors))
+    relevance = sparse.csr_array(
+        (knowledge.entity_given_concept, (knowledge.concepts, owners_of(knowledge.concept_starts))),
+        shape=(knowledge.concept_count + 1, knowledge.entity_count + 1),
+    )
+    vectors = normalize(relevance @ entity_rows, "l1") @ lexicon.vectors
+    if name_weight:
+        row_of = dict(zip(knowledge.words, lexicon.rows, strict=True))
+        names = [[row_of.get(word, 0) for word in [*name.partition(" (")[0].split(), "", "", ""][:3]] for name in knowledge.concept_names]
+        named = _bags(np.array(names), len(lexicon.vectors)) @ lexicon.vectors
+        vectors = normalize((1 - name_weight) * normalize(vectors) + name_weight * normalize(named))
+    return vectors.astype(np.float32)
+
+
+def _bags(rows: np.ndarray, row_count: int) -> sparse.csr_array:
+    """A matrix that averages, for each line of `rows`, the vectors that it names."""
+    line, place = np.nonzero(rows)
+    weights = 1 / np.count_nonzero(rows, axis=1)[line]
+    return sparse.csr_array((weights.astype(np.float32), (line, rows[line, place])), shape=(len(rows), row_count))
+
+
+def _within_limit(knowledge: KnowledgeBase, seen: Sequence[str]) -> KnowledgeBase:
+    """Keeps the entities with the highest counts n(e), and as many again of those spelt in training words."""
+    if knowledge.entity_count <= MAX_ENTITIES:
+        return knowledge
+    wanted = set(seen)
+    in_training = np.fromiter((word in wanted for word in knowledge.words), bool) | knowledge.reserved_words()
+    in_training[knowledge.lemmas[in_training]] = True
+    by_count = np.argsort(-knowledge.entity_counts, kind="stable")
+    entities = np.zeros(len(by_count), bool)
+    entities[by_count[:MAX_ENTITIES]] = True
+    entities[by_count[in_training[knowledge.entity_words].all(axis=1)[by_count]][:MAX_ENTITIES]] = True
+    words = knowledge.reserved_words()
+    words[knowledge.entity_words[entities]] = True
+    words |= (knowledge.lemmas > 0) & words[knowledge.lemmas]
+    return knowledge.subset(words, entities)[0]
