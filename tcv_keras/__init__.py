@@ -1,3 +1,26 @@
-"""Keras text models that look their words up in an isA knowledge base."""
+"""Keras text models that look their words up in an isA knowledge base.
 
+`fit` trains and `load` opens a run. Both return a model with `predict`, `embed`, `explain` and `export`.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from tcv_keras.errors import InputError
+
+if TYPE_CHECKING:
+    from tcv_keras.api import fit, load
+    from tcv_keras.data.columns import Columns
+    from tcv_keras.trained import TrainedModel
+
+__all__ = ["Columns", "InputError", "TrainedModel", "fit", "load"]
 __version__ = "0.1.0"
+
+_HOMES = {"fit": "api", "load": "api", "Columns": "data.columns", "TrainedModel": "trained"}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that a command's --help is instant."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

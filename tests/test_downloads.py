@@ -117,9 +117,7 @@ def test_a_download_that_is_itself_the_file_is_not_unpacked(pets):
         ("silent", "the connection failed"),
     ],
 )
-def test_a_failed_download_says_what_to_do_and_leaves_nothing(
-    pets, server, tmp_path, monkeypatch, behaviour, reason
-):
+def test_a_failed_download_says_what_to_do_and_leaves_nothing(pets, server, tmp_path, monkeypatch, behaviour, reason):
     server.behaviour = behaviour
     if behaviour == "silent":
         monkeypatch.setattr(downloads, "TIMEOUT_SECONDS", 0.1)

@@ -43,9 +43,7 @@ def test_mr_reads_the_same_from_the_original_and_from_nltks_conversion(load):
     )
     assert (original.dev, original.test) == (None, None)
     assert original.checksums == {name: hashlib.sha256(content).hexdigest() for name, content in MR.items()}
-    converted = {
-        name: content.decode("latin-1").replace("\x85", " ").encode() for name, content in MR.items()
-    }
+    converted = {name: content.decode("latin-1").replace("\x85", " ").encode() for name, content in MR.items()}
     assert load("mr", converted).train == original.train
 
 
@@ -87,9 +85,7 @@ def test_ag_takes_titles_and_prefers_the_whole_training_file(load):
     assert partial.test == Examples(["Probe lands"], [("Sci/Tech",)])
     assert partial.name == "ag-partial"
     assert "1 of the 120,000 titles" in partial.notes[0]
-    assert load("ag", {"train.csv": b'"2","Cup won","At last."\n'}).train == Examples(
-        ["Cup won"], [("Sports",)]
-    )
+    assert load("ag", {"train.csv": b'"2","Cup won","At last."\n'}).train == Examples(["Cup won"], [("Sports",)])
 
 
 @pytest.mark.parametrize(

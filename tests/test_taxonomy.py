@@ -77,9 +77,7 @@ def test_conceptnet_gives_its_english_isa_rows(read):
         ("IsA", "fr/chat", "fr/animal"),
         ("HasA", "en/cat", "en/fur"),
     ]
-    lines = (
-        f'/a/[/r/{kind}/]\t/r/{kind}\t/c/{start}\t/c/{end}\t{{"weight": 2.5}}\n' for kind, start, end in edges
-    )
+    lines = (f'/a/[/r/{kind}/]\t/r/{kind}\t/c/{start}\t/c/{end}\t{{"weight": 2.5}}\n' for kind, start, end in edges)
     assert read("".join(lines), "assertions.csv.gz") == [("ice_cream", "food", 2.5)]
 
 

@@ -71,10 +71,7 @@ def test_a_folder_per_class_with_splits(write, tmp_path):
 
 
 def test_ss_siblings_are_splits(write):
-    sources = [
-        write(f"u\t\tp\t\t5\t\t{split} . <sssss> yes\n", f"y.{split}.ss")
-        for split in ("train", "dev", "test")
-    ]
+    sources = [write(f"u\t\tp\t\t5\t\t{split} . <sssss> yes\n", f"y.{split}.ss") for split in ("train", "dev", "test")]
     dataset = read_dataset(sources[0], None, Columns())
     assert (dataset.dev.texts, dataset.test.texts) == (["dev .\nyes"], ["test .\nyes"])
     assert list(dataset.checksums) == ["y.train.ss", "y.dev.ss", "y.test.ss"]
@@ -101,9 +98,7 @@ def test_a_first_row_with_an_odd_label_is_not_a_header(write):
 
 
 def test_pairs(write):
-    source = write(
-        "pair_ID\tsentence_A\tsentence_B\trelatedness_score\tjudgment\n1\ta\tb\t4,5\tX\n2\tc\td\t0\tY\n"
-    )
+    source = write("pair_ID\tsentence_A\tsentence_B\trelatedness_score\tjudgment\n1\ta\tb\t4,5\tX\n2\tc\td\t0\tY\n")
     assert read_examples(source, Columns()) == Examples(["a", "c"], texts_b=["b", "d"], scores=[4.5, 0])
     assert list(stream_texts(source, Columns(), pairs=True)) == [("a", "b"), ("c", "d")]
 
@@ -118,9 +113,7 @@ def test_pairs(write):
     ],
 )
 def test_several_labels(write, name, content, separator):
-    assert read_examples(write(content, name), Columns(label_separator=separator)) == Examples(
-        ["x"], [("a", "b")]
-    )
+    assert read_examples(write(content, name), Columns(label_separator=separator)) == Examples(["x"], [("a", "b")])
 
 
 def test_a_separator_is_hinted_at_and_never_guessed(write, caplog):
@@ -142,9 +135,7 @@ def test_spellings_merge_across_splits_and_empty_rows_are_counted(write):
 
 def test_plain_text_has_no_labels(write):
     source = write('review\nGood, really\n\n"Bad\n', "a.txt")
-    assert read_examples(source, Columns(), allow_unlabelled=True) == Examples(
-        ["review", "Good, really", '"Bad']
-    )
+    assert read_examples(source, Columns(), allow_unlabelled=True) == Examples(["review", "Good, really", '"Bad'])
     assert list(stream_texts(source, Columns(), False)) == [("review",), ("Good, really",), ("",), ('"Bad',)]
     with pytest.raises(InputError, match="no labels"):
         read_examples(source, Columns())
@@ -192,9 +183,7 @@ def test_limits(write, monkeypatch):
 
 def test_the_readers_do_not_import_tensorflow():
     modules = "tcv_keras.data.user_files, tcv_keras.knowledge.taxonomy, tcv_keras.vectors.files"
-    subprocess.run(
-        [sys.executable, "-c", f"import sys, {modules}; assert 'tensorflow' not in sys.modules"], check=True
-    )
+    subprocess.run([sys.executable, "-c", f"import sys, {modules}; assert 'tensorflow' not in sys.modules"], check=True)
 
 
 def test_tfds(tmp_path, monkeypatch, capsys):

@@ -63,18 +63,14 @@ def check_labels(dataset: Dataset) -> None:
             "or choose the labels with --label_column."
         )
     if len(train) < FEWEST_ROWS:
-        raise InputError(
-            f"{name} has {len(train)} usable rows, too few to hold some out: give at least {FEWEST_ROWS}."
-        )
+        raise InputError(f"{name} has {len(train)} usable rows, too few to hold some out: give at least {FEWEST_ROWS}.")
     if lone := [label for label, count in counts.items() if count == 1]:
         raise InputError(
             f"{name} has classes with only one example ({_listed(map(repr, lone))}): add examples, "
             "correct the spelling or remove those rows."
         )
     if train.scores and len(set(train.scores)) == 1:
-        raise InputError(
-            f"{name}: every score is {train.scores[0]:g}. Choose the scores with --score_column."
-        )
+        raise InputError(f"{name}: every score is {train.scores[0]:g}. Choose the scores with --score_column.")
     for split, examples in (("development", dataset.dev), ("test", dataset.test)):
         if examples and (unknown := [label for label in _class_counts(examples) if label not in counts]):
             raise InputError(

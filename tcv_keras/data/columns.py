@@ -110,12 +110,7 @@ def _add_label(table: Table, roles: Roles, allow_unlabelled: bool) -> None:
         if len(set(table.values(column))) > 1
         and (_repeats(table.values(column)) or _has_usual_name(table, column, "label"))
     ]
-    if (
-        not candidates
-        and len(others) == 1
-        and not allow_unlabelled
-        and not _is_prose(table.values(others[0]))
-    ):
+    if not candidates and len(others) == 1 and not allow_unlabelled and not _is_prose(table.values(others[0])):
         candidates = others  # Too few rows to repeat, or one class: the check of the labels says so.
     if allow_unlabelled and len(_prefer_named(table, "label", candidates)) != 1:
         logger.info("%s is read without labels. If it has some, give --label_column.", table.source)
@@ -245,9 +240,7 @@ def _unclear(table: Table, problem: str, *roles: str) -> InputError:
 def _announce(table: Table, roles: Roles, given: Roles) -> None:
     if len(set(roles.values())) < len(roles):
         raise _unclear(table, "one column is given two roles", *roles)
-    is_plain = all(
-        role in given or _words(table, column) == name_words(role) for role, column in roles.items()
-    )
+    is_plain = all(role in given or _words(table, column) == name_words(role) for role, column in roles.items())
     if not is_plain and (table.header or table.width > 1):
         taken = ", ".join(f"{role} from {table.describe(roles[role])}" for role in _ROLES if role in roles)
         logger.info("%s: taking %s%s.", table.source, taken, "" if table.header else "; it has no header")

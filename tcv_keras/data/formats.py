@@ -67,9 +67,7 @@ def _as_cell(value: object) -> str:
 
 def _filled_lines(path: Path) -> Iterator[tuple[int, str]]:
     with open_text(path) as stream:
-        yield from (
-            (number, line.strip("\n ")) for number, line in enumerate(stream, 1) if not line.isspace()
-        )
+        yield from ((number, line.strip("\n ")) for number, line in enumerate(stream, 1) if not line.isspace())
 
 
 def _json_records(path: Path) -> Iterator[Record]:
@@ -111,13 +109,9 @@ def _folder_records(folder: Path) -> Iterator[Record]:
         for entry in folder.iterdir()
         for file in (entry.rglob("*") if entry.is_dir() else [entry])
         if file.is_file()
-        and not any(
-            part[0] == "." or part.lower() in _SYSTEM_FILES for part in file.relative_to(folder).parts
-        )
+        and not any(part[0] == "." or part.lower() in _SYSTEM_FILES for part in file.relative_to(folder).parts)
     )
-    if table := next(
-        (file for file in files if format_suffix(file) in _TABLE_SUFFIXES + _JSON_SUFFIXES), None
-    ):
+    if table := next((file for file in files if format_suffix(file) in _TABLE_SUFFIXES + _JSON_SUFFIXES), None):
         raise InputError(f"{folder} holds tables, not one text a file: give one of them, such as {table}.")
     has_classes = any(file.parent != folder for file in files)
     texts = [

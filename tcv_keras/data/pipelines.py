@@ -45,7 +45,9 @@ def sequence_feed(
 
     # Files are often sorted by class, which a shuffle buffer smaller than the data would not undo.
     order = np.random.default_rng(0).permutation(len(texts))
-    rows = tf.data.Dataset.from_tensor_slices((as_strings([texts[row] for row in order]), targets[order], weights[order]))
+    rows = tf.data.Dataset.from_tensor_slices(
+        (as_strings([texts[row] for row in order]), targets[order], weights[order])
+    )
     examples = rows.batch(128).map(lambda text, *rest: (features(text), *rest)).unbatch().map(trim).cache()
     return Feed(examples, np.concatenate(list(examples.map(_length).batch(4096).as_numpy_iterator())))
 

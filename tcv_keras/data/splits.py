@@ -19,7 +19,12 @@ class Split:
 
 
 def split_dataset(
-    dataset: Dataset, fold: int = 0, folds: int = 0, dev_share: float = 0.1, train_size: int = 0, seed: int = 0
+    dataset: Dataset,
+    fold: int = 0,
+    folds: int = 0,
+    dev_share: float = 0.1,
+    train_size: int = 0,
+    seed: int = 0,
 ) -> Split:
     """Fills in the splits that the source lacks, stratified. Without `folds`, the test part is fold 0 of 10."""
     if folds and dataset.test is not None:

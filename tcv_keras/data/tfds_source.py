@@ -61,9 +61,7 @@ def _prepared(name: str) -> Any:
         with contextlib.redirect_stdout(sys.stderr):  # TFDS prints its progress.
             builder = tfds.builder(name, try_gcs=False)
             if not builder.is_prepared():
-                builder.download_and_prepare(
-                    download_config=tfds.download.DownloadConfig(try_download_gcs=False)
-                )
+                builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
     except tfds.core.DatasetNotFoundError as error:
         raise InputError(f"TFDS has no data set {name!r}: give a name from its catalogue.") from error
     except Exception as error:  # Each builder is its own program, and fails in its own way.

@@ -29,9 +29,7 @@ MOST_TEXT_CHARACTERS = 20_000_000
 _SPLIT_NAMES = {"train": ("train",), "dev": ("dev", "validation", "valid", "val"), "test": ("test",)}
 
 
-def read_dataset(
-    source: str, test_source: str | None, columns: Columns, allow_unlabelled: bool = False
-) -> Dataset:
+def read_dataset(source: str, test_source: str | None, columns: Columns, allow_unlabelled: bool = False) -> Dataset:
     """Reads a source with its own splits, if it has any. `test_source` replaces its test split."""
     sources = _split_sources(source)
     if test_source:
@@ -74,9 +72,7 @@ def _standard_input(pairs: bool) -> Iterator[tuple[str, ...]]:
         line = data.decode("utf-8-sig", errors="replace").rstrip("\r\n")
         texts = (line.split("\t") if line else ["", ""]) if pairs else [line]
         if pairs and len(texts) != 2:
-            raise InputError(
-                f"Standard input, line {number}: write a pair as two texts with one tab between."
-            )
+            raise InputError(f"Standard input, line {number}: write a pair as two texts with one tab between.")
         _check_row("Standard input", Row(number, texts), len(texts))
         yield tuple(texts)
 
@@ -134,9 +130,7 @@ def _read_splits(
         if not examples:
             raise InputError(f"{source} has no row with both a text and a label or score: fill them in.")
         if splits and examples.kind != splits["train"].kind:
-            raise InputError(
-                f"{source} holds another kind of data than {sources['train']}: match their columns."
-            )
+            raise InputError(f"{source} holds another kind of data than {sources['train']}: match their columns.")
         splits[split] = examples
     return _respell(splits, columns, notes), notes
 
@@ -170,9 +164,7 @@ def _check_row(source: str, row: Row, width: int) -> None:
             "put quotes around a text that holds the separator."
         )
     if max(map(len, row.cells), default=0) > MOST_TEXT_CHARACTERS:
-        raise InputError(
-            f"{source}, line {row.line}: split this text of over {MOST_TEXT_CHARACTERS:,} characters."
-        )
+        raise InputError(f"{source}, line {row.line}: split this text of over {MOST_TEXT_CHARACTERS:,} characters.")
 
 
 def _examples(table: Table, roles: Roles, separator: str | None, notes: list[str]) -> Examples:
@@ -219,9 +211,7 @@ def _respell(splits: dict[str, Examples], columns: Columns, notes: list[str]) ->
         notes.append(f"Labels respelled: {', '.join(changed[:10])}{more}.")
     if not columns.label_separator and (mark := labels.likely_separator(set(spellings.values()))):
         example = next(label for label in spellings if mark in label)
-        logger.warning(
-            "%r is read as one label. If it is several, give --label_separator='%s'.", example, mark
-        )
+        logger.warning("%r is read as one label. If it is several, give --label_separator='%s'.", example, mark)
     respell = functools.cache(lambda row: tuple(dict.fromkeys(spellings[label] for label in row)))
     return {
         split: dataclasses.replace(examples, labels=examples.labels and list(map(respell, examples.labels)))

@@ -46,9 +46,7 @@ MR = Resource(
 TREC = Resource(
     folder="trec",
     files={"train": ("train_5500.label", "train.txt"), "test": ("TREC_10.label", "test.txt")},
-    downloads=(
-        Download(_NLTK + "qc.zip", "091fb01e50883014d150acb7d5013d787136968b3f955ae01725a65e7e80f304"),
-    ),
+    downloads=(Download(_NLTK + "qc.zip", "091fb01e50883014d150acb7d5013d787136968b3f955ae01725a65e7e80f304"),),
     archives=("qc.zip",),
     nltk_package="corpora/qc",
 )
@@ -67,12 +65,8 @@ SICK = Resource(
     folder="sick",
     files={"train": ("SICK_train.txt",), "dev": ("SICK_trial.txt",), "test": ("SICK_test_annotated.txt",)},
     downloads=(
-        Download(
-            _SICK + "sick_train.zip", "097295b8ad526d80cefc7a56444424d7f39020729e589618b4d40bb654195e1a"
-        ),
-        Download(
-            _SICK + "sick_trial.zip", "8a81f25e2807f64a9419218cf4bca1eca86f2b74de03b1311cad6e3262a15e94"
-        ),
+        Download(_SICK + "sick_train.zip", "097295b8ad526d80cefc7a56444424d7f39020729e589618b4d40bb654195e1a"),
+        Download(_SICK + "sick_trial.zip", "8a81f25e2807f64a9419218cf4bca1eca86f2b74de03b1311cad6e3262a15e94"),
         Download(
             _SICK + "sick_test_annotated.zip",
             "8a44227bb1f9d7249c0ac10cac54c5a6cc579195982b7f33fb0e3ebf5226b594",
@@ -107,11 +101,7 @@ YELP = Resource(
 
 _WORDNET_FILES = [
     "cntlist.rev",
-    *(
-        name
-        for part in ("noun", "verb", "adj", "adv")
-        for name in (f"data.{part}", f"index.{part}", f"{part}.exc")
-    ),
+    *(name for part in ("noun", "verb", "adj", "adv") for name in (f"data.{part}", f"index.{part}", f"{part}.exc")),
 ]
 WORDNET = Resource(
     folder="kb",

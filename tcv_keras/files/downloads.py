@@ -32,9 +32,7 @@ class DownloadError(InputError):
 
 def find(resource: Resource, data_dir: Path | None) -> dict[str, Path]:
     """Returns the path of each of the resource's files by its role, from the first place that has them."""
-    return (
-        find_in_data_dir(resource, data_dir) or _find_installed(resource) or _find_online(resource, data_dir)
-    )
+    return find_in_data_dir(resource, data_dir) or _find_installed(resource) or _find_online(resource, data_dir)
 
 
 def find_wordnet(data_dir: Path | None) -> Path:
@@ -82,9 +80,7 @@ def find_in_nltk(relative: str) -> Path | None:
 
 def nltk_folders() -> list[Path]:
     """Returns the folders that NLTK itself searches, in its order."""
-    chosen = [
-        Path(entry).expanduser() for entry in os.environ.get("NLTK_DATA", "").split(os.pathsep) if entry
-    ]
+    chosen = [Path(entry).expanduser() for entry in os.environ.get("NLTK_DATA", "").split(os.pathsep) if entry]
     parents = [
         Path.home(),
         *(Path(sys.prefix, part) for part in ("", "share", "lib")),
@@ -122,9 +118,7 @@ def _fetch(download: Download, folder: Path) -> None:
     """Leaves the file in `folder` with the right checksum. A sound copy already there is kept."""
     if not (folder / download.name).exists():
         _log.info("Downloading %s", download.url)
-    downloader = pooch.HTTPDownloader(
-        progressbar=sys.stderr.isatty(), chunk_size=1 << 16, timeout=TIMEOUT_SECONDS
-    )
+    downloader = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), chunk_size=1 << 16, timeout=TIMEOUT_SECONDS)
     pooch.retrieve(download.url, download.sha256, fname=download.name, path=folder, downloader=downloader)
 
 

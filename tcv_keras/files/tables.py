@@ -94,7 +94,5 @@ def _heads_numbers(cells: list[str], below: Sequence[Row]) -> bool:
     """Says whether names, or a survey's questions, stand on top of a column of numbers."""
     if holds_data(cells, below) or any(len(cell.split()) > 4 and not cell.endswith("?") for cell in cells):
         return False
-    columns = (
-        [row.cell(column) for row in below if row.cell(column)] for column, name in enumerate(cells) if name
-    )
+    columns = ([row.cell(column) for row in below if row.cell(column)] for column, name in enumerate(cells) if name)
     return any(values and all(parse_number(value) is not None for value in values) for values in columns)

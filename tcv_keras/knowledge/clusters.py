@@ -33,9 +33,7 @@ def cluster_concepts(members: sparse.csr_array) -> np.ndarray:
     alike = sparse.vstack([_close(block) for _, block in _products(unit[core], unit[core])], format="csr")
     is_medoid = np.zeros(len(core), bool)
     for concept in range(len(core)):
-        is_medoid[concept] = not is_medoid[
-            alike.indices[alike.indptr[concept] : alike.indptr[concept + 1]]
-        ].any()
+        is_medoid[concept] = not is_medoid[alike.indices[alike.indptr[concept] : alike.indptr[concept + 1]]].any()
     medoids, weights = np.flatnonzero(is_medoid), members.sum(axis=1)[core]
     pairs = alike.tocoo()
     for _ in range(_ROUNDS):
@@ -71,9 +69,7 @@ def cluster_similarities(members: sparse.csr_array, central: np.ndarray) -> pl.D
         pairs = pl.DataFrame(
             {"k": k, "m": cluster[k], "n": cluster[j], "similarity": jaccard / cluster_sizes[cluster[k]]}
         )
-        best = (
-            pairs.filter(pl.col("m") != pl.col("n")).group_by("k", "m", "n").agg(pl.col("similarity").max())
-        )
+        best = pairs.filter(pl.col("m") != pl.col("n")).group_by("k", "m", "n").agg(pl.col("similarity").max())
         sums.append(best.group_by("m", "n").agg(pl.col("similarity").sum()))
     clusters = np.unique(central)
     sums.append(pl.DataFrame({"m": clusters, "n": clusters, "similarity": np.ones(len(clusters))}))

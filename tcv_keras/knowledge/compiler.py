@@ -88,9 +88,7 @@ def _count(tables: list[pl.DataFrame]) -> tuple[pl.DataFrame, pl.Series, pl.Seri
     tables.clear()
     entity, entity_names = naming.number(table["instance"])
     concept, concept_names = naming.number(table["concept"])
-    counts = sparse.coo_array(
-        (table["count"].to_numpy(), (entity, concept)), (len(entity_names), len(concept_names))
-    )
+    counts = sparse.coo_array((table["count"].to_numpy(), (entity, concept)), (len(entity_names), len(concept_names)))
     del table
     counts = counts.tocsr().tocoo()
     relations = pl.DataFrame({"entity": counts.row, "concept": counts.col, "count": counts.data})

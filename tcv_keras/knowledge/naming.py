@@ -33,16 +33,13 @@ def normalise(table: pl.DataFrame, source: str | None = None) -> pl.DataFrame:
     table = table.with_columns(instance=instance, concept=concept)
     empty_word = "(" + "|".join(sorted(english.FUNCTION_WORDS)) + r"|[[:punct:]])"
     reasons = {
-        f"have more than {MAX_ENTITY_WORDS} words": instance.str.count_matches(" ", literal=True)
-        >= MAX_ENTITY_WORDS,
+        f"have more than {MAX_ENTITY_WORDS} words": instance.str.count_matches(" ", literal=True) >= MAX_ENTITY_WORDS,
         "are only function words or punctuation": instance.str.contains(f"^({empty_word}( {empty_word})*)?$"),
     }
     for reason, rows in reasons.items():
         if source and rows.any():
             example = instance.filter(rows)[0]
-            _LOG.info(
-                "%s: left out %d rows whose instances %s, such as %r.", source, rows.sum(), reason, example
-            )
+            _LOG.info("%s: left out %d rows whose instances %s, such as %r.", source, rows.sum(), reason, example)
     too_long, meaningless = reasons.values()
     return table.filter(~too_long & ~meaningless & (table["concept"] != ""))
 
@@ -69,17 +66,13 @@ def spell(entities: pl.Series, inflections: Mapping[str, str]) -> tuple[list[str
     }
     known = set(last_words)
     lemma_of |= {form: lemma for form, lemma in inflections.items() if lemma in known}
-    lemma_of = {
-        form: lemma for form, lemma in lemma_of.items() if english.FUNCTION_WORDS.isdisjoint((form, lemma))
-    }
+    lemma_of = {form: lemma for form, lemma in lemma_of.items() if english.FUNCTION_WORDS.isdisjoint((form, lemma))}
     forms = pl.Series(list(lemma_of), dtype=pl.String)
     used = pl.concat([forms, *(column.drop_nulls().unique() for column in columns)]).unique().sort()
     words = pl.concat([pl.Series(RESERVED_WORDS), used.filter(~used.is_in(["", *RESERVED_WORDS]))])
 
     def ids(column: pl.Series) -> np.ndarray:
-        return column.replace_strict(
-            words, np.arange(len(words)), default=0, return_dtype=pl.Int32
-        ).to_numpy()
+        return column.replace_strict(words, np.arange(len(words)), default=0, return_dtype=pl.Int32).to_numpy()
 
     lemmas = np.zeros(len(words), np.int32)
     lemmas[ids(forms)] = ids(pl.Series(list(lemma_of.values()), dtype=pl.String))

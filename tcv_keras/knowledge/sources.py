@@ -39,6 +39,23 @@ def load_knowledge_base(
     return KnowledgeBase.open(compiled_folder(sources, data_dir, typical_concepts))
 
 
+def build_knowledge_base(
+    sources: Sequence[str], out: Path, data_dir: Path | None = None, overwrite: bool = False
+) -> dict[str, object]:
+    """Compiles the sources into `out`, and returns its manifest."""
+    if (out / MANIFEST).exists() and not overwrite:
+        raise InputError(f"{out} already holds a knowledge base. Choose another --out, or add --overwrite.")
+    if (
+        out.is_file()
+        or any(path.suffix != ".npy" and path.name != MANIFEST for path in out.glob("*"))
+        or (any(out.glob("*")) and not (out / MANIFEST).exists())
+    ):
+        raise InputError(f"{out} holds other files. Choose a new or empty folder for --out.")
+    compiled = compiled_folder(sources[0] if len(sources) == 1 else sources, data_dir)
+    KnowledgeBase.open(compiled).save(out, source_checksums(compiled))
+    return {"path": str(out)} | json.loads((out / MANIFEST).read_bytes())
+
+
 def source_checksums(folder: Path) -> dict[str, str]:
     return json.loads((folder / MANIFEST).read_text(encoding="utf-8"))["sources"]
 
@@ -73,9 +90,7 @@ def shuffled(knowledge: KnowledgeBase, seed: int) -> KnowledgeBase:
     """A control of the same size, in which every entity has the concepts of another."""
     other = np.append(0, 1 + np.random.default_rng(seed).permutation(knowledge.entity_count))
     entity_words = knowledge.entity_words[other]
-    return dataclasses.replace(
-        knowledge, entity_words=entity_words, **build_trie(entity_words, len(knowledge.lemmas))
-    )
+    return dataclasses.replace(knowledge, entity_words=entity_words, **build_trie(entity_words, len(knowledge.lemmas)))
 
 
 def _locate(name: str, data_dir: Path | None) -> _Source:
@@ -86,9 +101,7 @@ def _locate(name: str, data_dir: Path | None) -> _Source:
     layout, _, rest = name.partition(":")
     path = Path(rest if layout in LAYOUTS else name).expanduser()
     if not path.exists():
-        raise InputError(
-            f"No knowledge base {path}. Give wordnet, hearst, none, a taxonomy file or a compiled folder."
-        )
+        raise InputError(f"No knowledge base {path}. Give wordnet, hearst, none, a taxonomy file or a compiled folder.")
     if (path / "data.noun").exists():
         return _Source(path.name, path, "wordnet")
     return _Source(str(path), path, layout if layout in LAYOUTS else None)

@@ -15,9 +15,7 @@ def find_stop_concepts(relations: pl.DataFrame, entity_is_concept: np.ndarray) -
     """
     large = relations.filter(pl.len().over("concept") >= _MANY_MEMBERS)
     high = large.with_columns(is_concept=entity_is_concept[large["entity"].to_numpy()])
-    high = (
-        high.group_by("concept").agg(share=pl.col("is_concept").mean()).filter(pl.col("share") >= _HIGH_SHARE)
-    )
+    high = high.group_by("concept").agg(share=pl.col("is_concept").mean()).filter(pl.col("share") >= _HIGH_SHARE)
     leading = relations.filter(pl.col("rank") < 3).select("entity", other="concept")
     coherence = (
         large.join(high, on="concept", how="semi")

@@ -90,9 +90,7 @@ class KnowledgeBase:
             trie_roots=np.pad(self.trie_roots, added),
         )
 
-    def subset(
-        self, words: np.ndarray, entities: np.ndarray | None = None
-    ) -> tuple["KnowledgeBase", np.ndarray]:
+    def subset(self, words: np.ndarray, entities: np.ndarray | None = None) -> tuple["KnowledgeBase", np.ndarray]:
         """Keeps the marked words, the marked entities spelt with them, and those entities' concepts.
 
         `words` must mark the reserved words. Also returns the marks of the concepts kept.
@@ -140,9 +138,7 @@ class KnowledgeBase:
             for name, array in self.arrays().items():
                 np.save(draft / f"{name}.npy", array)
             sizes = {"entities": self.entity_count, "concepts": self.concept_count}
-            write_json(
-                draft / MANIFEST, {"format_version": FORMAT_VERSION, **sizes, "sources": sources or {}}
-            )
+            write_json(draft / MANIFEST, {"format_version": FORMAT_VERSION, **sizes, "sources": sources or {}})
 
     @classmethod
     def open(cls, folder: Path) -> "KnowledgeBase":

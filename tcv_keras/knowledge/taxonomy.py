@@ -61,9 +61,7 @@ def read_taxonomy(path: Path, layout: str | None = None) -> pl.DataFrame:
     elif any(_holds_relation(table, column) for column in range(1, table.width - 1)):
         chosen, reason = "table", "by the relation between them"
     else:
-        has_tabs = bool(dump_start) or (
-            format_suffix(path) not in WORKBOOK_SUFFIXES and find_separator(path) == "\t"
-        )
+        has_tabs = bool(dump_start) or (format_suffix(path) not in WORKBOOK_SUFFIXES and find_separator(path) == "\t")
         chosen, reason = _infer_layout(path, rows, looks_like_probase=has_tabs and "count" in columns), ""
     if chosen == "probase":
         rows = rows.select(instance="concept", concept="instance", count="count")
@@ -135,8 +133,7 @@ def _columns_by_position(table: Table, named: dict[str, int]) -> dict[str, int]:
     numeric = [
         column
         for column in free
-        if sum(parse_number(value) is not None for value in table.values(column))
-        > len(table.values(column)) / 2
+        if sum(parse_number(value) is not None for value in table.values(column)) > len(table.values(column)) / 2
     ]
     worded = [column for column in free if column not in numeric]
     missing = [role for role in ("instance", "concept") if role not in named]
@@ -206,9 +203,7 @@ def _read_conceptnet(path: Path) -> pl.DataFrame:
                 if end.startswith("/c/en/"):  # Terms are written /c/en/ice_cream/n/...
                     rows.append((start.split("/")[3], end.split("/")[3], str(json.loads(details)["weight"])))
             except (ValueError, KeyError) as error:
-                raise InputError(
-                    f"{path}, line {number} is not a whole assertion: download it again."
-                ) from error
+                raise InputError(f"{path}, line {number} is not a whole assertion: download it again.") from error
     logger.info("%s: read as ConceptNet, with %d English IsA rows.", path, len(rows))
     return pl.DataFrame(rows, schema=dict.fromkeys(("instance", "concept", "count"), pl.String), orient="row")
 
@@ -216,9 +211,7 @@ def _read_conceptnet(path: Path) -> pl.DataFrame:
 def _usable_rows(path: Path, cells: pl.DataFrame) -> pl.DataFrame:
     """Turns counts into numbers, and sets aside, with a warning, the rows that say nothing."""
     rows = cells.with_columns(count=_parse_counts(path, cells["count"]) if "count" in cells else pl.lit(1.0))
-    is_usable = ((pl.col("instance") != "") & (pl.col("concept") != "") & (pl.col("count") > 0)).fill_null(
-        False
-    )
+    is_usable = ((pl.col("instance") != "") & (pl.col("concept") != "") & (pl.col("count") > 0)).fill_null(False)
     usable = rows.select(is_usable).to_series()
     if not usable.any():
         raise InputError(f"{path} has no isA rows: each needs an instance, a concept and no count of 0.")
@@ -231,9 +224,7 @@ def _usable_rows(path: Path, cells: pl.DataFrame) -> pl.DataFrame:
             cells.filter(~usable).row(0),
         )
         rows = rows.filter(usable)
-    if damaged := rows.select(
-        pl.any_horizontal(pl.col(pl.String).str.contains("\ufffd", literal=True)).sum()
-    ).item():
+    if damaged := rows.select(pl.any_horizontal(pl.col(pl.String).str.contains("\ufffd", literal=True)).sum()).item():
         logger.warning("%s: %d rows hold bytes that are not UTF-8, which are read as \ufffd.", path, damaged)
     return rows.select("instance", "concept", "count")
 

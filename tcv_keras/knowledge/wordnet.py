@@ -17,12 +17,52 @@ _FIELD_WEIGHT = 0.5
 # WordNet's lexicographer files, by number: the broad field of every noun and verb.
 _FIELDS = dict(
     enumerate(
-        "act animal artifact attribute body cognition communication event feeling food group location motive "
-        "object person phenomenon plant possession process quantity relation shape state substance time".split()
+        [
+            "act",
+            "animal",
+            "artifact",
+            "attribute",
+            "body",
+            "cognition",
+            "communication",
+            "event",
+            "feeling",
+            "food",
+            "group",
+            "location",
+            "motive",
+            "object",
+            "person",
+            "phenomenon",
+            "plant",
+            "possession",
+            "process",
+            "quantity",
+            "relation",
+            "shape",
+            "state",
+            "substance",
+            "time",
+        ]
         + [
             f"verb of {field}"
-            for field in "body change cognition communication competition consumption contact creation "
-            "emotion motion perception possession society state weather".split()
+            for field in [
+                "body",
+                "change",
+                "cognition",
+                "communication",
+                "competition",
+                "consumption",
+                "contact",
+                "creation",
+                "emotion",
+                "motion",
+                "perception",
+                "possession",
+                "society",
+                "state",
+                "weather",
+            ]
         ],
         start=4,
     )

@@ -62,15 +62,15 @@ class Conceptualizer(TableLayer):
         self._index_words()
 
     def knowledge(self) -> KnowledgeBase:
-        return KnowledgeBase(
-            **{field.name: self.array(field.name) for field in dataclasses.fields(KnowledgeBase)}
-        )
+        return KnowledgeBase(**{field.name: self.array(field.name) for field in dataclasses.fields(KnowledgeBase)})
 
     def subset(self, words: np.ndarray) -> tuple["Conceptualizer", np.ndarray]:
         """A copy with only the marked words, and the marks of the concepts that it still has."""
         knowledge, concepts = self.knowledge().subset(words)
         settings = self.top_concepts, self.unambiguous_percent, self.use_prior
-        return Conceptualizer(knowledge, *settings, self.array("word_ranks")[words], self.array("known")[words]), concepts
+        return Conceptualizer(
+            knowledge, *settings, self.array("word_ranks")[words], self.array("known")[words]
+        ), concepts
 
     @property
     def vocabulary_size(self) -> int:
@@ -116,9 +116,7 @@ class Conceptualizer(TableLayer):
 
     def compute_output_spec(self, texts: keras.KerasTensor) -> dict[str, keras.KerasTensor]:
         shapes = {"words": (), "entities": (), "concepts": (self.top_concepts,), "senses": ()}
-        return {
-            name: keras.KerasTensor((texts.shape[0], None, *shape), "int32") for name, shape in shapes.items()
-        }
+        return {name: keras.KerasTensor((texts.shape[0], None, *shape), "int32") for name, shape in shapes.items()}
 
     def get_config(self) -> dict[str, Any]:
         specs = self.table_specs()

@@ -20,10 +20,7 @@ class Matches(NamedTuple):
     def spread(self, values: tf.Tensor) -> tf.Tensor:
         """Copies values [tokens] from each entity's last word to all its words."""
         return tf.add_n(
-            [
-                _ahead(values * tf.cast(self.lengths > offset, tf.int32), offset)
-                for offset in range(MAX_ENTITY_WORDS)
-            ]
+            [_ahead(values * tf.cast(self.lengths > offset, tf.int32), offset) for offset in range(MAX_ENTITY_WORDS)]
         )
 
 
@@ -74,9 +71,7 @@ def _reached(steps: tf.Tensor) -> tf.Tensor:
     jumps that double, so the rounds grow only with the logarithm of the longest chain of overlaps.
     """
     count = size(steps)
-    passed = tf.add_n(
-        [_ahead(tf.cast(steps > offset, tf.int32), offset) for offset in range(1, MAX_ENTITY_WORDS)]
-    )
+    passed = tf.add_n([_ahead(tf.cast(steps > offset, tf.int32), offset) for offset in range(1, MAX_ENTITY_WORDS)])
     # The last token, END, is where finished walks rest.
     rest = count - 1
     targets = tf.range(count) - steps

@@ -23,7 +23,13 @@ class SkipGram(keras.layers.Layer):
     """
 
     def __init__(
-        self, units: int, width: int, window: int = 3, loss: str = "sampled_softmax", cbow: bool = False, **kwargs: Any
+        self,
+        units: int,
+        width: int,
+        window: int = 3,
+        loss: str = "sampled_softmax",
+        cbow: bool = False,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         if loss not in LOSSES:
@@ -45,7 +51,13 @@ class SkipGram(keras.layers.Layer):
         self._descend(self._window_loss, self.inputs.value, runs, runs, noise, texts, rate, rate)
 
     def text_step(
-        self, text_vectors: tf.Variable, runs: tf.Tensor, texts: tf.Tensor, noise: tf.Tensor, text_rate: tf.Tensor, rate: tf.Tensor
+        self,
+        text_vectors: tf.Variable,
+        runs: tf.Tensor,
+        texts: tf.Tensor,
+        noise: tf.Tensor,
+        text_rate: tf.Tensor,
+        rate: tf.Tensor,
     ) -> None:
         """One step on equation 8: the vector of each run's text [runs, 1] predicts all the run's units."""
         self._descend(self._text_loss, text_vectors, texts, runs, noise, texts, text_rate, rate)
@@ -64,7 +76,9 @@ class SkipGram(keras.layers.Layer):
         outputs = self.outputs.value
 
         @tf.function(jit_compile=True, autograph=False)
-        def changes(vectors: list[tf.Tensor], ids: list[tf.Tensor], rates: list[tf.Tensor], logs: list[tf.Tensor]) -> list[tf.Tensor]:
+        def changes(
+            vectors: list[tf.Tensor], ids: list[tf.Tensor], rates: list[tf.Tensor], logs: list[tf.Tensor]
+        ) -> list[tf.Tensor]:
             with tf.GradientTape() as tape:
                 tape.watch(vectors)
                 total = loss(*vectors, *ids, logs)
@@ -72,24 +86,41 @@ class SkipGram(keras.layers.Layer):
 
         places = [(table, rows), (outputs, runs), (outputs, noise)]
         vectors = [variable.sparse_read(ids) for variable, ids in places]
-        found = changes(vectors, [runs, noise, texts], [input_rate, output_rate, output_rate], self._log_noise(runs, noise))
+        found = changes(
+            vectors,
+            [runs, noise, texts],
+            [input_rate, output_rate, output_rate],
+            self._log_noise(runs, noise),
+        )
         for (variable, ids), change in zip(places, found, strict=True):
             tf.raw_ops.ResourceScatterAdd(resource=variable.handle, indices=ids, updates=change)
 
     def _log_noise(self, runs: tf.Tensor, noise: tf.Tensor) -> list[tf.Tensor]:
         if self.loss == "negative_sampling":
             return []
-        return [tf.math.log(tf.gather(self.noise_probabilities.value, ids) * noise.shape[1] + 1e-12) for ids in (runs, noise)]
+        return [
+            tf.math.log(tf.gather(self.noise_probabilities.value, ids) * noise.shape[1] + 1e-12)
+            for ids in (runs, noise)
+        ]
 
     def _window_loss(
-        self, inputs: tf.Tensor, outputs: tf.Tensor, noise_outputs: tf.Tensor, runs: tf.Tensor, noise: tf.Tensor, texts: tf.Tensor, logs: list[tf.Tensor] | None = None
+        self,
+        inputs: tf.Tensor,
+        outputs: tf.Tensor,
+        noise_outputs: tf.Tensor,
+        runs: tf.Tensor,
+        noise: tf.Tensor,
+        texts: tf.Tensor,
+        logs: list[tf.Tensor] | None = None,
     ) -> tf.Tensor:
         places = np.arange(runs.shape[1])
         distance = np.abs(places[:, None] - places)
         # word2vec draws each window's size at random. These are the chances that a neighbour falls inside.
         chances = (np.maximum(self.window + 1 - distance, 0) * (distance > 0) / self.window).astype(np.float32)
         real = runs > 0
-        band = chances * tf.cast(tf.equal(texts[:, :, None], texts[:, None]) & real[:, :, None] & real[:, None], tf.float32)
+        band = chances * tf.cast(
+            tf.equal(texts[:, :, None], texts[:, None]) & real[:, :, None] & real[:, None], tf.float32
+        )
         if self.cbow:
             neighbours = tf.reduce_sum(band, -1, keepdims=True)
             mean = tf.math.divide_no_nan(band, neighbours) @ inputs
@@ -97,15 +128,29 @@ class SkipGram(keras.layers.Layer):
             summed = band @ inputs
             inputs = summed + tf.stop_gradient(mean - summed)
             band = tf.eye(len(places)) * tf.cast(neighbours > 0, tf.float32)
-        return self._pair_loss(inputs, outputs, noise_outputs, band, self._log_noise(runs, noise) if logs is None else logs)
+        return self._pair_loss(
+            inputs, outputs, noise_outputs, band, self._log_noise(runs, noise) if logs is None else logs
+        )
 
     def _text_loss(
-        self, inputs: tf.Tensor, outputs: tf.Tensor, noise_outputs: tf.Tensor, runs: tf.Tensor, noise: tf.Tensor, texts: tf.Tensor, logs: list[tf.Tensor]
+        self,
+        inputs: tf.Tensor,
+        outputs: tf.Tensor,
+        noise_outputs: tf.Tensor,
+        runs: tf.Tensor,
+        noise: tf.Tensor,
+        texts: tf.Tensor,
+        logs: list[tf.Tensor],
     ) -> tf.Tensor:
         return self._pair_loss(inputs, outputs, noise_outputs, tf.cast(runs > 0, tf.float32)[:, None], logs)
 
     def _pair_loss(
-        self, inputs: tf.Tensor, outputs: tf.Tensor, noise_outputs: tf.Tensor, pairs: tf.Tensor, logs: list[tf.Tensor]
+        self,
+        inputs: tf.Tensor,
+        outputs: tf.Tensor,
+        noise_outputs: tf.Tensor,
+        pairs: tf.Tensor,
+        logs: list[tf.Tensor],
     ) -> tf.Tensor:
         """`pairs` [runs, inputs, length] weighs each input's prediction of each of its run's outputs."""
         groups, samples = noise_outputs.shape[:2]

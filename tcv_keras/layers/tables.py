@@ -31,12 +31,12 @@ class TableLayer(Composite, keras.layers.Layer):
         if not isinstance(table, np.ndarray):
             return self.add_weight(table["shape"], "zeros", table["dtype"], trainable=trainable, name=name)
         dtype = "float32" if table.dtype.kind == "f" else table.dtype.name
-        return self.add_weight(table.shape, lambda *_, **__: np.asarray(table, dtype), dtype, trainable=trainable, name=name)
+        return self.add_weight(
+            table.shape, lambda *_, **__: np.asarray(table, dtype), dtype, trainable=trainable, name=name
+        )
 
     def array(self, name: str) -> np.ndarray:
         return self.tables[name].numpy()
 
     def table_specs(self) -> dict[str, dict[str, Any]]:
-        return {
-            name: {"shape": list(table.shape), "dtype": table.dtype} for name, table in self.tables.items()
-        }
+        return {name: {"shape": list(table.shape), "dtype": table.dtype} for name, table in self.tables.items()}

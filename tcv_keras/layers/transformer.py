@@ -14,9 +14,7 @@ class TransformerBlock(keras.layers.Layer):
         super().__init__(**kwargs)
         self.width, self.heads = width, heads
         dtype = self.dtype_policy
-        self.query, self.key, self.value, self.merge = (
-            keras.layers.Dense(width, dtype=dtype) for _ in range(4)
-        )
+        self.query, self.key, self.value, self.merge = (keras.layers.Dense(width, dtype=dtype) for _ in range(4))
         self.attention_norm = keras.layers.LayerNormalization(epsilon=epsilon, dtype=dtype)
         self.expand = keras.layers.Dense(inner_width, activation="gelu", dtype=dtype)
         self.contract = keras.layers.Dense(width, dtype=dtype)
@@ -35,8 +33,7 @@ class TransformerBlock(keras.layers.Layer):
         head_width = self.width // self.heads
         shape = [tf.shape(bias)[0], tf.shape(bias)[3], self.heads, head_width]
         query, key, value = (
-            tf.transpose(tf.reshape(layer(states), shape), [0, 2, 1, 3])
-            for layer in (self.query, self.key, self.value)
+            tf.transpose(tf.reshape(layer(states), shape), [0, 2, 1, 3]) for layer in (self.query, self.key, self.value)
         )
         weights = tf.nn.softmax(tf.matmul(query, key, transpose_b=True) * head_width**-0.5 + bias)
         attended = tf.reshape(tf.transpose(weights @ value, [0, 2, 1, 3]), [-1, self.width])
@@ -70,14 +67,11 @@ class Transformer(keras.layers.Layer):
         self.max_distance, self.pooled_blocks = max_distance, pooled_blocks
         self.piece_table = self.add_weight((pieces, width), "zeros", autocast=False)
         self.position_table = self.add_weight((positions, width), "zeros")
-        self.distance_table = self.add_weight(
-            (2 * max_distance + 1, heads), "zeros", trainable=max_distance > 0
-        )
+        self.distance_table = self.add_weight((2 * max_distance + 1, heads), "zeros", trainable=max_distance > 0)
         self.norm = keras.layers.LayerNormalization(epsilon=epsilon, dtype=self.dtype_policy)
         self.norm.build((None, width))
         self.blocks = [
-            TransformerBlock(width, heads, inner_width, epsilon, dtype=self.dtype_policy)
-            for _ in range(blocks)
+            TransformerBlock(width, heads, inner_width, epsilon, dtype=self.dtype_policy) for _ in range(blocks)
         ]
         self.built = True
 
@@ -87,9 +81,7 @@ class Transformer(keras.layers.Layer):
         states = self.norm(tf.reshape(states + tf.gather(self.position_table, places), [-1, self.width]))
         bias = (tf.cast(present, self.compute_dtype)[:, None, None, :] - 1) * 1e4
         if self.max_distance:
-            distances = tf.clip_by_value(
-                places[None] - places[:, None], -self.max_distance, self.max_distance
-            )
+            distances = tf.clip_by_value(places[None] - places[:, None], -self.max_distance, self.max_distance)
             bias += tf.transpose(tf.gather(self.distance_table, distances + self.max_distance), [2, 0, 1])
         outputs = []
         for block in self.blocks:

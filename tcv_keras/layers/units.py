@@ -67,10 +67,19 @@ class Units(TableLayer):
         ids = pairs % PAIR
         return tf.cast(tf.cast(pairs - ids, tf.float32) / PAIR, tf.int32), tf.cast(ids, tf.int32)
 
+    def concept_ids(self) -> np.ndarray:
+        """The concept that each unit is, or 0."""
+        first, second = np.divmod(self.array("keys"), PAIR)
+        return second * (first == _CONCEPT)
+
     def names(self, words: Sequence[str], concepts: Sequence[str]) -> list[str]:
         """A word as it is, a phrase with a space, and a concept as `concept:NAME`."""
         return [
-            f"concept:{concepts[second]}" if first == _CONCEPT else f"{words[first]} {words[second]}" if first else words[second]
+            f"concept:{concepts[second]}"
+            if first == _CONCEPT
+            else f"{words[first]} {words[second]}"
+            if first
+            else words[second]
             for first, second in zip(*np.divmod(self.array("keys"), PAIR), strict=True)
         ]
 
@@ -86,4 +95,9 @@ class Units(TableLayer):
         return subset, kept[order]
 
     def get_config(self) -> dict[str, Any]:
-        return {"name": self.name, "kinds": list(self.kinds), **self.table_specs(), "bucket_width": self.bucket_width}
+        return {
+            "name": self.name,
+            "kinds": list(self.kinds),
+            **self.table_specs(),
+            "bucket_width": self.bucket_width,
+        }

@@ -16,7 +16,11 @@ class VectorTable(TableLayer):
     """Maps ids [...] to `vectors[rows[ids]]` [..., width]. Row 0 is zero, and stays so when tuned."""
 
     def __init__(self, rows: Table, vectors: Table, tunable: bool = False, **kwargs: Any) -> None:
-        super().__init__({"rows": narrowed(rows) if isinstance(rows, np.ndarray) else rows, "vectors": vectors}, tunable=["vectors"] * tunable, **kwargs)
+        super().__init__(
+            {"rows": narrowed(rows) if isinstance(rows, np.ndarray) else rows, "vectors": vectors},
+            tunable=["vectors"] * tunable,
+            **kwargs,
+        )
         self.tunable = tunable
         self.width = self.tables["vectors"].shape[1]
 

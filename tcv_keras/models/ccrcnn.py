@@ -10,7 +10,7 @@ import tensorflow as tf
 from tcv_keras.layers.concept_attention import ConceptAttention
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.convolution import ConvolutionPool
-from tcv_keras.layers.indexing import Words, take
+from tcv_keras.layers.indexing import Words, size, take
 from tcv_keras.layers.matching import Matches
 from tcv_keras.layers.unit_pool import UnitPool
 from tcv_keras.layers.vector_table import VectorTable
@@ -52,7 +52,11 @@ class CCRCNN(Classifier):
         joined_width = word_width + (0 if concept_vectors is None else concept_vectors.width)
         width = len(filter_widths) * filters + mean_pool * joined_width
         super().__init__(labels, multi_label, width, dropout, sources=1 + (ngrams is not None), **kwargs)
-        self.conceptualizer, self.word_vectors, self.concept_vectors = conceptualizer, word_vectors, concept_vectors
+        self.conceptualizer, self.word_vectors, self.concept_vectors = (
+            conceptualizer,
+            word_vectors,
+            concept_vectors,
+        )
         self.ngrams = ngrams
         self.context_units, self.filter_widths, self.filters = context_units, tuple(filter_widths), filters
         self.projection, self.join_context, self.mean_pool = projection, join_context, mean_pool
@@ -64,6 +68,8 @@ class CCRCNN(Classifier):
             self.project.build((None, word_vectors.width))
         if concept_vectors is not None:
             self.context = keras.layers.Bidirectional(keras.layers.GRU(context_units, return_sequences=True))
+            # Otherwise Keras warns that the mask goes no further. Later layers are given their own.
+            self.context.forward_layer.supports_masking = self.context.backward_layer.supports_masking = True
             self.context.build((None, None, word_width))
             self.attention = ConceptAttention(2 * context_units, concept_vectors.width)
             joined_width += join_context * 2 * context_units
@@ -95,7 +101,6 @@ class CCRCNN(Classifier):
         words = self.drop_words(self.project(words) if self.projection else words, training=training)
         if self.concept_vectors is None:
             return [words], None
-        # `call`, because Keras would warn that the mask goes no further. Later layers are given their own.
         contexts = self.context.call(words, mask=features["words"] > 0)
         concepts = self.conceptualizer.typical_concepts(features["entities"])
         relevant, attention = self.attention(contexts, self.concept_vectors(concepts), concepts > 0)
@@ -103,6 +108,11 @@ class CCRCNN(Classifier):
 
     def _represent(self, features: Tensors) -> tf.Tensor:
         return self.word_vectors(features["words"])
+
+    def attention_by_token(self, words: Words) -> tf.Tensor:
+        """For a batch of one text, the attention [tokens, top_concepts]: zero past what the network reads."""
+        attention = self.attend(self.features(words))[1][0]  # type: ignore[index]
+        return tf.pad(attention, [[0, size(words.ids) - size(attention)], [0, 0]])
 
     def top_concepts(self, matches: Matches) -> tf.Tensor:
         """Each entity's most typical concept [tokens]: what `ngrams` counts beside the words."""

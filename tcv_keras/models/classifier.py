@@ -20,7 +20,13 @@ class Classifier(TextModel):
     main_output = "probabilities"
 
     def __init__(
-        self, labels: Sequence[str], multi_label: bool, width: int, dropout: float, sources: int = 1, **kwargs: Any
+        self,
+        labels: Sequence[str],
+        multi_label: bool,
+        width: int,
+        dropout: float,
+        sources: int = 1,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.labels, self.multi_label = tuple(labels), multi_label

@@ -18,7 +18,12 @@ class DocumentClassifier(Classifier):
     """Classifies the vectors of a frozen `backbone`, which reads the whole text."""
 
     def __init__(
-        self, backbone: TextModel, labels: Sequence[str], multi_label: bool = False, dropout: float = 0.0, **kwargs: Any
+        self,
+        backbone: TextModel,
+        labels: Sequence[str],
+        multi_label: bool = False,
+        dropout: float = 0.0,
+        **kwargs: Any,
     ) -> None:
         super().__init__(labels, multi_label, backbone.width, dropout, **kwargs)
         self.backbone = backbone

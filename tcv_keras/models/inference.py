@@ -19,7 +19,9 @@ class OverTexts:
 
     def __init__(self, conceptualizer: Conceptualizer, function: Callable[..., Any], columns: int = 1) -> None:
         self._traced = tf.function(
-            lambda *texts: function(*map(conceptualizer.read, texts)), input_signature=[STRINGS] * columns, autograph=False
+            lambda *texts: function(*map(conceptualizer.read, texts)),
+            input_signature=[STRINGS] * columns,
+            autograph=False,
         )
 
     def batch(self, *columns: Sequence[str]) -> Any:
@@ -32,7 +34,10 @@ class OverTexts:
             return tf.nest.map_structure(lambda array: array[:0], self.batch(*[[""]] * len(columns)))
         # Texts of like length need less padding.
         order = np.argsort([len(text) for text in columns[0]], kind="stable")
-        rows = (tuple(column[row] for column in columns) for row in tqdm(order, progress, unit="text", delay=3, leave=False, disable=None if progress else True))
+        rows = (
+            tuple(column[row] for column in columns)
+            for row in tqdm(order, progress, unit="text", delay=3, leave=False, disable=None if progress else True)
+        )
         results = [self.batch(*zip(*batch, strict=True)) for batch in batches(rows)]
         restore = np.argsort(order)
         return tf.nest.map_structure(lambda *parts: np.concatenate(parts)[restore], *results)

@@ -20,7 +20,13 @@ class Siamese(TextModel):
     text_inputs = ("text_a", "text_b")
     main_output = "score"
 
-    def __init__(self, backbone: TextModel, head: RelatednessHead, score_range: Sequence[float] = (1.0, 5.0), **kwargs: Any) -> None:
+    def __init__(
+        self,
+        backbone: TextModel,
+        head: RelatednessHead,
+        score_range: Sequence[float] = (1.0, 5.0),
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
         self.backbone, self.head, self.score_range = backbone, head, tuple(score_range)
         self.built = True
@@ -54,4 +60,9 @@ class Siamese(TextModel):
         return self.replace(backbone=self.backbone.subset(words))
 
     def get_config(self) -> dict[str, Any]:
-        return {"name": self.name, "backbone": self.backbone, "head": self.head, "score_range": list(self.score_range)}
+        return {
+            "name": self.name,
+            "backbone": self.backbone,
+            "head": self.head,
+            "score_range": list(self.score_range),
+        }

@@ -47,8 +47,18 @@ class TextConceptVector(TextModel):
         vectors = _unit(vectors if self.inference is None else self.inference(vectors))
         if self.pretrained is not None:
             rows = take(self.pretrained.tables["rows"], words.ids)
-            summed = words.weighted_sum(words.text, rows, tf.cast(rows > 0, tf.float32), self.pretrained.tables["vectors"])
-            vectors = _unit(tf.concat([vectors * (1 - self.pretrained_share) ** 0.5, _unit(summed) * self.pretrained_share**0.5], 1))
+            summed = words.weighted_sum(
+                words.text, rows, tf.cast(rows > 0, tf.float32), self.pretrained.tables["vectors"]
+            )
+            vectors = _unit(
+                tf.concat(
+                    [
+                        vectors * (1 - self.pretrained_share) ** 0.5,
+                        _unit(summed) * self.pretrained_share**0.5,
+                    ],
+                    1,
+                )
+            )
         return vectors * tf.cast(self.conceptualizer.informed(words, matches), tf.float32)[:, None]
 
     def answer(self, *texts: Words) -> Tensors:
@@ -60,7 +70,9 @@ class TextConceptVector(TextModel):
     def subset(self, words: np.ndarray) -> Self:
         conceptualizer, concepts = self.conceptualizer.subset(words)
         pretrained = self.pretrained and self.pretrained.subset(words)
-        return self.replace(conceptualizer=conceptualizer, pool=self.pool.subset(words, concepts), pretrained=pretrained)
+        return self.replace(
+            conceptualizer=conceptualizer, pool=self.pool.subset(words, concepts), pretrained=pretrained
+        )
 
     def get_config(self) -> dict[str, Any]:
         return {

@@ -8,7 +8,10 @@ from tcv_keras.text.tokens import END
 
 UNKNOWN = "<unknown>"
 TERMINATORS = (".", "!", "?")
-ABBREVIATIONS = (*string.ascii_lowercase, *"mr mrs ms dr prof st mt ft jr sr vs inc co corp ltd".split())
+ABBREVIATIONS = (
+    *string.ascii_lowercase,
+    *["mr", "mrs", "ms", "dr", "prof", "st", "mt", "ft", "jr", "sr", "vs", "inc", "co", "corp", "ltd"],
+)
 
 # Every vocabulary starts with these, so that an id alone says what a word does to a sentence.
 # Stored knowledge bases and runs rely on the order.

@@ -1,6 +1,8 @@
 """Trains CCRCNN on one split."""
 
-from tcv_keras.data.pipelines import sequence_feed
+import tensorflow as tf
+
+from tcv_keras.data.pipelines import Tensors, sequence_feed
 from tcv_keras.data.splits import Split
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.models.ccrcnn import CCRCNN
@@ -11,7 +13,9 @@ from tcv_keras.training.recipes import Recipe
 from tcv_keras.vectors.lexicon import build_lexicon
 
 
-def train_ccrcnn(split: Split, knowledge: KnowledgeBase, recipe: Recipe, journal: Journal) -> tuple[CCRCNN, list[Epoch]]:
+def train_ccrcnn(
+    split: Split, knowledge: KnowledgeBase, recipe: Recipe, journal: Journal
+) -> tuple[CCRCNN, list[Epoch]]:
     labels, multi_label = classifying.label_set(split)
     lexicon = build_lexicon(split.train.texts, knowledge, recipe.vectors, recipe.seed)
     model = CCRCNN(
@@ -33,7 +37,7 @@ def train_ccrcnn(split: Split, knowledge: KnowledgeBase, recipe: Recipe, journal
     )
     targets = classifying.targets_and_weights(split.train, labels, recipe.class_weights)
 
-    def features(texts):
+    def features(texts: tf.Tensor) -> Tensors:
         return model.features(model.conceptualizer.read(texts))
 
     train = sequence_feed(split.train.texts, features, *targets)

@@ -21,7 +21,9 @@ def label_set(split: Split) -> tuple[list[str], bool]:
     return sorted({label for labels in rows for label in labels}), any(len(labels) != 1 for labels in rows)
 
 
-def targets_and_weights(examples: Examples, labels: Sequence[str], class_weights: str = "none") -> tuple[np.ndarray, np.ndarray]:
+def targets_and_weights(
+    examples: Examples, labels: Sequence[str], class_weights: str = "none"
+) -> tuple[np.ndarray, np.ndarray]:
     targets = indicator(examples.labels or (), labels)
     if class_weights == "none":
         return targets, np.ones(len(targets), np.float32)

@@ -28,13 +28,19 @@ def count_units(
     for words, concepts in chunks:
         keys = unit_keys(kinds, tf.constant(words), tf.constant(concepts)).numpy()
         rows = pl.DataFrame({"key": keys.ravel(), "text": np.repeat(np.cumsum(words == 0), len(kinds))})
-        pending.append(rows.filter(pl.col("key") > 0).group_by("key").agg(count=pl.len(), texts=pl.col("text").n_unique()))
+        pending.append(
+            rows.filter(pl.col("key") > 0).group_by("key").agg(count=pl.len(), texts=pl.col("text").n_unique())
+        )
         if sum(map(len, pending)) > _PENDING_KEYS:
             pending = [merged(_PENDING_KEYS // 4)]
     counted = merged(_PENDING_KEYS)
     needed = np.where(is_phrase(counted["key"].to_numpy()), min_phrase_count, min_count)
-    counted = counted.filter(counted["texts"].to_numpy() >= needed).sort("texts", "key", descending=[True, False]).head(limit)
-    keys, counts, texts = (np.append(0, counted[name].to_numpy()).astype(np.int64) for name in ("key", "count", "texts"))
+    counted = (
+        counted.filter(counted["texts"].to_numpy() >= needed).sort("texts", "key", descending=[True, False]).head(limit)
+    )
+    keys, counts, texts = (
+        np.append(0, counted[name].to_numpy()).astype(np.int64) for name in ("key", "count", "texts")
+    )
     units, order = Units.of(kinds, keys)
     return units, counts[order], texts[order]
 

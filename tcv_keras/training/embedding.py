@@ -19,7 +19,9 @@ Progress = tuple[float, float]  # The shares of training done before and after a
 class VectorTrainer:
     """Runs passes over unit ids [tokens] and their text numbers [tokens], held in memory a shard at a time."""
 
-    def __init__(self, layer: SkipGram, counts: np.ndarray, rate: float, subsample: float, workers: int, seed: int) -> None:
+    def __init__(
+        self, layer: SkipGram, counts: np.ndarray, rate: float, subsample: float, workers: int, seed: int
+    ) -> None:
         self.layer, self._rate, self._workers = layer, rate, workers
         self.rng = np.random.default_rng(seed)
         ratio = subsample * counts.sum() / np.maximum(counts, 1)
@@ -31,14 +33,18 @@ class VectorTrainer:
         self._text_vectors = tf.Variable(tf.zeros([1, layer.width]), shape=[None, layer.width])
         self._window_loop = _loop(lambda runs, texts, noise, rates: layer.window_step(runs, texts, noise, rates[0]))
         self._text_loop = _loop(
-            lambda runs, texts, noise, rates: layer.text_step(self._text_vectors, runs, texts, noise, rates[0], rates[1])
+            lambda runs, texts, noise, rates: layer.text_step(
+                self._text_vectors, runs, texts, noise, rates[0], rates[1]
+            )
         )
 
     def use_units(self, marks: np.ndarray) -> None:
         """Draws noise from the marked units only, by word2vec's count to the power of 3/4."""
         weights = (self._counts * marks) ** 0.75
         self.layer.noise_probabilities.assign(weights / weights.sum())
-        self._noise = np.searchsorted(np.cumsum(weights) / weights.sum(), (np.arange(2**22) + 0.5) / 2**22).astype(np.int32)
+        self._noise = np.searchsorted(np.cumsum(weights) / weights.sum(), (np.arange(2**22) + 0.5) / 2**22).astype(
+            np.int32
+        )
 
     def window_pass(self, units: np.ndarray, texts: np.ndarray, progress: Progress) -> None:
         units, texts = self._thinned(units, texts)
@@ -49,7 +55,9 @@ class VectorTrainer:
         self._run(self._window_loop, runs, texts, (self._runs_a_step, _NOISE_A_RUN), [progress])
 
     def start_texts(self, count: int) -> None:
-        self._text_vectors.assign(self.rng.uniform(-1, 1, (count, self.layer.width)).astype(np.float32) / self.layer.width)
+        self._text_vectors.assign(
+            self.rng.uniform(-1, 1, (count, self.layer.width)).astype(np.float32) / self.layer.width
+        )
 
     def text_pass(self, units: np.ndarray, texts: np.ndarray, text_progress: Progress, progress: Progress) -> None:
         """`text_progress` is that of these texts' vectors, and `progress` that of the output vectors."""
@@ -70,11 +78,23 @@ class VectorTrainer:
         kept = self.rng.random(len(units), np.float32) < self._keep[units]
         return units[kept], texts[kept]
 
-    def _run(self, loop: Callable[..., None], runs: np.ndarray, texts: np.ndarray, noise_shape: tuple[int, int], progress: list[Progress]) -> None:
+    def _run(
+        self,
+        loop: Callable[..., None],
+        runs: np.ndarray,
+        texts: np.ndarray,
+        noise_shape: tuple[int, int],
+        progress: list[Progress],
+    ) -> None:
         order = self.rng.permutation(len(runs)).reshape(-1, self._runs_a_step)
         noise = self._noise[self.rng.integers(len(self._noise), size=(len(order), *noise_shape))]
         done = np.stack([np.linspace(*span, len(order)) for span in progress], 1)
-        columns = runs[order], texts[order], noise, (self._rate * np.maximum(1 - done, _LAST_RATE)).astype(np.float32)
+        columns = (
+            runs[order],
+            texts[order],
+            noise,
+            (self._rate * np.maximum(1 - done, _LAST_RATE)).astype(np.float32),
+        )
         # Like word2vec's, the threads update the same tables without locks.
         with concurrent.futures.ThreadPoolExecutor(self._workers) as pool:
             shares = [[column[worker :: self._workers] for column in columns] for worker in range(self._workers)]

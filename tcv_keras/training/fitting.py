@@ -41,7 +41,7 @@ class Journal:
 
     folder: Path | None = None
     writes: bool = True  # False on workers other than the chief, which only read.
-    on_epoch: Callable[[int, Epoch], None] = lambda number, metrics: None
+    on_epoch: Callable[[int, int, Epoch], None] = lambda number, epochs, metrics: None
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -70,7 +70,9 @@ def schedule(recipe: Recipe, examples: int) -> tuple[int, int]:
     return batch_size, recipe.epochs or int(np.clip(round(8 * (8000 / examples) ** 0.3), 2, 30))
 
 
-def fit(model: keras.Model, objective: Objective, train: Feed, dev: Feed, recipe: Recipe, journal: Journal) -> list[Epoch]:
+def fit(
+    model: keras.Model, objective: Objective, train: Feed, dev: Feed, recipe: Recipe, journal: Journal
+) -> list[Epoch]:
     """Trains until development loss stops falling, and leaves the best weights in the model.
 
     Call it in the scope of the strategy that made the model. It resumes from the journal's last epoch.
@@ -101,7 +103,11 @@ def fit(model: keras.Model, objective: Objective, train: Feed, dev: Feed, recipe
         autograph=False,
     )
     dev_batches = dev.batches(256).cache()
-    predict = tf.function(lambda features: objective.logits(features, False), input_signature=dev_batches.element_spec[:1], autograph=False)
+    predict = tf.function(
+        lambda features: objective.logits(features, False),
+        input_signature=dev_batches.element_spec[:1],
+        autograph=False,
+    )
 
     history: list[Epoch] = []
     best = [variable.numpy() for variable in variables]
@@ -111,7 +117,14 @@ def fit(model: keras.Model, objective: Objective, train: Feed, dev: Feed, recipe
         _assign(state, arrays[: len(state)])
         _LOG.info("Resuming after epoch %d.", len(history))
 
-    with tqdm(total=steps * epochs, initial=steps * len(history), desc="Training", unit="step", leave=False, disable=None) as bar:
+    with tqdm(
+        total=steps * epochs,
+        initial=steps * len(history),
+        desc="Training",
+        unit="step",
+        leave=False,
+        disable=None,
+    ) as bar:
         while len(history) < epochs and len(history) - _best_epoch(history, dev) < recipe.patience:
             total = 0.0
             for batch in distribute(recipe.seed * 1000 + len(history)):
@@ -121,11 +134,13 @@ def fit(model: keras.Model, objective: Objective, train: Feed, dev: Feed, recipe
                 raise InputError("Training diverged. Lower --learning_rate.")
             targets, logits = zip(*((targets, predict(features)) for features, targets, _ in dev_batches), strict=True)
             judged = objective.judge(np.concatenate(targets), np.concatenate(logits))
-            history.append({"train_loss": total / len(train.lengths)} | {f"dev_{name}": value for name, value in judged.items()})
+            history.append(
+                {"train_loss": total / len(train.lengths)} | {f"dev_{name}": value for name, value in judged.items()}
+            )
             if _best_epoch(history, dev) == len(history):
                 best = [variable.numpy() for variable in variables]
             journal.save("fit", [*(variable.numpy() for variable in state), *best], history)
-            journal.on_epoch(len(history), history[-1] | {"epochs": epochs})
+            journal.on_epoch(len(history), epochs, history[-1])
     _assign(variables, best)
     return history
 
@@ -149,7 +164,9 @@ def _optimizer(recipe: Recipe, steps: int) -> keras.optimizers.Optimizer:
     rate = recipe.learning_rate
     if recipe.cosine_decay:
         warm_up = steps // 20
-        rate = keras.optimizers.schedules.CosineDecay(rate / 10, steps - warm_up, warmup_target=rate, warmup_steps=warm_up)
+        rate = keras.optimizers.schedules.CosineDecay(
+            rate / 10, steps - warm_up, warmup_target=rate, warmup_steps=warm_up
+        )
     # Kim's CNN, which the paper builds on, runs Adadelta with this epsilon. Keras's is too small to get going.
     extra = {"epsilon": 1e-6} if recipe.optimizer == "adadelta" else {}
     return keras.optimizers.get({"class_name": recipe.optimizer, "config": {"learning_rate": rate, **extra}})

@@ -20,7 +20,9 @@ from tcv_keras.training.recipes import Recipe
 _MOST_HEAD_TEXTS = 300_000  # A linear layer learns nothing from more, and their vectors are held in memory.
 
 
-def train_document_head(backbone: TextModel, split: Split, recipe: Recipe, journal: Journal) -> tuple[DocumentClassifier, list[Epoch]]:
+def train_document_head(
+    backbone: TextModel, split: Split, recipe: Recipe, journal: Journal
+) -> tuple[DocumentClassifier, list[Epoch]]:
     labels, multi_label = classifying.label_set(split)
     model = DocumentClassifier(backbone, labels, multi_label, recipe.dropout)
     embed = OverTexts(backbone.conceptualizer, model.features)
@@ -36,7 +38,9 @@ def train_document_head(backbone: TextModel, split: Split, recipe: Recipe, journ
     return model, history
 
 
-def train_relatedness_head(backbone: TextModel, split: Split, recipe: Recipe, journal: Journal) -> tuple[Siamese, list[Epoch]]:
+def train_relatedness_head(
+    backbone: TextModel, split: Split, recipe: Recipe, journal: Journal
+) -> tuple[Siamese, list[Epoch]]:
     low, high = (float(bound(np.array(split.train.scores))) for bound in (np.min, np.max))
     head = RelatednessHead(backbone.width, recipe.pair_projection, recipe.pair_hidden, recipe.dropout)
     model = Siamese(backbone, head, (low, high))
@@ -46,7 +50,9 @@ def train_relatedness_head(backbone: TextModel, split: Split, recipe: Recipe, jo
         distinct, rows = np.unique(np.array(examples.all_texts, object), return_inverse=True)
         vectors = np.split(embed(distinct.tolist(), progress="Embedding")[rows], 2)
         targets = rating_distribution(1 + 4 * (np.array(examples.scores) - low) / (high - low or 1))
-        return array_feed(dict(zip(model.text_inputs, vectors, strict=True)), targets, np.ones(len(targets), np.float32))
+        return array_feed(
+            dict(zip(model.text_inputs, vectors, strict=True)), targets, np.ones(len(targets), np.float32)
+        )
 
     def losses(targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
         return keras.losses.kl_divergence(targets, tf.nn.softmax(logits))  # Equation 13.
@@ -55,4 +61,6 @@ def train_relatedness_head(backbone: TextModel, split: Split, recipe: Recipe, jo
         scored = relatedness_metrics(model.score(np.log(targets + 1e-12)).numpy(), model.score(logits).numpy())
         return {"loss": scored["mse"], "pearson": scored["pearson"]}
 
-    return model, fit(model, Objective(model.logits, losses, judge), feed(split.train), feed(split.dev), recipe, journal)
+    return model, fit(
+        model, Objective(model.logits, losses, judge), feed(split.train), feed(split.dev), recipe, journal
+    )

@@ -18,7 +18,9 @@ def indicator(labels: Sequence[tuple[str, ...]], names: Sequence[str]) -> np.nda
     truth = np.zeros((len(labels), len(names)), np.float32)
     for row, own in enumerate(labels):
         if unknown := [label for label in own if label not in column]:
-            raise InputError(f"The model has no label {unknown[0]!r}. Correct or remove such rows; it has {', '.join(map(repr, names[:12]))}.")
+            raise InputError(
+                f"The model has no label {unknown[0]!r}. Correct or remove such rows; it has {', '.join(map(repr, names[:12]))}."
+            )
         truth[row, [column[label] for label in own]] = 1
     return truth
 
@@ -36,12 +38,18 @@ def reliability(truth: np.ndarray, probabilities: np.ndarray, multi_label: bool)
     confidence, correct = probabilities[asked], truth[asked]
     bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
     return [
-        {"confidence": float(confidence[rows].mean()), "accuracy": float(correct[rows].mean()), "count": int(rows.sum())}
+        {
+            "confidence": float(confidence[rows].mean()),
+            "accuracy": float(correct[rows].mean()),
+            "count": int(rows.sum()),
+        }
         for rows in (bins == index for index in np.unique(bins))
     ]
 
 
-def class_metrics(truth: np.ndarray, probabilities: np.ndarray, names: Sequence[str], multi_label: bool) -> dict[str, Any]:
+def class_metrics(
+    truth: np.ndarray, probabilities: np.ndarray, names: Sequence[str], multi_label: bool
+) -> dict[str, Any]:
     """With several labels, accuracy asks for the whole set. Macro-F1 is over the classes present or predicted."""
     decided = decide(probabilities, multi_label)
     precision, recall, f1, support = metrics.precision_recall_fscore_support(truth, decided, zero_division=0)
@@ -54,7 +62,12 @@ def class_metrics(truth: np.ndarray, probabilities: np.ndarray, names: Sequence[
         "ece": float(np.average(gaps, weights=[each["count"] for each in bins])),
         "examples": len(truth),
         "per_class": {
-            name: {"precision": float(precision[at]), "recall": float(recall[at]), "f1": float(f1[at]), "support": int(support[at])}
+            name: {
+                "precision": float(precision[at]),
+                "recall": float(recall[at]),
+                "f1": float(f1[at]),
+                "support": int(support[at]),
+            }
             for at, name in enumerate(names)
         },
     }

@@ -78,7 +78,9 @@ class Recipe:
     vector_rate: float = _setting(0.025, "The first learning rate of those passes.", (1e-9, 1))
     subsample: float = _setting(1e-3, "Thin out units more frequent than this share; 0 keeps all.", (0, 1))
     max_units: int = _setting(200_000, "The most words, phrases and concepts that get a vector.", (1, 5_000_000))
-    workers: int = _setting(1, "Threads that train vectors. With more than 1, a seed no longer fixes the result.", (1, 256))
+    workers: int = _setting(
+        1, "Threads that train vectors. With more than 1, a seed no longer fixes the result.", (1, 256)
+    )
     inference_steps: int = _setting(0, "Steps that solve for a text's vector; 0 takes the TF-IDF mean.", (0, 50))
     pretrained_share: float = _setting(0.5, "The share of a text's vector that comes from --vectors.", _FRACTION)
     pretrained_width: int = _setting(256, "Narrow those vectors to this width; 0 keeps them.")
@@ -143,8 +145,14 @@ _FOR_PAIRS: dict[str, dict[str, Any]] = {
     "paper": {"optimizer": "adagrad", "learning_rate": 0.05, "batch_size": 25},
 }
 
+_FOR_TASK: dict[tuple[str | None, str, str], dict[str, Any]] = {}
 
-def resolve(name: str, model: str, kind: str, **overrides: Any) -> Recipe:
+
+def default_model(task: str | None, kind: str) -> str:
+    return "ccrcnn" if kind == "classes" and task not in ("imdb", "yelp") else "tcv"
+
+
+def resolve(name: str, model: str, kind: str, task: str | None = None, /, **overrides: Any) -> Recipe:
     """The named recipe for a model and a kind of data, with `overrides` on top."""
     if name not in RECIPES or model not in MODELS:
         raise InputError(f"Choose a recipe from {', '.join(RECIPES)} and a model from {', '.join(MODELS)}.")
@@ -152,4 +160,12 @@ def resolve(name: str, model: str, kind: str, **overrides: Any) -> Recipe:
         raise InputError(f"There is no setting {min(unknown)!r}. `tcv train --help` lists them.")
     overrides = {key: tuple(value) if isinstance(value, list) else value for key, value in overrides.items()}
     for_kind = _FOR_PAIRS[name] if kind == "pairs" else {}
-    return Recipe(**{**_SETTINGS[model, name], **for_kind, "model": model, **overrides})
+    return Recipe(
+        **{
+            **_SETTINGS[model, name],
+            **for_kind,
+            **_FOR_TASK.get((task, model, name), {}),
+            "model": model,
+            **overrides,
+        }
+    )

@@ -33,7 +33,9 @@ _SKIP_GRAM_BUDGET, _TEXT_BUDGET = 20e6, 150e6  # Units to train on when the epoc
 _INFERENCE_SAMPLE = 2048
 
 
-def train_text_vectors(texts: Sequence[str], knowledge: KnowledgeBase, recipe: Recipe, journal: Journal) -> TextConceptVector:
+def train_text_vectors(
+    texts: Sequence[str], knowledge: KnowledgeBase, recipe: Recipe, journal: Journal
+) -> TextConceptVector:
     """Also writes the skip-gram vectors of words and concepts to the journal's `vectors.txt`."""
     large = len(texts) > _LARGE_CORPUS
     use_pretrained = recipe.vectors.lower() != "none" and recipe.pretrained_share > 0
@@ -46,11 +48,17 @@ def train_text_vectors(texts: Sequence[str], knowledge: KnowledgeBase, recipe: R
         corpus = write_corpus(texts, conceptualize_chunks(conceptualizer).batch, scratch)
         units, counts, spread = count_units(corpus.chunks(), kinds, 1 + 2 * large, 2 + 3 * large, recipe.max_units)
         if not counts[~is_phrase(units.array("keys"))].any():
-            raise InputError("The texts hold nothing to train on. Add words to --units, or use a --kb that covers them.")
+            raise InputError(
+                "The texts hold nothing to train on. Add words to --units, or use a --kb that covers them."
+            )
         layer = _train(corpus, units, counts, recipe, journal)
     if journal.folder and journal.writes:
         names = units.names(lexicon.knowledge.words, lexicon.knowledge.concept_names)
-        rows = [row for row in np.argsort(-counts, kind="stable")[:-1] if " " not in names[row] or names[row].startswith("concept:")]
+        rows = [
+            row
+            for row in np.argsort(-counts, kind="stable")[:-1]
+            if " " not in names[row] or names[row].startswith("concept:")
+        ]
         write_word2vec(journal.folder / "vectors.txt", [names[row] for row in rows], layer.inputs.numpy()[rows])
 
     if recipe.inference_steps:
@@ -60,13 +68,18 @@ def train_text_vectors(texts: Sequence[str], knowledge: KnowledgeBase, recipe: R
         pool = UnitPool(units, (counts > 0).astype(np.float32), outputs, distinct=False)
     else:
         idf = inverse_frequencies(spread, len(texts))
-        inference, pool = None, UnitPool(units, idf, _whitened(layer.outputs.numpy(), spread * idf), distinct=True)
+        inference, pool = (
+            None,
+            UnitPool(units, idf, _whitened(layer.outputs.numpy(), spread * idf), distinct=True),
+        )
     pretrained = building.pooled_table(lexicon, recipe) if use_pretrained else None
     return TextConceptVector(conceptualizer, pool, inference, pretrained, recipe.pretrained_share)
 
 
 def conceptualize_chunks(conceptualizer: Conceptualizer) -> OverTexts:
-    return OverTexts(conceptualizer, lambda words: (words.ids, conceptualizer.senses(words, conceptualizer.match(words))))
+    return OverTexts(
+        conceptualizer, lambda words: (words.ids, conceptualizer.senses(words, conceptualizer.match(words)))
+    )
 
 
 def _train(corpus: Corpus, units: Units, counts: np.ndarray, recipe: Recipe, journal: Journal) -> SkipGram:
@@ -88,7 +101,9 @@ def _train(corpus: Corpus, units: Units, counts: np.ndarray, recipe: Recipe, jou
     reader = _UnitReader(units)
     passes = window_stages + len(corpus.shards) * text_epochs
     passes_done = done + max(0, done - window_stages) * (text_epochs - 1)
-    with tqdm(total=passes, initial=passes_done, desc="Training vectors", unit="pass", leave=False, disable=None) as bar:
+    with tqdm(
+        total=passes, initial=passes_done, desc="Training vectors", unit="pass", leave=False, disable=None
+    ) as bar:
         for stage, (kind, shard) in list(enumerate(stages))[done:]:
             trainer.rng = np.random.default_rng([recipe.seed, stage])
             ids, texts = reader.read(shard)
@@ -115,7 +130,9 @@ class _UnitReader:
 
     def __init__(self, units: Units) -> None:
         spec = tf.TensorSpec([None], tf.int32)
-        self._bag = tf.function(lambda ids, senses: units.bag(Words.of(ids), senses, distinct=False), input_signature=[spec, spec])
+        self._bag = tf.function(
+            lambda ids, senses: units.bag(Words.of(ids), senses, distinct=False), input_signature=[spec, spec]
+        )
         self._last: dict[Path, tuple[np.ndarray, np.ndarray]] = {}
 
     def read(self, shard: Path) -> tuple[np.ndarray, np.ndarray]:

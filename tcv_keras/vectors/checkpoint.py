@@ -91,9 +91,7 @@ class Checkpoint:
     def pieces(self, texts: Sequence[str], special: bool = False) -> list[list[int]]:
         """Each text's piece ids, read as in mid-sentence, with or without the start and end marks."""
         spaced = [f" {text}" for text in texts]
-        encodings = self.tokenizer.encode_batch(
-            spaced, add_special_tokens=special, padding=None, truncation=None
-        )
+        encodings = self.tokenizer.encode_batch(spaced, add_special_tokens=special, padding=None, truncation=None)
         return [list(encoding.ids) for encoding in encodings]
 
     def whole_words(self) -> list[str]:
@@ -102,15 +100,11 @@ class Checkpoint:
         candidates = [word for word in dict.fromkeys(decoded) if word and " " not in word]
         return [word for word, ids in zip(candidates, self.pieces(candidates), strict=True) if len(ids) == 1]
 
-    def transformer(
-        self, blocks: int | None = None, pooled_blocks: int = 1, dtype: str = "float32"
-    ) -> Transformer:
+    def transformer(self, blocks: int | None = None, pooled_blocks: int = 1, dtype: str = "float32") -> Transformer:
         """Returns the encoder's first `blocks` blocks, or all of them, with their pretrained weights."""
         config = self.config
         if not self.is_encoder:
-            raise InputError(
-                f"{self.name} is not an encoder of a known kind. Name a {', '.join(_BLOCK_NAMES)} model."
-            )
+            raise InputError(f"{self.name} is not an encoder of a known kind. Name a {', '.join(_BLOCK_NAMES)} model.")
         family = config["model_type"]
         prefix, part_names = _BLOCK_NAMES[family]
         positions = self._tensor("position_embeddings.weight")
@@ -134,9 +128,7 @@ class Checkpoint:
         transformer.position_table.assign(positions)
         transformer.norm.set_weights(self._pair("embeddings.LayerNorm"))
         if family == "mpnet":
-            transformer.distance_table.assign(
-                self._tensor("relative_attention_bias.weight")[_distance_buckets()]
-            )
+            transformer.distance_table.assign(self._tensor("relative_attention_bias.weight")[_distance_buckets()])
         for index, block in enumerate(transformer.blocks):
             for part, name in zip(block.parts, part_names.split(), strict=True):
                 part.set_weights(self._pair(f"{prefix}.{index}.{name}"))

@@ -50,9 +50,7 @@ def read_vectors(path: Path) -> Iterator[tuple[str, np.ndarray]]:
                 raise InputError(f"{path}: vector {count}, of {token[:40]!r}, is not finite. Remove it.")
             yield token, vector
     if promised not in (None, count):
-        raise InputError(
-            f"{path} holds {count} vectors but its first line says {promised}: download it again."
-        )
+        raise InputError(f"{path} holds {count} vectors but its first line says {promised}: download it again.")
     if not count:
         raise InputError(f"{path} holds no vectors. {_FORMATS}")
     if damaged:
@@ -92,9 +90,7 @@ def _is_text(start: bytes, size: int) -> bool:
     return _trailing_numbers(first_line) >= size or (start.isascii() and not has_raw_bytes)
 
 
-def _text_entries(
-    path: Path, lines: Iterable[bytes], size: int, first_line: int
-) -> Iterator[tuple[bytes, np.ndarray]]:
+def _text_entries(path: Path, lines: Iterable[bytes], size: int, first_line: int) -> Iterator[tuple[bytes, np.ndarray]]:
     for number, line in enumerate(lines, start=first_line):
         # From the right, and on ASCII space only: tokens hold spaces, and some are a no-break space.
         fields = line.rsplit(maxsplit=size)

@@ -72,7 +72,10 @@ def concept_vectors(lexicon: Lexicon, name_weight: float = 0.0) -> np.ndarray:
     vectors = normalize(relevance @ entity_rows, "l1") @ lexicon.vectors
     if name_weight:
         row_of = dict(zip(knowledge.words, lexicon.rows, strict=True))
-        names = [[row_of.get(word, 0) for word in [*name.partition(" (")[0].split(), "", "", ""][:3]] for name in knowledge.concept_names]
+        names = [
+            [row_of.get(word, 0) for word in [*name.partition(" (")[0].split(), "", "", ""][:3]]
+            for name in knowledge.concept_names
+        ]
         named = _bags(np.array(names), len(lexicon.vectors)) @ lexicon.vectors
         vectors = normalize((1 - name_weight) * normalize(vectors) + name_weight * normalize(named))
     return vectors.astype(np.float32)

@@ -22,7 +22,13 @@ def load_vectors(source: str, wanted: Sequence[str], seed: int = 0) -> dict[str,
     `source` is a vector file, a Hugging Face name or folder, or `none` for random vectors.
     """
     if source.lower() == "none":
-        return dict(zip(wanted, np.random.default_rng(seed).normal(size=(len(wanted), _RANDOM_DIMENSIONS)), strict=True))
+        return dict(
+            zip(
+                wanted,
+                np.random.default_rng(seed).normal(size=(len(wanted), _RANDOM_DIMENSIONS)),
+                strict=True,
+            )
+        )
     path = Path(source).expanduser()
     if path.is_file():
         return _from_file(path, set(wanted))

@@ -58,9 +58,7 @@ class Benchmark(tfds.core.GeneratorBasedBuilder):
             _log.info("Preparing %s from %s", self.TASK, ", ".join(map(str, self.files.values())))
         with _quiet():
             with filelock.FileLock(f"{self.data_dir_root}.lock"):
-                self.download_and_prepare(
-                    download_config=tfds.download.DownloadConfig(try_download_gcs=False)
-                )
+                self.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
             splits = {split: self._read(split) for split in self.SIZES}
         notes = tuple(
             self._size_note(split, len(examples))
@@ -85,9 +83,7 @@ class Benchmark(tfds.core.GeneratorBasedBuilder):
         for serialized in records.batch(4096):
             batch = {name: values.numpy() for name, values in tf.io.parse_example(serialized, layout).items()}
             for name, values in batch.items():
-                columns[name] += (
-                    [text.decode() for text in values] if values.dtype == object else values.tolist()
-                )
+                columns[name] += [text.decode() for text in values] if values.dtype == object else values.tolist()
         return self.to_examples(columns)
 
     def _info(self) -> tfds.core.DatasetInfo:

@@ -1,0 +1,31 @@
+"""usage: tcv COMMAND [FLAGS]
+
+  train          train a model and export it
+  predict        label texts, or score pairs
+  evaluate       score a run on a labelled file
+  embed          write text vectors, or list nearest texts and concepts
+  conceptualize  show the entities of texts and their concepts
+  export         write a SavedModel or a TFLite file
+  kb             compile a knowledge base, or look a term up
+
+`tcv COMMAND --help` lists a command's flags. `python -m tcv_keras.COMMAND` is the same command.
+"""
+
+import runpy
+import sys
+
+_COMMANDS = ("train", "predict", "evaluate", "embed", "conceptualize", "export", "kb")
+
+
+def main() -> None:
+    name = sys.argv.pop(1) if len(sys.argv) > 1 else "--help"
+    if name in _COMMANDS:
+        runpy.run_module(f"tcv_keras.{name}", run_name="__main__")
+    elif name in ("-h", "--help", "help"):
+        print(__doc__.strip())
+    else:
+        sys.exit(f"Error: There is no command {name!r}. Choose from {', '.join(_COMMANDS)}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,44 @@
+"""The functions at the package root. TensorFlow is imported only when one is called."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tcv_keras.data.columns import Columns
+from tcv_keras.startup import load_tensorflow
+from tcv_keras.training import run_folder
+from tcv_keras.training.launch import PathLike, Source, launch
+
+if TYPE_CHECKING:
+    from tcv_keras.trained import TrainedModel
+
+
+def fit(
+    data: PathLike | Iterable[str] | Iterable[tuple[str, str]] | None = None,
+    labels: Iterable[Any] | None = None,
+    *,
+    task: str | None = None,
+    test_data: PathLike | None = None,
+    columns: Columns | None = None,
+    recipe: str = "default",
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    data_dir: PathLike | None = None,
+    **settings: Any,
+) -> "TrainedModel":
+    """Trains on a file, on lists, or on a benchmark `task`, and returns the model of the new run folder.
+
+    `data` is a path, texts, or pairs of texts. `labels` has one label, a list of labels, or a pair's score for
+    each. `settings` are the flags of `tcv train`, such as `kb="wordnet,products.csv"` or `epochs=5`.
+    """
+    source = Source(data, labels, task, test_data, columns or Columns(), data_dir)
+    return load(launch(source, recipe, settings, out, overwrite))
+
+
+def load(run: PathLike) -> "TrainedModel":
+    """Opens a run folder. No code in it is executed."""
+    run_folder.read_run(Path(run).expanduser(), run_folder.CONFIG)  # A wrong path need not wait for TensorFlow.
+    load_tensorflow()
+    from tcv_keras.trained import TrainedModel
+
+    return TrainedModel(Path(run))

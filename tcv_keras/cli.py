@@ -1,0 +1,143 @@
+"""What every command shares: flags, help, output and the handling of errors."""
+
+import errno
+import io
+import json
+import logging
+import os
+import sys
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from absl import flags
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from tcv_keras.data.columns import Columns
+from tcv_keras.data.user_files import stream_texts
+from tcv_keras.errors import InputError
+
+_INTERRUPTED = 130
+
+
+class Command:
+    """A command's own flags, so that several commands can be imported into one process."""
+
+    def __init__(self, usage: str) -> None:
+        self._usage = usage
+        self.flags = flags.FlagValues()
+        self.flags.set_gnu_getopt()
+
+    def add(self, name: str, kind: type, meaning: str, default: object = None) -> None:
+        define = {
+            str: flags.DEFINE_string,
+            int: flags.DEFINE_integer,
+            float: flags.DEFINE_float,
+            bool: flags.DEFINE_bool,
+            tuple: flags.DEFINE_list,
+        }
+        define[kind](name, default, meaning, flag_values=self.flags)  # type: ignore[operator]
+
+    def add_columns(self, labelled: bool) -> None:
+        self.add("text_column", str, "The column of the texts, by name or by number from 1.")
+        self.add("text_b_column", str, "The column of each pair's second text.")
+        if labelled:
+            self.add("label_column", str, "The column of the labels.")
+            self.add("score_column", str, "The column of each pair's score.")
+            self.add("label_separator", str, "What separates several labels in one cell.")
+
+    def columns(self) -> Columns:
+        values = self.flags.flag_values_dict()
+        names = {role: values.get(f"{role}_column") for role in ("text", "label", "text_b", "score")}
+        return Columns(**names, label_separator=values.get("label_separator"))
+
+    def add_texts(self) -> None:
+        self.add(
+            "data",
+            str,
+            "A file of texts. Without it and without arguments, one text a line from standard input.",
+        )
+        self.add_columns(labelled=False)
+
+    def texts(self, arguments: Sequence[str], pairs: bool = False) -> Iterator[tuple[str, ...]]:
+        if not arguments:
+            return stream_texts(self.flags.data or "-", self.columns(), pairs)
+        if self.flags.data:
+            raise InputError("Give texts either as arguments or with --data, not both.")
+        if pairs and len(arguments) % 2:
+            raise InputError("This model scores pairs. Give two texts for each.")
+        texts = [os.fsencode(argument).decode(errors="replace") for argument in arguments]
+        return zip(texts[::2], texts[1::2], strict=True) if pairs else zip(texts, strict=True)
+
+    def required(self, name: str) -> str:
+        if not self.flags[name].value:
+            raise InputError(f"--{name} is needed. {self.flags[name].help}")
+        return self.flags[name].value
+
+    def run(self, main: Callable[[list[str]], None], takes_arguments: bool = True) -> None:
+        """Calls `main` with the positional arguments. Whatever a user can put right ends as one line."""
+        log = logging.getLogger("tcv_keras")
+        log.setLevel(logging.INFO)
+        log.propagate = False
+        log.addHandler(logging.StreamHandler())
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")
+        try:
+            options = sys.argv[1 : sys.argv.index("--")] if "--" in sys.argv else sys.argv[1:]
+            if {"-h", "--help", "--helpfull", "--helpshort"} & set(options):
+                print(self._help())
+            else:
+                arguments = self.flags(sys.argv)[1:]
+                if arguments and not takes_arguments:
+                    raise InputError(
+                        f"Unexpected argument {arguments[0]!r}. Write flags as --name=value; --help lists them."
+                    )
+                with logging_redirect_tqdm([log]):
+                    main(arguments)
+            sys.stdout.flush()
+        except KeyboardInterrupt:
+            print("Interrupted. Training resumes when you repeat its command.", file=sys.stderr)
+            sys.exit(_INTERRUPTED)
+        except BrokenPipeError:  # The reader, such as `head`, has what it wanted.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(1)
+        except Exception as error:
+            if not (message := _message(error)):
+                raise
+            sys.exit("Error: " + " ".join(message.splitlines()))
+
+    def _help(self) -> str:
+        lines = [self._usage.strip(), ""]
+        for name, flag in self.flags._flags().items():
+            default = "" if flag.default in (None, False) else f" Default: {flag.default}."
+            lines += textwrap.wrap(
+                f"--{name:<20} {flag.help}{default}", 110, initial_indent="  ", subsequent_indent=" " * 25
+            )
+        return "\n".join(lines)
+
+
+def print_json_lines(rows: Iterable[object]) -> None:
+    for row in rows:
+        # These three end a line for some readers, and JSON leaves them as they are.
+        print(
+            json.dumps(row, ensure_ascii=False).translate({code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)})
+        )
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2, ensure_ascii=False))
+
+
+def _message(error: Exception) -> str | None:
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, flags.Error):
+        return f"{str(error).rstrip('.')}. --help lists the flags; put -- before a text that starts with a dash."
+    # By the text, since TensorFlow and HDF5 wrap the system's error in types of their own.
+    for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if os.strerror(code) in f"{error} {error.__context__}":
+            return f"The disk is full ({os.strerror(code)}). Free some space and repeat the command; finished work is kept."
+    if isinstance(error, OSError):
+        return f"{error.filename or 'A file'}: {error.strerror or error}. Check the path and its permissions."
+    if isinstance(error, MemoryError):
+        return "Out of memory. Use less data, or lower --batch_size or --max_length."
+    return None

@@ -1,0 +1,44 @@
+"""usage: tcv embed --run=RUN [TEXT... | --data=FILE] [--out=FILE.npy] [--nearest=N [--among=FILE]]
+
+Prints one JSON line for each text with its vector, or with its nearest texts and concepts.
+"""
+
+from pathlib import Path
+
+from tcv_keras.api import load
+from tcv_keras.cli import Command, print_json_lines
+from tcv_keras.data.user_files import stream_texts
+from tcv_keras.errors import InputError
+from tcv_keras.files.arrays import write_rows
+
+COMMAND = Command(__doc__)
+COMMAND.add("run", str, "The folder that `tcv train` wrote.")
+COMMAND.add("out", str, "Write the vectors to this .npy file instead.")
+COMMAND.add("nearest", int, "List this many nearest texts and concepts instead of the vector.")
+COMMAND.add("among", str, "The file whose texts --nearest searches. Default: the sample of texts kept in the run.")
+COMMAND.add_texts()
+
+
+def main(arguments: list[str]) -> None:
+    flags = COMMAND.flags
+    if flags.out and (flags.nearest is not None or not flags.out.endswith(".npy")):
+        raise InputError("--out takes a name that ends in .npy, and no --nearest. For JSON lines, redirect the output.")
+    if flags.among and flags.nearest is None:
+        raise InputError("--among goes with --nearest=N. Add that flag.")
+    model = load(COMMAND.required("run"))
+    texts = (text for (text,) in COMMAND.texts(arguments))
+    if flags.nearest is not None:
+        among = flags.among and (text for (text,) in stream_texts(flags.among, COMMAND.columns(), pairs=False))
+        print_json_lines(model.nearest(texts, flags.nearest, among))
+    elif flags.out:
+        write_rows(Path(flags.out), (vectors for _, vectors in model.stream_vectors(texts)), model.embed([]).shape[1])
+    else:
+        print_json_lines(
+            {"text": text, "vector": vector.astype(float).round(6).tolist()}
+            for batch, vectors in model.stream_vectors(texts)
+            for text, vector in zip(batch, vectors, strict=True)
+        )
+
+
+if __name__ == "__main__":
+    COMMAND.run(main)

@@ -1,0 +1,23 @@
+"""usage: tcv evaluate --run=RUN --data=FILE
+
+Prints a run's metrics on labelled texts, or on pairs with scores, as JSON.
+"""
+
+from tcv_keras.api import load
+from tcv_keras.cli import Command, print_json
+from tcv_keras.data.user_files import read_examples
+
+COMMAND = Command(__doc__)
+COMMAND.add("run", str, "The folder that `tcv train` wrote.")
+COMMAND.add("data", str, "The file to score, in any format that `tcv train` reads.")
+COMMAND.add_columns(labelled=True)
+
+
+def main(_: list[str]) -> None:
+    data = COMMAND.required("data")
+    model = load(COMMAND.required("run"))
+    print_json(model.evaluate(read_examples(data, COMMAND.columns())))
+
+
+if __name__ == "__main__":
+    COMMAND.run(main, takes_arguments=False)

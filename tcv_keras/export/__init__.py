@@ -1,0 +1,1 @@
+"""Artifacts that take raw text: SavedModel and TFLite."""

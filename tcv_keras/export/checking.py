@@ -1,0 +1,90 @@
+"""An export runs its own result, and compares it with the Keras model."""
+
+import dataclasses
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tcv_keras.data.examples import Examples
+from tcv_keras.errors import InputError
+from tcv_keras.models.inference import OverTexts
+from tcv_keras.models.text_model import TextModel
+
+# Tried besides the development texts. They are also the warm-up requests, which must not leak a user's data.
+AWKWARD_TEXTS = (
+    "",
+    "The geese aren’t “naïve” — ÉCOLE 🙂",
+    "zzqx vvkj",
+    "A plain, well-made example of 3.5 words.",
+)
+_MOST_TEXTS = 1000
+_TIMED_TEXTS = 50
+
+Columns = list[Sequence[str]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Check:
+    """`agreement` is the share of texts with the model's label, its vector's direction, or its score."""
+
+    path: str
+    size_mb: float
+    latency_ms: float
+    texts: int
+    agreement: float
+    largest_difference: float
+
+
+def check_columns(model: TextModel, dev: Examples) -> Columns:
+    columns = [dev.texts, dev.texts_b or dev.texts][: len(model.text_inputs)]
+    return [[*AWKWARD_TEXTS, *column[:_MOST_TEXTS]] for column in columns]
+
+
+def keras_output(model: TextModel, columns: Columns) -> np.ndarray:
+    return OverTexts(model.conceptualizer, model.answer, len(columns))(*columns)[model.main_output]
+
+
+def check(
+    model: TextModel,
+    run: Callable[[Columns], np.ndarray],
+    columns: Columns,
+    draft: Path,
+    target: Path,
+    quantised: bool,
+) -> Check:
+    """Raises `InputError` if `run`, the artifact, does not give the model's main output."""
+    expected, found = keras_output(model, columns), run(columns)
+    differences = np.abs(found - expected).reshape(len(expected), -1)
+    if model.main_output == "probabilities":
+        agrees, difference = found.argmax(1) == expected.argmax(1), differences.max(1)
+    elif model.main_output == "vector":
+        difference = np.linalg.norm(differences, axis=1)
+        agrees = difference**2 / 2 <= 0.001  # Between unit vectors, a cosine of 0.999.
+    else:
+        difference = differences[:, 0] / (np.ptp(model.score_range) or 1)
+        agrees = difference <= 0.005
+    mean_limit, worst_limit = (0.03, 0.3) if quantised else (1e-3, 1e-2)
+    if not (difference.mean() <= mean_limit and difference.max() <= worst_limit):
+        advice = (
+            "Export with --quantize=none." if quantised else "Check that the installed versions are the supported ones."
+        )
+        raise InputError(
+            f"The export differs from the model by up to {difference.max():.3g}, so nothing was written. {advice}"
+        )
+    seconds = []
+    for row in range(len(expected))[-_TIMED_TEXTS:]:
+        start = time.perf_counter()
+        run([column[row : row + 1] for column in columns])
+        seconds.append(time.perf_counter() - start)
+    size = sum(file.stat().st_size for file in (draft, *draft.rglob("*")) if file.is_file())
+    return Check(
+        str(target),
+        round(size / 1e6, 2),
+        round(1000 * statistics.median(seconds), 2),
+        len(expected),
+        float(agrees.mean()),
+        float(differences.max()),
+    )

@@ -1,0 +1,81 @@
+"""Shrinks a model's vocabulary, and with it the knowledge base, to a budget."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tcv_keras.data.examples import Examples
+from tcv_keras.errors import InputError
+from tcv_keras.models.classifier import Classifier
+from tcv_keras.models.text_model import TextModel
+from tcv_keras.training import metrics
+
+_FEWEST_WORDS = 200
+_CLOSE_ENOUGH = 0.93
+_MOST_CONVERSIONS = 6
+
+
+def fit_budget(
+    model: TextModel, content: bytes, convert: Callable[[TextModel], bytes], megabytes: float
+) -> tuple[TextModel, bytes]:
+    """The model with about as many of its best-ranked words as fit, and its file. `content` is the whole model's."""
+    budget = megabytes * 1e6
+    if len(content) <= budget:
+        return model, content
+    knowledge = model.conceptualizer.knowledge()
+    ranks = model.conceptualizer.array("word_ranks")
+    order = np.lexsort(
+        (
+            -knowledge.entity_counts[knowledge.trie_roots * (knowledge.trie_roots <= knowledge.entity_count)],
+            ranks,
+        )
+    )
+
+    def keeping(count: int) -> tuple[TextModel, bytes]:
+        words = knowledge.reserved_words()
+        words[order[:count]] = True
+        words[knowledge.lemmas[words]] = True
+        smaller = model.subset(words)
+        return smaller, convert(smaller)
+
+    fewest = min(_FEWEST_WORDS, len(order))
+    best = keeping(fewest)
+    if len(best[1]) > budget:
+        raise InputError(
+            f"This model needs {len(best[1]) / 1e6:.2f} MB with almost no vocabulary. Raise --max_size_mb."
+        )
+    (low, low_size), (high, high_size) = (fewest, len(best[1])), (len(order), len(content))
+    for _ in range(_MOST_CONVERSIONS):
+        if low_size >= _CLOSE_ENOUGH * budget or high - low < 2:
+            break
+        # Later words add less and less, so that size grows roughly with the square root of their number.
+        share = (0.98 * budget - low_size) / (high_size - low_size)
+        count = max(low + 1, int((low**0.5 + share * (high**0.5 - low**0.5)) ** 2))
+        tried = keeping(count)
+        if len(tried[1]) <= budget:
+            best, low, low_size = tried, count, len(tried[1])
+        else:
+            high, high_size = count, len(tried[1])
+    return best
+
+
+def pruning_cost(
+    model: TextModel, pruned: TextModel, dev: Examples, before: np.ndarray, after: np.ndarray
+) -> dict[str, Any]:
+    """Compares the whole Keras model's development outputs with those of the pruned file."""
+    cost: dict[str, Any] = {
+        "words_before": model.conceptualizer.vocabulary_size,
+        "words_after": pruned.conceptualizer.vocabulary_size,
+    }
+    if model.main_output == "vector":
+        return cost | {"dev_mean_cosine": float((before * after).sum(axis=1).mean())}
+    for name, outputs in (("before", before), ("after", after)):
+        if isinstance(model, Classifier):
+            truth = metrics.indicator(dev.labels or (), model.labels)
+            cost[f"dev_accuracy_{name}"] = metrics.class_metrics(truth, outputs, model.labels, model.multi_label)[
+                "accuracy"
+            ]
+        else:
+            cost[f"dev_pearson_{name}"] = metrics.relatedness_metrics(np.array(dev.scores), outputs)["pearson"]
+    return cost

@@ -1,0 +1,93 @@
+"""The SavedModel: raw strings in, for TF Serving or `tf.saved_model.load`."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import filelock
+import keras
+import numpy as np
+import tensorflow as tf
+from tensorflow_serving.apis import prediction_log_pb2
+
+from tcv_keras.data.batching import batches
+from tcv_keras.data.examples import Examples
+from tcv_keras.export.checking import AWKWARD_TEXTS, Check, Columns, check, check_columns
+from tcv_keras.files.atomic import staged, write_json
+from tcv_keras.files.cache import cache_dir, value_digest
+from tcv_keras.knowledge.arrays import unpack_strings
+from tcv_keras.models.classifier import Classifier
+from tcv_keras.models.entities import find_entities
+from tcv_keras.models.text_model import Tensors, TextModel
+from tcv_keras.text.tokens import as_strings
+
+
+def export_saved_model(model: TextModel, base: Path, dev: Examples) -> Check:
+    """Writes the next numbered version under `base`. Serving never sees it half written or unchecked."""
+    with filelock.FileLock(cache_dir("locks") / value_digest(str(base.resolve()))[:20]):
+        versions = [int(path.name) for path in base.glob("[0-9]*") if path.name.isdecimal()]
+        target = base / str(max(versions, default=0) + 1)
+        with staged(target) as draft:
+            _write(model, draft)
+            loaded = tf.saved_model.load(str(draft))
+
+            def run(columns: Columns) -> np.ndarray:
+                serve = loaded.signatures["serving_default"]
+                inputs = (map(as_strings, zip(*batch, strict=True)) for batch in batches(zip(*columns, strict=True)))
+                return np.concatenate(
+                    [serve(**dict(zip(model.text_inputs, texts, strict=True)))[model.main_output] for texts in inputs]
+                )
+
+            return check(model, run, check_columns(model, dev), draft, target, quantised=False)
+
+
+def with_label(model: TextModel, answer: Tensors) -> Tensors:
+    if not isinstance(model, Classifier):
+        return answer
+    return answer | {"label": tf.gather(tf.constant(model.labels), tf.argmax(answer["probabilities"], 1))}
+
+
+def _write(model: TextModel, folder: Path) -> None:
+    conceptualizer = model.conceptualizer
+    concept_names = unpack_strings(conceptualizer.array("concept_text"))
+
+    def concepts(text: tf.Tensor) -> Tensors:
+        words = conceptualizer.read(text)
+        found = find_entities(conceptualizer, words)
+        columns = {
+            "entities": found["words"],
+            "concepts": tf.gather(tf.constant(concept_names), found["sense"]),
+        }
+        return {
+            name: tf.RaggedTensor.from_value_rowids(values, found["in"], words.text_count, validate=False).to_tensor()
+            for name, values in columns.items()
+        }
+
+    endpoints: dict[str, tuple[tuple[str, ...], Callable[..., Tensors]]] = {
+        "serving_default": (
+            model.text_inputs,
+            lambda *texts: with_label(model, model.answer(*map(conceptualizer.read, texts))),
+        ),
+        "vector": (("text",), lambda text: {"vector": model.vector(conceptualizer.read(text))}),
+        "concepts": (("text",), concepts),
+    }
+    archive = keras.export.ExportArchive()
+    archive.track(model)
+    for name, (inputs, function) in endpoints.items():
+        specs = [tf.TensorSpec([None], tf.string, name=input_name) for input_name in inputs]
+        traced = tf.function(function, input_signature=specs, autograph=False)
+        traced.get_concrete_function()
+        archive.add_endpoint(name, traced)
+    archive.write_out(str(folder), verbose=False)
+
+    extra = folder / "assets.extra"
+    extra.mkdir()
+    if isinstance(model, Classifier):
+        write_json(extra / "labels.json", model.labels)
+    with tf.io.TFRecordWriter(str(extra / "tf_serving_warmup_requests")) as writer:
+        for name, (inputs, _) in endpoints.items():
+            for texts in (AWKWARD_TEXTS[-1:], AWKWARD_TEXTS):
+                log = prediction_log_pb2.PredictionLog()
+                log.predict_log.request.model_spec.signature_name = name
+                for input_name in inputs:
+                    log.predict_log.request.inputs[input_name].CopyFrom(tf.make_tensor_proto(texts, tf.string))
+                writer.write(log.SerializeToString())

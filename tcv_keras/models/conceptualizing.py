@@ -1,0 +1,65 @@
+"""Shows what the conceptualizer finds, in plain Python values."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from tcv_keras.data.batching import batches
+from tcv_keras.knowledge.arrays import SCALE
+from tcv_keras.knowledge.store import KnowledgeBase
+from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.models.entities import find_entities
+from tcv_keras.models.inference import OverTexts
+
+
+def conceptualize(
+    conceptualizer: Conceptualizer, knowledge: KnowledgeBase, texts: Iterable[str]
+) -> Iterator[dict[str, Any]]:
+    """Each text with its entities: their words, chosen concept, entropy, and the senses that they could have."""
+    find = OverTexts(conceptualizer, lambda words: find_entities(conceptualizer, words))
+    for batch in batches(texts):
+        rows: list[dict[str, Any]] = [{"text": text, "entities": []} for text in batch]
+        found = find.batch(batch)
+        for text, entity, words, sense in zip(found["in"], found["id"], found["words"], found["sense"], strict=True):
+            rows[text]["entities"].append(
+                {
+                    "text": words.decode(),
+                    "concept": knowledge.concept_names[sense],
+                    "entropy": int(knowledge.entropies[entity]) / 1000,
+                    "candidates": _senses(knowledge, entity),
+                }
+            )
+        yield from rows
+
+
+def describe_term(knowledge: KnowledgeBase, term: str) -> dict[str, Any] | None:
+    """The concepts of a term that is one entity as a whole, or else None."""
+    conceptualizer = Conceptualizer(knowledge)
+    words = conceptualizer.read([term])
+    matches = conceptualizer.match(words)
+    length = len(words.ids) - 1
+    if not length or matches.lengths[-2] != length:
+        return None
+    entity = int(matches.entities[-2])
+    return {
+        "entity": knowledge.entity_name(entity),
+        "entropy": int(knowledge.entropies[entity]) / 1000,
+        "concepts": [
+            {
+                "concept": knowledge.concept_names[knowledge.concepts[row]],
+                "concept_given_entity": float(f"{knowledge.concept_given_entity[row]:.4g}"),
+                "entity_given_concept": float(f"{knowledge.entity_given_concept[row]:.4g}"),
+            }
+            for row in range(*knowledge.concept_starts[entity : entity + 2])
+        ],
+        "senses": _senses(knowledge, entity),
+    }
+
+
+def _senses(knowledge: KnowledgeBase, entity: int) -> list[dict[str, Any]]:
+    return [
+        {
+            "concept": knowledge.concept_names[knowledge.senses[row]],
+            "probability": int(knowledge.sense_priors[row]) / SCALE,
+        }
+        for row in range(*knowledge.sense_starts[entity : entity + 2])
+    ]

@@ -1,0 +1,36 @@
+"""Keeps TensorFlow's start-up messages out of a user's terminal."""
+
+import contextlib
+import functools
+import os
+import sys
+from collections.abc import Iterator
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """Discards what native code writes to standard error, some of which no setting turns off."""
+    sys.stderr.flush()
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        sys.stderr.flush()
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
+@functools.cache
+def load_tensorflow() -> None:
+    """Imports TensorFlow quietly. Call it before importing any module that needs it."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("NO_GCE_CHECK", "true")
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    with silenced():
+        import tensorflow as tf
+        import tensorflow_text  # noqa: F401
+
+        tf.config.list_physical_devices()
+    tf.get_logger().setLevel("ERROR")

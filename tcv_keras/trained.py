@@ -1,0 +1,176 @@
+"""A trained model, opened from its run folder."""
+
+import dataclasses
+import functools
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tcv_keras.data.batching import batches
+from tcv_keras.data.examples import Examples
+from tcv_keras.errors import InputError
+from tcv_keras.layers.indexing import Words
+from tcv_keras.models import ccrcnn, document_classifier, neighbours, siamese, text_concept_vector  # noqa: F401  Registers them.
+from tcv_keras.models.classifier import Classifier
+from tcv_keras.models.conceptualizing import conceptualize
+from tcv_keras.models.explaining import Explainer
+from tcv_keras.models.inference import OverTexts
+from tcv_keras.models.text_model import Tensors, TextModel
+from tcv_keras.training import run_folder
+from tcv_keras.training.scoring import score
+
+_LOG = logging.getLogger(__name__)
+
+Answer = dict[str, Any]
+
+
+class TrainedModel:
+    """What `tcv_keras.fit` and `tcv_keras.load` return. Methods take a list of texts, or one text."""
+
+    def __init__(self, run: str | Path) -> None:
+        self.run = Path(run).expanduser()
+        self.config: dict[str, Any] = run_folder.read_run(self.run, run_folder.CONFIG)
+        self.metrics: dict[str, Any] = run_folder.read_run(self.run, run_folder.METRICS)
+        try:
+            self.keras_model: TextModel = keras.saving.load_model(
+                self.run.resolve() / run_folder.MODEL, compile=False, safe_mode=True
+            )
+        except ImportError:
+            raise
+        # A damaged archive fails in zipfile, json, h5py or Keras, each with types of its own.
+        except Exception as error:
+            raise run_folder.damaged(self.run, run_folder.MODEL) from error
+        if not isinstance(self.keras_model, TextModel):
+            raise run_folder.damaged(self.run, run_folder.MODEL)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.keras_model.labels if isinstance(self.keras_model, Classifier) else ()
+
+    @property
+    def takes_pairs(self) -> bool:
+        return len(self.keras_model.text_inputs) == 2
+
+    def predict(self, texts: str | Iterable[str] | Iterable[tuple[str, str]]) -> list[Answer]:
+        """For each text its `label` and `probability`, or for each pair its `score`."""
+        return list(self.stream(texts))
+
+    def explain(self, texts: str | Iterable[str]) -> list[Answer]:
+        """As `predict`, with an `explanation`: the words and concepts that drove the answer."""
+        return list(self.stream(texts, explain=True))
+
+    def stream(self, texts: str | Iterable[str] | Iterable[tuple[str, ...]], explain: bool = False) -> Iterator[Answer]:
+        """Yields the answers in order, holding only a batch in memory."""
+        model = self.keras_model
+        if model.main_output == "vector":
+            raise InputError(f"{self.run} was trained without labels, so it gives only vectors. Use embed.")
+        if explain and self.takes_pairs:
+            raise InputError("Only classifiers explain their answers. Leave out --explain.")
+        cut = 0
+        for batch in batches(_rows(texts, len(model.text_inputs))):
+            outputs = self._answer.batch(*zip(*batch, strict=True))
+            cut += int((outputs["tokens"] > getattr(model, "max_length", np.inf)).sum())
+            for row, output in zip(batch, outputs[model.main_output], strict=True):
+                answer: Answer = dict(zip(model.text_inputs, row, strict=True))
+                answer |= {"score": round(float(output), 6)} if self.takes_pairs else self._verdict(output)
+                if explain:
+                    answer["explanation"] = self._explainer.explain(answer["text"], answer["label"])
+                yield answer
+        if cut:
+            _LOG.warning("The network read only the first %d tokens of %d of the texts.", model.max_length, cut)
+
+    def embed(self, texts: str | Iterable[str]) -> np.ndarray:
+        """Vectors [texts, width]."""
+        return self._vector([text for (text,) in _rows(texts, 1)])
+
+    def stream_vectors(self, texts: str | Iterable[str]) -> Iterator[tuple[list[str], np.ndarray]]:
+        """Yields batches of texts, in order, with their vectors."""
+        for batch in batches(text for (text,) in _rows(texts, 1)):
+            yield batch, self._vector.batch(batch)
+
+    def nearest(self, texts: str | Iterable[str], count: int = 5, among: Iterable[str] | None = None) -> list[Answer]:
+        """Each text's nearest `texts` of `among`, by default the run's sample, and its nearest `concepts`."""
+        if count < 1:
+            raise InputError("--nearest must be at least 1.")
+        queries = [text for (text,) in _rows(texts, 1)]
+        if not queries:
+            return []
+        vectors = self.embed(queries)
+        candidates = dict.fromkeys(run_folder.read_dev(self.run).all_texts) if among is None else among
+        near_texts = neighbours.nearest(vectors, self.stream_vectors(candidates), count, "text")
+        near_concepts = neighbours.nearest(
+            vectors, neighbours.concept_blocks(self.keras_model, self.embed), count, "concept"
+        )
+        return [
+            {"text": text, "texts": others, "concepts": concepts}
+            for text, others, concepts in zip(queries, near_texts, near_concepts, strict=True)
+        ]
+
+    def conceptualize(self, texts: str | Iterable[str]) -> list[Answer]:
+        """Each text's entities, with the concept chosen for each."""
+        conceptualizer = self.keras_model.conceptualizer
+        return list(conceptualize(conceptualizer, conceptualizer.knowledge(), (text for (text,) in _rows(texts, 1))))
+
+    def evaluate(self, examples: Examples) -> dict[str, Any]:
+        return score(self.keras_model, examples).metrics()
+
+    def export(
+        self,
+        out: str | Path | None = None,
+        format: str = "saved_model",
+        quantize: str = "int8",
+        max_size_mb: float | None = None,
+    ) -> dict[str, Any]:
+        """Writes a checked artifact, by default into the run, and returns its path, size, latency and agreement."""
+        from tcv_keras.export.saved_model import export_saved_model
+        from tcv_keras.export.tflite import export_tflite
+
+        if format not in ("saved_model", "tflite") or quantize not in ("int8", "none"):
+            raise InputError("--format takes saved_model or tflite, and --quantize takes int8 or none.")
+        dev = run_folder.read_dev(self.run)
+        if format == "tflite":
+            return export_tflite(
+                self.keras_model, Path(out or self.run / "model.tflite"), dev, quantize == "int8", max_size_mb
+            )
+        if max_size_mb is not None:
+            raise InputError("--max_size_mb is for --format=tflite. Leave it out, or change the format.")
+        return dataclasses.asdict(export_saved_model(self.keras_model, Path(out or self.run / "saved_model"), dev))
+
+    def _verdict(self, probabilities: np.ndarray) -> Answer:
+        best = int(probabilities.argmax())
+        verdict: Answer = {"label": self.labels[best], "probability": round(float(probabilities[best]), 6)}
+        if self.keras_model.multi_label:
+            chosen = [index for index in np.argsort(-probabilities, kind="stable") if probabilities[index] >= 0.5]
+            verdict["labels"] = {self.labels[index]: round(float(probabilities[index]), 6) for index in chosen}
+        return verdict
+
+    @functools.cached_property
+    def _answer(self) -> OverTexts:
+        model = self.keras_model
+
+        def answer(*texts: Words) -> Tensors:
+            return model.answer(*texts) | {"tokens": tf.subtract(texts[0].starts[1:], texts[0].starts[:-1]) - 1}
+
+        return OverTexts(model.conceptualizer, answer, len(model.text_inputs))
+
+    @functools.cached_property
+    def _vector(self) -> OverTexts:
+        return OverTexts(self.keras_model.conceptualizer, self.keras_model.vector)
+
+    @functools.cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self.keras_model)
+
+
+def _rows(texts: str | Iterable[str] | Iterable[Sequence[str]], width: int) -> Iterator[tuple[str, ...]]:
+    for number, item in enumerate([texts] if isinstance(texts, str) else texts, start=1):
+        row = tuple(item) if isinstance(item, tuple | list) else (item,)
+        if len(row) != width or not all(isinstance(text, str) for text in row):
+            wanted = "a pair of strings" if width == 2 else "a string"
+            raise InputError(f"Item {number} is {item!r:.60}, but this model takes {wanted}.")
+        yield row

@@ -1,0 +1,46 @@
+"""What a model has to beat: TF-IDF and a linear SVM, trained on the same rows, development data included."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LinearRegression
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.svm import LinearSVC
+
+from tcv_keras.data.examples import Examples
+from tcv_keras.data.splits import Split
+from tcv_keras.training import metrics
+
+_MOST_CHARACTERS = 40_000_000  # Beyond this the baseline would take more memory than the model.
+
+
+def score_baseline(split: Split, labels: Sequence[str] = (), multi_label: bool = False) -> dict[str, Any]:
+    """Test metrics, with the number of `train_rows` used. Pairs are scored by their TF-IDF cosine."""
+    stride = 1 + sum(map(len, split.train.all_texts)) // _MOST_CHARACTERS
+    parts = [part.take(range(0, len(part), stride)) for part in (split.train, split.dev)]
+    vectorizer = TfidfVectorizer(token_pattern=r"\w+|\S", ngram_range=(1, 2), sublinear_tf=True, dtype=np.float32)
+    features = vectorizer.fit_transform(text for part in parts for text in part.all_texts)
+    used = {"train_rows": sum(map(len, parts))}
+    if split.test.kind == "pairs":
+
+        def cosines(pairs: Examples) -> np.ndarray:
+            return np.asarray(
+                vectorizer.transform(pairs.texts).multiply(vectorizer.transform(pairs.texts_b)).sum(axis=1)
+            )
+
+        line = LinearRegression().fit(
+            np.vstack([cosines(part) for part in parts]), np.hstack([np.array(part.scores) for part in parts])
+        )
+        return metrics.relatedness_metrics(np.array(split.test.scores), line.predict(cosines(split.test))) | used
+    truth = np.vstack([metrics.indicator(part.labels or (), labels) for part in parts])
+    with warnings.catch_warnings(action="ignore"):  # About classes that these rows lack.
+        svm = OneVsRestClassifier(LinearSVC(random_state=0)).fit(features, truth)
+    margins = svm.decision_function(vectorizer.transform(split.test.texts))
+    scored = metrics.class_metrics(
+        metrics.indicator(split.test.labels or (), labels), (1 + np.tanh(margins)) / 2, labels, multi_label
+    )
+    del scored["ece"]  # Margins are not probabilities.
+    return scored | used

@@ -1,0 +1,76 @@
+"""Turns a request to train into data and a recipe, and refuses a bad one before TensorFlow is imported."""
+
+import dataclasses
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from tcv_keras.data.audit import check_labels
+from tcv_keras.data.columns import Columns
+from tcv_keras.data.examples import Dataset
+from tcv_keras.data.lists import dataset_from_lists
+from tcv_keras.data.tasks import TASKS, load_task
+from tcv_keras.data.tfds_source import PREFIX
+from tcv_keras.data.user_files import read_dataset
+from tcv_keras.errors import InputError
+from tcv_keras.startup import load_tensorflow
+from tcv_keras.training import recipes, run_folder
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """A path or lists in `data` and `labels`, or else a benchmark `task`."""
+
+    data: PathLike | Iterable[Any] | None = None
+    labels: Iterable[Any] | None = None
+    task: str | None = None
+    test_data: PathLike | None = None
+    columns: Columns = dataclasses.field(default_factory=Columns)
+    data_dir: PathLike | None = None
+
+    @property
+    def folder(self) -> Path | None:
+        return Path(self.data_dir).expanduser() if self.data_dir else None
+
+    def read(self, allow_unlabelled: bool = False) -> Dataset:
+        if (self.data is None) == (self.task is None):
+            raise InputError(f"Give either --data=FILE or --task, which is one of {', '.join(TASKS)}.")
+        if isinstance(self.data, str | os.PathLike):
+            if self.labels is not None:
+                raise InputError("A file brings its own labels. Give the texts as a list, or leave `labels` out.")
+            if str(self.data).startswith(PREFIX):
+                load_tensorflow()
+            return read_dataset(str(self.data), self.test_data and str(self.test_data), self.columns, allow_unlabelled)
+        if self.test_data or self.columns != Columns():
+            raise InputError("--test_data and the column flags go with --data=FILE. Leave them out, or name a file.")
+        if self.data is not None:
+            return dataset_from_lists(self.data, self.labels)
+        load_tensorflow()
+        return load_task(str(self.task).lower(), self.folder)
+
+
+def launch(
+    source: Source, recipe_name: str, settings: Mapping[str, Any], out: PathLike | None, overwrite: bool
+) -> Path:
+    """Trains, and returns the run folder."""
+    overrides = dict(settings)
+    model = overrides.pop("model", None)
+    recipes.resolve(recipe_name, model or "ccrcnn", "classes", **overrides)
+    folder = Path(out).expanduser() if out else None
+    if folder:
+        run_folder.refuse_to_overwrite(folder, overwrite)
+    dataset = source.read(allow_unlabelled=model == "tcv")
+    kind = dataset.train.kind
+    if kind != "unlabelled":
+        check_labels(dataset)
+    model = model or recipes.default_model(source.task, kind)
+    if model == "ccrcnn" and kind != "classes":
+        raise InputError(f"CCRCNN needs single texts with labels, which {dataset.name} does not have. Use --model=tcv.")
+    recipe = recipes.resolve(recipe_name, model, kind, source.task, **overrides)
+    load_tensorflow()
+    from tcv_keras.training.runner import train_run
+
+    return train_run(dataset, recipe, recipe_name, folder, source.folder, overwrite)

@@ -1,0 +1,116 @@
+"""The run folder. A run is finished once it has metrics.json, which is written last."""
+
+import contextlib
+import dataclasses
+import itertools
+import json
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from tcv_keras.data.examples import Examples
+from tcv_keras.errors import InputError
+from tcv_keras.files.atomic import write_json
+from tcv_keras.files.cache import cache_dir, value_digest
+
+FORMAT_VERSION = 1
+CONFIG, METRICS, MODEL, DEV, PROGRESS = "config.json", "metrics.json", "model.keras", "dev.json", "progress"
+_IDENTITY = ("settings", "checksums")  # What must be equal for one run to continue another.
+_MOST_DEV_ROWS, _MOST_DEV_CHARACTERS = 2000, 2_000_000
+
+
+def read_run(run: Path, name: str) -> Any:
+    """One of a finished run's JSON files."""
+    if not (run / CONFIG).is_file():
+        raise InputError(f"{run} is not a run folder: it has no {CONFIG}. Give --run the --out of `tcv train`.")
+    if not (run / METRICS).is_file():
+        raise InputError(f"The run in {run} is not finished. Repeat its training command to resume it.")
+    try:
+        if json.loads((run / CONFIG).read_bytes())["format_version"] <= FORMAT_VERSION:
+            return json.loads((run / name).read_bytes())
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise damaged(run, name) from error
+    raise InputError(f"{run} was trained by a newer tcv_keras. Upgrade to open it.")
+
+
+def damaged(run: Path, name: str) -> InputError:
+    return InputError(f"{run / name} is damaged or missing. Copy the run again, or train it again with --overwrite.")
+
+
+def write_dev(run: Path, dev: Examples) -> None:
+    """Keeps development texts, evenly spread, for exports to check themselves on."""
+    stride = 1 + max(len(dev) // (_MOST_DEV_ROWS + 1), sum(map(len, dev.all_texts)) // _MOST_DEV_CHARACTERS)
+    kept = dev.take(range(0, len(dev), stride))
+    write_json(run / DEV, {name: column and list(column) for name, column in vars(kept).items()})
+
+
+def read_dev(run: Path) -> Examples:
+    dev = Examples(**read_run(run, DEV))
+    return dataclasses.replace(dev, labels=dev.labels and list(map(tuple, dev.labels)))
+
+
+def free_folder(stem: Path, config: dict[str, Any]) -> Path:
+    """The first of STEM, STEM-2, ... that is unused or holds this very run unfinished."""
+    candidates = itertools.chain([stem], (Path(f"{stem}-{number}") for number in itertools.count(2)))
+    return next(
+        out for out in candidates if not out.exists() or (_continues(out, config) and not (out / METRICS).exists())
+    )
+
+
+def refuse_to_overwrite(out: Path, overwrite: bool) -> None:
+    """Raises `InputError` if `out` holds something that training must not replace."""
+    ours = "tcv_keras" in _config_of(out).get("versions", ()) or ((out / MODEL).exists() and (out / DEV).exists())
+    if out.is_file() or (not ours and any(not path.name.startswith(".staging-") for path in out.glob("*"))):
+        raise InputError(f"{out} holds files that are not a run. Choose a new or empty folder for --out.")
+    if (out / METRICS).exists() and not overwrite:
+        raise InputError(f"{out} already holds a finished run. Choose another --out, or add --overwrite.")
+
+
+@contextlib.contextmanager
+def working_folder(out: Path, config: dict[str, Any], overwrite: bool) -> Iterator[Path]:
+    """Yields the folder to train in, with any progress of the same run. A finished run stays until replaced."""
+    lock = filelock.FileLock(cache_dir("locks") / value_digest(["run", str(out.resolve())])[:20], blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"Another process is training in {out}. Wait for it, or choose another --out.") from None
+    with contextlib.ExitStack() as stack:
+        stack.callback(lock.release)
+        refuse_to_overwrite(out, overwrite)
+        out = out.resolve()
+        replacement, replaced = (out.with_name(f"{out.name}.{suffix}") for suffix in ("new", "replaced"))
+        swapping = (out / METRICS).exists() or (not out.exists() and _continues(replacement, config))
+        work = replacement if swapping else out
+        refuse_to_overwrite(work, overwrite=True)
+        if (work / CONFIG).exists() and not _continues(work, config):
+            if not overwrite and any(work.glob(f"{PROGRESS}/*/*")):
+                raise InputError(
+                    f"{work} holds an unfinished run with other settings or data. Repeat its command to resume it, or add --overwrite."
+                )
+            shutil.rmtree(work)
+        write_json(work / CONFIG, {"format_version": FORMAT_VERSION, **config})
+        yield work
+        for leftover in [work / PROGRESS, *work.rglob(".staging-*")]:
+            shutil.rmtree(leftover, ignore_errors=True)
+        if swapping:
+            if out.exists():
+                refuse_to_overwrite(replaced, overwrite=True)
+                shutil.rmtree(replaced, ignore_errors=True)
+                out.rename(replaced)
+            work.rename(out)
+            shutil.rmtree(replaced, ignore_errors=True)
+
+
+def _config_of(folder: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads((folder / CONFIG).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _continues(folder: Path, config: dict[str, Any]) -> bool:
+    stored = _config_of(folder)
+    return all(value_digest(stored.get(key)) == value_digest(config[key]) for key in _IDENTITY)

@@ -1,0 +1,90 @@
+"""Scores a model on examples, and gathers what a person needs to judge it."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from tcv_keras.data.examples import Examples
+from tcv_keras.data.labels import label_key
+from tcv_keras.errors import InputError
+from tcv_keras.models.classifier import Classifier
+from tcv_keras.models.conceptualizing import conceptualize
+from tcv_keras.models.inference import OverTexts
+from tcv_keras.models.text_model import TextModel
+from tcv_keras.training import metrics
+
+_MISTAKES = 20
+_SHOWN_CHARACTERS = 1500
+_SHOWN_SCORES = 1500
+
+
+@dataclasses.dataclass(frozen=True)
+class Scored:
+    """`truth` and `outputs` are [texts, classes] for a classifier, and [pairs] for relatedness."""
+
+    model: TextModel
+    examples: Examples
+    truth: np.ndarray
+    outputs: np.ndarray
+
+    def metrics(self) -> dict[str, Any]:
+        if isinstance(self.model, Classifier):
+            return metrics.class_metrics(self.truth, self.outputs, self.model.labels, self.model.multi_label)
+        return metrics.relatedness_metrics(self.truth, self.outputs)
+
+    def details(self) -> dict[str, Any]:
+        """For the report: the worst `mistakes`, with `confusion` and `reliability`, or a `scatter` of scores."""
+        model = self.model
+        if not isinstance(model, Classifier):
+            worst = np.argsort(-np.abs(self.truth - self.outputs), kind="stable")[:_MISTAKES]
+            answers = [{"truth": float(self.truth[row]), "predicted": float(self.outputs[row])} for row in worst]
+            scatter = np.stack([self.truth, self.outputs], 1)[:: 1 + len(self.truth) // _SHOWN_SCORES]
+            return {"scatter": scatter.round(3).tolist(), "mistakes": self._with_texts(worst, answers)}
+        decided = metrics.decide(self.outputs, model.multi_label)
+        wrong = np.flatnonzero((decided != self.truth).any(axis=1))
+        worst = wrong[np.argsort(-np.abs(self.truth - self.outputs).sum(axis=1)[wrong], kind="stable")][:_MISTAKES]
+        names = np.array(model.labels)
+        answers = [
+            {
+                "truth": names[self.truth[row] > 0].tolist(),
+                "predicted": names[decided[row]].tolist(),
+                "probability": float(self.outputs[row].max()),
+            }
+            for row in worst
+        ]
+        return {
+            "labels": list(model.labels),
+            "multi_label": model.multi_label,
+            "confusion": metrics.confusion(self.truth, self.outputs, model.multi_label).tolist(),
+            "reliability": metrics.reliability(self.truth, self.outputs, model.multi_label),
+            "mistakes": self._with_texts(worst, answers),
+        }
+
+    def _with_texts(self, rows: np.ndarray, answers: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """Adds `texts`: one or two of `conceptualize`'s rows, each with the number of `hidden_characters`."""
+        texts = self.examples.take(rows).all_texts
+        conceptualizer = self.model.conceptualizer
+        found = conceptualize(conceptualizer, conceptualizer.knowledge(), (text[:_SHOWN_CHARACTERS] for text in texts))
+        shown = [
+            row | {"hidden_characters": len(text) - len(row["text"])} for row, text in zip(found, texts, strict=True)
+        ]
+        return [answer | {"texts": shown[index :: len(rows)]} for index, answer in enumerate(answers)]
+
+
+def score(model: TextModel, examples: Examples) -> Scored:
+    kind = {"probabilities": "classes", "score": "pairs"}.get(model.main_output)
+    if kind != examples.kind:
+        needs = {"classes": "Give it texts with labels.", "pairs": "Give it pairs of texts with scores."}
+        raise InputError(
+            f"This model cannot be scored on this data. {needs.get(kind or '', 'It has no labels: use `tcv embed`.')}"
+        )
+    if isinstance(model, Classifier):
+        spelling = {label_key(label): label for label in model.labels}
+        respelt = [tuple(spelling.get(label_key(label), label) for label in labels) for labels in examples.labels or ()]
+        truth = metrics.indicator(respelt, model.labels)
+    else:
+        truth = np.array(examples.scores)
+    columns = [examples.texts, examples.texts_b or ()][: len(model.text_inputs)]
+    outputs = OverTexts(model.conceptualizer, model.answer, len(columns))(*columns, progress="Scoring")
+    return Scored(model, examples, truth, outputs[model.main_output])

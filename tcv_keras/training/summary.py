@@ -1,0 +1,40 @@
+"""The few lines that end a training command."""
+
+import shlex
+from pathlib import Path
+
+from tcv_keras.training import run_folder
+
+_SHOWN = {
+    "accuracy": "accuracy",
+    "macro_f1": "macro-F1",
+    "ece": "calibration error",
+    "pearson": "Pearson",
+    "spearman": "Spearman",
+    "mse": "MSE",
+}
+
+
+def summary_lines(run: Path) -> list[str]:
+    metrics = run_folder.read_run(run, run_folder.METRICS)
+    lines = []
+    if "test" in metrics:
+        spread = metrics.get("test_std", {})
+        trials = f", mean of {len(metrics['folds'])} trials" if spread else ""
+        for part, title in (
+            ("test", f"{metrics['data']['name']}, {metrics['test']['examples']:,.0f} test rows{trials}"),
+            ("baseline", "TF-IDF baseline"),
+        ):
+            scores = [
+                f"{shown} {metrics[part][name]:.4f}" + (f" ± {spread[name]:.4f}" if spread and part == "test" else "")
+                for name, shown in _SHOWN.items()
+                if name in metrics[part]
+            ]
+            lines.append(f"{title}: {', '.join(scores)}")
+    texts = '"a text" "another text"' if "pearson" in metrics.get("test", ()) else '"a text"'
+    return [
+        *lines,
+        f"Report: {run / 'report.html'}",
+        f"SavedModel: {run / 'saved_model' / '1'}",
+        f"Try: python -m tcv_keras.{'predict' if lines else 'embed'} --run={shlex.quote(str(run))} {texts}",
+    ]
