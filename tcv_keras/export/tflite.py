@@ -10,6 +10,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
+from ai_edge_litert.tools import flatbuffer_utils
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.errors import InputError
@@ -38,6 +39,7 @@ def export_tflite(
         exported, content = fit_budget(model, content, lambda smaller: _convert(smaller, quantise), max_size_mb)
     with silenced():
         runner = Interpreter(model_content=content, num_threads=1).get_signature_runner()
+        runner(**dict.fromkeys(model.text_inputs, np.zeros(0, np.uint8)))  # The first call announces its delegate.
 
     def run(columns: Columns) -> np.ndarray:
         rows = zip(*(as_strings(column).numpy() for column in columns), strict=True)
@@ -76,4 +78,6 @@ def _convert(model: TextModel, quantise: bool) -> bytes:
         converter = tf.lite.TFLiteConverter.from_saved_model(folder)
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
         converter.optimizations = [tf.lite.Optimize.DEFAULT] if quantise else []
-        return converter.convert()
+        content = converter.convert()
+    # LiteRT's own writer aligns the int64 tables, so that a phone can map them instead of copying them.
+    return bytes(flatbuffer_utils.convert_object_to_bytearray(flatbuffer_utils.convert_bytearray_to_object(content)))

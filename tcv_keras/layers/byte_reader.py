@@ -54,4 +54,4 @@ class ByteReader(TableLayer):
         keys = scatter_add(token, terms, token[-1] + 1)
         ids = take(self.tables["ids"], find(keys, self.tables["keys"], self.tables["buckets"], self.bucket_width))
         ids *= tf.cast(tf.not_equal(keys, 0), tf.int32)
-        return Words(ids, ids * 0, tf.stack([0, size(ids)]))
+        return Words(ids, tf.fill([size(ids)], 0), tf.stack([0, size(ids)]))

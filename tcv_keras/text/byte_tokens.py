@@ -49,7 +49,7 @@ def _decode(text: tf.Tensor) -> tf.Tensor:
     padded = tf.concat([tf.cast(text, tf.int32), [ord(" ")] * 4], 0)
     lead = padded[:-3]
     points, valid = lead, lead < 0x80
-    value, whole = lead * 0, lead >= 0
+    value, whole = 0, True
     covered = lead < 0
     for extra, (marker, lowest) in enumerate([(0xC0, 0x80), (0xE0, 0x800), (0xF0, 0x10000)], start=1):
         byte = padded[extra : extra - 3 or None]

@@ -1,4 +1,4 @@
-"""The two passes of section 4.2 of the TCV paper: concept vectors, then text vectors."""
+"""Lays a shard's units out in runs, and steps a `SkipGram` through them."""
 
 import concurrent.futures
 from collections.abc import Callable
@@ -9,8 +9,9 @@ import tensorflow as tf
 from tcv_keras.layers.skip_gram import SkipGram
 
 _RUN = 32
-_RUNS_A_STEP = 32
-_NOISE_A_RUN = 16
+_RUNS_A_STEP = 24  # From 1,024 rows up, TensorFlow scatters in parallel, and no longer in a fixed order.
+_NOISE_A_RUN = 8
+_NOISE_TABLE = 2**21
 _LAST_RATE = 0.004  # Of the first.
 
 Progress = tuple[float, float]  # The shares of training done before and after a pass.
@@ -20,16 +21,15 @@ class VectorTrainer:
     """Runs passes over unit ids [tokens] and their text numbers [tokens], held in memory a shard at a time."""
 
     def __init__(
-        self, layer: SkipGram, counts: np.ndarray, rate: float, subsample: float, workers: int, seed: int
+        self, layer: SkipGram, counts: np.ndarray, rate: float, subsample: float, workers: int
     ) -> None:
         self.layer, self._rate, self._workers = layer, rate, workers
-        self.rng = np.random.default_rng(seed)
+        self.rng = np.random.default_rng(0)
         ratio = subsample * counts.sum() / np.maximum(counts, 1)
         self._keep = (np.minimum(np.sqrt(ratio) + ratio, 1) if subsample else np.ones(len(counts))).astype(np.float32)
         self._counts = counts
         # With few units, the runs of a step would all push the same rows at once, and overshoot.
         self._runs_a_step = int(np.clip(np.count_nonzero(counts) // 200, 1, _RUNS_A_STEP))
-        self.use_units(counts > 0)
         self._text_vectors = tf.Variable(tf.zeros([1, layer.width]), shape=[None, layer.width])
         self._window_loop = _loop(lambda runs, texts, noise, rates: layer.window_step(runs, texts, noise, rates[0]))
         self._text_loop = _loop(
@@ -42,9 +42,8 @@ class VectorTrainer:
         """Draws noise from the marked units only, by word2vec's count to the power of 3/4."""
         weights = (self._counts * marks) ** 0.75
         self.layer.noise_probabilities.assign(weights / weights.sum())
-        self._noise = np.searchsorted(np.cumsum(weights) / weights.sum(), (np.arange(2**22) + 0.5) / 2**22).astype(
-            np.int32
-        )
+        shares = np.diff(np.rint(np.cumsum(weights) / weights.sum() * _NOISE_TABLE), prepend=0).astype(int)
+        self._noise = np.repeat(np.arange(len(weights), dtype=np.int32), shares)
 
     def window_pass(self, units: np.ndarray, texts: np.ndarray, progress: Progress) -> None:
         units, texts = self._thinned(units, texts)

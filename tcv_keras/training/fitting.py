@@ -64,21 +64,16 @@ class Journal:
             return [stored[f"arr_{index}"] for index in range(len(stored) - 1)], json.loads(str(stored["state"]))
 
 
-def schedule(recipe: Recipe, examples: int) -> tuple[int, int]:
-    """Batch size and epochs. Small data gets small batches and many passes."""
-    batch_size = recipe.batch_size or int(np.clip(2 ** round(math.log2(math.sqrt(examples) * 0.7)), 8, 512))
-    return batch_size, recipe.epochs or int(np.clip(round(8 * (8000 / examples) ** 0.3), 2, 30))
-
-
 def fit(
     model: keras.Model, objective: Objective, train: Feed, dev: Feed, recipe: Recipe, journal: Journal
 ) -> list[Epoch]:
     """Trains until development loss stops falling, and leaves the best weights in the model.
 
-    Call it in the scope of the strategy that made the model. It resumes from the journal's last epoch.
+    `recipe` comes from `resolve`, with the training data. Call it in the scope of the strategy that made
+    the model. It resumes from the journal's last epoch.
     """
     strategy = tf.distribute.get_strategy()
-    batch_size, epochs = schedule(recipe, len(train.lengths))
+    batch_size, epochs = recipe.batch_size, recipe.epochs
     steps = train.steps(batch_size)
     variables = model.trainable_variables
     optimizer = _optimizer(recipe, steps * epochs)

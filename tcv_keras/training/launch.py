@@ -58,7 +58,7 @@ def launch(
     """Trains, and returns the run folder."""
     overrides = dict(settings)
     model = overrides.pop("model", None)
-    recipes.resolve(recipe_name, model or "ccrcnn", "classes", **overrides)
+    recipes.resolve(recipe_name, model or "ccrcnn", **overrides)
     folder = Path(out).expanduser() if out else None
     if folder:
         run_folder.refuse_to_overwrite(folder, overwrite)
@@ -66,10 +66,11 @@ def launch(
     kind = dataset.train.kind
     if kind != "unlabelled":
         check_labels(dataset)
-    model = model or recipes.default_model(source.task, kind)
+    task = source.task and source.task.lower()
+    model = model or recipes.default_model(task, kind)
     if model == "ccrcnn" and kind != "classes":
         raise InputError(f"CCRCNN needs single texts with labels, which {dataset.name} does not have. Use --model=tcv.")
-    recipe = recipes.resolve(recipe_name, model, kind, source.task, **overrides)
+    recipe = recipes.resolve(recipe_name, model, dataset.train, task, **overrides)
     load_tensorflow()
     from tcv_keras.training.runner import train_run
 

@@ -4,9 +4,10 @@ import dataclasses
 import math
 from typing import Any
 
+from tcv_keras.data.examples import Examples
 from tcv_keras.errors import InputError
 
-RECIPES = ("default", "paper", "accurate")
+RECIPES = ("default", "paper")
 MODELS = ("ccrcnn", "tcv")
 UNITS = ("words", "phrases", "concepts")
 DEFAULT_VECTORS = "sentence-transformers/all-mpnet-base-v2"
@@ -47,7 +48,7 @@ class Recipe:
     patience: int = _setting(4, "Stop after this many epochs without progress on development data.", (1, math.inf))
     batch_size: int = _setting(0, "Examples a step; 0 suits it to the data's size.")
     optimizer: str = _setting("adam", "The optimizer.", ("adam", "adadelta", "adagrad", "sgd"))
-    learning_rate: float = _setting(2e-3, "The peak learning rate.", (1e-9, 100))
+    learning_rate: float = _setting(2.5e-3, "The peak learning rate.", (1e-9, 100))
     cosine_decay: bool = _setting(True, "Warm the learning rate up, then lower it along a cosine.")
     dropout: float = _setting(0.5, "Dropout before the output layer.", _FRACTION)
     class_weights: str = _setting("none", "balanced makes every class count alike.", ("none", "balanced"))
@@ -84,7 +85,7 @@ class Recipe:
     inference_steps: int = _setting(0, "Steps that solve for a text's vector; 0 takes the TF-IDF mean.", (0, 50))
     pretrained_share: float = _setting(0.5, "The share of a text's vector that comes from --vectors.", _FRACTION)
     pretrained_width: int = _setting(256, "Narrow those vectors to this width; 0 keeps them.")
-    pair_projection: int = _setting(512, "Learn to map both vectors of a pair to this width; 0 does not.")
+    pair_projection: int = _setting(1024, "Learn to map both vectors of a pair to this width; 0 does not.")
     pair_hidden: int = _setting(128, "Hidden units of the relatedness head; 0 is the paper's.")
 
     def __post_init__(self) -> None:
@@ -124,7 +125,7 @@ _SETTINGS: dict[tuple[str, str], dict[str, Any]] = {
         "word_dropout": 0.0,
         "ngrams": False,
     },
-    ("tcv", "default"): {"epochs": 30, "dropout": 0.1, "patience": 30},
+    ("tcv", "default"): {"epochs": 20, "dropout": 0.1, "patience": 10},
     ("tcv", "paper"): _PAPER
     | {
         "vectors": "none",
@@ -141,31 +142,53 @@ _SETTINGS: dict[tuple[str, str], dict[str, Any]] = {
     },
 }
 _FOR_PAIRS: dict[str, dict[str, Any]] = {
-    "default": {"pretrained_share": 0.8, "learning_rate": 1e-3},
+    "default": {"pretrained_share": 0.8, "learning_rate": 1e-3, "epochs": 12, "dropout": 0.5},
     "paper": {"optimizer": "adagrad", "learning_rate": 0.05, "batch_size": 25},
 }
 
-_FOR_TASK: dict[tuple[str | None, str, str], dict[str, Any]] = {}
+# The benchmarks of long documents have enough text of their own: pretrained vectors only slow them down.
+_DOCUMENT_TASKS = ("imdb", "yelp")
+_LEAST_ROWS, _ENOUGH_ROWS = 400, 4000
+_CHARACTER_BUDGET = 30e6  # What the default CCRCNN reads in all, unless that is under three epochs.
 
 
 def default_model(task: str | None, kind: str) -> str:
-    return "ccrcnn" if kind == "classes" and task not in ("imdb", "yelp") else "tcv"
+    return "ccrcnn" if kind == "classes" and task not in _DOCUMENT_TASKS else "tcv"
 
 
-def resolve(name: str, model: str, kind: str, task: str | None = None, /, **overrides: Any) -> Recipe:
-    """The named recipe for a model and a kind of data, with `overrides` on top."""
+def resolve(name: str, model: str, train: Examples | None = None, task: str | None = None, /, **overrides: Any) -> Recipe:
+    """The named recipe for a model, suited to the training data, with `overrides` on top."""
     if name not in RECIPES or model not in MODELS:
         raise InputError(f"Choose a recipe from {', '.join(RECIPES)} and a model from {', '.join(MODELS)}.")
     if unknown := set(overrides) - {field.name for field in dataclasses.fields(Recipe)}:
         raise InputError(f"There is no setting {min(unknown)!r}. `tcv train --help` lists them.")
     overrides = {key: tuple(value) if isinstance(value, list) else value for key, value in overrides.items()}
-    for_kind = _FOR_PAIRS[name] if kind == "pairs" else {}
-    return Recipe(
-        **{
-            **_SETTINGS[model, name],
-            **for_kind,
-            **_FOR_TASK.get((task, model, name), {}),
-            "model": model,
-            **overrides,
-        }
+    settings = {**_SETTINGS[model, name], "model": model}
+    recipe = Recipe(**settings | overrides)
+    if train is None:
+        return recipe
+    rows = min(len(train), recipe.train_size or len(train))
+    if train.kind == "pairs":
+        settings |= _FOR_PAIRS[name]
+    if (model, name) == ("ccrcnn", "default"):
+        settings |= _for_size(rows)
+    if model == "tcv" and task in _DOCUMENT_TASKS:
+        settings["vectors"] = "none"
+    recipe = Recipe(**settings | overrides)
+    characters = rows * sum(min(len(text), 6 * recipe.max_length) for text in train.texts) / len(train)
+    epochs = min(10 * (8000 / rows) ** 0.35, _CHARACTER_BUDGET / max(characters, 1), 30)
+    return dataclasses.replace(
+        recipe,
+        batch_size=recipe.batch_size or min(max(2 ** round(math.log2(0.7 * rows**0.5)), 8), 512),
+        epochs=recipe.epochs or max(round(epochs), 3),
     )
+
+
+def _for_size(rows: int) -> dict[str, float]:
+    """The fewer the texts, the more dropout and the smaller the steps."""
+    scarcity = min(max(math.log(_ENOUGH_ROWS / rows) / math.log(_ENOUGH_ROWS / _LEAST_ROWS), 0), 1)
+    return {
+        "learning_rate": round(Recipe.learning_rate * 0.3**scarcity, 6),
+        "input_dropout": round(Recipe.input_dropout + 0.2 * scarcity, 3),
+        "word_dropout": round(Recipe.word_dropout + 0.25 * scarcity, 3),
+    }

@@ -1,0 +1,32 @@
+"""What the benchmarks share. Import it first: it loads TensorFlow quietly."""
+
+import argparse
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from tcv_keras.startup import load_tensorflow
+
+load_tensorflow()
+
+T = TypeVar("T")
+
+
+def arguments(description: str | None, **defaults: int | str) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data_dir", type=Path, help="A folder with the benchmarks' original files.")
+    for name, default in defaults.items():
+        parser.add_argument(f"--{name}", type=type(default), default=default)
+    return parser.parse_args()
+
+
+def timed(work: Callable[[], T]) -> tuple[T, float]:
+    start = time.perf_counter()
+    return work(), time.perf_counter() - start
+
+
+def report(name: str, **figures: object) -> None:
+    rounded = {key: round(value, 4) if isinstance(value, float) else value for key, value in figures.items()}
+    print(json.dumps({"name": name} | rounded), flush=True)
