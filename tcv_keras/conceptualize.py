@@ -14,6 +14,7 @@ COMMAND.add("kb", str, "wordnet, hearst, a taxonomy file or a compiled folder. C
 COMMAND.add("data_dir", str, "A folder with the taxonomies' original files.")
 COMMAND.add("unambiguous_percent", int, "Entities of a text that count as unambiguous.", Recipe.unambiguous_percent)
 COMMAND.add("sense_prior", bool, "Weigh equation 2 by how likely each sense is.", Recipe.sense_prior)
+COMMAND.add("all_vote", bool, "Let vague entities support one another's senses too.", Recipe.all_vote)
 COMMAND.add_texts()
 
 
@@ -27,7 +28,7 @@ def main(arguments: list[str]) -> None:
     from tcv_keras.models.conceptualizing import conceptualize
 
     knowledge = load_knowledge_base(recipe.kb, flags.data_dir and Path(flags.data_dir).expanduser())
-    conceptualizer = Conceptualizer(knowledge, recipe.top_concepts, recipe.unambiguous_percent, recipe.sense_prior)
+    conceptualizer = Conceptualizer(knowledge, recipe.top_concepts, recipe.unambiguous_percent, recipe.sense_prior, flags.all_vote)
     print_json_lines(conceptualize(conceptualizer, knowledge, texts))
 
 

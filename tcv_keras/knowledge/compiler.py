@@ -66,6 +66,7 @@ def compile_relations(
         **build_trie(entity_words, len(words)),
         concept_text=pack_strings(concept_names),
         stop_concept_text=pack_strings(["", *concept_names.gather(stop)]),
+        clusters=narrowed(central),
         entity_counts=entity_totals[kept].astype(np.float32),
         entropies=np.rint(1000 * entropies).astype(np.int16),
         concept_starts=starts_of(np.append(0, owner), len(kept)),

@@ -41,6 +41,7 @@ class KnowledgeBase:
     trie_children: np.ndarray
     concept_text: np.ndarray
     stop_concept_text: np.ndarray
+    clusters: np.ndarray  # [concepts] the central concept of each one's cluster.
     entity_counts: np.ndarray  # [entities] n(e).
     entropies: np.ndarray  # [entities] equation 1, in thousandths of a bit.
 
@@ -112,6 +113,7 @@ class KnowledgeBase:
             **build_trie(entity_words, int(words.sum())),
             concept_text=pack_strings(self.concept_names[concept] for concept in np.flatnonzero(concepts)),
             stop_concept_text=self.stop_concept_text,
+            clusters=narrowed(new_concept[self.clusters[concepts]]),
             entity_counts=self.entity_counts[kept],
             entropies=self.entropies[kept],
             concept_starts=starts_of(new_entity[concept_owners[concept_rows]], len(entity_words)),

@@ -32,6 +32,7 @@ class Conceptualizer(TableLayer):
         top_concepts: int = 10,
         unambiguous_percent: int = 30,
         use_prior: bool = True,
+        all_vote: bool = False,
         word_ranks: Table | None = None,
         known: Table | None = None,
         bucket_width: int | None = None,
@@ -47,7 +48,7 @@ class Conceptualizer(TableLayer):
         super().__init__({**knowledge, "word_ranks": word_ranks, "known": known}, **kwargs)
         self.top_concepts = top_concepts
         self.unambiguous_percent = unambiguous_percent
-        self.use_prior = use_prior
+        self.use_prior, self.all_vote = use_prior, all_vote
         self.bucket_width = bucket_width or 1
         self._index_words()
 
@@ -67,7 +68,7 @@ class Conceptualizer(TableLayer):
     def subset(self, words: np.ndarray) -> tuple["Conceptualizer", np.ndarray]:
         """A copy with only the marked words, and the marks of the concepts that it still has."""
         knowledge, concepts = self.knowledge().subset(words)
-        settings = self.top_concepts, self.unambiguous_percent, self.use_prior
+        settings = self.top_concepts, self.unambiguous_percent, self.use_prior, self.all_vote
         return Conceptualizer(
             knowledge, *settings, self.array("word_ranks")[words], self.array("known")[words]
         ), concepts
@@ -96,7 +97,7 @@ class Conceptualizer(TableLayer):
 
     def senses(self, words: Words, matches: Matches) -> tf.Tensor:
         """The sense of each entity [tokens], at its last word."""
-        return choose_senses(words, matches.entities, self.tables, self.unambiguous_percent, self.use_prior)
+        return choose_senses(words, matches.entities, self.tables, self.unambiguous_percent, self.use_prior, self.all_vote)
 
     def informed(self, words: Words, matches: Matches) -> tf.Tensor:
         """Whether each text has any known word or entity."""
@@ -128,5 +129,6 @@ class Conceptualizer(TableLayer):
             "top_concepts": self.top_concepts,
             "unambiguous_percent": self.unambiguous_percent,
             "use_prior": self.use_prior,
+            "all_vote": self.all_vote,
             "bucket_width": self.bucket_width,
         }

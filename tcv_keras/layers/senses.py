@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import keras
 import tensorflow as tf
 
+from tcv_keras.knowledge.arrays import SCALE
 from tcv_keras.layers.indexing import Words, list_entries, pair_keys, scatter_add, select, size, take
 
 _ENTROPY_LEVELS = 2**15
@@ -15,7 +16,7 @@ def choose_senses(
     entities: tf.Tensor,
     tables: Mapping[str, keras.Variable],
     unambiguous_percent: int,
-    use_prior: bool,
+    use_prior: bool, all_vote: bool,
 ) -> tf.Tensor:
     """Maps entities [tokens] to the central concepts of their senses [tokens]. Both are 0 where none ends."""
     places = select(entities > 0)
@@ -34,8 +35,12 @@ def choose_senses(
     votes = take(tables["similarities"], entries, tf.float32) * tf.gather(weights, voter)
     voted_for = pair_keys(tf.gather(cluster_text, voter), take(tables["similar"], entries))
     distinct, slots = tf.unique(tf.concat([voted_for, pair_keys(cluster_text, cluster)], 0))
-    support = tf.gather(scatter_add(slots[: size(votes)], votes, size(distinct)), slots[size(votes) :])
-    scores = tf.where(settled, 0.0, support * prior if use_prior else support)
+    # Beyond the paper: each vague entity backs its own clusters too, as if CS were 1 for those and 0 for others.
+    peer_votes = tf.where(settled, 0.0, (prior if use_prior else 1.0) * float(SCALE * all_vote))
+    support = tf.gather(scatter_add(slots, tf.concat([votes, peer_votes], 0), size(distinct)), slots[size(votes) :])
+    scores = support * prior if use_prior else support
+    if not all_vote:
+        scores = tf.where(settled, 0.0, scores)
 
     # Of equal scores the first wins, which is the likeliest sense.
     best = tf.gather(tf.math.unsorted_segment_max(scores, owner, size(entity)), owner)

@@ -41,6 +41,7 @@ class Recipe:
     top_concepts: int = _setting(10, "Concepts that CCRCNN attends over.", (1, 100))
     unambiguous_percent: int = _setting(30, "Entities of a text that count as unambiguous.", (0, 100))
     sense_prior: bool = _setting(True, "Weigh equation 2 by how likely each sense is.")
+    all_vote: bool = _setting(True, "Let vague entities support one another's senses too.")
     shuffle_kb: bool = _setting(False, "Give every entity the concepts of another, as a control.")
 
     # Fitting.
@@ -104,7 +105,7 @@ class Recipe:
             raise InputError("--folds must be at least 2. Leave it out to hold out one tenth.")
 
 
-_PAPER: dict[str, Any] = {"cosine_decay": False, "sense_prior": False}
+_PAPER: dict[str, Any] = {"cosine_decay": False, "sense_prior": False, "all_vote": False}
 _SETTINGS: dict[tuple[str, str], dict[str, Any]] = {
     ("ccrcnn", "default"): {},
     ("ccrcnn", "paper"): _PAPER
