@@ -9,7 +9,7 @@ from sklearn.preprocessing import normalize
 
 CORE_CONCEPTS = 50_000  # Only the concepts with the most members are compared with one another.
 SIMILAR_CLUSTERS = 24
-_SAME_SENSE = 0.3  # The cosine between two concepts' members at which they may share a cluster.
+_SAME_SENSE = 0.15  # The cosine between two concepts' members at which they may share a cluster.
 _ROUNDS = 10
 _BLOCK_ENTRIES = 200_000
 
