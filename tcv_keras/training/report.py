@@ -1,7 +1,29 @@
 """report.html: one offline page about a run."""
 
+import statistics
 from pathlib import Path
 from typing import Any
+
+import jinja2
+import numpy as np
+
+from tcv_keras.files.atomic import staged
+from tcv_keras.training import charts
+from tcv_keras.training.highlighting import highlight
+
+_TITLES = {
+    "accuracy": "Accuracy",
+    "macro_f1": "Macro-F1",
+    "micro_f1": "Micro-F1",
+    "ece": "Calibration error",
+    "pearson": "Pearson",
+    "spearman": "Spearman",
+    "mse": "Mean squared error",
+    "loss": "Loss",
+}
+_LOWER_IS_BETTER = ("ece", "mse")
+_MOST_MATRIX_CLASSES = 100
+_MOST_MIX_UPS = 10
 
 
 def write_report(
@@ -11,4 +33,54 @@ def write_report(
     history: list[dict[str, float]],
     details: dict[str, Any] | None,
 ) -> None:
-    path.write_text(str(metrics))
+    """`metrics` are means over the trials. `history` and `details` are the first trial's, and may be empty."""
+    details = details or {}
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("tcv_keras.training", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    has_matrix = "confusion" in details and not details["multi_label"]
+    page = environment.get_template("report.html.jinja").render(
+        config=config,
+        metrics=metrics,
+        details=details,
+        scores=[_score(metrics, name) for name in _TITLES if name in metrics.get("test", ())],
+        curves=_curves(history),
+        matrix=_matrix(np.array(details["confusion"]), details["labels"]) if has_matrix else None,
+        charts=charts,
+        highlight=highlight,
+    )
+    with staged(path) as draft:
+        draft.write_text(page, encoding="utf-8", errors="replace")  # Texts can hold lone surrogates.
+
+
+def _score(metrics: dict[str, Any], name: str) -> dict[str, Any]:
+    """One row of the table: `test`, `dev` and `baseline` as far as they have it, each a mean and its spread."""
+    trials = metrics.get("folds")
+    row: dict[str, Any] = {"title": _TITLES[name], "lower_is_better": name in _LOWER_IS_BETTER}
+    for part in ("test", "dev", "baseline"):
+        if name in metrics[part]:
+            spread = statistics.stdev(trial[part][name] for trial in trials) if trials else None
+            row[part] = {"mean": metrics[part][name], "spread": spread}
+    return row
+
+
+def _curves(history: list[dict[str, float]]) -> dict[str, str]:
+    names = dict.fromkeys(key.partition("_")[2] for epoch in history for key in epoch)
+    titles = {name: _TITLES.get(name, name) for name in names}
+    return {title: charts.learning_curve(history, name, title) for name, title in titles.items()}
+
+
+def _matrix(counts: np.ndarray, labels: list[str]) -> dict[str, Any]:
+    """The rows of the largest classes, and the commonest mix-ups among all classes."""
+    totals = counts.sum(axis=1)
+    shown = np.sort(np.argsort(-totals, kind="stable")[:_MOST_MATRIX_CLASSES])
+    wrong = np.argwhere(counts - np.diag(counts.diagonal()))
+    commonest = wrong[np.argsort(-counts[tuple(wrong.T)], kind="stable")[:_MOST_MIX_UPS]]
+    return {
+        "rows": [{"label": labels[at], "total": totals[at], "counts": counts[at, shown].tolist()} for at in shown],
+        "mix_ups": [(labels[truth], labels[predicted], counts[truth, predicted]) for truth, predicted in commonest],
+    }

@@ -1,0 +1,58 @@
+"""The report's charts, as SVG data URIs. They hold no label or text, which only a browser can draw in any script."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+_BLUE, _ORANGE, _GREY = "#1f66b0", "#c8620a", "#8a93a0"
+_CURVES = {"train": ("training", _ORANGE), "dev": ("development", _BLUE)}
+
+
+def learning_curve(history: Sequence[Mapping[str, float]], metric: str, title: str) -> str:
+    """`train_METRIC` and `dev_METRIC` by epoch, as far as the history has them."""
+    axes = _axes("Epoch", title)
+    for part, (name, colour) in _CURVES.items():
+        if (key := f"{part}_{metric}") in history[0]:
+            values = [epoch[key] for epoch in history]
+            axes.plot(range(1, len(values) + 1), values, "o-", color=colour, markersize=4, label=name)
+    axes.set_xlim(0.5, len(history) + 0.5)
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    axes.legend(frameon=False)
+    return _data_uri(axes)
+
+
+def calibration(bins: Sequence[Mapping[str, float]]) -> str:
+    axes = _axes("Stated probability", "Share correct")
+    confidence, accuracy, counts = (np.array([row[key] for row in bins]) for key in ("confidence", "accuracy", "count"))
+    axes.axline((0, 0), slope=1, color=_GREY, linestyle="--", linewidth=1)
+    axes.scatter(confidence, accuracy, 8 + 250 * counts / counts.max(), color=_BLUE, alpha=0.75, clip_on=False)
+    axes.set(xlim=(0, 1), ylim=(0, 1))
+    return _data_uri(axes)
+
+
+def scatter(points: Sequence[Sequence[float]]) -> str:
+    """`points` are pairs of a true and a predicted score."""
+    axes = _axes("True score", "Predicted score")
+    truth, predicted = np.transpose(points)
+    axes.axline((truth[0], truth[0]), slope=1, color=_GREY, linestyle="--", linewidth=1)
+    axes.plot(truth, predicted, "o", color=_BLUE, markersize=4, markeredgewidth=0, alpha=0.4)
+    return _data_uri(axes)
+
+
+def _axes(x_title: str, y_title: str) -> Axes:
+    axes = Figure(figsize=(4.6, 3.3)).add_axes((0.16, 0.15, 0.8, 0.8), xlabel=x_title, ylabel=y_title)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+    return axes
+
+
+def _data_uri(axes: Axes) -> str:
+    svg = io.BytesIO()
+    assert isinstance(axes.figure, Figure)
+    axes.figure.savefig(svg, format="svg", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

@@ -1,0 +1,187 @@
+"""report.html, read back as a browser's parser would."""
+
+import html
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tcv_keras.text.tokens import normal_forms
+from tcv_keras.training import metrics
+from tcv_keras.training.highlighting import highlight
+from tcv_keras.training.report import write_report
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+CONFIG = {
+    "dataset": "tickets.csv",
+    "recipe": "default",
+    "settings": {"model": "ccrcnn", "kb": "wordnet", "filter_widths": (1, 2, 3)},
+    "versions": {"keras": "3.16.0"},
+}
+DATA = {"data": {"notes": ["4 training rows."]}, "rows": {"train": 4, "dev": 2, "test": 4}, "training_seconds": 3.2}
+HISTORY = [
+    {"train_loss": 0.9, "dev_loss": 0.8, "dev_accuracy": 0.5},
+    {"train_loss": 0.4, "dev_loss": 0.6, "dev_accuracy": 1.0},
+]
+
+
+def entity(text, concept="thing"):
+    return {"text": text, "concept": concept, "candidates": [{"concept": concept}]}
+
+
+def shown(text, *entities, hidden=0):
+    return {"text": text, "entities": entities, "hidden_characters": hidden}
+
+
+def classified(labels=("cat", "dog"), truth=(0, 0, 1, 1), predicted=(0, 1, 1, 1), texts=(), multi_label=False):
+    """The metrics and details of a model, beside a baseline that always says the first label."""
+    rows = np.eye(len(labels))
+    true, outputs = rows[list(truth)], 0.9 * rows[list(predicted)]
+    test = metrics.class_metrics(true, outputs, labels, multi_label)
+    baseline = metrics.class_metrics(true, rows[[0] * len(truth)], labels, multi_label) | {"train_rows": 6}
+    del baseline["ece"]
+    return DATA | {"test": test, "dev": test, "baseline": baseline}, {
+        "labels": list(labels),
+        "multi_label": multi_label,
+        "confusion": metrics.confusion(true, outputs, multi_label).tolist(),
+        "reliability": metrics.reliability(true, outputs, multi_label),
+        "mistakes": [
+            {"truth": labels[:1], "predicted": labels[1:2], "probability": 0.9, "texts": [text]} for text in texts
+        ],
+    }
+
+
+@pytest.fixture
+def render(tmp_path: Path):
+    def render(scores, details, history=(), config=CONFIG):
+        write_report(tmp_path / "report.html", config, scores, list(history), details)
+        return (tmp_path / "report.html").read_text(encoding="utf-8")
+
+    return render
+
+
+def visible(markup):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", markup)).split())
+
+
+def table(page, name):
+    body = page.partition(f'<table id="{name}"')[2].partition("<tbody>")[2].partition("</tbody>")[0]
+    return [list(map(visible, re.findall(r"<t[hd]\b[^>]*>(.*?)</t[hd]>", row, re.S))) for row in body.split("<tr>")[1:]]
+
+
+def test_scores_stand_beside_the_baseline(render):
+    page = render(*classified(), HISTORY)
+    assert "Accuracy 0.750 on 4 test rows, against 0.500 for TF-IDF and a linear SVM." in visible(page)
+    assert table(page, "scores") == [
+        ["Accuracy", "0.750", "0.500", "+0.250", "0.750"],
+        ["Macro-F1", "0.733", "0.333", "+0.400", "0.733"],
+        ["Micro-F1", "0.750", "0.500", "+0.250", "0.750"],
+        ["Calibration error ↓", "0.150", "–", "–", "0.150"],
+    ]
+    assert table(page, "classes")[1] == ["dog", "2", "0.667", "1.000", "0.800", "0.000", "+0.800"]
+    assert table(page, "matrix") == [["cat", "1", "1"], ["dog", "", "2"]]
+    assert re.findall(r'alt="(.*?)"', page) == [
+        "Loss by epoch",
+        "Accuracy by epoch",
+        "Share correct against stated probability",
+    ]
+    for line in ("4 training rows.", "filter_widths 1,2,3", "keras 3.16.0", "No test row is wrong."):
+        assert line in visible(page)
+    assert "trials" not in page
+
+
+def test_several_trials_show_their_spread_and_name_the_first(render):
+    scores, details = classified()
+    scores["folds"] = [
+        scores | {"fold": fold, "seed": 7, "test": scores["test"] | {"accuracy": accuracy}}
+        for fold, accuracy in enumerate((0.65, 0.75, 0.85))
+    ]
+    page = render(scores, details, HISTORY[:1])
+    assert table(page, "scores")[0][:3] == ["Accuracy", "0.750 ± 0.100", "0.500 ± 0.000"]
+    sections = [section for section in page.split("<h2>") if "first of the 3 trials (fold 0, seed 7)" in section]
+    assert [section.partition("<")[0] for section in sections] == [
+        "Data",
+        "Learning curves",
+        "Confusion matrix",
+        "Calibration",
+        "Worst mistakes",
+    ]
+
+
+def test_markup_and_any_script_stay_text_and_nothing_is_fetched(render):
+    labels = ('"><script>x</script>', r"$\frac{$ {{ 1 }}", "返品 🙂", "שלום")
+    text = shown("<iframe>Geese</iframe> &amp; \udcff", entity("geese", '"><video>'), hidden=1200)
+    page = render(*classified(labels, texts=[text]), HISTORY, CONFIG | {"dataset": "</title><script>"})
+    assert not re.search(r'<(script|iframe|video|link)|href=|url\(|src="(?!data:)', page)
+    assert [row[0] for row in table(page, "matrix")] == [row[0] for row in table(page, "classes")] == list(labels)
+    assert '<iframe> Geese "><video> </iframe> &amp; ? … and 1,200 more characters' in visible(page)
+    assert re.findall(r"<mark[^>]*>(.*?)</mark>", page) == ["Geese"]
+
+
+def test_many_classes_keep_the_largest_and_every_mix_up(render):
+    labels = [f"c{index}" for index in range(120)]
+    truth = [0, *range(20, 120), *range(20, 120)]
+    page = render(*classified(labels, truth, [1, 21, *truth[2:101], 21, *truth[102:]]))
+    matrix = table(page, "matrix")
+    assert [row[0] for row in matrix] == labels[20:]
+    assert matrix[0][:4] == ["c20", "", "2", ""]
+    assert "Only the 100 largest of 120 classes" in page
+    assert "Commonest mix-ups c20 taken for c21 × 2 c0 taken for c1 × 1" in visible(page)
+
+
+def test_several_labels_have_per_class_figures_and_no_matrix(render):
+    scores, details = classified(texts=[shown("")], multi_label=True)
+    details["mistakes"][0] |= {"truth": ["cat", "dog"], "predicted": [], "probability": 0.3}
+    page = render(scores, details)
+    assert (len(table(page, "classes")), table(page, "matrix")) == (2, [])
+    assert "True cat dog · predicted no label · top probability 0.30 (empty)" in visible(page)
+
+
+def test_relatedness_has_a_scatter_and_the_cosine_baseline(render):
+    test = {"pearson": 0.8, "spearman": 0.7, "mse": 0.3, "examples": 2}
+    baseline = {"pearson": 0.6, "spearman": 0.75, "mse": 0.5, "examples": 2, "train_rows": 6}
+    mistake = {"truth": 1.0, "predicted": 4.25, "texts": [shown("A Dog", entity("dog", "animal")), shown("Rain")]}
+    page = render(
+        DATA | {"test": test, "dev": test, "baseline": baseline},
+        {"scatter": [[1.0, 4.25], [5.0, 4.9]], "mistakes": [mistake]},
+    )
+    assert "Pearson 0.800 on 2 test rows, against 0.600 for TF-IDF cosine." in visible(page)
+    assert re.findall(r'class="(better|worse)">(.*?)<', page) == [
+        ("better", "+0.200"),
+        ("worse", "-0.050"),
+        ("better", "-0.200"),
+    ]
+    assert re.findall(r'alt="(.*?)"', page) == ["Predicted against true scores"]
+    assert "True 1.00 · predicted 4.25 A Dog animal Rain" in visible(page)
+
+
+def test_an_unlabelled_run_has_only_data_and_settings(render):
+    assert re.findall(r"<h2>(.*?)</h2>", render(DATA | {"rows": {"train": 4}}, None)) == ["Data", "Settings"]
+
+
+@pytest.mark.parametrize(
+    ("text", "spellings"),
+    [
+        ("The ÉCOLE in New-York.", ["ÉCOLE", "New-York"]),
+        ("A cafe\u0301, a Straße, a ﬁsh", ["cafe\u0301", "Straße", "ﬁsh"]),
+        ("concatenate Cat cats", ["Cat"]),
+        ("hot\n  dog, Dog… DOG", ["hot\n  dog", "Dog", "DOG"]),
+        ("v3.5 of the U.S.A 🙂 O’Neil", ["U.S.A", "O’Neil"]),
+        ("ко\u00adт 東京で 한국 \udcff ＴＶ", ["ко\u00adт", "東京", "한국", "ＴＶ"]),
+        ("", []),
+    ],
+)
+def test_entities_are_found_in_their_own_spelling(text, spellings):
+    pieces = highlight(text, [entity(folded) for folded in normal_forms(spellings)])
+    assert "".join(piece for piece, _ in pieces) == text
+    assert [piece for piece, found in pieces if found] == spellings
+
+
+def test_entities_that_share_a_character_or_are_absent_lose_no_text():
+    assert highlight("a ½ b", [entity("1"), entity("2"), entity("zebra")]) == [
+        ("a ", None),
+        ("½", entity("2")),
+        (" b", None),
+    ]
