@@ -1,0 +1,79 @@
+"""What the test files share: a private cache, real commands, and three tiny finished runs."""
+
+import csv
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tcv_keras
+from tcv_keras.startup import load_tensorflow
+
+ROOT = Path(__file__).resolve().parents[1]
+TICKETS, PRODUCTS = ROOT / "examples" / "tickets.csv", ROOT / "examples" / "products.csv"
+OFFLINE = {"kb": str(PRODUCTS), "vectors": "none"}
+OFFLINE_FLAGS = [f"--{name}={value}" for name, value in OFFLINE.items()]
+
+os.environ["HF_HUB_OFFLINE"] = "1"
+load_tensorflow()
+
+
+def command_line(name, *arguments):
+    return [sys.executable, "-m", f"tcv_keras.{name}", *map(str, arguments)]
+
+
+def user_environment():
+    """Without the settings that quieten TensorFlow, which a command must make for itself."""
+    return {name: value for name, value in os.environ.items() if name != "TF_CPP_MIN_LOG_LEVEL"}
+
+
+def run_command(name, *arguments, stdin="", check=True, **options):
+    """Runs `python -m tcv_keras.NAME` to its end, and returns the process with its output as text."""
+    options = {"capture_output": True, "encoding": "utf-8", "env": user_environment(), "timeout": 600} | options
+    done = subprocess.run(command_line(name, *arguments), input=stdin, check=False, **options)
+    if check:
+        assert done.returncode == 0, done.stderr
+    return done
+
+
+def read_tickets():
+    """The example's texts and their labels."""
+    with TICKETS.open(encoding="utf-8", newline="") as stream:
+        rows = list(csv.DictReader(stream))
+    return [row["text"] for row in rows], [row["label"] for row in rows]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TCV_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+# Tests only read these runs. One that changes a run copies it first.
+
+
+@pytest.fixture(scope="session")
+def classifier_run(tmp_path_factory):
+    """The default CCRCNN on the example."""
+    return tcv_keras.fit(TICKETS, out=tmp_path_factory.mktemp("classifier") / "run", **OFFLINE).run
+
+
+@pytest.fixture(scope="session")
+def vector_run(tmp_path_factory):
+    """Text Concept Vector on the example's texts, without their labels."""
+    folder = tmp_path_factory.mktemp("vectors")
+    (folder / "texts.txt").write_text("\n".join(read_tickets()[0]) + "\n", encoding="utf-8")
+    return tcv_keras.fit(folder / "texts.txt", out=folder / "run", model="tcv", dimensions=32, **OFFLINE).run
+
+
+@pytest.fixture(scope="session")
+def pair_run(tmp_path_factory):
+    """Relatedness of two tickets: 5 if they are for one team, and otherwise 1."""
+    rows = sorted(zip(*read_tickets(), strict=True), key=lambda row: row[1])
+    pairs = [(row, rows[(at + step) % len(rows)]) for at, row in enumerate(rows) for step in (1, 40 + at % 120)]
+    texts, scores = [(a[0], b[0]) for a, b in pairs], [5 if a[1] == b[1] else 1 for a, b in pairs]
+    out = tmp_path_factory.mktemp("pairs") / "run"
+    return tcv_keras.fit(texts, scores, out=out, dimensions=32, pair_projection=32, pair_hidden=16, **OFFLINE).run
