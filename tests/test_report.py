@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 CONFIG = {
     "dataset": "tickets.csv",
     "recipe": "default",
-    "settings": {"model": "ccrcnn", "kb": "wordnet", "filter_widths": (1, 2, 3)},
+    "settings": {"model": "ccrcnn", "kb": "wordnet", "ngrams": True, "filter_widths": (1, 2, 3)},
     "versions": {"keras": "3.16.0"},
 }
 DATA = {"data": {"notes": ["4 training rows."]}, "rows": {"train": 4, "dev": 2, "test": 4}, "training_seconds": 3.2}
@@ -87,7 +87,7 @@ def test_scores_stand_beside_the_baseline(render):
         "Accuracy by epoch",
         "Share correct against stated probability",
     ]
-    for line in ("4 training rows.", "filter_widths 1,2,3", "keras 3.16.0", "No test row is wrong."):
+    for line in ("4 training rows.", "filter_widths 1,2,3", "keras 3.16.0", "network alone", "No test row is wrong."):
         assert line in visible(page)
     assert "trials" not in page
 

@@ -39,13 +39,14 @@ def scatter(points: Sequence[Sequence[float]]) -> str:
     """`points` are pairs of a true and a predicted score."""
     axes = _axes("True score", "Predicted score")
     truth, predicted = np.transpose(points)
-    axes.axline((truth[0], truth[0]), slope=1, color=_GREY, linestyle="--", linewidth=1)
+    ends = np.min(points), np.max(points)
+    axes.plot(ends, ends, color=_GREY, linestyle="--", linewidth=1)
     axes.plot(truth, predicted, "o", color=_BLUE, markersize=4, markeredgewidth=0, alpha=0.4)
     return _data_uri(axes)
 
 
 def _axes(x_title: str, y_title: str) -> Axes:
-    axes = Figure(figsize=(4.6, 3.3)).add_axes((0.16, 0.15, 0.8, 0.8), xlabel=x_title, ylabel=y_title)
+    axes = Figure(figsize=(4.6, 3.3), layout="constrained").add_subplot(xlabel=x_title, ylabel=y_title)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
     return axes
