@@ -54,7 +54,13 @@ def read(folder: Path, wordnet: WordNet) -> tuple[list[str], list[Tagged]]:
             tokens += own
             lemma, rank = word.get("lemma", ""), word.get("wnsn", "")
             senses = wordnet.senses.get((lemma, _PARTS.get(word.get("lexsn", "")[:1], "")), [])
-            if own and "pn" not in word.attrib and rank.isdigit() and 0 < int(rank) <= len(senses) and len(by_lemma[lemma]) > 1:
+            if (
+                own
+                and "pn" not in word.attrib
+                and rank.isdigit()
+                and 0 < int(rank) <= len(senses)
+                and len(by_lemma[lemma]) > 1
+            ):
                 usual = max(by_lemma[lemma], key=lambda sense: sense[1])[0]
                 tagged.append(Tagged(place + len(tokens) - 1, len(own), senses[int(rank) - 1][0], usual))
         texts.append(" ".join(tokens))
@@ -83,7 +89,9 @@ def main() -> None:
     for rule, settings in _RULES.items():
         lengths, chosen = choose(Conceptualizer(knowledge, **settings), texts)
         scored = [word for word in tagged if lengths[word.end] == word.length]
-        common.report(rule, words=len(scored), accuracy=np.mean([chosen[word.end] in clusters(word.synset) for word in scored]))
+        common.report(
+            rule, words=len(scored), accuracy=np.mean([chosen[word.end] in clusters(word.synset) for word in scored])
+        )
     right = [clusters(word.most_frequent)[0] in clusters(word.synset) for word in scored]
     common.report("most frequent sense", words=len(scored), accuracy=np.mean(right))
 

@@ -71,7 +71,7 @@ class Command:
     def required(self, name: str) -> str:
         if not self.flags[name].value:
             raise InputError(f"--{name} is needed. {self.flags[name].help}")
-        return self.flags[name].value
+        return str(self.flags[name].value)
 
     def run(self, main: Callable[[list[str]], None], takes_arguments: bool = True) -> None:
         """Calls `main` with the positional arguments. Whatever a user can put right ends as one line."""

@@ -28,7 +28,9 @@ def main(arguments: list[str]) -> None:
     from tcv_keras.models.conceptualizing import conceptualize
 
     knowledge = load_knowledge_base(recipe.kb, flags.data_dir and Path(flags.data_dir).expanduser())
-    conceptualizer = Conceptualizer(knowledge, recipe.top_concepts, recipe.unambiguous_percent, recipe.sense_prior, flags.all_vote)
+    conceptualizer = Conceptualizer(
+        knowledge, recipe.top_concepts, recipe.unambiguous_percent, recipe.sense_prior, flags.all_vote
+    )
     print_json_lines(conceptualize(conceptualizer, knowledge, texts))
 
 

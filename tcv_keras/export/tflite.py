@@ -16,6 +16,7 @@ from tcv_keras.data.examples import Examples
 from tcv_keras.errors import InputError
 from tcv_keras.export.checking import Columns, check, check_columns, keras_output
 from tcv_keras.export.pruning import fit_budget, pruning_cost
+from tcv_keras.export.quantising import quantise_tables
 from tcv_keras.export.saved_model import with_label
 from tcv_keras.files.atomic import staged
 from tcv_keras.knowledge.arrays import unpack_strings
@@ -77,7 +78,8 @@ def _convert(model: TextModel, quantise: bool) -> bytes:
         archive.write_out(folder, verbose=False)
         converter = tf.lite.TFLiteConverter.from_saved_model(folder)
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
-        converter.optimizations = [tf.lite.Optimize.DEFAULT] if quantise else []
-        content = converter.convert()
-    # LiteRT's own writer aligns the int64 tables, so that a phone can map them instead of copying them.
-    return bytes(flatbuffer_utils.convert_object_to_bytearray(flatbuffer_utils.convert_bytearray_to_object(content)))
+        converted = flatbuffer_utils.convert_bytearray_to_object(converter.convert())
+    if quantise:
+        quantise_tables(converted)
+    # LiteRT's own writer also aligns the int64 tables, so that a phone can map them instead of copying them.
+    return bytes(flatbuffer_utils.convert_object_to_bytearray(converted))

@@ -43,3 +43,15 @@ def renumbering(kept: np.ndarray) -> np.ndarray:
 def narrowed(values: np.ndarray) -> np.ndarray:
     """The same integers in 16 bits where they fit, which halves their share of an exported file."""
     return values.astype(np.int16 if values.max(initial=0) < 2**15 else np.int32)
+
+
+def int8_codes(values: np.ndarray) -> tuple[np.ndarray, float]:
+    """The nearest multiples of one step, and that step."""
+    step = float(np.abs(values).max(initial=0)) / 127 or 1.0
+    return np.rint(values / step).astype(np.int8), step
+
+
+def on_int8_grid(values: np.ndarray) -> np.ndarray:
+    """Rounds values as an int8 export would. What is trained on them then loses nothing in that export."""
+    codes, step = int8_codes(values)
+    return codes * np.float32(step)

@@ -1,5 +1,6 @@
 """Concept clusters (section 3.3 of the TCV paper) and the similarity between them (equation 3)."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -87,7 +88,7 @@ def _products(left: sparse.csr_array, right: sparse.csr_array) -> Iterator[tuple
     transposed = right.T.tocsr()
     cuts = np.searchsorted(left.indptr, np.arange(_BLOCK_ENTRIES, left.nnz, _BLOCK_ENTRIES))
     edges = np.unique([0, *cuts, left.shape[0]])
-    for start, end in zip(edges[:-1], edges[1:], strict=True):
+    for start, end in itertools.pairwise(edges):
         yield int(start), left[start:end] @ transposed
 
 

@@ -95,7 +95,7 @@ class WordNet:
 
     def relations(self) -> pl.DataFrame:
         """Every lemma's concepts, weighted by how often each of its senses was seen in tagged text."""
-        by_lemma = collections.defaultdict(list)
+        by_lemma: dict[str, list[tuple[SynsetId, float]]] = collections.defaultdict(list)
         for (lemma, _), senses in self.senses.items():
             by_lemma[lemma] += senses
         # "loved" is an adjective in its own right, and still mostly the verb.

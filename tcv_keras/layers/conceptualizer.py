@@ -32,7 +32,7 @@ class Conceptualizer(TableLayer):
         top_concepts: int = 10,
         unambiguous_percent: int = 30,
         use_prior: bool = True,
-        all_vote: bool = False,
+        all_vote: bool = True,
         word_ranks: Table | None = None,
         known: Table | None = None,
         bucket_width: int | None = None,
@@ -45,7 +45,7 @@ class Conceptualizer(TableLayer):
             known = np.asarray(~knowledge.reserved_words() if known is None else known, np.uint8)
             bucket_width = longest_list(knowledge.trie_buckets)
             knowledge = knowledge.arrays()
-        super().__init__({**knowledge, "word_ranks": word_ranks, "known": known}, **kwargs)
+        super().__init__({**knowledge, "word_ranks": word_ranks, "known": known}, **kwargs)  # type: ignore[dict-item]
         self.top_concepts = top_concepts
         self.unambiguous_percent = unambiguous_percent
         self.use_prior, self.all_vote = use_prior, all_vote
@@ -97,7 +97,9 @@ class Conceptualizer(TableLayer):
 
     def senses(self, words: Words, matches: Matches) -> tf.Tensor:
         """The sense of each entity [tokens], at its last word."""
-        return choose_senses(words, matches.entities, self.tables, self.unambiguous_percent, self.use_prior, self.all_vote)
+        return choose_senses(
+            words, matches.entities, self.tables, self.unambiguous_percent, self.use_prior, self.all_vote
+        )
 
     def informed(self, words: Words, matches: Matches) -> tf.Tensor:
         """Whether each text has any known word or entity."""

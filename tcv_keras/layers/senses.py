@@ -16,7 +16,8 @@ def choose_senses(
     entities: tf.Tensor,
     tables: Mapping[str, keras.Variable],
     unambiguous_percent: int,
-    use_prior: bool, all_vote: bool,
+    use_prior: bool,
+    all_vote: bool,
 ) -> tf.Tensor:
     """Maps entities [tokens] to the central concepts of their senses [tokens]. Both are 0 where none ends."""
     places = select(entities > 0)

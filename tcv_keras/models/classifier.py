@@ -52,7 +52,7 @@ class Classifier(TextModel):
         return self.encode(self.features(words))
 
     def answer(self, *texts: Words) -> Tensors:
-        return {"probabilities": self.calibration(*self.scores(*texts))}
+        return {"probabilities": self.calibration(*self.scores(texts[0]))}
 
     def call(self, texts: tf.Tensor, training: bool = False) -> tf.Tensor:
         return self.calibration(*self.scores(self.conceptualizer.read(texts), training))

@@ -3,6 +3,7 @@
 import numpy as np
 from sklearn.preprocessing import normalize
 
+from tcv_keras.knowledge.arrays import on_int8_grid
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.vector_table import VectorTable
 from tcv_keras.training.recipes import Recipe
@@ -31,7 +32,8 @@ def concept_table(lexicon: Lexicon, recipe: Recipe) -> VectorTable | None:
 def pooled_table(lexicon: Lexicon, recipe: Recipe) -> VectorTable:
     """Word vectors to be summed over a text, with the commonest words made shorter (Arora et al. 2017)."""
     weights = _COMMON_SHARE / (_COMMON_SHARE + lexicon.shares)
-    return VectorTable(lexicon.rows, _narrowed(lexicon.vectors, recipe.pretrained_width) * weights[:, None])
+    vectors = _narrowed(lexicon.vectors, recipe.pretrained_width) * weights[:, None]
+    return VectorTable(lexicon.rows, on_int8_grid(vectors))
 
 
 def _narrowed(vectors: np.ndarray, width: int) -> np.ndarray:

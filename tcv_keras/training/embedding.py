@@ -20,9 +20,7 @@ Progress = tuple[float, float]  # The shares of training done before and after a
 class VectorTrainer:
     """Runs passes over unit ids [tokens] and their text numbers [tokens], held in memory a shard at a time."""
 
-    def __init__(
-        self, layer: SkipGram, counts: np.ndarray, rate: float, subsample: float, workers: int
-    ) -> None:
+    def __init__(self, layer: SkipGram, counts: np.ndarray, rate: float, subsample: float, workers: int) -> None:
         self.layer, self._rate, self._workers = layer, rate, workers
         self.rng = np.random.default_rng(0)
         ratio = subsample * counts.sum() / np.maximum(counts, 1)
@@ -102,15 +100,14 @@ class VectorTrainer:
 
 def _loop(step: Callable[..., None]) -> Callable[..., None]:
     """Runs `step` on each row of its arguments, inside one graph for each shape of row."""
-    traced = tf.function(
-        lambda *columns: tf.while_loop(
-            lambda at: at < tf.shape(columns[0])[0],
-            lambda at: (step(*(column[at] for column in columns)), [at + 1])[1],
-            [0],
-            parallel_iterations=1,
-        ),
-        autograph=False,
-    )
+
+    @tf.function(autograph=False)
+    def traced(*columns: tf.Tensor) -> None:
+        def advance(at: tf.Tensor) -> list[tf.Tensor]:
+            step(*(column[at] for column in columns))
+            return [at + 1]
+
+        tf.while_loop(lambda at: at < tf.shape(columns[0])[0], advance, [0], parallel_iterations=1)
 
     def run(*columns: np.ndarray) -> None:
         specs = [tf.TensorSpec([None, *column.shape[1:]], column.dtype) for column in columns]

@@ -43,7 +43,7 @@ class Source:
                 raise InputError("A file brings its own labels. Give the texts as a list, or leave `labels` out.")
             if str(self.data).startswith(PREFIX):
                 load_tensorflow()
-            return read_dataset(str(self.data), self.test_data and str(self.test_data), self.columns, allow_unlabelled)
+            return read_dataset(str(self.data), str(self.test_data or "") or None, self.columns, allow_unlabelled)
         if self.test_data or self.columns != Columns():
             raise InputError("--test_data and the column flags go with --data=FILE. Leave them out, or name a file.")
         if self.data is not None:

@@ -157,7 +157,9 @@ def default_model(task: str | None, kind: str) -> str:
     return "ccrcnn" if kind == "classes" and task not in _DOCUMENT_TASKS else "tcv"
 
 
-def resolve(name: str, model: str, train: Examples | None = None, task: str | None = None, /, **overrides: Any) -> Recipe:
+def resolve(
+    name: str, model: str, train: Examples | None = None, task: str | None = None, /, **overrides: Any
+) -> Recipe:
     """The named recipe for a model, suited to the training data, with `overrides` on top."""
     if name not in RECIPES or model not in MODELS:
         raise InputError(f"Choose a recipe from {', '.join(RECIPES)} and a model from {', '.join(MODELS)}.")

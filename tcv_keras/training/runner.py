@@ -49,7 +49,7 @@ def train_run(
     first_split = _split(dataset, recipe, 0)
     knowledge_folder = compiled_folder(recipe.kb, data_dir, recipe.typical_concepts)
     knowledge = KnowledgeBase.open(knowledge_folder)
-    config = {
+    config: dict[str, Any] = {
         "dataset": dataset.name,
         "recipe": recipe_name,
         "settings": dataclasses.asdict(recipe),
@@ -68,7 +68,7 @@ def train_run(
         _LOG.info("Training in %s. To watch: tensorboard --logdir %s", out, work / "logs")
         folds = range(min(recipe.folds or 1, recipe.max_folds or recipe.folds or 1))
         trials = [(fold, recipe.seed + repeat) for repeat in range(recipe.seeds) for fold in folds]
-        results = []
+        results: list[dict[str, Any]] = []
         for fold, seed in trials:
             name = f"fold-{fold}-seed-{seed}"
             result_file = work / run_folder.PROGRESS / name / "result.json"

@@ -6,6 +6,7 @@ import numpy as np
 
 from tcv_keras.data.corpus import write_corpus
 from tcv_keras.errors import InputError
+from tcv_keras.knowledge.arrays import on_int8_grid
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.text_inference import TextInference
@@ -84,4 +85,4 @@ def _whitened(vectors: np.ndarray, weights: np.ndarray) -> np.ndarray:
     variances, directions = np.linalg.eigh((centred.T * shares) @ centred)
     # The floor keeps directions that training never moved from being blown up into noise.
     scales = np.maximum(variances, 0.01 * variances.mean() + 1e-12) ** -0.5
-    return centred @ (directions * scales) * (weights > 0)[:, None]
+    return on_int8_grid(centred @ (directions * scales) * (weights > 0)[:, None])

@@ -43,7 +43,7 @@ def build_lexicon(
     rows = np.zeros(len(ids), np.int32)
     rows[[ids[word] for word in found]] = 1 + np.arange(len(found))
     rows = np.where(rows > 0, rows, rows[knowledge.lemmas])
-    table = normalize(np.array(list(found.values()) or [[0.0]], np.float32))
+    table = normalize(np.array(list(found.values()) or [np.zeros(1)], np.float32))
 
     # Words seen often in training, then the language's common words, then those seen once, then the rest.
     repeated = [word for word in seen if counts[word] > 1]
