@@ -1,5 +1,6 @@
 """A post-norm transformer encoder, which is what BERT, DistilBERT, RoBERTa and MPNet all are."""
 
+import functools
 from typing import Any
 
 import keras
@@ -14,10 +15,12 @@ class TransformerBlock(keras.layers.Layer):
         super().__init__(**kwargs)
         self.width, self.heads = width, heads
         dtype = self.dtype_policy
-        self.query, self.key, self.value, self.merge = (keras.layers.Dense(width, dtype=dtype) for _ in range(4))
+        # Pretrained weights follow, so drawing random ones would only take time.
+        dense = functools.partial(keras.layers.Dense, kernel_initializer="zeros", dtype=dtype)
+        self.query, self.key, self.value, self.merge = (dense(width) for _ in range(4))
         self.attention_norm = keras.layers.LayerNormalization(epsilon=epsilon, dtype=dtype)
-        self.expand = keras.layers.Dense(inner_width, activation="gelu", dtype=dtype)
-        self.contract = keras.layers.Dense(width, dtype=dtype)
+        self.expand = dense(inner_width, activation="gelu")
+        self.contract = dense(width)
         self.output_norm = keras.layers.LayerNormalization(epsilon=epsilon, dtype=dtype)
         for layer in self.parts:
             layer.build((None, inner_width if layer is self.contract else width))

@@ -100,11 +100,14 @@ class Checkpoint:
         candidates = [word for word in dict.fromkeys(decoded) if word and " " not in word]
         return [word for word, ids in zip(candidates, self.pieces(candidates), strict=True) if len(ids) == 1]
 
-    def transformer(self, blocks: int | None = None, pooled_blocks: int = 1, dtype: str = "float32") -> Transformer:
-        """Returns the encoder's first `blocks` blocks, or all of them, with their pretrained weights."""
+    def transformer(self, blocks: int = 0, pooled_blocks: int = 1, dtype: str = "float32") -> Transformer:
+        """The first `blocks` blocks, with their pretrained weights. 0 keeps all, and -1 all but the last."""
         config = self.config
         if not self.is_encoder:
             raise InputError(f"{self.name} is not an encoder of a known kind. Name a {', '.join(_BLOCK_NAMES)} model.")
+        blocks = blocks if blocks > 0 else self.depth + blocks
+        if not 0 < blocks <= self.depth:
+            raise InputError(f"{self.name} has {self.depth} blocks. Keep --encoder_blocks within that.")
         family = config["model_type"]
         prefix, part_names = _BLOCK_NAMES[family]
         positions = self._tensor("position_embeddings.weight")
@@ -116,12 +119,12 @@ class Checkpoint:
             pieces=len(self.piece_table),
             positions=len(positions),
             width=positions.shape[1],
-            blocks=blocks or self.depth,
+            blocks=blocks,
             heads=config.get("num_attention_heads") or config["n_heads"],
             inner_width=config.get("intermediate_size") or config["hidden_dim"],
             epsilon=config.get("layer_norm_eps", 1e-12),
             max_distance=_MPNET_MAX_DISTANCE if family == "mpnet" else 0,
-            pooled_blocks=pooled_blocks,
+            pooled_blocks=min(pooled_blocks, blocks),
             dtype=dtype,
         )
         transformer.piece_table.assign(self.piece_table)
