@@ -19,7 +19,7 @@ from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.units import Units
 from tcv_keras.text.tokens import normal_forms
-from tcv_keras.training.fitting import Journal
+from tcv_keras.training.journal import Journal
 from tcv_keras.training.passes import Passes
 from tcv_keras.training.recipes import Recipe
 from tcv_keras.training.text_vectors import conceptualize_chunks

@@ -7,6 +7,8 @@
   conceptualize  show the entities of texts and their concepts
   export         write a SavedModel or a TFLite file
   kb             compile a knowledge base, or look a term up
+  ablate         compare knowledge bases, or the values of any setting
+  beam           conceptualize or embed a corpus with Apache Beam
 
 `tcv COMMAND --help` lists a command's flags. `python -m tcv_keras.COMMAND` is the same command.
 """
@@ -14,7 +16,7 @@
 import runpy
 import sys
 
-_COMMANDS = ("train", "predict", "evaluate", "embed", "conceptualize", "export", "kb")
+_COMMANDS = ("train", "predict", "evaluate", "embed", "conceptualize", "export", "kb", "ablate", "beam")
 
 
 def main() -> None:

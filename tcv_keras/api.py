@@ -32,7 +32,9 @@ def fit(
     each. `settings` are the flags of `tcv train`, such as `kb="wordnet,products.csv"` or `epochs=5`.
     """
     source = Source(data, labels, task, test_data, columns or Columns(), data_dir)
-    return load(launch(source, recipe, settings, out, overwrite))
+    if (run := launch(source, recipe, settings, out, overwrite)) is None:
+        raise SystemExit  # A worker other than the chief has done its part, and has no run to go on with.
+    return load(run)
 
 
 def load(run: PathLike) -> "TrainedModel":

@@ -17,6 +17,7 @@ from tcv_keras.data.user_files import stream_texts
 from tcv_keras.errors import InputError
 
 _INTERRUPTED = 130
+_LOST_WORKER = ("UnavailableError", "AbortedError", "CancelledError", "DeadlineExceededError")
 
 
 class Command:
@@ -135,7 +136,12 @@ def _message(error: Exception) -> str | None:
     # By the text, since TensorFlow and HDF5 wrap the system's error in types of their own.
     for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         if os.strerror(code) in f"{error} {error.__context__}":
-            return f"The disk is full ({os.strerror(code)}). Free some space and repeat the command; finished work is kept."
+            return (
+                f"The disk is full ({os.strerror(code)}). "
+                "Free some space and repeat the command; finished work is kept."
+            )
+    if os.environ.get("TF_CONFIG") and type(error).__name__ in _LOST_WORKER:
+        return "A worker has stopped or cannot be reached. Start all of them again, and training resumes."
     if isinstance(error, OSError):
         return f"{error.filename or 'A file'}: {error.strerror or error}. Check the path and its permissions."
     if isinstance(error, MemoryError):

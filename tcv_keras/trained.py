@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
@@ -15,13 +14,14 @@ from tcv_keras.data.batching import batches
 from tcv_keras.data.examples import Examples
 from tcv_keras.errors import InputError
 from tcv_keras.layers.indexing import Words
-from tcv_keras.models import ccrcnn, document_classifier, neighbours, siamese, text_concept_vector  # noqa: F401  Registers them.
+from tcv_keras.models import neighbours
 from tcv_keras.models.classifier import Classifier
 from tcv_keras.models.conceptualizing import conceptualize
 from tcv_keras.models.explaining import Explainer
 from tcv_keras.models.inference import OverTexts
 from tcv_keras.models.text_model import Tensors, TextModel
 from tcv_keras.training import run_folder
+from tcv_keras.training.loading import load_run_model
 from tcv_keras.training.scoring import score
 
 _LOG = logging.getLogger(__name__)
@@ -36,17 +36,7 @@ class TrainedModel:
         self.run = Path(run).expanduser()
         self.config: dict[str, Any] = run_folder.read_run(self.run, run_folder.CONFIG)
         self.metrics: dict[str, Any] = run_folder.read_run(self.run, run_folder.METRICS)
-        try:
-            self.keras_model: TextModel = keras.saving.load_model(
-                self.run.resolve() / run_folder.MODEL, compile=False, safe_mode=True
-            )
-        except ImportError:
-            raise
-        # A damaged archive fails in zipfile, json, h5py or Keras, each with types of its own.
-        except Exception as error:
-            raise run_folder.damaged(self.run, run_folder.MODEL) from error
-        if not isinstance(self.keras_model, TextModel):
-            raise run_folder.damaged(self.run, run_folder.MODEL)
+        self.keras_model: TextModel = load_run_model(self.run)
 
     @property
     def labels(self) -> tuple[str, ...]:

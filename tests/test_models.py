@@ -25,7 +25,7 @@ from tcv_keras.layers.vector_table import VectorTable
 from tcv_keras.models.document_classifier import DocumentClassifier
 from tcv_keras.text.tokens import normal_forms
 from tcv_keras.training import recipes
-from tcv_keras.training.fitting import Journal
+from tcv_keras.training.journal import Journal
 from tcv_keras.training.trial import train_model
 
 TEXTS, LABELS = read_tickets()

@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from tcv_keras.data.examples import Dataset, Examples
 from tcv_keras.errors import InputError
@@ -37,10 +37,12 @@ class DataAudit:
 
 
 def audit(train: Examples, test: Examples | None) -> DataAudit:
-    answers: Iterable[object] = train.scores or map(frozenset, train.labels or [()] * len(train))
+    answers: Iterable[object] = train.scores or (
+        hash(frozenset(labels)) for labels in train.labels or [()] * len(train)
+    )
     first_answers: dict[int, object] = {}
     conflicting = set()
-    for key, answer in zip(_text_keys(train), answers, strict=True):
+    for key, answer in zip(train.fingerprints(), answers, strict=True):
         if first_answers.setdefault(key, answer) != answer:
             conflicting.add(key)
     return DataAudit(
@@ -49,7 +51,7 @@ def audit(train: Examples, test: Examples | None) -> DataAudit:
         class_counts=dict(_class_counts(train).most_common()),
         duplicates=len(train) - len(first_answers),
         conflicts=len(conflicting),
-        overlap=sum(key in first_answers for key in _text_keys(test)) if test else 0,
+        overlap=sum(key in first_answers for key in test.fingerprints()) if test else 0,
     )
 
 
@@ -81,12 +83,6 @@ def check_labels(dataset: Dataset) -> None:
 
 def _class_counts(examples: Examples) -> collections.Counter[str]:
     return collections.Counter(label for labels in examples.labels or () for label in labels)
-
-
-def _text_keys(examples: Examples) -> Iterator[int]:
-    """Yields 64-bit hashes, so that the corpus is not held a second time."""
-    rows = zip(examples.texts, examples.texts_b, strict=True) if examples.texts_b else zip(examples.texts)
-    return (hash("\n".join(" ".join(text.casefold().split()) for text in row)) for row in rows)
 
 
 def _listed(items: Iterable[str]) -> str:

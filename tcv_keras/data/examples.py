@@ -1,8 +1,13 @@
 """The shape in which every data source hands over its texts."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, TypeVar
+
+import numpy as np
+
+from tcv_keras.files.spool import Spool
 
 Kind = Literal["classes", "pairs", "unlabelled"]
 T = TypeVar("T")
@@ -30,10 +35,22 @@ class Examples:
     def all_texts(self) -> Sequence[str]:
         return self.texts if self.texts_b is None else [*self.texts, *self.texts_b]
 
+    def rows(self) -> Iterator[tuple[str, ...]]:
+        """Each row's text, or its two."""
+        return zip(self.texts, strict=True) if self.texts_b is None else zip(self.texts, self.texts_b, strict=True)
+
+    def fingerprints(self) -> Iterator[int]:
+        """A 64-bit hash of each row's text, whatever its letter case and spacing. Run folders store these."""
+        for row in self.rows():
+            plain = "\n".join(" ".join(text.casefold().split()) for text in row).encode("utf-8", "surrogatepass")
+            yield int.from_bytes(hashlib.sha256(plain).digest()[:8], signed=True)
+
     def take(self, rows: Iterable[int]) -> "Examples":
         chosen = list(rows)
 
-        def pick(column: Sequence[T] | None) -> list[T] | None:
+        def pick(column: Sequence[T] | None) -> Sequence[T] | None:
+            if isinstance(column, Spool):
+                return column[np.array(chosen, int)]
             return None if column is None else [column[row] for row in chosen]
 
         return Examples(pick(self.texts) or [], pick(self.labels), pick(self.texts_b), pick(self.scores))

@@ -37,11 +37,15 @@ class Feed(NamedTuple):
 def sequence_feed(
     texts: Sequence[str], features: Callable[[tf.Tensor], Tensors], targets: np.ndarray, weights: np.ndarray
 ) -> Feed:
-    """`features` maps strings [batch] to tensors [batch, length, ...], with `words` 0 in the padding."""
+    """`features` maps strings [batch] to tensors [batch] or [batch, length, ...], with `words` 0 in the padding."""
 
     def trim(padded: Tensors, target: tf.Tensor, weight: tf.Tensor) -> tuple[Tensors, tf.Tensor, tf.Tensor]:
         length = tf.maximum(tf.math.count_nonzero(padded["words"]), 1)
-        return {name: values[:length] for name, values in padded.items()}, target, weight
+        return (
+            {name: values[:length] if values.shape.rank else values for name, values in padded.items()},
+            target,
+            weight,
+        )
 
     # Files are often sorted by class, which a shuffle buffer smaller than the data would not undo.
     order = np.random.default_rng(0).permutation(len(texts))

@@ -3,11 +3,13 @@
 import collections
 import dataclasses
 import functools
+import json
 import logging
 import random
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from tcv_keras.data import formats, labels, tfds_source
 from tcv_keras.data.columns import Columns, Roles, choose_for_training, choose_texts
@@ -16,6 +18,7 @@ from tcv_keras.errors import InputError
 from tcv_keras.files.cache import content_digest
 from tcv_keras.files.numbers import parse_number
 from tcv_keras.files.rows import Row
+from tcv_keras.files.spool import Collector
 from tcv_keras.files.tables import SAMPLE_ROWS, Table
 
 __all__ = ["Columns", "read_dataset", "read_examples", "stream_texts"]
@@ -143,18 +146,20 @@ def _load(source: str, columns: Columns) -> Table:
     if _path(source).is_file() and _path(source).stat().st_size > MOST_BYTES:
         raise too_large
     table = _open(source, columns)
-    rows, size, width = [], 0, table.width
-    for row in table.rows:
+    collector, filled, size, width = Collector(), [], 0, table.width
+    for index, row in enumerate(table.rows):
         _check_row(source, row, width)
-        rows.append(row)
+        collector.append(json.dumps([row.line, row.cells], ensure_ascii=False))
+        filled += [index] * any(row.cells)
         size += sum(map(len, row.cells))
-        if size > MOST_BYTES or len(rows) > MOST_ROWS:
+        if size > MOST_BYTES or index >= MOST_ROWS:
             raise too_large
-    filled = [row for row in rows if any(row.cells)]
+    rows = collector.done()
     if not filled:
         raise InputError(f"{source} has no rows of data: check that it was saved in full.")
-    sample = sorted(random.Random(0).sample(filled, min(len(filled), SAMPLE_ROWS)))
-    return dataclasses.replace(table, sample=sample, rows=iter(rows))
+    sampled = sorted(random.Random(0).sample(filled, min(len(filled), SAMPLE_ROWS)))
+    sample = [Row(*json.loads(rows[index])) for index in sampled]
+    return dataclasses.replace(table, sample=sample, rows=(Row(*json.loads(row)) for row in rows))
 
 
 def _check_row(source: str, row: Row, width: int) -> None:
@@ -170,7 +175,7 @@ def _check_row(source: str, row: Row, width: int) -> None:
 def _examples(table: Table, roles: Roles, separator: str | None, notes: list[str]) -> Examples:
     """Takes the chosen columns, and adds to `notes` the rows that are set aside."""
     split_labels = functools.cache(lambda cell: labels.split_labels(cell, separator))
-    kept: dict[str, list] = {role: [] for role in roles}
+    kept: dict[str, Any] = {role: Collector() if role == "text" else [] for role in roles}
     lines_by_finding = collections.defaultdict(list)
     for row in table.rows:
         values: dict[str, object] = {role: row.cell(column) for role, column in roles.items()}
@@ -191,7 +196,7 @@ def _examples(table: Table, roles: Roles, separator: str | None, notes: list[str
         f"the first at line {lines[0]}."
         for finding, lines in lines_by_finding.items()
     )
-    return Examples(kept["text"], kept.get("label"), kept.get("text_b"), kept.get("score"))
+    return Examples(kept["text"].done(), kept.get("label"), kept.get("text_b"), kept.get("score"))
 
 
 def _score(source: str, line: int, cell: str) -> float | None:

@@ -35,6 +35,8 @@ def export_tflite(
     """Writes the file if it agrees with the model. Returns the check and, after pruning, what that cost."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give --out a file name, such as {path / 'model.tflite'}.")
+    if model.encoder is not None:
+        raise InputError("A model with an encoder exports only as a SavedModel. Distil it with `tcv train --teacher`.")
     exported, content = model, _convert(model, quantise)
     if max_size_mb is not None:
         exported, content = fit_budget(model, content, lambda smaller: _convert(smaller, quantise), max_size_mb)

@@ -8,9 +8,12 @@ import polars as pl
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
+from tcv_keras.knowledge.arrays import owners_of
+
 CORE_CONCEPTS = 50_000  # Only the concepts with the most members are compared with one another.
 SIMILAR_CLUSTERS = 24
 _SAME_SENSE = 0.15  # The cosine between two concepts' members at which they may share a cluster.
+_SAME_BY_ONE_MEMBER = 0.5  # The same, where one shared member could account for it: that may be a homonym.
 _ROUNDS = 10
 _BLOCK_ENTRIES = 200_000
 
@@ -31,7 +34,7 @@ def cluster_concepts(members: sparse.csr_array) -> np.ndarray:
     if not len(core):
         return central
     unit = sparse.csr_array(normalize(members.sqrt()))
-    alike = sparse.vstack([_close(block) for _, block in _products(unit[core], unit[core])], format="csr")
+    alike = sparse.vstack([block for _, block in _close(unit[core], unit[core])], format="csr")
     is_medoid = np.zeros(len(core), bool)
     for concept in range(len(core)):
         is_medoid[concept] = not is_medoid[alike.indices[alike.indptr[concept] : alike.indptr[concept + 1]]].any()
@@ -47,8 +50,8 @@ def cluster_concepts(members: sparse.csr_array) -> np.ndarray:
         if np.array_equal(moved, medoids):
             break
         medoids = moved
-    for start, block in _products(unit, unit[core[medoids]]):
-        nearest = _nearest(_close(block))
+    for start, block in _close(unit, unit[core[medoids]]):
+        nearest = _nearest(block)
         placed = np.flatnonzero(nearest >= 0)
         central[start + placed] = core[medoids[nearest[placed]]]
     central[core[medoids]] = core[medoids]
@@ -92,10 +95,17 @@ def _products(left: sparse.csr_array, right: sparse.csr_array) -> Iterator[tuple
         yield int(start), left[start:end] @ transposed
 
 
-def _close(cosines: sparse.csr_array) -> sparse.csr_array:
-    cosines.data[cosines.data < _SAME_SENSE] = 0
-    cosines.eliminate_zeros()
-    return cosines
+def _close(left: sparse.csr_array, right: sparse.csr_array) -> Iterator[tuple[int, sparse.csr_array]]:
+    """As `_products` of rows of length 1, but only the cosines at which two concepts may share a cluster."""
+    # A concept of one member has nothing else to go by.
+    left_peak, right_peak = (rows.max(axis=1).toarray() * (np.diff(rows.indptr) > 1) for rows in (left, right))
+    for start, cosines in _products(left, right):
+        cosines.data[cosines.data < _SAME_SENSE] = 0
+        cosines.eliminate_zeros()
+        by_one = left_peak[start + owners_of(cosines.indptr)] * right_peak[cosines.indices]
+        cosines.data[cosines.data < np.minimum(by_one + 1e-6, _SAME_BY_ONE_MEMBER)] = 0
+        cosines.eliminate_zeros()
+        yield start, cosines
 
 
 def _nearest(cosines: sparse.csr_array) -> np.ndarray:

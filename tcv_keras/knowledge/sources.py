@@ -19,7 +19,7 @@ from tcv_keras.knowledge.taxonomy import LAYOUTS, read_taxonomy
 from tcv_keras.knowledge.trie import build_trie
 from tcv_keras.knowledge.wordnet import WordNet
 
-_COMPILER_REVISION = 3  # Raise it when the same sources compile to something else.
+_COMPILER_REVISION = 4  # Raise it when the same sources compile to something else.
 _UNCOUNTED_SHARE = 3.0
 
 

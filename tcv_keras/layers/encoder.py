@@ -31,11 +31,13 @@ class Encoder(Composite, keras.layers.Layer):
         marks: Sequence[int],
         max_length: int,
         tunable: bool = False,
+        revision: str = "",
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.pieces, self.transformer = pieces, transformer
         self.marks, self.max_length, self.tunable = tuple(marks), max_length, tunable
+        self.revision = revision  # Names the pretrained weights.
         self.width = transformer.width
         if not tunable:
             transformer.trainable = False
@@ -92,6 +94,7 @@ class Encoder(Composite, keras.layers.Layer):
             "marks": list(self.marks),
             "max_length": self.max_length,
             "tunable": self.tunable,
+            "revision": self.revision,
         }
 
 

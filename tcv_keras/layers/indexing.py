@@ -54,6 +54,11 @@ def size(values: tf.Tensor) -> tf.Tensor:
     return tf.shape(values)[0]
 
 
+def unit_length(vectors: tf.Tensor) -> tf.Tensor:
+    """Scales rows to length 1. A row of zeros stays so, and has a finite gradient."""
+    return vectors * tf.math.rsqrt(tf.maximum(tf.reduce_sum(vectors * vectors, 1, keepdims=True), 1e-20))
+
+
 def take(table: keras.Variable, indices: tf.Tensor, dtype: tf.DType = tf.int32) -> tf.Tensor:
     return tf.cast(tf.gather(table.value, indices), dtype)
 

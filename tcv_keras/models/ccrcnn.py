@@ -9,7 +9,9 @@ import tensorflow as tf
 
 from tcv_keras.layers.concept_attention import ConceptAttention
 from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.layers.context import BidirectionalGRU
 from tcv_keras.layers.convolution import ConvolutionPool
+from tcv_keras.layers.encoder import Encoder, token_states
 from tcv_keras.layers.indexing import Words, size, take
 from tcv_keras.layers.matching import Matches
 from tcv_keras.layers.unit_pool import UnitPool
@@ -23,15 +25,16 @@ class CCRCNN(Classifier):
     """Words x_t -> GRU contexts h_t -> attended concepts c_t -> [x_t; c_t] -> Kim's CNN -> softmax.
 
     Without `concept_vectors` it is the plain CNN. Beyond the paper, and off unless asked for: `projection`
-    narrows the word vectors, `join_context` adds h_t to what the CNN reads, `mean_pool` adds the mean of
-    [x_t; c_t] to what it finds, and `ngrams` is a linear model of the whole text whose scores are added.
-    The network reads the first `max_length` tokens.
+    narrows the word vectors; `add_concepts` narrows the concept vectors alike and takes x_t + c_t for [x_t; c_t],
+    so that what is learned about words holds for concepts too; `join_context` adds h_t to what the CNN reads;
+    `mean_pool` adds the mean of [x_t; c_t] to what it finds; and `ngrams` is a linear model of the whole text.
+    The network reads the first `max_length` tokens. With an `Encoder` as `word_vectors`, x_t depends on the text.
     """
 
     def __init__(
         self,
         conceptualizer: Conceptualizer,
-        word_vectors: VectorTable,
+        word_vectors: VectorTable | Encoder,
         concept_vectors: VectorTable | None,
         labels: Sequence[str],
         multi_label: bool = False,
@@ -46,18 +49,15 @@ class CCRCNN(Classifier):
         mean_pool: bool = False,
         max_length: int = 400,
         ngrams: UnitPool | None = None,
+        add_concepts: bool = False,
         **kwargs: Any,
     ) -> None:
         word_width = projection or word_vectors.width
-        joined_width = word_width + (0 if concept_vectors is None else concept_vectors.width)
+        joined_width = word_width + (0 if concept_vectors is None or add_concepts else concept_vectors.width)
         width = len(filter_widths) * filters + mean_pool * joined_width
         super().__init__(labels, multi_label, width, dropout, sources=1 + (ngrams is not None), **kwargs)
-        self.conceptualizer, self.word_vectors, self.concept_vectors = (
-            conceptualizer,
-            word_vectors,
-            concept_vectors,
-        )
-        self.ngrams = ngrams
+        self.conceptualizer, self.word_vectors, self.concept_vectors = conceptualizer, word_vectors, concept_vectors
+        self.ngrams, self.add_concepts = ngrams, add_concepts
         self.context_units, self.filter_widths, self.filters = context_units, tuple(filter_widths), filters
         self.projection, self.join_context, self.mean_pool = projection, join_context, mean_pool
         self.max_length = max_length
@@ -67,11 +67,8 @@ class CCRCNN(Classifier):
             self.project = keras.layers.Dense(projection, use_bias=False, kernel_initializer="identity")
             self.project.build((None, word_vectors.width))
         if concept_vectors is not None:
-            self.context = keras.layers.Bidirectional(keras.layers.GRU(context_units, return_sequences=True))
-            # Otherwise Keras warns that the mask goes no further. Later layers are given their own.
-            self.context.forward_layer.supports_masking = self.context.backward_layer.supports_masking = True
-            self.context.build((None, None, word_width))
-            self.attention = ConceptAttention(2 * context_units, concept_vectors.width)
+            self.context = BidirectionalGRU(word_width, context_units)
+            self.attention = ConceptAttention(2 * context_units, word_width if add_concepts else concept_vectors.width)
             joined_width += join_context * 2 * context_units
         self.convolution = ConvolutionPool(joined_width, filter_widths, filters)
         self.built = True
@@ -80,38 +77,50 @@ class CCRCNN(Classifier):
         return self._features(words, self.conceptualizer.match(words))
 
     def _features(self, words: Words, matches: Matches) -> Tensors:
-        return {
+        features = {
             "words": words.padded(words.ids, self.max_length),
             "entities": words.padded(matches.spread(matches.entities), self.max_length),
         }
+        return features | {"text": words.raw} if isinstance(self.word_vectors, Encoder) else features
 
     def encode(self, features: Tensors, training: bool = False) -> tf.Tensor:
         present = features["words"] > 0
-        parts, _ = self.attend(features, training)
-        pooled = self.convolution(self.drop_inputs(tf.concat(parts, -1), training=training), present)
+        joined, contexts, _ = self.attend(features, training)
+        read = tf.concat([joined, contexts], -1) if self.join_context and contexts is not None else joined
+        pooled = self.convolution(self.drop_inputs(read, training=training), present)
         if not self.mean_pool:
             return pooled
         keep = tf.cast(present, tf.float32)[..., None]
-        mean = tf.reduce_sum(tf.concat(parts[:2], -1) * keep, 1) / tf.maximum(tf.reduce_sum(keep, 1), 1)
+        mean = tf.reduce_sum(joined * keep, 1) / tf.maximum(tf.reduce_sum(keep, 1), 1)
         return tf.concat([pooled, mean], -1)
 
-    def attend(self, features: Tensors, training: bool = False) -> tuple[list[tf.Tensor], tf.Tensor | None]:
-        """What the CNN reads, as parts [batch, length, width], and the attention over each word's concepts."""
+    def attend(self, features: Tensors, training: bool = False) -> tuple[tf.Tensor, Any, Any]:
+        """[x_t; c_t], h_t and the attention, each [batch, length, ...]. Without concepts, x_t and None twice."""
         words = self.drop_inputs(self._represent(features), training=training)
         words = self.drop_words(self.project(words) if self.projection else words, training=training)
         if self.concept_vectors is None:
-            return [words], None
-        contexts = self.context.call(words, mask=features["words"] > 0)
+            return words, None, None
+        contexts = self.context(words, features["words"] > 0)
         concepts = self.conceptualizer.typical_concepts(features["entities"])
-        relevant, attention = self.attention(contexts, self.concept_vectors(concepts), concepts > 0)
-        return [words, relevant, contexts] if self.join_context else [words, relevant], attention
+        relevant, attention = self.attention(
+            contexts, self._embed_concepts(self.concept_vectors, concepts), concepts > 0
+        )
+        return words + relevant if self.add_concepts else tf.concat([words, relevant], -1), contexts, attention
+
+    def _embed_concepts(self, table: VectorTable, concepts: tf.Tensor) -> tf.Tensor:
+        if not (self.add_concepts and self.projection):
+            return table(concepts)
+        distinct, places = tf.unique(tf.reshape(concepts, [-1]))
+        return tf.gather(self.project(table(distinct)), tf.reshape(places, tf.shape(concepts)))
 
     def _represent(self, features: Tensors) -> tf.Tensor:
+        if isinstance(self.word_vectors, Encoder):
+            return token_states(self.word_vectors(features["text"]), tf.shape(features["words"])[1])
         return self.word_vectors(features["words"])
 
     def attention_by_token(self, words: Words) -> tf.Tensor:
         """For a batch of one text, the attention [tokens, top_concepts]: zero past what the network reads."""
-        attention = self.attend(self.features(words))[1][0]  # type: ignore[index]
+        attention = self.attend(self.features(words))[2][0]
         return tf.pad(attention, [[0, size(words.ids) - size(attention)], [0, 0]])
 
     def top_concepts(self, matches: Matches) -> tf.Tensor:
@@ -127,11 +136,16 @@ class CCRCNN(Classifier):
         return tf.stack(scores), self.conceptualizer.informed(words, matches)
 
     def folded(self) -> Self:
-        """The same function with the projection multiplied into the word vectors, which makes them smaller."""
-        if not self.projection:
+        """The same function with the projection multiplied into the vectors, which makes them smaller."""
+        if not self.projection or isinstance(self.word_vectors, Encoder):
             return self
-        vectors = self.word_vectors.array("vectors") @ self.project.kernel.numpy()
-        return self.replace(word_vectors=VectorTable(self.word_vectors.array("rows"), vectors), projection=0)
+        tables = {"word_vectors": self.word_vectors, "concept_vectors": self.add_concepts and self.concept_vectors}
+        narrow = {
+            name: VectorTable(table.array("rows"), table.array("vectors") @ self.project.kernel.numpy())
+            for name, table in tables.items()
+            if table
+        }
+        return self.replace(**narrow, projection=0)
 
     def subset(self, words: np.ndarray) -> Self:
         conceptualizer, concepts = self.conceptualizer.subset(words)
@@ -161,4 +175,5 @@ class CCRCNN(Classifier):
             "mean_pool": self.mean_pool,
             "max_length": self.max_length,
             "ngrams": self.ngrams,
+            "add_concepts": self.add_concepts,
         }

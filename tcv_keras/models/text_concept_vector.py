@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tcv_keras.layers.conceptualizer import Conceptualizer
-from tcv_keras.layers.indexing import Words, take
+from tcv_keras.layers.indexing import Words, take, unit_length
 from tcv_keras.layers.text_inference import TextInference
 from tcv_keras.layers.unit_pool import UnitPool
 from tcv_keras.layers.vector_table import VectorTable
@@ -44,21 +44,14 @@ class TextConceptVector(TextModel):
         matches = self.conceptualizer.match(words)
         senses = self.conceptualizer.senses(words, matches) if "concepts" in self.pool.units.kinds else None
         vectors = self.pool.pool(words, senses)
-        vectors = _unit(vectors if self.inference is None else self.inference(vectors))
+        vectors = unit_length(vectors if self.inference is None else self.inference(vectors))
         if self.pretrained is not None:
             rows = take(self.pretrained.tables["rows"], words.ids)
             summed = words.weighted_sum(
                 words.text, rows, tf.cast(rows > 0, tf.float32), self.pretrained.tables["vectors"]
             )
-            vectors = _unit(
-                tf.concat(
-                    [
-                        vectors * (1 - self.pretrained_share) ** 0.5,
-                        _unit(summed) * self.pretrained_share**0.5,
-                    ],
-                    1,
-                )
-            )
+            parts = [vectors * (1 - self.pretrained_share) ** 0.5, unit_length(summed) * self.pretrained_share**0.5]
+            vectors = unit_length(tf.concat(parts, 1))
         return vectors * tf.cast(self.conceptualizer.informed(words, matches), tf.float32)[:, None]
 
     def answer(self, *texts: Words) -> Tensors:
@@ -83,7 +76,3 @@ class TextConceptVector(TextModel):
             "pretrained": self.pretrained,
             "pretrained_share": self.pretrained_share,
         }
-
-
-def _unit(vectors: tf.Tensor) -> tf.Tensor:
-    return vectors / tf.maximum(tf.norm(vectors, axis=1, keepdims=True), 1e-12)

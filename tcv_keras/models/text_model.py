@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.layers.encoder import Encoder
 from tcv_keras.layers.indexing import Words
 from tcv_keras.layers.tables import Composite
 
@@ -25,6 +26,12 @@ class TextModel(Composite, keras.Model):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.supports_jit = False  # XLA has no string ops.
+
+    @property
+    def encoder(self) -> Encoder | None:
+        """The pretrained encoder inside, if there is one."""
+        inner = (layer.encoder if isinstance(layer, TextModel) else layer for layer in self.layers)
+        return next((layer for layer in inner if isinstance(layer, Encoder)), None)
 
     def answer(self, *texts: Words) -> Tensors:
         """The model's outputs for each of `text_inputs` read. Uses only ops that TFLite has builtin."""

@@ -1,12 +1,16 @@
 """From a recipe and a lexicon to the layers that all models start with."""
 
 import numpy as np
+import tensorflow as tf
 from sklearn.preprocessing import normalize
 
 from tcv_keras.knowledge.arrays import on_int8_grid
 from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.layers.encoder import Encoder
 from tcv_keras.layers.vector_table import VectorTable
 from tcv_keras.training.recipes import Recipe
+from tcv_keras.vectors.checkpoint import Checkpoint
+from tcv_keras.vectors.encoders import build_encoder
 from tcv_keras.vectors.lexicon import Lexicon, concept_vectors
 
 _COMMON_SHARE = 0.02
@@ -16,6 +20,20 @@ _ELEMENT_SIZE = 0.3  # The root mean square of a vector's elements, at which the
 def build_conceptualizer(lexicon: Lexicon, recipe: Recipe) -> Conceptualizer:
     settings = recipe.top_concepts, recipe.unambiguous_percent, recipe.sense_prior, recipe.all_vote
     return Conceptualizer(lexicon.knowledge, *settings, lexicon.word_ranks, lexicon.known)
+
+
+def encoder(recipe: Recipe) -> Encoder | None:
+    if not recipe.has_encoder:
+        return None
+    settings = recipe.encoder_blocks, recipe.pooled_blocks, recipe.max_length, recipe.tune_encoder
+    built = build_encoder(Checkpoint(recipe.encoder), *settings)
+    # bfloat16 has float32's range, so the loss needs no scaling.
+    return built.in_precision("mixed_bfloat16") if built.tunable and tf.config.list_logical_devices("GPU") else built
+
+
+def for_serving(trained: Encoder) -> Encoder:
+    """In float32, whatever it was tuned in."""
+    return trained if trained.transformer.compute_dtype == "float32" else trained.in_precision("float32")
 
 
 def word_table(lexicon: Lexicon, recipe: Recipe) -> VectorTable:

@@ -11,7 +11,9 @@ from tcv_keras.data.splits import Split
 from tcv_keras.models.classifier import Classifier
 from tcv_keras.models.inference import OverTexts
 from tcv_keras.training.calibrating import fit_factors
-from tcv_keras.training.fitting import Epoch, Objective
+from tcv_keras.training.fitting import Objective
+from tcv_keras.training.journal import Epoch
+from tcv_keras.training.lessons import Lessons
 from tcv_keras.training.metrics import decide, indicator
 
 
@@ -31,6 +33,17 @@ def targets_and_weights(
     return targets, weights / weights.mean()
 
 
+def training_rows(
+    train: Examples, labels: Sequence[str], class_weights: str, lessons: Lessons | None
+) -> tuple[Examples, np.ndarray, np.ndarray]:
+    """The rows to learn from, which a teacher adds to, with their targets and weights."""
+    targets, weights = targets_and_weights(train, labels, class_weights)
+    if lessons is None:
+        return train, targets, weights
+    added = (0, len(lessons.examples) - len(train))
+    return lessons.examples, lessons.targets(targets), np.pad(weights, added, constant_values=1)
+
+
 def class_objective(model: Classifier) -> Objective:
     def losses(targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
         if model.multi_label:
@@ -43,7 +56,7 @@ def class_objective(model: Classifier) -> Objective:
         decided = decide(tf.sigmoid(logits).numpy() if model.multi_label else logits, model.multi_label)
         return {"loss": loss, "accuracy": float((decided == targets).all(axis=1).mean())}
 
-    return Objective(model.logits, losses, judge)
+    return Objective(model.logits, losses, judge, model.encoder.trainable_variables if model.encoder else ())
 
 
 def calibrate(model: Classifier, dev: Examples) -> None:

@@ -27,7 +27,8 @@ class Coverage:
         ]
         if self.cut_texts:
             lines.append(
-                f"The network reads only the first {self.max_length} tokens of {self.cut_texts:,} in {self.texts:,} texts. --max_length raises that."
+                f"The network reads only the first {self.max_length} tokens of {self.cut_texts:,} "
+                f"in {self.texts:,} texts. --max_length raises that."
             )
         return lines
 

@@ -1,13 +1,11 @@
 """The training loop. It is not `Model.fit`, which in Keras 3 fails with several workers."""
 
-import contextlib
 import dataclasses
-import json
+import hashlib
 import logging
 import math
-import tempfile
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import keras
 import numpy as np
@@ -16,10 +14,10 @@ from tqdm import tqdm
 
 from tcv_keras.data.pipelines import Feed, Tensors
 from tcv_keras.errors import InputError
-from tcv_keras.files.atomic import staged
+from tcv_keras.training import cluster
+from tcv_keras.training.journal import Epoch, Journal
 from tcv_keras.training.recipes import Recipe
 
-Epoch = dict[str, float]
 _LOG = logging.getLogger(__name__)
 
 
@@ -28,40 +26,13 @@ class Objective:
     """`logits` maps features and a training flag to logits; `losses` maps targets and logits to one loss each.
 
     `judge` maps development targets and logits to metrics, of which the lowest `loss` picks the epoch.
+    `pretrained` variables learn at the recipe's `encoder_rate`.
     """
 
     logits: Callable[[Tensors, bool], tf.Tensor]
     losses: Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
     judge: Callable[[np.ndarray, np.ndarray], Epoch]
-
-
-@dataclasses.dataclass(frozen=True)
-class Journal:
-    """Where a trial keeps its progress, and who hears of each epoch. By default, nowhere and nobody."""
-
-    folder: Path | None = None
-    writes: bool = True  # False on workers other than the chief, which only read.
-    on_epoch: Callable[[int, int, Epoch], None] = lambda number, epochs, metrics: None
-
-    @contextlib.contextmanager
-    def scratch(self) -> Iterator[Path]:
-        """A folder for working files, which outlives an interruption if the journal can write."""
-        if self.folder and self.writes:
-            yield self.folder
-        else:
-            with tempfile.TemporaryDirectory() as folder:
-                yield Path(folder)
-
-    def save(self, name: str, arrays: list[np.ndarray], state: object) -> None:
-        if self.folder and self.writes:
-            with staged(self.folder / f"{name}.npz") as draft:
-                np.savez(draft, *arrays, state=json.dumps(state))
-
-    def load(self, name: str) -> tuple[list[np.ndarray], list] | None:
-        if not self.folder or not (self.folder / f"{name}.npz").exists():
-            return None
-        with np.load(self.folder / f"{name}.npz") as stored:
-            return [stored[f"arr_{index}"] for index in range(len(stored) - 1)], json.loads(str(stored["state"]))
+    pretrained: Sequence[keras.Variable] = ()
 
 
 def fit(
@@ -69,34 +40,40 @@ def fit(
 ) -> list[Epoch]:
     """Trains until development loss stops falling, and leaves the best weights in the model.
 
-    `recipe` comes from `resolve`, with the training data. Call it in the scope of the strategy that made
-    the model. It resumes from the journal's last epoch.
+    `recipe` comes from `resolve`, with the training data. It resumes from the journal's last epoch.
     """
-    strategy = tf.distribute.get_strategy()
+    strategy = cluster.join().strategy
     batch_size, epochs = recipe.batch_size, recipe.epochs
     steps = train.steps(batch_size)
     variables = model.trainable_variables
-    optimizer = _optimizer(recipe, steps * epochs)
-    optimizer.build(variables)
+    pretrained = set(map(id, objective.pretrained))
+    groups = [
+        (_optimizer(recipe, rate, steps * epochs, group), group)
+        for rate, slow in ((recipe.learning_rate, False), (recipe.encoder_rate, True))
+        if (group := [variable for variable in variables if (id(variable) in pretrained) == slow])
+    ]
     # Dropout's generators are state too: with them a resumed run ends as an unbroken one would.
     generators = [variable for variable in model.variables if "seed_generator" in variable.path]
-    state = [*variables, *optimizer.variables, *generators]
+    state = [*variables, *(slot for optimizer, _ in groups for slot in optimizer.variables), *generators]
 
-    def replica_step(features: Tensors, targets: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    def replica_step(*batch: Any) -> tuple[tf.Tensor, list]:
+        features, targets, weights = _own_rows(*batch) if strategy.num_replicas_in_sync > 1 else batch
         with tf.GradientTape() as tape:
             total = tf.reduce_sum(objective.losses(targets, objective.logits(features, True)) * weights)
             loss = total / batch_size
-        optimizer.apply(tape.gradient(loss, variables), variables)
+        return total, tape.gradient(loss, [group for _, group in groups])
+
+    @tf.function(input_signature=train.batches(batch_size).element_spec, autograph=False)
+    def step(*batch: Any) -> tf.Tensor:
+        total, gradients = strategy.run(replica_step, batch)
+        if strategy.num_replicas_in_sync > 1:
+            total, gradients = tf.nest.map_structure(
+                lambda part: strategy.reduce("SUM", part, None), (total, gradients)
+            )
+        for (optimizer, group), own in zip(groups, gradients, strict=True):
+            optimizer.apply(own, group)
         return total
 
-    def distribute(seed: int) -> tf.distribute.DistributedDataset:
-        return strategy.experimental_distribute_dataset(train.batches(batch_size, seed))
-
-    step = tf.function(
-        lambda batch: strategy.reduce("SUM", strategy.run(replica_step, batch), None),
-        input_signature=[distribute(0).element_spec],
-        autograph=False,
-    )
     dev_batches = dev.batches(256).cache()
     predict = tf.function(
         lambda features: objective.logits(features, False),
@@ -122,8 +99,8 @@ def fit(
     ) as bar:
         while len(history) < epochs and len(history) - _best_epoch(history, dev) < recipe.patience:
             total = 0.0
-            for batch in distribute(recipe.seed * 1000 + len(history)):
-                total += float(step(batch))
+            for batch in train.batches(batch_size, recipe.seed * 1000 + len(history)):
+                total += float(step(*batch))
                 bar.update()
             if not math.isfinite(total):
                 raise InputError("Training diverged. Lower --learning_rate.")
@@ -137,7 +114,20 @@ def fit(
             journal.save("fit", [*(variable.numpy() for variable in state), *best], history)
             journal.on_epoch(len(history), epochs, history[-1])
     _assign(variables, best)
+    if cluster.join().workers > 1:
+        _LOG.info("Checksum of the weights: %s", hashlib.sha256(b"".join(map(np.ndarray.tobytes, best))).hexdigest())
     return history
+
+
+def _own_rows(features: Tensors, targets: tf.Tensor, weights: tf.Tensor) -> tuple[Tensors, tf.Tensor, tf.Tensor]:
+    """This replica's share of a batch. Where the rows run out it repeats one, with no weight, so is never empty."""
+    context, count = tf.distribute.get_replica_context(), tf.size(weights)
+    replicas = context.num_replicas_in_sync
+    rows = tf.range(0, count, replicas) + context.replica_id_in_sync_group
+    features, targets, weights = tf.nest.map_structure(
+        lambda values: tf.gather(values, rows % count), (features, targets, weights)
+    )
+    return features, targets, weights * tf.cast(rows < count, tf.float32)
 
 
 def _best_epoch(history: list[Epoch], dev: Feed) -> int:
@@ -155,8 +145,7 @@ def _assign(variables: list[keras.Variable], values: list[np.ndarray]) -> None:
         variable.assign(value)
 
 
-def _optimizer(recipe: Recipe, steps: int) -> keras.optimizers.Optimizer:
-    rate = recipe.learning_rate
+def _optimizer(recipe: Recipe, rate: float, steps: int, variables: list[keras.Variable]) -> keras.Optimizer:
     if recipe.cosine_decay:
         warm_up = steps // 20
         rate = keras.optimizers.schedules.CosineDecay(
@@ -164,4 +153,6 @@ def _optimizer(recipe: Recipe, steps: int) -> keras.optimizers.Optimizer:
         )
     # Kim's CNN, which the paper builds on, runs Adadelta with this epsilon. Keras's is too small to get going.
     extra = {"epsilon": 1e-6} if recipe.optimizer == "adadelta" else {}
-    return keras.optimizers.get({"class_name": recipe.optimizer, "config": {"learning_rate": rate, **extra}})
+    optimizer = keras.optimizers.get({"class_name": recipe.optimizer, "config": {"learning_rate": rate, **extra}})
+    optimizer.build(variables)
+    return optimizer

@@ -1,58 +1,67 @@
-"""Trains the two heads that sit on frozen text vectors: documents and relatedness."""
+"""Trains the two heads that sit on text vectors: documents and relatedness."""
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from tcv_keras.data.examples import Examples
-from tcv_keras.data.pipelines import Feed, array_feed
+from tcv_keras.data.pipelines import Feed, Tensors, array_feed
 from tcv_keras.data.splits import Split
 from tcv_keras.layers.relatedness import RelatednessHead, rating_distribution
 from tcv_keras.models.document_classifier import DocumentClassifier
 from tcv_keras.models.inference import OverTexts
 from tcv_keras.models.siamese import Siamese
 from tcv_keras.models.text_model import TextModel
-from tcv_keras.training import classifying
-from tcv_keras.training.fitting import Epoch, Journal, Objective, fit
+from tcv_keras.text.tokens import as_strings
+from tcv_keras.training import building, classifying
+from tcv_keras.training.fitting import Objective, fit
+from tcv_keras.training.journal import Epoch, Journal
+from tcv_keras.training.lessons import Lessons
 from tcv_keras.training.metrics import relatedness_metrics
 from tcv_keras.training.recipes import Recipe
 
-_MOST_HEAD_TEXTS = 300_000  # A linear layer learns nothing from more, and their vectors are held in memory.
+_MOST_HEAD_TEXTS = 200_000  # A linear layer learns little from more, and their vectors are held in memory.
 
 
 def train_document_head(
-    backbone: TextModel, split: Split, recipe: Recipe, journal: Journal
+    backbone: TextModel, split: Split, recipe: Recipe, journal: Journal, lessons: Lessons | None
 ) -> tuple[DocumentClassifier, list[Epoch]]:
     labels, multi_label = classifying.label_set(split)
     model = DocumentClassifier(backbone, labels, multi_label, recipe.dropout)
     embed = OverTexts(backbone.conceptualizer, model.features)
 
-    def feed(examples: Examples, class_weights: str) -> Feed:
-        examples = examples.take(np.sort(np.random.default_rng(0).permutation(len(examples))[:_MOST_HEAD_TEXTS]))
-        targets = classifying.targets_and_weights(examples, labels, class_weights)
-        return array_feed(embed(examples.texts, progress="Embedding"), *targets)
+    def feed(examples: Examples, targets: np.ndarray, weights: np.ndarray) -> Feed:
+        rows = np.sort(np.random.default_rng(0).permutation(len(examples))[:_MOST_HEAD_TEXTS])
+        return array_feed(embed(examples.take(rows).texts, progress="Embedding"), targets[rows], weights[rows])
 
-    feeds = feed(split.train, recipe.class_weights), feed(split.dev, "none")
-    history = fit(model, classifying.class_objective(model), *feeds, recipe, journal)
+    train = feed(*classifying.training_rows(split.train, labels, recipe.class_weights, lessons))
+    dev = feed(split.dev, *classifying.targets_and_weights(split.dev, labels))
+    history = fit(model, classifying.class_objective(model), train, dev, recipe, journal)
     classifying.calibrate(model, split.dev)
     return model, history
 
 
 def train_relatedness_head(
-    backbone: TextModel, split: Split, recipe: Recipe, journal: Journal
+    backbone: TextModel, split: Split, recipe: Recipe, journal: Journal, lessons: Lessons | None
 ) -> tuple[Siamese, list[Epoch]]:
     low, high = (float(bound(np.array(split.train.scores))) for bound in (np.min, np.max))
     head = RelatednessHead(backbone.width, recipe.pair_projection, recipe.pair_hidden, recipe.dropout)
     model = Siamese(backbone, head, (low, high))
     embed = OverTexts(backbone.conceptualizer, backbone.vector)
 
-    def feed(examples: Examples) -> Feed:
+    def feed(examples: Examples, scores: np.ndarray) -> Feed:
+        """Vectors that training cannot change are computed once."""
         distinct, rows = np.unique(np.array(examples.all_texts, object), return_inverse=True)
-        vectors = np.split(embed(distinct.tolist(), progress="Embedding")[rows], 2)
-        targets = rating_distribution(1 + 4 * (np.array(examples.scores) - low) / (high - low or 1))
-        return array_feed(
-            dict(zip(model.text_inputs, vectors, strict=True)), targets, np.ones(len(targets), np.float32)
-        )
+        inputs = as_strings(distinct).numpy() if backbone.encoder else embed(distinct.tolist(), progress="Embedding")
+        targets = rating_distribution(1 + 4 * (scores - low) / (high - low or 1))
+        features = dict(zip(model.text_inputs, np.split(inputs[rows], 2), strict=True))
+        return array_feed(features, targets, np.ones(len(targets), np.float32))
+
+    def logits(features: Tensors, training: bool) -> tf.Tensor:
+        if backbone.encoder:
+            vectors = backbone.vector(backbone.conceptualizer.read(tf.concat(list(features.values()), 0)))
+            features = dict(zip(features, tf.split(vectors, 2), strict=True))
+        return model.logits(features, training)
 
     def losses(targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
         return keras.losses.kl_divergence(targets, tf.nn.softmax(logits))  # Equation 13.
@@ -61,6 +70,10 @@ def train_relatedness_head(
         scored = relatedness_metrics(model.score(np.log(targets + 1e-12)).numpy(), model.score(logits).numpy())
         return {"loss": scored["mse"], "pearson": scored["pearson"]}
 
-    return model, fit(
-        model, Objective(model.logits, losses, judge), feed(split.train), feed(split.dev), recipe, journal
-    )
+    scores = np.array(split.train.scores)
+    train = feed(lessons.examples, lessons.targets(scores)) if lessons else feed(split.train, scores)
+    objective = Objective(logits, losses, judge, backbone.encoder.trainable_variables if backbone.encoder else ())
+    history = fit(model, objective, train, feed(split.dev, np.array(split.dev.scores)), recipe, journal)
+    if backbone.encoder:
+        model = model.replace(backbone=backbone.replace(word_vectors=building.for_serving(backbone.encoder)))
+    return model, history

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from tcv_keras.data.user_files import read_dataset
 from tcv_keras.errors import InputError
 from tcv_keras.startup import load_tensorflow
 from tcv_keras.training import recipes, run_folder
+from tcv_keras.training.recipes import Recipe
 
 PathLike = str | os.PathLike[str]
 
@@ -52,25 +53,40 @@ class Source:
         return load_task(str(self.task).lower(), self.folder)
 
 
-def launch(
-    source: Source, recipe_name: str, settings: Mapping[str, Any], out: PathLike | None, overwrite: bool
-) -> Path:
-    """Trains, and returns the run folder."""
+def prepare(source: Source, recipe_name: str, settings: Mapping[str, Any]) -> tuple[Dataset, Callable[..., Recipe]]:
+    """The checked data, and a function from further settings to the recipe suited to it."""
     overrides = dict(settings)
     model = overrides.pop("model", None)
-    recipes.resolve(recipe_name, model or "ccrcnn", **overrides)
-    folder = Path(out).expanduser() if out else None
-    if folder:
-        run_folder.refuse_to_overwrite(folder, overwrite)
+    first = recipes.resolve(recipe_name, model or "tcv", **overrides)
+    if first.teacher:
+        run_folder.read_run(Path(first.teacher).expanduser(), run_folder.CONFIG)
     dataset = source.read(allow_unlabelled=model == "tcv")
     kind = dataset.train.kind
     if kind != "unlabelled":
         check_labels(dataset)
     task = source.task and source.task.lower()
-    model = model or recipes.default_model(task, kind)
+    model = model or recipes.default_model(task, kind, first.has_encoder)
     if model == "ccrcnn" and kind != "classes":
         raise InputError(f"CCRCNN needs single texts with labels, which {dataset.name} does not have. Use --model=tcv.")
-    recipe = recipes.resolve(recipe_name, model, dataset.train, task, **overrides)
+    if model == "tcv" and kind != "pairs" and first.has_encoder:
+        raise InputError("An encoder goes with CCRCNN on labelled texts, or with pairs. Leave out --model=tcv.")
+    return dataset, lambda **more: recipes.resolve(recipe_name, model, dataset.train, task, **overrides | more)
+
+
+def launch(
+    source: Source, recipe_name: str, settings: Mapping[str, Any], out: PathLike | None, overwrite: bool
+) -> Path | None:
+    """Trains, and returns the run folder. Of several workers, only the chief has one."""
+    folder = Path(out).expanduser() if out else None
+    if os.environ.get("TF_CONFIG"):
+        load_tensorflow()
+        from tcv_keras.training import cluster
+
+        cluster.join()
+    if folder:
+        run_folder.refuse_to_overwrite(folder, overwrite)
+    dataset, resolve = prepare(source, recipe_name, settings)
+    recipe = resolve()
     load_tensorflow()
     from tcv_keras.training.runner import train_run
 

@@ -19,7 +19,8 @@ def indicator(labels: Sequence[tuple[str, ...]], names: Sequence[str]) -> np.nda
     for row, own in enumerate(labels):
         if unknown := [label for label in own if label not in column]:
             raise InputError(
-                f"The model has no label {unknown[0]!r}. Correct or remove such rows; it has {', '.join(map(repr, names[:12]))}."
+                f"The model has no label {unknown[0]!r}. Correct or remove such rows; "
+                f"it has {', '.join(map(repr, names[:12]))}."
             )
         truth[row, [column[label] for label in own]] = 1
     return truth

@@ -14,11 +14,11 @@ from tcv_keras.layers.indexing import Words
 from tcv_keras.layers.skip_gram import SkipGram
 from tcv_keras.layers.units import Units, is_phrase
 from tcv_keras.training.embedding import VectorTrainer
-from tcv_keras.training.fitting import Journal
+from tcv_keras.training.journal import Journal
 from tcv_keras.training.recipes import Recipe
 
 _LOG = logging.getLogger(__name__)
-_SKIP_GRAM_BUDGET, _TEXT_BUDGET = 20e6, 150e6  # Units to train on when the epochs are left open.
+_SKIP_GRAM_BUDGET, _TEXT_BUDGET = 20e6, 100e6  # Units to train on when the epochs are left open.
 
 
 class Passes:
@@ -54,7 +54,7 @@ class Passes:
 
     def train_texts(self) -> None:
         """Equation 8. Text vectors only serve to shape the output vectors, so a shard's are dropped after it."""
-        epochs = self._recipe.text_epochs or int(np.clip(round(_TEXT_BUDGET / self._counts.sum()), 3, 20))
+        epochs = self._recipe.text_epochs or int(np.clip(round(_TEXT_BUDGET / self._counts.sum()), 2, 20))
         self._trainer.use_units(self._counts > 0)
         with _bar("Training text vectors", len(self._shards) * epochs) as bar:
             for index, ids, texts in self._remaining(self._shards, bar):

@@ -2,12 +2,13 @@
 
 import dataclasses
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.errors import InputError
 
-RECIPES = ("default", "paper")
+RECIPES = ("default", "paper", "accurate")
 MODELS = ("ccrcnn", "tcv")
 UNITS = ("words", "phrases", "concepts")
 DEFAULT_VECTORS = "sentence-transformers/all-mpnet-base-v2"
@@ -57,7 +58,8 @@ class Recipe:
     # CCRCNN.
     tune_vectors: bool = _setting(False, "Train the word vectors too.")
     projection: int = _setting(128, "Learn to narrow word vectors to this width; 0 keeps them.")
-    concept_width: int = _setting(96, "Narrow concept vectors to this width; 0 keeps them.")
+    add_concepts: bool = _setting(True, "Add a word's concept vector to its own, instead of joining them.")
+    concept_width: int = _setting(0, "Narrow joined concept vectors to this width; 0 keeps them.")
     concept_name_weight: float = _setting(0.5, "The share of a concept's own name in its vector.", (0, 1))
     context_units: int = _setting(48, "GRU units a direction.", (1, 4096))
     join_context: bool = _setting(True, "Let the CNN read the GRU's states too.")
@@ -68,6 +70,18 @@ class Recipe:
     word_dropout: float = _setting(0.1, "Hide whole words, but not their concepts, this often.", _FRACTION)
     ngrams: bool = _setting(True, "Add a linear model of words, word pairs and concepts.")
     max_length: int = _setting(400, "Tokens of a text that the network reads.", (1, 100_000))
+
+    # A pretrained encoder.
+    encoder: str = _setting("none", "A Hugging Face model, by name or folder, that represents the words; or none.")
+    encoder_blocks: int = _setting(0, "Its blocks to use. 0 is all, and -1 all but the last.", (-100, 100))
+    pooled_blocks: int = _setting(1, "Average the outputs of this many of the last blocks used.", (1, 100))
+    tune_encoder: bool = _setting(False, "Train the encoder too. This wants a GPU.")
+    encoder_rate: float = _setting(2e-5, "The peak learning rate of a tuned encoder.", (1e-9, 1))
+
+    # Distillation.
+    teacher: str = _setting("", "A finished run whose answers this model learns too.")
+    augmentations: int = _setting(2, "Altered copies of each training text for the teacher to label.", (0, 50))
+    unlabelled: str = _setting("", "A file of more texts for the teacher to label.")
 
     # Text Concept Vector.
     dimensions: int = _setting(200, "The width of trained concept and text vectors.", (2, 2048))
@@ -103,6 +117,18 @@ class Recipe:
                     raise InputError(f"--{field.name} must be {limits}, not {value}.")
         if self.folds == 1:
             raise InputError("--folds must be at least 2. Leave it out to hold out one tenth.")
+        if self.model == "ccrcnn" and self.add_concepts and (self.concept_width or self.has_encoder):
+            raise InputError("Concepts can be added only to static vectors of their own width. Give --noadd_concepts.")
+        if self.unlabelled and not self.teacher:
+            raise InputError("--unlabelled gives texts for a teacher to label. Add --teacher=RUN.")
+
+    @classmethod
+    def from_json(cls, settings: Mapping[str, Any]) -> "Recipe":
+        return cls(**{key: tuple(value) if isinstance(value, list) else value for key, value in settings.items()})
+
+    @property
+    def has_encoder(self) -> bool:
+        return self.encoder.lower() != "none"
 
 
 _PAPER: dict[str, Any] = {"cosine_decay": False, "sense_prior": False, "all_vote": False}
@@ -116,7 +142,7 @@ _SETTINGS: dict[tuple[str, str], dict[str, Any]] = {
         "batch_size": 50,
         "tune_vectors": True,
         "projection": 0,
-        "concept_width": 0,
+        "add_concepts": False,
         "concept_name_weight": 0.0,
         "context_units": 150,
         "join_context": False,
@@ -126,6 +152,17 @@ _SETTINGS: dict[tuple[str, str], dict[str, Any]] = {
         "word_dropout": 0.0,
         "ngrams": False,
     },
+    ("ccrcnn", "accurate"): {
+        "encoder": "FacebookAI/roberta-base",
+        "add_concepts": False,
+        "concept_width": 96,
+        "encoder_blocks": -1,
+        "pooled_blocks": 4,
+        "max_length": 128,
+        "learning_rate": 1e-3,
+        "projection": 192,
+    },
+    ("tcv", "accurate"): {"encoder": DEFAULT_VECTORS, "max_length": 128, "concept_width": 128, "patience": 10},
     ("tcv", "default"): {"epochs": 20, "dropout": 0.1, "patience": 10},
     ("tcv", "paper"): _PAPER
     | {
@@ -144,6 +181,7 @@ _SETTINGS: dict[tuple[str, str], dict[str, Any]] = {
 }
 _FOR_PAIRS: dict[str, dict[str, Any]] = {
     "default": {"pretrained_share": 0.8, "learning_rate": 1e-3, "epochs": 12, "dropout": 0.5},
+    "accurate": {"learning_rate": 1e-3, "epochs": 12},
     "paper": {"optimizer": "adagrad", "learning_rate": 0.05, "batch_size": 25},
 }
 
@@ -153,8 +191,8 @@ _LEAST_ROWS, _ENOUGH_ROWS = 400, 4000
 _CHARACTER_BUDGET = 30e6  # What the default CCRCNN reads in all, unless that is under three epochs.
 
 
-def default_model(task: str | None, kind: str) -> str:
-    return "ccrcnn" if kind == "classes" and task not in _DOCUMENT_TASKS else "tcv"
+def default_model(task: str | None, kind: str, has_encoder: bool = False) -> str:
+    return "ccrcnn" if kind == "classes" and (has_encoder or task not in _DOCUMENT_TASKS) else "tcv"
 
 
 def resolve(
@@ -165,9 +203,8 @@ def resolve(
         raise InputError(f"Choose a recipe from {', '.join(RECIPES)} and a model from {', '.join(MODELS)}.")
     if unknown := set(overrides) - {field.name for field in dataclasses.fields(Recipe)}:
         raise InputError(f"There is no setting {min(unknown)!r}. `tcv train --help` lists them.")
-    overrides = {key: tuple(value) if isinstance(value, list) else value for key, value in overrides.items()}
     settings = {**_SETTINGS[model, name], "model": model}
-    recipe = Recipe(**settings | overrides)
+    recipe = Recipe.from_json(settings | overrides)
     if train is None:
         return recipe
     rows = min(len(train), recipe.train_size or len(train))
@@ -177,7 +214,7 @@ def resolve(
         settings |= _for_size(rows)
     if model == "tcv" and task in _DOCUMENT_TASKS:
         settings["vectors"] = "none"
-    recipe = Recipe(**settings | overrides)
+    recipe = Recipe.from_json(settings | overrides)
     characters = rows * sum(min(len(text), 6 * recipe.max_length) for text in train.texts) / len(train)
     epochs = min(10 * (8000 / rows) ** 0.35, _CHARACTER_BUDGET / max(characters, 1), 30)
     return dataclasses.replace(

@@ -10,14 +10,16 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import numpy as np
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.errors import InputError
-from tcv_keras.files.atomic import write_json
+from tcv_keras.files.atomic import staged, write_json
 from tcv_keras.files.cache import cache_dir, value_digest
 
 FORMAT_VERSION = 1
 CONFIG, METRICS, MODEL, DEV, PROGRESS = "config.json", "metrics.json", "model.keras", "dev.json", "progress"
+SEEN = "seen.npy"
 _IDENTITY = ("settings", "checksums")  # What must be equal for one run to continue another.
 _MOST_DEV_ROWS, _MOST_DEV_CHARACTERS = 2000, 2_000_000
 
@@ -50,6 +52,23 @@ def write_dev(run: Path, dev: Examples) -> None:
 def read_dev(run: Path) -> Examples:
     dev = Examples(**read_run(run, DEV))
     return dataclasses.replace(dev, labels=dev.labels and list(map(tuple, dev.labels)))
+
+
+def fingerprints(*parts: Examples) -> np.ndarray:
+    return np.unique(np.fromiter(itertools.chain(*(part.fingerprints() for part in parts)), np.int64))
+
+
+def write_seen(run: Path, *parts: Examples) -> None:
+    """Records which texts the model learned from, so that it never teaches a student that is tested on them."""
+    with staged(run / SEEN) as draft:
+        np.save(draft, fingerprints(*parts))
+
+
+def read_seen(run: Path) -> np.ndarray:
+    try:
+        return np.load(run / SEEN)
+    except (OSError, ValueError, EOFError) as error:
+        raise damaged(run, SEEN) from error
 
 
 def free_folder(stem: Path, config: dict[str, Any]) -> Path:
@@ -88,7 +107,8 @@ def working_folder(out: Path, config: dict[str, Any], overwrite: bool) -> Iterat
         if (work / CONFIG).exists() and not _continues(work, config):
             if not overwrite and any(work.glob(f"{PROGRESS}/*/*")):
                 raise InputError(
-                    f"{work} holds an unfinished run with other settings or data. Repeat its command to resume it, or add --overwrite."
+                    f"{work} holds an unfinished run with other settings or data. "
+                    "Repeat its command to resume it, or add --overwrite."
                 )
             shutil.rmtree(work)
         write_json(work / CONFIG, {"format_version": FORMAT_VERSION, **config})

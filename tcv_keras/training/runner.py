@@ -15,22 +15,24 @@ import tcv_keras
 from tcv_keras.data.audit import audit
 from tcv_keras.data.examples import Dataset
 from tcv_keras.data.splits import Split, split_dataset
+from tcv_keras.errors import InputError
 from tcv_keras.export.saved_model import export_saved_model
 from tcv_keras.files.atomic import staged, write_json
-from tcv_keras.files.cache import content_digest
+from tcv_keras.files.cache import content_digest, value_digest
 from tcv_keras.knowledge.sources import compiled_folder, source_checksums
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.models.text_model import TextModel
-from tcv_keras.training import run_folder
+from tcv_keras.training import cluster, run_folder
 from tcv_keras.training.board import Board
 from tcv_keras.training.coverage import measure_coverage
-from tcv_keras.training.fitting import Epoch, Journal
+from tcv_keras.training.journal import Epoch, Journal
 from tcv_keras.training.recipes import Recipe
 from tcv_keras.training.report import write_report
-from tcv_keras.training.trial import project_concepts, run_trial
+from tcv_keras.training.trial import project_concepts, run_trial, train_model
 
 _LOG = logging.getLogger(__name__)
 _LIBRARIES = ("tensorflow", "tensorflow-text", "keras", "numpy", "scikit-learn")
+_COSTS = ("rows", "training_seconds", "training_cpu_seconds")
 _SCORED_PARTS = ("test", "dev", "baseline")
 
 
@@ -41,12 +43,13 @@ def train_run(
     out: Path | None = None,
     data_dir: Path | None = None,
     overwrite: bool = False,
-) -> Path:
+) -> Path | None:
     """Trains every fold and seed, resuming where an interrupted call stopped. Returns the run folder.
 
-    The model kept is that of the first fold and seed.
+    The model kept is that of the first fold and seed. A worker other than the chief returns None.
     """
-    first_split = _split(dataset, recipe, 0)
+    workers = cluster.join()
+    first_split = split_for(dataset, recipe, 0)
     knowledge_folder = compiled_folder(recipe.kb, data_dir, recipe.typical_concepts)
     knowledge = KnowledgeBase.open(knowledge_folder)
     config: dict[str, Any] = {
@@ -59,6 +62,13 @@ def train_run(
     }
     if Path(recipe.vectors).is_file():
         config["checksums"]["vectors"] = content_digest(Path(recipe.vectors))
+    if recipe.teacher:
+        config["checksums"]["teacher"] = content_digest(Path(recipe.teacher).expanduser() / run_folder.MODEL)
+    if recipe.unlabelled:
+        config["checksums"]["unlabelled"] = content_digest(Path(recipe.unlabelled).expanduser())
+    if not workers.is_chief:
+        _follow_chief(dataset, knowledge, recipe, config)
+        return None
     out = out or run_folder.free_folder(
         Path("runs") / (Path(dataset.name.replace(":", "-")).name.partition(".")[0] or "run"), config
     )
@@ -66,26 +76,46 @@ def train_run(
     with run_folder.working_folder(out, config, overwrite) as work:
         data = _describe_data(dataset, first_split, knowledge, recipe)
         _LOG.info("Training in %s. To watch: tensorboard --logdir %s", out, work / "logs")
-        folds = range(min(recipe.folds or 1, recipe.max_folds or recipe.folds or 1))
-        trials = [(fold, recipe.seed + repeat) for repeat in range(recipe.seeds) for fold in folds]
-        results: list[dict[str, Any]] = []
-        for fold, seed in trials:
-            name = f"fold-{fold}-seed-{seed}"
-            result_file = work / run_folder.PROGRESS / name / "result.json"
-            if not result_file.exists():
-                if len(trials) > 1:
-                    _LOG.info("Trial %d of %d: fold %d, seed %d.", len(results) + 1, len(trials), fold, seed)
-                split = _split(dataset, recipe, fold) if fold else first_split
-                result = _trial(split, knowledge, dataclasses.replace(recipe, seed=seed), work, name, keep=not results)
-                write_json(result_file, {"fold": fold} | result)
-            results.append(json.loads(result_file.read_bytes()))
-        metrics = _summarise(results) | {"data": data}
+        trials = _trials(recipe)
+        result_files = {name: work / run_folder.PROGRESS / name / "result.json" for name in trials}
+        pending = [name for name, file in result_files.items() if not file.exists()]
+        workers.from_chief(json.dumps([_identity(config), pending]).encode())
+        for name in pending:
+            (fold, seed), number = trials[name], list(trials).index(name) + 1
+            if len(trials) > 1:
+                _LOG.info("Trial %d of %d: fold %d, seed %d.", number, len(trials), fold, seed)
+            split = split_for(dataset, recipe, fold) if fold else first_split
+            result = _trial(split, knowledge, dataclasses.replace(recipe, seed=seed), work, name, keep=number == 1)
+            write_json(result_files[name], {"fold": fold} | result)
+        results = [json.loads(file.read_bytes()) for file in result_files.values()]
+        metrics = _summarise(results) | {"saved_model": results[0]["saved_model"], "data": data}
         write_report(work / "report.html", config, metrics, results[0]["history"], results[0].get("details"))
         write_json(work / run_folder.METRICS, metrics)
+    workers.from_chief(b"")  # No worker leaves before the run is whole.
     return out
 
 
-def _split(dataset: Dataset, recipe: Recipe, fold: int) -> Split:
+def _trials(recipe: Recipe) -> dict[str, tuple[int, int]]:
+    """Each trial's name, with its fold and seed."""
+    folds = range(min(recipe.folds or 1, recipe.max_folds or recipe.folds or 1))
+    seeds = range(recipe.seed, recipe.seed + recipe.seeds)
+    return {f"fold-{fold}-seed-{seed}": (fold, seed) for seed in seeds for fold in folds}
+
+
+def _identity(config: dict[str, Any]) -> str:
+    return value_digest([config["settings"], config["checksums"]])
+
+
+def _follow_chief(dataset: Dataset, knowledge: KnowledgeBase, recipe: Recipe, config: dict[str, Any]) -> None:
+    identity, pending = json.loads(cluster.join().from_chief(b""))
+    if identity != _identity(config):
+        raise InputError("This worker's flags or files differ from the chief's. Give every worker the same.")
+    for fold, seed in map(_trials(recipe).__getitem__, pending):
+        train_model(split_for(dataset, recipe, fold), knowledge, dataclasses.replace(recipe, seed=seed), Journal())
+    cluster.join().from_chief(b"")
+
+
+def split_for(dataset: Dataset, recipe: Recipe, fold: int) -> Split:
     if dataset.train.kind == "unlabelled":
         return Split(dataset.train, dataset.train, dataset.train.take([]))
     return split_dataset(dataset, fold, recipe.folds, recipe.dev_share, recipe.train_size, recipe.split_seed)
@@ -130,19 +160,21 @@ def _trial(split: Split, knowledge: KnowledgeBase, recipe: Recipe, work: Path, n
         board.confusion(last, np.array(details["confusion"]), details["labels"])
     if keep:
         project_concepts(model, logs)
-        _keep(model, split, work, progress)
+        result["saved_model"] = _keep(model, split, work, progress)
     return result
 
 
-def _keep(model: TextModel, split: Split, work: Path, progress: Path) -> None:
+def _keep(model: TextModel, split: Split, work: Path, progress: Path) -> dict[str, float]:
     _LOG.info("Saving and checking the model.")
     with staged(work / run_folder.MODEL) as draft:
         model.save(draft)
     if (progress / "vectors.txt").exists():
         (progress / "vectors.txt").replace(work / "vectors.txt")
     run_folder.write_dev(work, split.dev)
+    run_folder.write_seen(work, split.train, split.dev)
     shutil.rmtree(work / "saved_model", ignore_errors=True)  # From an attempt that was interrupted just after.
-    export_saved_model(model, work / "saved_model", split.dev.take(range(min(len(split.dev), 200))))
+    check = export_saved_model(model, work / "saved_model", split.dev.take(range(min(len(split.dev), 100))))
+    return {"size_mb": check.size_mb, "latency_ms": check.latency_ms}
 
 
 def _summarise(results: list[dict[str, Any]]) -> dict[str, Any]:
@@ -150,7 +182,7 @@ def _summarise(results: list[dict[str, Any]]) -> dict[str, Any]:
     metrics: dict[str, Any] = {
         part: _mean([result[part] for result in results]) for part in _SCORED_PARTS if part in results[0]
     }
-    metrics |= {name: _mean([result[name] for result in results]) for name in ("rows", "training_seconds")}
+    metrics |= {name: _mean([result[name] for result in results]) for name in _COSTS}
     if len(results) > 1 and "test" in metrics:
         names = [name for name, value in results[0]["test"].items() if isinstance(value, float)]
         metrics["test_std"] = {

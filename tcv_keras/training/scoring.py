@@ -73,18 +73,28 @@ class Scored:
 
 
 def score(model: TextModel, examples: Examples) -> Scored:
-    kind = {"probabilities": "classes", "score": "pairs"}.get(model.main_output)
-    if kind != examples.kind:
-        needs = {"classes": "Give it texts with labels.", "pairs": "Give it pairs of texts with scores."}
-        raise InputError(
-            f"This model cannot be scored on this data. {needs.get(kind or '', 'It has no labels: use `tcv embed`.')}"
-        )
-    if isinstance(model, Classifier):
+    return score_parts(model, examples)[0]
+
+
+def score_parts(model: TextModel, *parts: Examples) -> list[Scored]:
+    """Scores several sets of examples, tracing the model once."""
+    answer = OverTexts(model.conceptualizer, model.answer, len(model.text_inputs))
+    scored = []
+    for examples in parts:
+        truth = _truth(model, examples)
+        columns = [examples.texts, examples.texts_b or ()][: len(model.text_inputs)]
+        scored.append(Scored(model, examples, truth, answer(*columns, progress="Scoring")[model.main_output]))
+    return scored
+
+
+def _truth(model: TextModel, examples: Examples) -> np.ndarray:
+    if model.main_output == "vector":
+        raise InputError("This model was trained without labels, so it cannot be scored. Use `tcv embed`.")
+    if isinstance(model, Classifier) and examples.kind == "classes":
         spelling = {label_key(label): label for label in model.labels}
         respelt = [tuple(spelling.get(label_key(label), label) for label in labels) for labels in examples.labels or ()]
-        truth = metrics.indicator(respelt, model.labels)
-    else:
-        truth = np.array(examples.scores)
-    columns = [examples.texts, examples.texts_b or ()][: len(model.text_inputs)]
-    outputs = OverTexts(model.conceptualizer, model.answer, len(columns))(*columns, progress="Scoring")
-    return Scored(model, examples, truth, outputs[model.main_output])
+        return metrics.indicator(respelt, model.labels)
+    if not isinstance(model, Classifier) and examples.kind == "pairs":
+        return np.array(examples.scores)
+    wanted = "texts with labels" if isinstance(model, Classifier) else "pairs of texts with scores"
+    raise InputError(f"This model cannot be scored on this data. Give it {wanted}.")

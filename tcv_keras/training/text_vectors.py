@@ -14,9 +14,9 @@ from tcv_keras.layers.unit_pool import UnitPool
 from tcv_keras.layers.units import is_phrase
 from tcv_keras.models.inference import OverTexts
 from tcv_keras.models.text_concept_vector import TextConceptVector
-from tcv_keras.training import building
+from tcv_keras.training import building, cluster
 from tcv_keras.training.counting import count_units, inverse_frequencies
-from tcv_keras.training.fitting import Journal
+from tcv_keras.training.journal import Journal
 from tcv_keras.training.passes import Passes
 from tcv_keras.training.recipes import Recipe
 from tcv_keras.vectors.files import write_word2vec
@@ -45,10 +45,14 @@ def train_text_vectors(
                 "The texts hold nothing to train on. Add words to --units, or use a --kb that covers them."
             )
         passes = Passes(corpus, units, counts, recipe, journal)
-        passes.train_concepts()
-        passes.train_texts()
+        if cluster.join().is_chief:
+            passes.train_concepts()
+            passes.train_texts()
     layer = passes.layer
-    if journal.folder and journal.writes:
+    # These passes update rows in place, which workers cannot share. They take the chief's result.
+    shared = cluster.join().from_chief(layer.outputs.numpy().tobytes())
+    layer.outputs.assign(np.frombuffer(shared, np.float32).reshape(layer.outputs.shape))
+    if journal.folder:
         names = units.names(lexicon.knowledge.words, lexicon.knowledge.concept_names)
         rows = [
             row

@@ -1,69 +1,98 @@
 """One model trained and scored on one split."""
 
+import contextlib
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 
+from tcv_keras.data.examples import Examples
 from tcv_keras.data.splits import Split
 from tcv_keras.knowledge.sources import shuffled
 from tcv_keras.knowledge.store import KnowledgeBase
-from tcv_keras.models.ccrcnn import CCRCNN
+from tcv_keras.layers.encoder import Encoder
 from tcv_keras.models.classifier import Classifier
+from tcv_keras.models.encoded_text import EncodedText
 from tcv_keras.models.text_model import TextModel
-from tcv_keras.training import board, heads
+from tcv_keras.training import board, building, heads
 from tcv_keras.training.baseline import score_baseline
 from tcv_keras.training.ccrcnn import train_ccrcnn
-from tcv_keras.training.fitting import Epoch, Journal
+from tcv_keras.training.distilling import teach
+from tcv_keras.training.journal import Epoch, Journal
 from tcv_keras.training.recipes import Recipe
-from tcv_keras.training.scoring import score
+from tcv_keras.training.scoring import score_parts
 from tcv_keras.training.text_vectors import train_text_vectors
+from tcv_keras.vectors.encoders import recalling
+from tcv_keras.vectors.lexicon import build_lexicon
 
+_HEADS = {"classes": heads.train_document_head, "pairs": heads.train_relatedness_head}
 _PROJECTED_CONCEPTS = 3000
+
+
+@contextlib.contextmanager
+def trained(
+    split: Split, knowledge: KnowledgeBase, recipe: Recipe, journal: Journal
+) -> Iterator[tuple[TextModel, list[Epoch]]]:
+    """Yields the model and its history. Within the block, a frozen encoder reads the split from its cache."""
+    if recipe.shuffle_kb:
+        knowledge = shuffled(knowledge, recipe.seed)
+
+    def train_teacher(settings: Recipe) -> TextModel:
+        return train_model(split, knowledge, settings, Journal(journal.folder and journal.folder / "teacher"))[0]
+
+    lessons = teach(split, knowledge, recipe, train_teacher) if recipe.teacher else None
+    encoder = building.encoder(recipe)
+    parts = (lessons.examples if lessons else split.train, split.dev, split.test)
+    with recalling(encoder, (text for part in parts for text in part.all_texts)):
+        keras.utils.set_random_seed(recipe.seed)
+        if recipe.model == "ccrcnn":
+            yield train_ccrcnn(split, knowledge, recipe, journal, encoder, lessons)
+            return
+        backbone = _backbone(parts[0], knowledge, recipe, journal, encoder)
+        # Anew, so that the head starts alike whether or not the vectors were resumed.
+        keras.utils.set_random_seed(recipe.seed)
+        train_head = _HEADS.get(split.train.kind)
+        yield train_head(backbone, split, recipe, journal, lessons) if train_head else (backbone, [])
 
 
 def train_model(
     split: Split, knowledge: KnowledgeBase, recipe: Recipe, journal: Journal
 ) -> tuple[TextModel, list[Epoch]]:
-    keras.utils.set_random_seed(recipe.seed)
-    if recipe.shuffle_kb:
-        knowledge = shuffled(knowledge, recipe.seed)
-    if recipe.model == "ccrcnn":
-        return train_ccrcnn(split, knowledge, recipe, journal)
-    train = split.train
-    texts = list(dict.fromkeys(train.all_texts)) if train.kind == "pairs" else train.texts
-    backbone = train_text_vectors(texts, knowledge, recipe, journal)
-    if train.kind == "unlabelled":
-        return backbone, []
-    # Anew, so that the head starts alike whether or not the vectors were resumed.
-    keras.utils.set_random_seed(recipe.seed)
-    train_head = heads.train_relatedness_head if train.kind == "pairs" else heads.train_document_head
-    return train_head(backbone, split, recipe, journal)
+    with trained(split, knowledge, recipe, journal) as result:
+        return result
+
+
+def _backbone(
+    rows: Examples, knowledge: KnowledgeBase, recipe: Recipe, journal: Journal, encoder: Encoder | None
+) -> TextModel:
+    texts = list(dict.fromkeys(rows.all_texts)) if rows.kind == "pairs" else rows.texts
+    if encoder is None:
+        return train_text_vectors(texts, knowledge, recipe, journal)
+    lexicon = build_lexicon(texts, knowledge, recipe.vectors, recipe.seed)
+    return EncodedText(building.build_conceptualizer(lexicon, recipe), encoder, building.concept_table(lexicon, recipe))
 
 
 def run_trial(
     split: Split, knowledge: KnowledgeBase, recipe: Recipe, journal: Journal
 ) -> tuple[TextModel, dict[str, Any]]:
     """The model, and its `dev`, `test` and `baseline` metrics, `history` and `details`, as far as they exist."""
-    start = time.monotonic()
-    model, history = train_model(split, knowledge, recipe, journal)
-    result: dict[str, Any] = {
-        "seed": recipe.seed,
-        "rows": {name: len(getattr(split, name)) for name in ("train", "dev", "test")},
-        "training_seconds": round(time.monotonic() - start, 1),
-        "history": history,
-    }
-    if split.train.kind == "unlabelled":
-        return model, result | {"rows": {"train": len(split.train)}}
-    test = score(model, split.test)
+    start, cpu_start = time.monotonic(), time.process_time()
+    with trained(split, knowledge, recipe, journal) as (model, history):
+        result: dict[str, Any] = {
+            "seed": recipe.seed,
+            "rows": {name: len(getattr(split, name)) for name in ("train", "dev", "test")},
+            "training_seconds": round(time.monotonic() - start, 1),
+            "training_cpu_seconds": round(time.process_time() - cpu_start, 1),
+            "history": history,
+        }
+        if split.train.kind == "unlabelled":
+            return model, result | {"rows": {"train": len(split.train)}}
+        dev, test = score_parts(model, split.dev, split.test)
     labelling = (model.labels, model.multi_label) if isinstance(model, Classifier) else ((), False)
-    scores = {
-        "dev": score(model, split.dev).metrics(),
-        "test": test.metrics(),
-        "baseline": score_baseline(split, *labelling),
-    }
+    scores = {"dev": dev.metrics(), "test": test.metrics(), "baseline": score_baseline(split, *labelling)}
     return model, result | scores | {"details": test.details()}
 
 
@@ -71,8 +100,8 @@ def project_concepts(model: TextModel, folder: Path) -> None:
     """Writes the vectors of the concepts with the most members for TensorBoard's projector."""
     knowledge = model.conceptualizer.knowledge()
     backbone = getattr(model, "backbone", model)
-    if isinstance(model, CCRCNN) and model.concept_vectors is not None:
-        ids, vectors = np.arange(knowledge.concept_count + 1), model.concept_vectors.array("vectors")
+    if getattr(backbone, "concept_vectors", None) is not None:
+        ids, vectors = np.arange(knowledge.concept_count + 1), backbone.concept_vectors.array("vectors")
     elif hasattr(backbone, "pool"):
         ids, vectors = backbone.pool.units.concept_ids(), backbone.pool.array("vectors")
     else:

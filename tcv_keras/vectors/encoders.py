@@ -3,7 +3,7 @@
 import contextlib
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import tensorflow as tf
@@ -26,7 +26,7 @@ def build_encoder(
 ) -> Encoder:
     transformer = checkpoint.transformer(blocks, pooled_blocks)
     marks = checkpoint.pieces(["a"], special=True)[0]
-    return Encoder(_pieces(checkpoint), transformer, (marks[0], marks[-1]), max_length, tunable)
+    return Encoder(_pieces(checkpoint), transformer, (marks[0], marks[-1]), max_length, tunable, checkpoint.revision)
 
 
 def _pieces(checkpoint: Checkpoint) -> WordPieces | BytePairs:
@@ -49,12 +49,20 @@ def _pieces(checkpoint: Checkpoint) -> WordPieces | BytePairs:
 
 
 @contextlib.contextmanager
-def recalling(encoder: Encoder, revision: str, texts: Sequence[str]) -> Iterator[None]:
+def recalling(encoder: Encoder | None, texts: Iterable[str]) -> Iterator[None]:
     """Within this block, a frozen encoder takes only `texts`, and reads their states from the cache.
 
-    Each text is encoded once, whatever the fold, seed or run. `revision` names the encoder's weights.
+    Each text is encoded once, whatever the fold, seed or run.
     """
-    settings = [revision, len(encoder.transformer.blocks), encoder.transformer.pooled_blocks, encoder.max_length]
+    if encoder is None or encoder.tunable:
+        yield
+        return
+    settings = [
+        encoder.revision,
+        len(encoder.transformer.blocks),
+        encoder.transformer.pooled_blocks,
+        encoder.max_length,
+    ]
     path = cache_dir("states") / f"{value_digest(settings)[:20]}.sqlite"
     with contextlib.closing(sqlite3.connect(path, timeout=600, check_same_thread=False)) as store:
         store.execute("CREATE TABLE IF NOT EXISTS states (text BLOB PRIMARY KEY, states BLOB)")
@@ -69,7 +77,7 @@ def recalling(encoder: Encoder, revision: str, texts: Sequence[str]) -> Iterator
                 target[: len(row)] = row
             return padded.reshape(len(rows), -1, encoder.width)
 
-        missing = [text for text in dict.fromkeys(as_strings(texts).numpy()) if not stored(text, "1")]
+        missing = [text for text in dict.fromkeys(as_strings(list(texts)).numpy()) if not stored(text, "1")]
         for rows in _encode(encoder, missing) if missing else ():
             with store:
                 store.executemany("INSERT OR IGNORE INTO states VALUES (?, ?)", rows)

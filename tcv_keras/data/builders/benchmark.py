@@ -17,6 +17,7 @@ from tcv_keras.data.examples import Dataset, Examples
 from tcv_keras.errors import InputError
 from tcv_keras.files.cache import cache_dir, content_digest, value_digest
 from tcv_keras.files.downloads import DAMAGED_ARCHIVE_ERRORS
+from tcv_keras.files.spool import Collector
 
 Row = dict[str, str | float]
 
@@ -79,12 +80,13 @@ class Benchmark(tfds.core.GeneratorBasedBuilder):
         # as_dataset parses row by row, which takes several times as long as parsing whole batches.
         layout = {name: tf.io.FixedLenFeature([], kind.tf_dtype) for name, kind in self.info.features.items()}
         records = tf.data.TFRecordDataset([str(shard) for shard in self.info.splits[split].filepaths])
-        columns: dict[str, list[Any]] = {name: [] for name in layout}
+        columns: dict[str, Any] = {name: Collector() if name == "text" else [] for name in layout}
         for serialized in records.batch(4096):
             batch = {name: values.numpy() for name, values in tf.io.parse_example(serialized, layout).items()}
             for name, values in batch.items():
-                columns[name] += [text.decode() for text in values] if values.dtype == object else values.tolist()
-        return self.to_examples(columns)
+                for value in map(bytes.decode, values) if values.dtype == object else values.tolist():
+                    columns[name].append(value)
+        return self.to_examples({name: kept.done() if name == "text" else kept for name, kept in columns.items()})
 
     def _info(self) -> tfds.core.DatasetInfo:
         return tfds.core.DatasetInfo(

@@ -1,0 +1,49 @@
+"""usage: tcv ablate (--task=NAME | --data=FILE) [--sweep=SETTING --values=A,B,...] [FLAGS]
+
+Trains with each value of one setting, at several training sizes and seeds, and compares the values by paired
+t-tests. By default it asks whether knowledge helps. Prints a table, and writes results.json and plot.png.
+After an interruption, the same command resumes. The other flags are those of `train`.
+"""
+
+from pathlib import Path
+from typing import Any
+
+from tcv_keras.errors import InputError
+from tcv_keras.startup import load_tensorflow
+from tcv_keras.training.launch import prepare
+from tcv_keras.training_flags import TrainingCommand
+
+_KNOWLEDGE_BASES = "none,wordnet,hearst,shuffled:hearst"
+
+COMMAND = TrainingCommand(__doc__)
+COMMAND.add("sweep", str, "The setting to vary. A kb written as shuffled:SOURCE is the control for SOURCE.", "kb")
+COMMAND.add("values", str, f"Its values, with commas or else spaces between. For kb: {_KNOWLEDGE_BASES}.")
+COMMAND.add("sizes", tuple, "The numbers of training texts.", "100,400,all")
+COMMAND.add("out", str, "The folder for the results.", "runs/ablation")
+COMMAND.add_settings()
+
+
+def _variant(sweep: str, text: str) -> dict[str, Any]:
+    if sweep == "kb" and text.startswith("shuffled:"):
+        return {"kb": text.removeprefix("shuffled:"), "shuffle_kb": True}
+    return {sweep: COMMAND.parse_setting(sweep, text)}
+
+
+def main(_: list[str]) -> None:
+    flags, settings = COMMAND.flags, COMMAND.settings()
+    values = flags.values or (_KNOWLEDGE_BASES if flags.sweep == "kb" else COMMAND.required("values"))
+    variants = {text: _variant(flags.sweep, text) for text in values.split(None if " " in values else ",")}
+    sizes = [0 if size.lower() == "all" else COMMAND.parse_setting("train_size", size) for size in flags.sizes]
+    if {flags.sweep, *settings} & {"train_size", "folds"} or flags.sweep in ("model", "seed", "seeds", "split_seed"):
+        raise InputError("An ablation keeps one model and makes its own splits. Use --sizes and --seeds.")
+    source = COMMAND.source()
+    dataset, resolve = prepare(source, flags.recipe, {"seeds": 5} | settings)
+    plan = {(size, name): resolve(train_size=size, **variant) for size in sizes for name, variant in variants.items()}
+    load_tensorflow()
+    from tcv_keras.training.ablation import ablate
+
+    print(ablate(dataset, flags.sweep, plan, Path(flags.out).expanduser(), source.folder))
+
+
+if __name__ == "__main__":
+    COMMAND.run(main, takes_arguments=False)

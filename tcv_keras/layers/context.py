@@ -1,0 +1,51 @@
+"""The context layer of CCRCNN."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+_SHUT = 1e4  # Added to an update gate, this keeps the state as it is.
+
+
+@keras.saving.register_keras_serializable("tcv_keras")
+class BidirectionalGRU(keras.layers.Layer):
+    """Maps words [batch, length, input_width] and their mask to contexts [batch, length, 2 * units].
+
+    It computes what Keras's `Bidirectional(GRU(units))` does. On a CPU the time goes into the number of ops a
+    step, so both directions share one loop, and all that does not depend on the state is done before it.
+    """
+
+    def __init__(self, input_width: int, units: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.input_width, self.units = input_width, units
+        # Each has the forward direction's update, reset and candidate parts, and then the backward one's.
+        self.kernel = self.add_weight((input_width, 6 * units), "glorot_uniform", name="kernel")
+        self.bias = self.add_weight((6 * units,), "zeros", name="bias")
+        self.recurrent_kernel = self.add_weight((units, 6 * units), "orthogonal", name="recurrent_kernel")
+        self.built = True
+
+    def call(self, words: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
+        units = self.units
+        absent = 1 - tf.cast(tf.transpose(present), words.dtype)[..., None]
+        parts = tf.split(tf.transpose(tf.matmul(words, self.kernel) + self.bias, [1, 0, 2]), 6, -1)
+        parts[0], parts[3] = parts[0] + _SHUT * absent, parts[3] + _SHUT * absent
+        # The state is both directions side by side, under a matrix that keeps them apart.
+        inputs = [tf.concat([parts[gate], tf.reverse(parts[gate + 3], [0])], -1) for gate in range(3)]
+        blocks = tf.split(self.recurrent_kernel, 6, -1)
+        matrix = tf.concat(
+            [
+                tf.pad(blocks[gate + 3 * backward], [[units * backward, units * (1 - backward)], [0, 0]])
+                for gate in range(3)
+                for backward in (0, 1)
+            ],
+            1,
+        )
+
+        def advance(state: tf.Tensor, given: list[tf.Tensor]) -> tf.Tensor:
+            update, reset, candidate = tf.split(tf.matmul(state, matrix), 3, -1)
+            candidate = tf.tanh(given[2] + tf.sigmoid(given[1] + reset) * candidate)
+            return candidate + tf.sigmoid(given[0] + update) * (state - candidate)
+
+        forward, backward = tf.split(tf.scan(advance, inputs, tf.zeros_like(inputs[0][0])), 2, -1)
+        return tf.transpose(tf.concat([forward, tf.reverse(backward, [0])], -1), [1, 0, 2])

@@ -1,0 +1,59 @@
+"""A text's vector from a pretrained encoder, with concept attention on top."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tcv_keras.layers.concept_attention import ConceptAttention
+from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.layers.encoder import Encoder, token_states
+from tcv_keras.layers.indexing import Words, unit_length
+from tcv_keras.layers.vector_table import VectorTable
+from tcv_keras.models.text_model import Tensors, TextModel
+
+_CONCEPT_LENGTH = 0.5  # Beside the encoder's part, which has length 1.
+
+
+@keras.saving.register_keras_serializable("tcv_keras")
+class EncodedText(TextModel):
+    """Maps strings [batch] to vectors [batch, width] of length 1, or to zero for a text without tokens.
+
+    A vector joins the mean of the encoder's states to the mean of the concepts that those states attend to.
+    """
+
+    main_output = "vector"
+
+    def __init__(
+        self, conceptualizer: Conceptualizer, word_vectors: Encoder, concept_vectors: VectorTable | None, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.conceptualizer, self.word_vectors, self.concept_vectors = conceptualizer, word_vectors, concept_vectors
+        self.width = word_vectors.width
+        if concept_vectors is not None:
+            self.attention = ConceptAttention(word_vectors.width, concept_vectors.width)
+            self.width += concept_vectors.width
+        self.built = True
+
+    def vector(self, words: Words) -> tf.Tensor:
+        states = self.word_vectors(words.raw)
+        parts = [unit_length(states[:, 0])]
+        if self.concept_vectors is not None:
+            matches = self.conceptualizer.match(words)
+            entities = words.padded(matches.spread(matches.entities), self.word_vectors.max_length)
+            concepts = self.conceptualizer.typical_concepts(entities)
+            contexts = token_states(states, tf.shape(entities)[1])
+            relevant, _ = self.attention(contexts, self.concept_vectors(concepts), concepts > 0)
+            parts.append(_CONCEPT_LENGTH * unit_length(tf.reduce_sum(relevant, 1)))
+        has_tokens = words.starts[1:] - words.starts[:-1] > 1
+        return unit_length(tf.concat(parts, 1)) * tf.cast(has_tokens, tf.float32)[:, None]
+
+    def answer(self, *texts: Words) -> Tensors:
+        return {"vector": self.vector(*texts)}
+
+    def compute_output_spec(self, texts: keras.KerasTensor) -> keras.KerasTensor:
+        return keras.KerasTensor((texts.shape[0], self.width))
+
+    def get_config(self) -> dict[str, Any]:
+        parts = ("name", "conceptualizer", "word_vectors", "concept_vectors")
+        return {name: getattr(self, name) for name in parts}

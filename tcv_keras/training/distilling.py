@@ -1,0 +1,74 @@
+"""Has a teacher answer the training texts, altered copies of them, and any unlabelled file."""
+
+import dataclasses
+import itertools
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tcv_keras.data.augmenting import Augmenter
+from tcv_keras.data.batching import batches
+from tcv_keras.data.examples import Examples
+from tcv_keras.data.splits import Split
+from tcv_keras.data.user_files import Columns, stream_texts
+from tcv_keras.errors import InputError
+from tcv_keras.knowledge.store import KnowledgeBase
+from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.models.classifier import Classifier
+from tcv_keras.models.entities import find_entities
+from tcv_keras.models.inference import OverTexts
+from tcv_keras.models.text_model import TextModel
+from tcv_keras.training import classifying, run_folder
+from tcv_keras.training.lessons import Lessons
+from tcv_keras.training.loading import load_run_model
+from tcv_keras.training.recipes import Recipe
+from tcv_keras.vectors.encoders import recalling
+
+_LOG = logging.getLogger(__name__)
+
+
+def teach(split: Split, knowledge: KnowledgeBase, recipe: Recipe, train: Callable[[Recipe], TextModel]) -> Lessons:
+    """`train` trains a recipe on this split, for when the teacher itself has seen some of its test texts."""
+    run = Path(recipe.teacher).expanduser()
+    teacher = load_run_model(run)
+    if isinstance(teacher, Classifier):
+        suits = (list(teacher.labels), teacher.multi_label) == classifying.label_set(split)
+    else:
+        suits = teacher.main_output == "score" and split.train.kind == "pairs"
+    if not suits:
+        raise InputError(f"{run} was trained for other labels than this data has. Train a teacher on this data.")
+    leaked = np.setdiff1d(run_folder.fingerprints(split.test), run_folder.fingerprints(split.train, split.dev))
+    if np.isin(leaked, run_folder.read_seen(run)).any():
+        _LOG.info("%s has seen test texts of this split, so a teacher with its settings is trained first.", run)
+        settings = run_folder.read_run(run, run_folder.CONFIG)["settings"]
+        teacher = train(dataclasses.replace(Recipe.from_json(settings), teacher="", unlabelled=""))
+
+    own = [list(column) for column in (split.train.texts, split.train.texts_b) if column]
+    columns = [[*column, *_altered(column, knowledge, recipe)] for column in own]
+    if recipe.unlabelled:
+        # A file that happens to hold the test texts must not put them into training.
+        rows = stream_texts(recipe.unlabelled, Columns(), pairs=len(columns) == 2)
+        held_out = {row for part in (split.dev, split.test) for row in part.rows()}
+        for row in itertools.filterfalse(held_out.__contains__, rows):
+            for column, text in zip(columns, row, strict=True):
+                column.append(text)
+    _LOG.info("The teacher answers %s rows, of which %s are labelled.", f"{len(columns[0]):,}", f"{len(own[0]):,}")
+    with recalling(teacher.encoder, [text for column in columns for text in column]):
+        answers = OverTexts(teacher.conceptualizer, teacher.answer, len(columns))(*columns, progress="Teaching")
+    return Lessons(Examples(columns[0], texts_b=columns[1] if columns[1:] else None), answers[teacher.main_output])
+
+
+def _altered(texts: Sequence[str], knowledge: KnowledgeBase, recipe: Recipe) -> list[str]:
+    conceptualizer = Conceptualizer(knowledge)
+    find = OverTexts(conceptualizer, lambda words: find_entities(conceptualizer, words))
+    entities: list[list[tuple[str, int]]] = []
+    for batch in batches(texts):
+        found, first = find.batch(batch), len(entities)
+        entities += [[] for _ in batch]
+        for text, tokens, concept in zip(found["in"], found["words"], found["sense"], strict=True):
+            entities[first + text].append((tokens.decode(), concept))
+    # By the split's seed, so that runs over several seeds share one set of cached encoder states.
+    augmenter = Augmenter(knowledge, texts, recipe.split_seed)
+    return [augmenter.alter(*row) for _ in range(recipe.augmentations) for row in zip(texts, entities, strict=True)]

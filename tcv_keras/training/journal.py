@@ -1,0 +1,47 @@
+"""What a trial saves as it goes, so that it can resume."""
+
+import contextlib
+import dataclasses
+import io
+import json
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from tcv_keras.files.atomic import staged
+from tcv_keras.training import cluster
+
+Epoch = dict[str, float]
+
+
+@dataclasses.dataclass(frozen=True)
+class Journal:
+    """Where a trial keeps its progress, and who hears of each epoch. By default, nowhere and nobody."""
+
+    folder: Path | None = None
+    on_epoch: Callable[[int, int, Epoch], None] = lambda number, epochs, metrics: None
+
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A folder for working files, which outlives an interruption if the journal has one."""
+        if self.folder:
+            yield self.folder
+        else:
+            with tempfile.TemporaryDirectory() as folder:
+                yield Path(folder)
+
+    def save(self, name: str, arrays: list[np.ndarray], state: object) -> None:
+        if self.folder:
+            with staged(self.folder / f"{name}.npz") as draft:
+                np.savez(draft, *arrays, state=json.dumps(state))
+
+    def load(self, name: str) -> tuple[list[np.ndarray], list] | None:
+        """What the chief last saved, on every worker."""
+        path = self.folder and self.folder / f"{name}.npz"
+        content = cluster.join().from_chief(path.read_bytes() if path and path.exists() else b"")
+        if not content:
+            return None
+        with np.load(io.BytesIO(content)) as stored:
+            return [stored[f"arr_{index}"] for index in range(len(stored) - 1)], json.loads(str(stored["state"]))

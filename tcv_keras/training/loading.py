@@ -1,0 +1,23 @@
+"""Opens the Keras model of a run folder."""
+
+from pathlib import Path
+
+import keras
+
+# Importing the models registers them with Keras.
+from tcv_keras.models import ccrcnn, document_classifier, encoded_text, siamese, text_concept_vector  # noqa: F401
+from tcv_keras.models.text_model import TextModel
+from tcv_keras.training import run_folder
+
+
+def load_run_model(run: Path) -> TextModel:
+    try:
+        model = keras.saving.load_model(run.resolve() / run_folder.MODEL, compile=False, safe_mode=True)
+    except (ImportError, MemoryError):
+        raise
+    # A damaged archive fails in zipfile, json, h5py or Keras, each with types of its own.
+    except Exception as error:
+        raise run_folder.damaged(run, run_folder.MODEL) from error
+    if not isinstance(model, TextModel):
+        raise run_folder.damaged(run, run_folder.MODEL)
+    return model

@@ -1,0 +1,49 @@
+"""The flags that say what to train, which `train` and `ablate` share."""
+
+import dataclasses
+from typing import Any
+
+from tcv_keras.cli import Command
+from tcv_keras.data.tasks import TASKS
+from tcv_keras.errors import InputError
+from tcv_keras.training.launch import Source
+from tcv_keras.training.recipes import RECIPES, Recipe
+
+
+class TrainingCommand(Command):
+    def __init__(self, usage: str) -> None:
+        super().__init__(usage)
+        self.add("task", str, f"A benchmark: {', '.join(TASKS)}.")
+        self.add("data", str, "Your own texts: a table, a text file, a folder per class, or tfds:NAME.")
+        self.add("test_data", str, "Test texts. Without them, one tenth of --data is held out.")
+        self.add_columns(labelled=True)
+        self.add("data_dir", str, "A folder with the benchmarks' and taxonomies' original files.")
+        self.add("recipe", str, f"The settings to start from: {', '.join(RECIPES)}.", "default")
+
+    def add_settings(self) -> None:
+        for field in dataclasses.fields(Recipe):
+            self.add(field.name, type(field.default), field.metadata["help"])
+
+    def source(self) -> Source:
+        flags = self.flags
+        return Source(flags.data, None, flags.task, flags.test_data, self.columns(), flags.data_dir)
+
+    def settings(self) -> dict[str, Any]:
+        """The settings that were given."""
+        given = {field.name: self.flags[field.name].value for field in dataclasses.fields(Recipe)}
+        return {name: self._typed(name, value) for name, value in given.items() if value is not None}
+
+    def parse_setting(self, name: str, text: str) -> Any:
+        if name not in {field.name for field in dataclasses.fields(Recipe)}:
+            raise InputError(f"There is no setting {name!r}. --help lists them.")
+        try:
+            return self._typed(name, self.flags[name].parser.parse(text))
+        except ValueError:
+            raise InputError(f"--{name} cannot be {text!r}. {self.flags[name].help}") from None
+
+    @staticmethod
+    def _typed(name: str, value: Any) -> Any:
+        try:
+            return [type(getattr(Recipe, name)[0])(item) for item in value] if isinstance(value, list) else value
+        except ValueError:
+            raise InputError(f"--{name} takes whole numbers with commas between them.") from None
