@@ -10,13 +10,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
-from ai_edge_litert.tools import flatbuffer_utils
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.errors import InputError
 from tcv_keras.export.checking import Columns, check, check_columns, keras_output
+from tcv_keras.export.flatbuffer import rewrite
 from tcv_keras.export.pruning import fit_budget, pruning_cost
-from tcv_keras.export.quantising import quantise_tables
 from tcv_keras.export.saved_model import with_label
 from tcv_keras.files.atomic import staged
 from tcv_keras.knowledge.arrays import unpack_strings
@@ -80,8 +79,5 @@ def _convert(model: TextModel, quantise: bool) -> bytes:
         archive.write_out(folder, verbose=False)
         converter = tf.lite.TFLiteConverter.from_saved_model(folder)
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
-        converted = flatbuffer_utils.convert_bytearray_to_object(converter.convert())
-    if quantise:
-        quantise_tables(converted)
-    # LiteRT's own writer also aligns the int64 tables, so that a phone can map them instead of copying them.
-    return bytes(flatbuffer_utils.convert_object_to_bytearray(converted))
+        content = converter.convert()
+    return rewrite(content, quantise)

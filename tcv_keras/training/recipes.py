@@ -100,7 +100,7 @@ class Recipe:
     inference_steps: int = _setting(0, "Steps that solve for a text's vector; 0 takes the TF-IDF mean.", (0, 50))
     pretrained_share: float = _setting(0.5, "The share of a text's vector that comes from --vectors.", _FRACTION)
     pretrained_width: int = _setting(256, "Narrow those vectors to this width; 0 keeps them.")
-    pair_projection: int = _setting(1024, "Learn to map both vectors of a pair to this width; 0 does not.")
+    pair_projection: int = _setting(512, "Learn to map both vectors of a pair to this width; 0 does not.")
     pair_hidden: int = _setting(128, "Hidden units of the relatedness head; 0 is the paper's.")
 
     def __post_init__(self) -> None:

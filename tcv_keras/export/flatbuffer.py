@@ -1,0 +1,79 @@
+"""Rewrites the converter's TFLite file: vector tables as int8, and every table aligned.
+
+The converter's own int8 mode also rounds the inputs of every dense layer, which moves a relatedness score by 0.1.
+"""
+
+import collections
+import copy
+from typing import Any
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.tools import flatbuffer_utils
+
+from tcv_keras.knowledge.arrays import int8_codes
+
+_ALIGNMENT = 16
+
+
+class _AlignedBuffer(schema.BufferT):
+    """LiteRT maps an aligned table from the file, and warns as it copies any other."""
+
+    def Pack(self, builder: Any) -> int:
+        if self.data is not None:
+            builder.Prep(_ALIGNMENT, len(self.data))
+        return super().Pack(builder)
+
+
+def rewrite(content: bytes, quantise: bool) -> bytes:
+    model = flatbuffer_utils.convert_bytearray_to_object(content)
+    if quantise:
+        _quantise_tables(model)
+    for buffer in model.buffers:
+        buffer.__class__ = _AlignedBuffer
+    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+
+
+def _quantise_tables(model: schema.ModelT) -> None:
+    """Changes each gather from a constant float matrix into a gather of int8, and a dequantisation."""
+    graph = model.subgraphs[0]
+    codes = [flatbuffer_utils.get_builtin_code_from_operator_code(code) for code in model.operatorCodes]
+    gathers = {op.inputs[0] for op in graph.operators if codes[op.opcodeIndex] == schema.BuiltinOperator.GATHER}
+    others = {
+        index for op in graph.operators if codes[op.opcodeIndex] != schema.BuiltinOperator.GATHER for index in op.inputs
+    }
+    owners = collections.Counter(tensor.buffer for each in model.subgraphs for tensor in each.tensors)
+    steps = {}
+    for index in gathers - others:
+        table = graph.tensors[index]
+        buffer = model.buffers[table.buffer]
+        is_matrix = table.type == schema.TensorType.FLOAT32 and len(table.shape) == 2
+        if is_matrix and buffer.data is not None and owners[table.buffer] == 1:
+            values, steps[index] = int8_codes(np.frombuffer(buffer.data, np.float32))
+            buffer.data = values.view(np.uint8)
+            _mark_int8(table, steps[index])
+
+    dequantize = schema.OperatorCodeT()
+    dequantize.builtinCode = dequantize.deprecatedBuiltinCode = schema.BuiltinOperator.DEQUANTIZE
+    dequantize.version = 2
+    model.operatorCodes.append(dequantize)
+    operators = []
+    for operator in graph.operators:
+        operators.append(operator)
+        if len(operator.inputs) and operator.inputs[0] in steps:
+            gathered = copy.copy(graph.tensors[operator.outputs[0]])
+            gathered.name += b"/int8"
+            _mark_int8(gathered, steps[operator.inputs[0]])
+            restore = schema.OperatorT()
+            restore.opcodeIndex = len(model.operatorCodes) - 1
+            restore.inputs, restore.outputs = [len(graph.tensors)], operator.outputs
+            operator.outputs = restore.inputs
+            graph.tensors.append(gathered)
+            operators.append(restore)
+    graph.operators = operators
+
+
+def _mark_int8(tensor: schema.TensorT, step: float) -> None:
+    tensor.type = schema.TensorType.INT8
+    tensor.quantization = schema.QuantizationParametersT()
+    tensor.quantization.scale, tensor.quantization.zeroPoint = [step], [0]
