@@ -116,12 +116,14 @@ class Command:
         return "\n".join(lines)
 
 
+def json_line(row: object) -> str:
+    # These three end a line for some readers, and JSON leaves them as they are.
+    return json.dumps(row, ensure_ascii=False).translate({code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)})
+
+
 def print_json_lines(rows: Iterable[object]) -> None:
     for row in rows:
-        # These three end a line for some readers, and JSON leaves them as they are.
-        print(
-            json.dumps(row, ensure_ascii=False).translate({code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)})
-        )
+        print(json_line(row))
 
 
 def print_json(value: object) -> None:

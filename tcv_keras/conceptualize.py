@@ -25,13 +25,13 @@ def main(arguments: list[str]) -> None:
     load_tensorflow()
     from tcv_keras.knowledge.sources import load_knowledge_base
     from tcv_keras.layers.conceptualizer import Conceptualizer
-    from tcv_keras.models.conceptualizing import conceptualize
+    from tcv_keras.models.conceptualizing import EntityDescriber
 
     knowledge = load_knowledge_base(recipe.kb, flags.data_dir and Path(flags.data_dir).expanduser())
     conceptualizer = Conceptualizer(
         knowledge, recipe.top_concepts, recipe.unambiguous_percent, recipe.sense_prior, flags.all_vote
     )
-    print_json_lines(conceptualize(conceptualizer, knowledge, texts))
+    print_json_lines(EntityDescriber(conceptualizer).describe(texts))
 
 
 if __name__ == "__main__":

@@ -33,11 +33,7 @@ def main(arguments: list[str]) -> None:
     elif flags.out:
         write_rows(Path(flags.out), (vectors for _, vectors in model.stream_vectors(texts)), model.embed([]).shape[1])
     else:
-        print_json_lines(
-            {"text": text, "vector": vector.astype(float).round(6).tolist()}
-            for batch, vectors in model.stream_vectors(texts)
-            for text, vector in zip(batch, vectors, strict=True)
-        )
+        print_json_lines(model.vector_rows(texts))
 
 
 if __name__ == "__main__":

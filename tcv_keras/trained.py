@@ -16,7 +16,7 @@ from tcv_keras.errors import InputError
 from tcv_keras.layers.indexing import Words
 from tcv_keras.models import neighbours
 from tcv_keras.models.classifier import Classifier
-from tcv_keras.models.conceptualizing import conceptualize
+from tcv_keras.models.conceptualizing import EntityDescriber
 from tcv_keras.models.explaining import Explainer
 from tcv_keras.models.inference import OverTexts
 from tcv_keras.models.text_model import Tensors, TextModel
@@ -83,6 +83,12 @@ class TrainedModel:
         for batch in batches(text for (text,) in _rows(texts, 1)):
             yield batch, self._vector.batch(batch)
 
+    def vector_rows(self, texts: str | Iterable[str]) -> Iterator[Answer]:
+        """Yields each `text` with its `vector` as a list."""
+        for batch, vectors in self.stream_vectors(texts):
+            for text, vector in zip(batch, vectors.astype(float).round(6).tolist(), strict=True):
+                yield {"text": text, "vector": vector}
+
     def nearest(self, texts: str | Iterable[str], count: int = 5, among: Iterable[str] | None = None) -> list[Answer]:
         """Each text's nearest `texts` of `among`, by default the run's sample, and its nearest `concepts`."""
         if count < 1:
@@ -103,8 +109,7 @@ class TrainedModel:
 
     def conceptualize(self, texts: str | Iterable[str]) -> list[Answer]:
         """Each text's entities, with the concept chosen for each."""
-        conceptualizer = self.keras_model.conceptualizer
-        return list(conceptualize(conceptualizer, conceptualizer.knowledge(), (text for (text,) in _rows(texts, 1))))
+        return list(self._describer.describe(text for (text,) in _rows(texts, 1)))
 
     def evaluate(self, examples: Examples) -> dict[str, Any]:
         return score(self.keras_model, examples).metrics()
@@ -151,6 +156,10 @@ class TrainedModel:
     @functools.cached_property
     def _vector(self) -> OverTexts:
         return OverTexts(self.keras_model.conceptualizer, self.keras_model.vector)
+
+    @functools.cached_property
+    def _describer(self) -> EntityDescriber:
+        return EntityDescriber(self.keras_model.conceptualizer)
 
     @functools.cached_property
     def _explainer(self) -> Explainer:

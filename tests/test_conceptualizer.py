@@ -11,7 +11,7 @@ import tensorflow as tf
 from tcv_keras.knowledge import compiler, naming
 from tcv_keras.knowledge.arrays import SCALE
 from tcv_keras.layers.conceptualizer import Conceptualizer
-from tcv_keras.models.conceptualizing import conceptualize
+from tcv_keras.models.conceptualizing import EntityDescriber
 from tcv_keras.text.sentences import sentence_ids
 from tcv_keras.text.tokens import END, as_strings, normal_forms, tokenize
 
@@ -181,7 +181,7 @@ def test_matching_in_plain_cases():
         "to St. Louis for vitamin A": ["st . louis", "vitamin a"],
         "": [],
     }
-    found = conceptualize(Conceptualizer(knowledge), knowledge, expected)
+    found = EntityDescriber(Conceptualizer(knowledge)).describe(expected)
     assert {row["text"]: [entity["text"] for entity in row["entities"]] for row in found} == expected
 
 
@@ -190,5 +190,5 @@ def test_context_chooses_the_sense(use_prior, all_vote):
     rows = [(f"{name}{n}", concept, 50) for name, concept in [("cat", "animal"), ("make", "car")] for n in range(40)]
     knowledge = compile_rows([*rows, ("jaguar", "animal", 4), ("jaguar", "car", 5)])
     layer = Conceptualizer(knowledge, use_prior=use_prior, all_vote=all_vote)
-    found = conceptualize(layer, knowledge, ["jaguar cat1 cat2", "jaguar make1 make2", "jaguar"])
+    found = EntityDescriber(layer).describe(["jaguar cat1 cat2", "jaguar make1 make2", "jaguar"])
     assert [row["entities"][0]["concept"] for row in found] == ["animal", "car", "car"]

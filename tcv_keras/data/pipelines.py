@@ -52,7 +52,9 @@ def sequence_feed(
     rows = tf.data.Dataset.from_tensor_slices(
         (as_strings([texts[row] for row in order]), targets[order], weights[order])
     )
-    examples = rows.batch(128).map(lambda text, *rest: (features(text), *rest)).unbatch().map(trim).cache()
+    # AutoGraph would spend seconds rewriting code that has no Python control flow over tensors.
+    read = tf.autograph.experimental.do_not_convert(lambda text, *rest: (features(text), *rest))
+    examples = rows.batch(128).map(read).unbatch().map(tf.autograph.experimental.do_not_convert(trim)).cache()
     return Feed(examples, np.concatenate(list(examples.map(_length).batch(4096).as_numpy_iterator())))
 
 

@@ -74,9 +74,7 @@ def _write(model: TextModel, folder: Path) -> None:
     archive.track(model)
     for name, (inputs, function) in endpoints.items():
         specs = [tf.TensorSpec([None], tf.string, name=input_name) for input_name in inputs]
-        traced = tf.function(function, input_signature=specs, autograph=False)
-        traced.get_concrete_function()
-        archive.add_endpoint(name, traced)
+        archive.add_endpoint(name, tf.autograph.experimental.do_not_convert(function), specs)
     archive.write_out(str(folder), verbose=False)
 
     extra = folder / "assets.extra"

@@ -1,7 +1,8 @@
 """The one conceptualizer, shared by training, serving and TFLite."""
 
 import dataclasses
-from collections.abc import Mapping, MutableMapping
+import functools
+from collections.abc import Callable, Mapping, MutableMapping
 from typing import Any
 
 import keras
@@ -15,6 +16,8 @@ from tcv_keras.layers.senses import choose_senses
 from tcv_keras.layers.tables import Table, TableLayer
 from tcv_keras.text.sentences import UNKNOWN_ID
 from tcv_keras.text.tokens import tokenize
+
+_IDS = tf.TensorSpec([None], tf.int32)
 
 
 @keras.saving.register_keras_serializable("tcv_keras")
@@ -88,7 +91,20 @@ class Conceptualizer(TableLayer):
         return Words(self.word_table.lookup(tokens.values), tokens.value_rowids(), tokens.row_splits, texts)
 
     def match(self, words: Words) -> Matches:
-        return match_entities(words.ids, self.tables, self.bucket_width)
+        return self._match(words.ids)
+
+    # Tracing these two takes a second, so all the graphs that use this layer share one trace of each.
+    @functools.cached_property
+    def _match(self) -> Callable[[tf.Tensor], Matches]:
+        return tf.function(lambda ids: match_entities(ids, self.tables, self.bucket_width), [_IDS], autograph=False)
+
+    @functools.cached_property
+    def _choose(self) -> Callable[..., tf.Tensor]:
+        def choose(ids: tf.Tensor, text: tf.Tensor, starts: tf.Tensor, entities: tf.Tensor) -> tf.Tensor:
+            settings = self.unambiguous_percent, self.use_prior, self.all_vote
+            return choose_senses(Words(ids, text, starts), entities, self.tables, *settings)
+
+        return tf.function(choose, [_IDS] * 4, autograph=False)
 
     def typical_concepts(self, entities: tf.Tensor) -> tf.Tensor:
         """Maps entities [...] to their concepts [..., top_concepts], the most typical first."""
@@ -97,9 +113,7 @@ class Conceptualizer(TableLayer):
 
     def senses(self, words: Words, matches: Matches) -> tf.Tensor:
         """The sense of each entity [tokens], at its last word."""
-        return choose_senses(
-            words, matches.entities, self.tables, self.unambiguous_percent, self.use_prior, self.all_vote
-        )
+        return self._choose(words.ids, words.text, words.starts, matches.entities)
 
     def informed(self, words: Words, matches: Matches) -> tf.Tensor:
         """Whether each text has any known word or entity."""

@@ -11,24 +11,27 @@ from tcv_keras.models.entities import find_entities
 from tcv_keras.models.inference import OverTexts
 
 
-def conceptualize(
-    conceptualizer: Conceptualizer, knowledge: KnowledgeBase, texts: Iterable[str]
-) -> Iterator[dict[str, Any]]:
-    """Each text with its entities: their words, chosen concept, entropy, and the senses that they could have."""
-    find = OverTexts(conceptualizer, lambda words: find_entities(conceptualizer, words))
-    for batch in batches(texts):
-        rows: list[dict[str, Any]] = [{"text": text, "entities": []} for text in batch]
-        found = find.batch(batch)
-        for text, entity, words, sense in zip(found["in"], found["id"], found["words"], found["sense"], strict=True):
-            rows[text]["entities"].append(
-                {
-                    "text": words.decode(),
-                    "concept": knowledge.concept_names[sense],
-                    "entropy": int(knowledge.entropies[entity]) / 1000,
-                    "candidates": _senses(knowledge, entity),
-                }
-            )
-        yield from rows
+class EntityDescriber:
+    def __init__(self, conceptualizer: Conceptualizer) -> None:
+        self._knowledge = conceptualizer.knowledge()
+        self._find = OverTexts(conceptualizer, lambda words: find_entities(conceptualizer, words))
+
+    def describe(self, texts: Iterable[str]) -> Iterator[dict[str, Any]]:
+        """Each text with its entities: their words, chosen concept, entropy, and the senses that they could have."""
+        knowledge = self._knowledge
+        for batch in batches(texts):
+            rows: list[dict[str, Any]] = [{"text": text, "entities": []} for text in batch]
+            found = self._find.batch(batch)
+            for text, entity, words, sense in zip(*map(found.get, ("in", "id", "words", "sense")), strict=True):
+                rows[text]["entities"].append(
+                    {
+                        "text": words.decode(),
+                        "concept": knowledge.concept_names[sense],
+                        "entropy": int(knowledge.entropies[entity]) / 1000,
+                        "candidates": _senses(knowledge, entity),
+                    }
+                )
+            yield from rows
 
 
 def describe_term(knowledge: KnowledgeBase, term: str) -> dict[str, Any] | None:

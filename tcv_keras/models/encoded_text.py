@@ -10,34 +10,40 @@ from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.encoder import Encoder, token_states
 from tcv_keras.layers.indexing import Words, unit_length
 from tcv_keras.layers.vector_table import VectorTable
+from tcv_keras.models.text_concept_vector import TextConceptVector
 from tcv_keras.models.text_model import Tensors, TextModel
 
-_CONCEPT_LENGTH = 0.5  # Beside the encoder's part, which has length 1.
+_STATIC_LENGTH, _CONCEPT_LENGTH = 0.75, 0.35  # Beside the encoder's part, which has length 1.
 
 
 @keras.saving.register_keras_serializable("tcv_keras")
 class EncodedText(TextModel):
     """Maps strings [batch] to vectors [batch, width] of length 1, or to zero for a text without tokens.
 
-    A vector joins the mean of the encoder's states to the mean of the concepts that those states attend to.
+    A vector joins the mean of the encoder's states, the mean of the concepts that those states attend to, and the
+    `static` Text Concept Vector, which is the better at telling which words two texts share.
     """
 
     main_output = "vector"
 
     def __init__(
-        self, conceptualizer: Conceptualizer, word_vectors: Encoder, concept_vectors: VectorTable | None, **kwargs: Any
+        self, static: TextConceptVector, word_vectors: Encoder, concept_vectors: VectorTable | None, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
-        self.conceptualizer, self.word_vectors, self.concept_vectors = conceptualizer, word_vectors, concept_vectors
-        self.width = word_vectors.width
+        self.static, self.word_vectors, self.concept_vectors = static, word_vectors, concept_vectors
+        self.width = word_vectors.width + static.width
         if concept_vectors is not None:
             self.attention = ConceptAttention(word_vectors.width, concept_vectors.width)
             self.width += concept_vectors.width
         self.built = True
 
+    @property
+    def conceptualizer(self) -> Conceptualizer:  # type: ignore[override]
+        return self.static.conceptualizer
+
     def vector(self, words: Words) -> tf.Tensor:
         states = self.word_vectors(words.raw)
-        parts = [unit_length(states[:, 0])]
+        parts = [unit_length(states[:, 0]), _STATIC_LENGTH * self.static.vector(words)]
         if self.concept_vectors is not None:
             matches = self.conceptualizer.match(words)
             entities = words.padded(matches.spread(matches.entities), self.word_vectors.max_length)
@@ -55,5 +61,5 @@ class EncodedText(TextModel):
         return keras.KerasTensor((texts.shape[0], self.width))
 
     def get_config(self) -> dict[str, Any]:
-        parts = ("name", "conceptualizer", "word_vectors", "concept_vectors")
+        parts = ("name", "static", "word_vectors", "concept_vectors")
         return {name: getattr(self, name) for name in parts}

@@ -181,7 +181,7 @@ _SETTINGS: dict[tuple[str, str], dict[str, Any]] = {
 }
 _FOR_PAIRS: dict[str, dict[str, Any]] = {
     "default": {"pretrained_share": 0.8, "learning_rate": 1e-3, "epochs": 12, "dropout": 0.5},
-    "accurate": {"learning_rate": 1e-3, "epochs": 12},
+    "accurate": {"pretrained_share": 0.8, "learning_rate": 1e-3, "epochs": 12, "dropout": 0.4, "pair_projection": 0},
     "paper": {"optimizer": "adagrad", "learning_rate": 0.05, "batch_size": 25},
 }
 

@@ -9,7 +9,7 @@ from tcv_keras.data.examples import Examples
 from tcv_keras.data.labels import label_key
 from tcv_keras.errors import InputError
 from tcv_keras.models.classifier import Classifier
-from tcv_keras.models.conceptualizing import conceptualize
+from tcv_keras.models.conceptualizing import EntityDescriber
 from tcv_keras.models.inference import OverTexts
 from tcv_keras.models.text_model import TextModel
 from tcv_keras.training import metrics
@@ -62,10 +62,9 @@ class Scored:
         }
 
     def _with_texts(self, rows: np.ndarray, answers: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        """Adds `texts`: one or two of `conceptualize`'s rows, each with the number of `hidden_characters`."""
+        """Adds `texts`: one or two of `EntityDescriber`'s rows, each with the number of `hidden_characters`."""
         texts = self.examples.take(rows).all_texts
-        conceptualizer = self.model.conceptualizer
-        found = conceptualize(conceptualizer, conceptualizer.knowledge(), (text[:_SHOWN_CHARACTERS] for text in texts))
+        found = EntityDescriber(self.model.conceptualizer).describe(text[:_SHOWN_CHARACTERS] for text in texts)
         shown = [
             row | {"hidden_characters": len(text) - len(row["text"])} for row, text in zip(found, texts, strict=True)
         ]

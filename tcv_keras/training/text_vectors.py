@@ -9,11 +9,14 @@ from tcv_keras.errors import InputError
 from tcv_keras.knowledge.arrays import on_int8_grid
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.layers.encoder import Encoder
 from tcv_keras.layers.text_inference import TextInference
 from tcv_keras.layers.unit_pool import UnitPool
 from tcv_keras.layers.units import is_phrase
+from tcv_keras.models.encoded_text import EncodedText
 from tcv_keras.models.inference import OverTexts
 from tcv_keras.models.text_concept_vector import TextConceptVector
+from tcv_keras.models.text_model import TextModel
 from tcv_keras.training import building, cluster
 from tcv_keras.training.counting import count_units, inverse_frequencies
 from tcv_keras.training.journal import Journal
@@ -27,12 +30,14 @@ _INFERENCE_SAMPLE = 2048
 
 
 def train_text_vectors(
-    texts: Sequence[str], knowledge: KnowledgeBase, recipe: Recipe, journal: Journal
-) -> TextConceptVector:
+    texts: Sequence[str], knowledge: KnowledgeBase, recipe: Recipe, journal: Journal, encoder: Encoder | None = None
+) -> TextModel:
     """Also writes the skip-gram vectors of words and concepts to the journal's `vectors.txt`."""
     large = len(texts) > _LARGE_CORPUS
     use_pretrained = recipe.vectors.lower() != "none" and recipe.pretrained_share > 0
-    lexicon = build_lexicon(texts, knowledge, recipe.vectors if use_pretrained else None, min_count=1 + large)
+    lexicon = build_lexicon(
+        texts, knowledge, recipe.vectors if use_pretrained or encoder else None, min_count=1 + large
+    )
     conceptualizer = building.build_conceptualizer(lexicon, recipe)
     # Without a knowledge base, the paper's method is Paragraph Vector on words.
     kinds = [kind for kind in recipe.units if kind != "concepts" or knowledge.concept_count] or ["words"]
@@ -73,7 +78,8 @@ def train_text_vectors(
             UnitPool(units, idf, _whitened(layer.outputs.numpy(), spread * idf), distinct=True),
         )
     pretrained = building.pooled_table(lexicon, recipe) if use_pretrained else None
-    return TextConceptVector(conceptualizer, pool, inference, pretrained, recipe.pretrained_share)
+    model = TextConceptVector(conceptualizer, pool, inference, pretrained, recipe.pretrained_share)
+    return EncodedText(model, encoder, building.concept_table(lexicon, recipe)) if encoder else model
 
 
 def conceptualize_chunks(conceptualizer: Conceptualizer) -> OverTexts:

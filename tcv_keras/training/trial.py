@@ -9,13 +9,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from tcv_keras.data.examples import Examples
 from tcv_keras.data.splits import Split
 from tcv_keras.knowledge.sources import shuffled
 from tcv_keras.knowledge.store import KnowledgeBase
-from tcv_keras.layers.encoder import Encoder
 from tcv_keras.models.classifier import Classifier
-from tcv_keras.models.encoded_text import EncodedText
 from tcv_keras.models.text_model import TextModel
 from tcv_keras.training import board, building, heads
 from tcv_keras.training.baseline import score_baseline
@@ -26,7 +23,6 @@ from tcv_keras.training.recipes import Recipe
 from tcv_keras.training.scoring import score_parts
 from tcv_keras.training.text_vectors import train_text_vectors
 from tcv_keras.vectors.encoders import recalling
-from tcv_keras.vectors.lexicon import build_lexicon
 
 _HEADS = {"classes": heads.train_document_head, "pairs": heads.train_relatedness_head}
 _PROJECTED_CONCEPTS = 3000
@@ -51,7 +47,8 @@ def trained(
         if recipe.model == "ccrcnn":
             yield train_ccrcnn(split, knowledge, recipe, journal, encoder, lessons)
             return
-        backbone = _backbone(parts[0], knowledge, recipe, journal, encoder)
+        texts = list(dict.fromkeys(parts[0].all_texts)) if split.train.kind == "pairs" else parts[0].texts
+        backbone = train_text_vectors(texts, knowledge, recipe, journal, encoder)
         # Anew, so that the head starts alike whether or not the vectors were resumed.
         keras.utils.set_random_seed(recipe.seed)
         train_head = _HEADS.get(split.train.kind)
@@ -63,16 +60,6 @@ def train_model(
 ) -> tuple[TextModel, list[Epoch]]:
     with trained(split, knowledge, recipe, journal) as result:
         return result
-
-
-def _backbone(
-    rows: Examples, knowledge: KnowledgeBase, recipe: Recipe, journal: Journal, encoder: Encoder | None
-) -> TextModel:
-    texts = list(dict.fromkeys(rows.all_texts)) if rows.kind == "pairs" else rows.texts
-    if encoder is None:
-        return train_text_vectors(texts, knowledge, recipe, journal)
-    lexicon = build_lexicon(texts, knowledge, recipe.vectors, recipe.seed)
-    return EncodedText(building.build_conceptualizer(lexicon, recipe), encoder, building.concept_table(lexicon, recipe))
 
 
 def run_trial(

@@ -1,0 +1,57 @@
+"""The Apache Beam pipeline that conceptualizes or embeds a corpus."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import apache_beam as beam
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.options.pipeline_options import PipelineOptions
+
+from tcv_keras.api import load
+from tcv_keras.cli import json_line
+from tcv_keras.data.batching import batches
+from tcv_keras.data.user_files import Columns, stream_texts
+from tcv_keras.errors import InputError
+
+_BATCHES_A_SHARD = 8
+
+Shard = tuple[int, list[str]]
+
+
+def read_shards(data: str, columns: Columns) -> Iterator[Shard]:
+    """Cuts between the batches that a single process would make, so that even rounding errors are the same."""
+    remaining = batches(text for (text,) in stream_texts(data, columns, pairs=False))
+    yield from enumerate(iter(lambda: [*itertools.chain(*itertools.islice(remaining, _BATCHES_A_SHARD))], []))
+
+
+class Answer(beam.DoFn):
+    """Writes a shard's JSON lines to a file of its own. A retry writes the same file again."""
+
+    def __init__(self, job: str, run: Path, out: str) -> None:
+        self._job, self._run, self._out = job, run, out
+
+    def setup(self) -> None:
+        self._model = load(self._run)
+
+    def process(self, shard: Shard) -> None:
+        index, texts = shard
+        rows = self._model.vector_rows(texts) if self._job == "embed" else self._model.conceptualize(texts)
+        path = f"{self._out}-{index:06}.jsonl"
+        with FileSystems.create(f"{path}.part") as stream:
+            stream.write("".join(f"{json_line(row)}\n" for row in rows).encode())
+        FileSystems.rename([f"{path}.part"], [path])
+
+
+def run_pipeline(job: str, run: Path, data: Path, columns: Columns, out: str, beam_flags: Sequence[str]) -> None:
+    out = out if FileSystems.get_scheme(out) else str(Path(out).expanduser().absolute())
+    if FileSystems.match([f"{out}-*.jsonl"], limits=[1])[0].metadata_list:
+        raise InputError(f"There are files {out}-*.jsonl already. Remove them, or choose another --out.")
+    # Here a bad file gets its one line. On a worker it would get Beam's traceback.
+    if next(read_shards(str(data), columns), None) is None:
+        raise InputError(f"{data} has no texts. Check that it was saved in full.")
+    # Beam's default local runner, Prism, is a program that it downloads at run time.
+    options = PipelineOptions(["--runner=FnApiRunner", *beam_flags], save_main_session=False)
+    with beam.Pipeline(options=options) as pipeline:
+        shards = pipeline | beam.Create([str(data)]) | beam.FlatMap(read_shards, columns) | beam.Reshuffle()
+        shards | beam.ParDo(Answer(job, run, out))
