@@ -1,8 +1,10 @@
-"""usage: tcv beam conceptualize|embed --run=RUN --data=FILE --out=PREFIX [-- BEAM_FLAGS...]
+"""usage: tcv beam embed --run=RUN --data=FILE --out=PREFIX [-- BEAM_FLAGS...]
+       tcv beam conceptualize [--kb=SOURCE] --data=FILE --out=PREFIX [-- BEAM_FLAGS...]
 
 Conceptualizes or embeds a corpus as an Apache Beam pipeline. The files PREFIX-000000.jsonl and so on, joined in
 order, are what the command of that name prints. Flags after -- go to Beam, such as --direct_num_workers=4
---direct_running_mode=multi_processing. The workers need this package, and to see RUN and FILE at these paths.
+--direct_running_mode=multi_processing. The workers need this package, and to see FILE, and RUN or the
+compiled knowledge base, at the same paths.
 """
 
 import importlib.util
@@ -10,25 +12,37 @@ from pathlib import Path
 
 from tcv_keras.cli import Command
 from tcv_keras.errors import InputError
+from tcv_keras.startup import load_tensorflow
 from tcv_keras.training import run_folder
+from tcv_keras.training.recipes import Recipe
 
 COMMAND = Command(__doc__)
-COMMAND.add("run", str, "The folder that `tcv train` wrote. Its knowledge base conceptualizes.")
+COMMAND.add("run", str, "For embed: the folder that `tcv train` wrote.")
+COMMAND.add("kb", str, "For conceptualize: wordnet, hearst, a taxonomy file or a compiled folder.", Recipe.kb)
+COMMAND.add("data_dir", str, "A folder with the taxonomies' original files.")
 COMMAND.add("data", str, "A file of texts, in any format that `tcv predict` reads.")
 COMMAND.add("out", str, "The start of the output files' names, on any file system that Beam knows.")
 COMMAND.add_columns(labelled=False)
 
 
 def main(arguments: list[str]) -> None:
-    if not arguments or arguments[0] not in ("conceptualize", "embed"):
-        raise InputError("Write `tcv beam conceptualize` or `tcv beam embed`, with --run, --data and --out.")
-    run, data = (Path(COMMAND.required(name)).expanduser().absolute() for name in ("run", "data"))
-    run_folder.read_run(run, run_folder.CONFIG)
+    flags, job = COMMAND.flags, arguments[0] if arguments else ""
+    if job not in ("conceptualize", "embed") or flags["kb" if job == "embed" else "run"].present:
+        raise InputError("Write `tcv beam conceptualize --kb=SOURCE` or `tcv beam embed --run=RUN`.")
+    data, out = Path(COMMAND.required("data")).expanduser().absolute(), COMMAND.required("out")
     if not importlib.util.find_spec("apache_beam"):
         raise InputError("Apache Beam is not installed. Install this package's `beam` extra: pip install '.[beam]'")
+    if job == "embed":
+        folder = Path(COMMAND.required("run")).expanduser()
+        run_folder.read_run(folder, run_folder.CONFIG)
+    else:
+        load_tensorflow()
+        from tcv_keras.knowledge.sources import compiled_folder
+
+        folder = compiled_folder(flags.kb, flags.data_dir and Path(flags.data_dir).expanduser())
     from tcv_keras.pipeline import run_pipeline
 
-    run_pipeline(arguments[0], run, data, COMMAND.columns(), COMMAND.required("out"), arguments[1:])
+    run_pipeline(job, folder.absolute(), data, COMMAND.columns(), out, arguments[1:])
 
 
 if __name__ == "__main__":

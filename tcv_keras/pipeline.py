@@ -1,7 +1,7 @@
 """The Apache Beam pipeline that conceptualizes or embeds a corpus."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import apache_beam as beam
@@ -13,6 +13,7 @@ from tcv_keras.cli import json_line
 from tcv_keras.data.batching import batches
 from tcv_keras.data.user_files import Columns, stream_texts
 from tcv_keras.errors import InputError
+from tcv_keras.startup import load_tensorflow
 
 _BATCHES_A_SHARD = 8
 
@@ -26,24 +27,35 @@ def read_shards(data: str, columns: Columns) -> Iterator[Shard]:
 
 
 class Answer(beam.DoFn):
-    """Writes a shard's JSON lines to a file of its own. A retry writes the same file again."""
+    """Writes a shard's JSON lines to a file of its own. A retry writes the same file again.
 
-    def __init__(self, job: str, run: Path, out: str) -> None:
-        self._job, self._run, self._out = job, run, out
+    `folder` is a run to embed with, or a compiled knowledge base to conceptualize with.
+    """
+
+    def __init__(self, job: str, folder: Path, out: str) -> None:
+        self._job, self._folder, self._out = job, folder, out
 
     def setup(self) -> None:
-        self._model = load(self._run)
+        load_tensorflow()
+        from tcv_keras.knowledge.store import KnowledgeBase
+        from tcv_keras.layers.conceptualizer import Conceptualizer
+        from tcv_keras.models.conceptualizing import EntityDescriber
+
+        self._rows: Callable[[list[str]], Iterator[dict]] = (
+            load(self._folder).vector_rows
+            if self._job == "embed"
+            else EntityDescriber(Conceptualizer(KnowledgeBase.open(self._folder))).describe
+        )
 
     def process(self, shard: Shard) -> None:
         index, texts = shard
-        rows = self._model.vector_rows(texts) if self._job == "embed" else self._model.conceptualize(texts)
         path = f"{self._out}-{index:06}.jsonl"
         with FileSystems.create(f"{path}.part") as stream:
-            stream.write("".join(f"{json_line(row)}\n" for row in rows).encode())
+            stream.write("".join(f"{json_line(row)}\n" for row in self._rows(texts)).encode())
         FileSystems.rename([f"{path}.part"], [path])
 
 
-def run_pipeline(job: str, run: Path, data: Path, columns: Columns, out: str, beam_flags: Sequence[str]) -> None:
+def run_pipeline(job: str, folder: Path, data: Path, columns: Columns, out: str, beam_flags: Sequence[str]) -> None:
     out = out if FileSystems.get_scheme(out) else str(Path(out).expanduser().absolute())
     if FileSystems.match([f"{out}-*.jsonl"], limits=[1])[0].metadata_list:
         raise InputError(f"There are files {out}-*.jsonl already. Remove them, or choose another --out.")
@@ -54,4 +66,4 @@ def run_pipeline(job: str, run: Path, data: Path, columns: Columns, out: str, be
     options = PipelineOptions(["--runner=FnApiRunner", *beam_flags], save_main_session=False)
     with beam.Pipeline(options=options) as pipeline:
         shards = pipeline | beam.Create([str(data)]) | beam.FlatMap(read_shards, columns) | beam.Reshuffle()
-        shards | beam.ParDo(Answer(job, run, out))
+        shards | beam.ParDo(Answer(job, folder, out))

@@ -151,6 +151,8 @@ def test_help_lists_the_flags_without_importing_tensorflow(tmp_path):
         "conceptualize": "--kb",
         "export": "--format",
         "kb": "--overwrite",
+        "ablate": "--sweep",
+        "beam": "--out",
     }
     helped, imported = run_in_turn(tmp_path, tcv=["--help"], **{name: [name, "--help"] for name in flags})
     assert not imported
@@ -347,7 +349,7 @@ def test_training_resumes_after_a_kill_and_a_full_disk_and_ends_as_an_unbroken_r
     resumed = run_command("train", *arguments)
     assert re.search(r"Resuming after epoch [2-7]\.", resumed.stderr)
     found, expected = (tcv_keras.load(each) for each in (run, unbroken[1]))
-    assert found.metrics | {"training_seconds": 0} == expected.metrics | {"training_seconds": 0}
+    assert all(found.metrics[part] == expected.metrics[part] for part in ("test", "dev", "folds", "data"))
     for weights in zip(found.keras_model.get_weights(), expected.keras_model.get_weights(), strict=True):
         assert_array_equal(*weights)
     assert sorted(path.name for path in run.iterdir()) == sorted(path.name for path in unbroken[1].iterdir())

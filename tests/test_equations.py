@@ -3,6 +3,7 @@
 import collections
 from math import log, tanh
 
+import keras
 import numpy as np
 import polars as pl
 import pytest
@@ -15,6 +16,7 @@ from tcv_keras.data.splits import split_dataset
 from tcv_keras.knowledge import compiler, naming
 from tcv_keras.layers.calibration import Calibration
 from tcv_keras.layers.concept_attention import ConceptAttention
+from tcv_keras.layers.context import BidirectionalGRU
 from tcv_keras.layers.convolution import ConvolutionPool
 from tcv_keras.layers.relatedness import RelatednessHead, rating_distribution
 from tcv_keras.layers.skip_gram import LOSSES, SkipGram
@@ -66,6 +68,18 @@ def test_a_concepts_name_can_be_mixed_in(lexicon):
 
 
 # Attention and convolution.
+
+
+def test_contexts_are_those_of_keras_own_bidirectional_gru():
+    rng, ours = np.random.default_rng(0), BidirectionalGRU(4, 3)
+    ours.bias.assign(rng.normal(size=18))
+    theirs = keras.layers.Bidirectional(keras.layers.GRU(3, return_sequences=True))
+    theirs.build((None, None, 4))
+    kernels, biases, recurrents = (np.split(weight, 2, -1) for weight in ours.get_weights())
+    for way, layer in enumerate((theirs.forward_layer, theirs.backward_layer)):
+        layer.set_weights([kernels[way], recurrents[way], np.stack([biases[way], np.zeros(9)])])
+    words, present = floats(rng.normal(size=(2, 5, 4))), tf.sequence_mask([5, 2])
+    assert_allclose(ours(words, present)[present], theirs(words, mask=present)[present], atol=1e-5)
 
 
 def test_attention_is_a_softmax_of_bilinear_scores_over_the_concepts_present():

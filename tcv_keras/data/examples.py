@@ -13,6 +13,12 @@ Kind = Literal["classes", "pairs", "unlabelled"]
 T = TypeVar("T")
 
 
+def fingerprint(row: tuple[str, ...]) -> int:
+    """A 64-bit hash of a row's text, whatever its letter case and spacing. Run folders store these."""
+    plain = "\n".join(" ".join(text.casefold().split()) for text in row).encode("utf-8", "surrogatepass")
+    return int.from_bytes(hashlib.sha256(plain).digest()[:8], signed=True)
+
+
 @dataclasses.dataclass(frozen=True)
 class Examples:
     """Texts with their labels, pairs of texts with their scores, or texts alone."""
@@ -40,10 +46,7 @@ class Examples:
         return zip(self.texts, strict=True) if self.texts_b is None else zip(self.texts, self.texts_b, strict=True)
 
     def fingerprints(self) -> Iterator[int]:
-        """A 64-bit hash of each row's text, whatever its letter case and spacing. Run folders store these."""
-        for row in self.rows():
-            plain = "\n".join(" ".join(text.casefold().split()) for text in row).encode("utf-8", "surrogatepass")
-            yield int.from_bytes(hashlib.sha256(plain).digest()[:8], signed=True)
+        return map(fingerprint, self.rows())
 
     def take(self, rows: Iterable[int]) -> "Examples":
         chosen = list(rows)

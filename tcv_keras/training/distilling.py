@@ -1,7 +1,6 @@
 """Has a teacher answer the training texts, altered copies of them, and any unlabelled file."""
 
 import dataclasses
-import itertools
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 
 from tcv_keras.data.augmenting import Augmenter
 from tcv_keras.data.batching import batches
-from tcv_keras.data.examples import Examples
+from tcv_keras.data.examples import Examples, fingerprint
 from tcv_keras.data.splits import Split
 from tcv_keras.data.user_files import Columns, stream_texts
 from tcv_keras.errors import InputError
@@ -49,11 +48,13 @@ def teach(split: Split, knowledge: KnowledgeBase, recipe: Recipe, train: Callabl
     columns = [[*column, *_altered(column, knowledge, recipe)] for column in own]
     if recipe.unlabelled:
         # A file that happens to hold the test texts must not put them into training.
-        rows = stream_texts(recipe.unlabelled, Columns(), pairs=len(columns) == 2)
-        held_out = {row for part in (split.dev, split.test) for row in part.rows()}
-        for row in itertools.filterfalse(held_out.__contains__, rows):
-            for column, text in zip(columns, row, strict=True):
-                column.append(text)
+        held_out = set(run_folder.fingerprints(split.dev, split.test).tolist())
+        rows = list(stream_texts(recipe.unlabelled, Columns(), pairs=len(columns) == 2))
+        kept = [row for row in rows if fingerprint(row) not in held_out]
+        if len(kept) < len(rows):
+            _LOG.info("%s: left out %d development and test texts.", recipe.unlabelled, len(rows) - len(kept))
+        for place, column in enumerate(columns):
+            column += [row[place] for row in kept]
     _LOG.info("The teacher answers %s rows, of which %s are labelled.", f"{len(columns[0]):,}", f"{len(own[0]):,}")
     with recalling(teacher.encoder, [text for column in columns for text in column]):
         answers = OverTexts(teacher.conceptualizer, teacher.answer, len(columns))(*columns, progress="Teaching")

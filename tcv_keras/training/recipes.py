@@ -2,7 +2,9 @@
 
 import dataclasses
 import math
+import os
 from collections.abc import Mapping
+from numbers import Integral, Real
 from typing import Any
 
 from tcv_keras.data.examples import Examples
@@ -124,11 +126,21 @@ class Recipe:
 
     @classmethod
     def from_json(cls, settings: Mapping[str, Any]) -> "Recipe":
-        return cls(**{key: tuple(value) if isinstance(value, list) else value for key, value in settings.items()})
+        return cls(**{name: _typed(name, value, getattr(cls, name)) for name, value in settings.items()})
 
     @property
     def has_encoder(self) -> bool:
         return self.encoder.lower() != "none"
+
+
+def _typed(name: str, value: Any, default: Any) -> Any:
+    """`value` as the type of `default`, from what Python callers may well give: a path, a list, a NumPy number."""
+    if isinstance(default, tuple) and isinstance(value, list | tuple):
+        return tuple(_typed(name, item, default[0]) for item in value)
+    accepted = {str: str | os.PathLike, int: Integral, float: Real}.get(type(default), type(default))
+    if not isinstance(value, accepted):
+        raise InputError(f"{name} takes a value like {default!r}, not {value!r}.")
+    return type(default)(value)
 
 
 _PAPER: dict[str, Any] = {"cosine_decay": False, "sense_prior": False, "all_vote": False}

@@ -1,0 +1,73 @@
+"""Tiny Hugging Face models with random weights, in the files and under the names that real ones have."""
+
+import collections
+import itertools
+import json
+import re
+import string
+
+import numpy as np
+from safetensors.numpy import save_file
+
+WIDTH, INNER, POSITIONS = 32, 48, 130
+_BERT_STEPS = ("clean_text", "handle_chinese_chars", "lowercase")
+_BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
+
+
+def _word_pieces(words):
+    characters = string.ascii_lowercase + string.digits + string.punctuation
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *characters, *(f"##{each}" for each in [*characters, "ing"]), *words]
+    return {
+        "normalizer": {"type": "BertNormalizer", "strip_accents": None} | dict.fromkeys(_BERT_STEPS, True),
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "post_processor": {"type": "BertProcessing", "cls": ["[CLS]", 2], "sep": ["[SEP]", 3]},
+        "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": True},
+        "model": {
+            "type": "WordPiece",
+            "unk_token": "[UNK]",
+            "continuing_subword_prefix": "##",
+            "max_input_chars_per_word": 100,
+            "vocab": dict(zip(dict.fromkeys(pieces), itertools.count())),
+        },
+    }
+
+
+def _byte_pairs(words):
+    characters = map(chr, [*range(33, 127), *range(161, 173), *range(174, 324)])
+    merges = [("i", "n"), ("in", "g"), ("a", "a"), ("aa", "aa"), ("t", "t")]
+    merges += dict.fromkeys((f"Ġ{word[:at]}", word[at]) for word in words for at in range(len(word)))
+    pieces = ["<s>", "<pad>", "</s>", *characters, *map("".join, merges)]
+    return {
+        "normalizer": None,
+        "pre_tokenizer": _BYTE_LEVEL,
+        "post_processor": _BYTE_LEVEL | {"type": "RobertaProcessing", "cls": ["<s>", 0], "sep": ["</s>", 2]},
+        "decoder": _BYTE_LEVEL,
+        "model": {"type": "BPE", "vocab": dict(zip(pieces, itertools.count())), "merges": list(map(" ".join, merges))},
+    }
+
+
+def write_checkpoint(folder, family, texts):
+    """Writes a `bert` or a `roberta` of two blocks, which knows the commonest words of `texts`."""
+    counts = collections.Counter(re.findall("[a-z]+", " ".join(texts).lower()))
+    tokenizer = {"bert": _word_pieces, "roberta": _byte_pairs}[family]([word for word, _ in counts.most_common(300)])
+    (folder / "tokenizer.json").write_text(json.dumps({"version": "1.0", "added_tokens": [], **tokenizer}))
+    sizes = {"num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": INNER, "pad_token_id": 1}
+    (folder / "config.json").write_text(json.dumps({"model_type": family, **sizes}))
+
+    rows = {"word": len(tokenizer["model"]["vocab"]), "position": POSITIONS, "token_type": 2}
+    layers = {"embeddings.LayerNorm": (WIDTH,)}
+    for block in ("encoder.layer.0", "encoder.layer.1"):
+        layers |= {f"{block}.attention.{part}": (WIDTH, WIDTH) for part in ("self.query", "self.key", "self.value")}
+        layers |= {f"{block}.{part}.LayerNorm": (WIDTH,) for part in ("attention.output", "output")}
+        layers[f"{block}.attention.output.dense"] = (WIDTH, WIDTH)
+        layers |= {f"{block}.intermediate.dense": (INNER, WIDTH), f"{block}.output.dense": (WIDTH, INNER)}
+    rng = np.random.default_rng(0)
+    weights = {
+        f"embeddings.{kind}_embeddings.weight": rng.normal(0, 1 if kind == "word" else 0.2, (count, WIDTH))
+        for kind, count in rows.items()
+    }
+    for name, shape in layers.items():
+        weights[f"{name}.weight"] = rng.normal("Norm" in name, 0.1, shape)
+        weights[f"{name}.bias"] = rng.normal(0, 0.1, shape[0])
+    save_file({name: values.astype(np.float32) for name, values in weights.items()}, folder / "model.safetensors")
+    return str(folder)

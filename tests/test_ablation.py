@@ -1,0 +1,35 @@
+"""The command that compares knowledge bases and settings."""
+
+import json
+
+import pytest
+from conftest import PRODUCTS, TICKETS, run_command
+
+from tcv_keras.training.ablation import compare
+
+
+def test_the_t_test_is_paired():
+    none, real, control = peers = [
+        {"value": value, "test": scores}
+        for value, scores in (("none", [1, 5, 9]), ("list", [2, 7, 12]), ("shuffled:list", [1, 6, 11]))
+    ]
+    found = compare(real, peers)
+    # Gains of 1, 2 and 3 give t = 2 sqrt(3). With two degrees of freedom, p = 1 - t / sqrt(2 + t^2).
+    assert found["none"] == pytest.approx({"gain": 2, "p": 1 - (12 / 14) ** 0.5})
+    assert found["shuffled:list"] == {"gain": 1, "p": None}
+    assert (list(compare(none, peers)), list(compare(control, peers))) == ([], ["none"])
+
+
+def test_the_real_list_beats_the_shuffled_one_and_a_repeat_trains_nothing(tmp_path):
+    values = f"--values=shuffled:{PRODUCTS},{PRODUCTS}"
+    flags = [f"--data={TICKETS}", values, "--sizes=100", "--seeds=2", "--vectors=none", f"--out={tmp_path}"]
+    table = run_command("ablate", *flags).stdout
+    control, real = json.loads((tmp_path / "results.json").read_text())["rows"]
+    assert (real["texts"], len(real["test"])) == (100, 2)
+    assert real["against"][control["value"]]["gain"] > 0.05
+    assert len(table.splitlines()) == 4
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+    written = {file: file.stat().st_mtime_ns for file in (tmp_path / "trials").iterdir()}
+    assert run_command("ablate", *flags).stdout == table
+    assert {file: file.stat().st_mtime_ns for file in (tmp_path / "trials").iterdir()} == written

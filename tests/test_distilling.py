@@ -1,0 +1,81 @@
+"""Learning from a teacher: its lessons, the altered texts, and the rule that it never sees the test texts."""
+
+import numpy as np
+import pytest
+from conftest import OFFLINE, PRODUCTS, TICKETS, read_tickets
+from numpy.testing import assert_allclose
+
+import tcv_keras
+from tcv_keras.data.augmenting import Augmenter
+from tcv_keras.data.examples import Examples
+from tcv_keras.data.splits import split_dataset
+from tcv_keras.knowledge.sources import load_knowledge_base
+from tcv_keras.training.distilling import teach
+from tcv_keras.training.launch import Source
+from tcv_keras.training.lessons import Lessons
+from tcv_keras.training.recipes import Recipe
+
+
+class Retrained(Exception):
+    pass
+
+
+def refuse(recipe):
+    raise Retrained(recipe)
+
+
+@pytest.fixture(scope="module")
+def knowledge():
+    return load_knowledge_base(str(PRODUCTS))
+
+
+def fold(number):
+    return split_dataset(Source(TICKETS).read(), number)
+
+
+def test_a_labelled_row_is_half_truth_and_half_teacher():
+    lessons = Lessons(Examples(["a", "b"]), np.array([[0.6, 0.4], [0.1, 0.9]]))
+    assert_allclose(lessons.targets(np.array([[0, 1]])), [[0.3, 0.7], [0.1, 0.9]])
+
+
+def test_an_entity_is_swapped_for_a_sibling_under_its_concept(knowledge):
+    phones = {line.split(",")[0] for line in PRODUCTS.read_text().splitlines() if line.endswith(",phone")}
+    augmenter, phone = Augmenter(knowledge, [""], 0), knowledge.concept_names.index("phone")
+    swapped = {augmenter.swap("My Quillon broke.", "quillon", phone) for _ in range(200)}
+    assert swapped == {f"My {name} broke." for name in phones - {"Quillon"}}
+
+
+def test_lessons_cover_training_texts_copies_and_unlabelled_texts_but_no_held_out_one(
+    classifier_run, knowledge, tmp_path
+):
+    split, file = fold(0), tmp_path / "more.txt"
+    held_out = [split.test.texts[0], split.test.texts[1].upper(), split.dev.texts[0]]
+    file.write_text("\n".join([*held_out, "My Vellix is not working."]), encoding="utf-8")
+    recipe = Recipe(teacher=str(classifier_run), augmentations=1, unlabelled=str(file))
+    lessons = teach(split, knowledge, recipe, refuse)
+    texts, count = lessons.examples.texts, len(split.train)
+    assert texts[:count] == split.train.texts
+    assert np.mean(np.array(texts[count:-1]) != texts[:count]) > 0.5
+    assert texts[2 * count :] == ["My Vellix is not working."]
+    assert tcv_keras.load(classifier_run).labels[lessons.answers[-1].argmax()] == "printing"
+
+
+def test_a_teacher_that_saw_the_test_fold_is_trained_again_without_it(classifier_run, knowledge):
+    with pytest.raises(Retrained) as asked:
+        teach(fold(1), knowledge, Recipe(teacher=str(classifier_run)), refuse)
+    assert asked.value.args[0] == Recipe.from_json(tcv_keras.load(classifier_run).config["settings"])
+
+
+def test_a_teacher_of_another_task_is_refused(pair_run, knowledge):
+    with pytest.raises(tcv_keras.InputError, match="other labels"):
+        teach(fold(0), knowledge, Recipe(teacher=str(pair_run)), refuse)
+
+
+def test_a_student_without_the_knowledge_base_learns_products_from_its_teacher(classifier_run, tmp_path):
+    unseen = {"Zephra": "phones", "Vellix": "printing"}
+    assert not any(name in text for name in unseen for text in read_tickets()[0])
+    questions, file = [f"My {name} is not working." for name in unseen], tmp_path / "more.txt"
+    file.write_text("".join(f"{name} {end}\n" for name in unseen for end in ("broke", "is dead", "fails") * 4))
+    settings = OFFLINE | {"kb": "none", "teacher": classifier_run, "unlabelled": file, "augmentations": 0}
+    student = tcv_keras.fit(TICKETS, out=tmp_path / "run", **settings)
+    assert [answer["label"] for answer in student.predict(questions)] == list(unseen.values())

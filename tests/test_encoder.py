@@ -1,0 +1,121 @@
+"""The pretrained encoder: its tokenisers, its transformer, its cache, and the recipes built on it."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from checkpoints import WIDTH, write_checkpoint
+from conftest import OFFLINE, TICKETS, read_tickets
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special
+
+import tcv_keras
+from tcv_keras.vectors import encoders
+from tcv_keras.vectors.checkpoint import Checkpoint
+from tcv_keras.vectors.encoders import build_encoder, recalling
+from tcv_keras.vectors.sources import load_vectors
+
+TEXTS, LABELS = read_tickets()
+SAMPLES = [*TEXTS[:40], "Naïve CAFÉ, isn't it?", "wi-fi 3.5 €20 🙂 東京", "aaaaaaa tttt", "x"]
+SMALL = {"encoder_blocks": 0, "filters": 16, "context_units": 8, "concept_width": 8, **OFFLINE}
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    return {family: write_checkpoint(tmp_path_factory.mktemp(family), family, TEXTS) for family in ("bert", "roberta")}
+
+
+@pytest.fixture(scope="module")
+def encoder(folders):
+    return build_encoder(Checkpoint(folders["bert"]), 0, 1, 128)
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta"])
+def test_the_graph_cuts_text_as_the_models_own_tokeniser_does(folders, family):
+    checkpoint = Checkpoint(folders[family])
+    ids, present, _, _ = build_encoder(checkpoint, 0, 1, 128).read(tf.constant(SAMPLES))
+    found = [row[mask].tolist() for row, mask in zip(ids.numpy(), present.numpy(), strict=True)]
+    assert found == checkpoint.pieces(SAMPLES, special=True)
+
+
+def test_the_transformer_computes_berts_equations_whatever_the_padding(folders):
+    checkpoint = Checkpoint(folders["bert"])
+    weight, ids = checkpoint._weights.get_tensor, checkpoint.pieces(TEXTS[:1], special=True)[0]
+
+    def dense(name, states):
+        return states @ weight(f"{name}.weight").T + weight(f"{name}.bias")
+
+    def norm(name, states):
+        standard = (states - states.mean(1, keepdims=True)) / states.std(1, keepdims=True)
+        return standard * weight(f"{name}.weight") + weight(f"{name}.bias")
+
+    tables = [weight(f"embeddings.{kind}_embeddings.weight") for kind in ("word", "position", "token_type")]
+    states = norm("embeddings.LayerNorm", tables[0][ids] + tables[1][: len(ids)] + tables[2][0])
+    for block in ("encoder.layer.0", "encoder.layer.1"):
+        parts = (np.hsplit(dense(f"{block}.attention.self.{part}", states), 2) for part in ("query", "key", "value"))
+        heads = [special.softmax(q @ k.T / (WIDTH / 2) ** 0.5, 1) @ v for q, k, v in zip(*parts, strict=True)]
+        attended = dense(f"{block}.attention.output.dense", np.hstack(heads))
+        states = norm(f"{block}.attention.output.LayerNorm", states + attended)
+        inner = dense(f"{block}.intermediate.dense", states)
+        states = norm(f"{block}.output.LayerNorm", states + dense(f"{block}.output.dense", inner * special.ndtr(inner)))
+
+    padded = tf.constant([[*ids, 0, 0, 0]])
+    assert_allclose(checkpoint.transformer()(padded, padded > 0)[0, : len(ids)], states, atol=1e-4)
+
+
+def test_each_token_gets_the_mean_of_its_pieces(encoder):
+    text = tf.constant(["my qqq"])  # [CLS] my q ##q ##q [SEP]
+    pieces = encoder.transformer(*encoder.read(text)[:2]).numpy()[0]
+    assert len(pieces) == 6
+    assert_allclose(encoder(text)[0], [pieces.mean(0), pieces[1], pieces[2:5].mean(0)], atol=1e-5)
+
+
+def test_a_frozen_encoder_encodes_each_text_once(encoder, monkeypatch):
+    texts = ["", *TEXTS[:5]]
+    computed = encoder(tf.constant(texts))
+    with recalling(encoder, texts):
+        pass
+    monkeypatch.setattr(encoders, "_encode", lambda *_: pytest.fail("Encoded again"))
+    with recalling(encoder, texts[::-1]):
+        assert_allclose(encoder(tf.constant(texts)), computed, atol=0.1)  # The cache is filled in bfloat16.
+
+
+def test_the_accurate_classifier_serves_raw_text_without_its_checkpoint(folders, tmp_path):
+    folder = shutil.copytree(folders["roberta"], tmp_path / "encoder")
+    run = tcv_keras.fit(TICKETS, recipe="accurate", encoder=str(folder), out=tmp_path / "run", **SMALL).run
+    shutil.rmtree(folder)
+    model, texts = tcv_keras.load(run), ["My Vellix is not working.", "", "🙂", "word " * 300]
+    assert model.metrics["test"]["accuracy"] >= 0.6
+    served = tf.saved_model.load(str(run / "saved_model" / "1"))
+    labels = served.signatures["serving_default"](text=tf.constant(texts))["label"].numpy()
+    assert [label.decode() for label in labels] == [answer["label"] for answer in model.predict(texts)]
+    assert model.explain(texts[0])[0]["explanation"]["concepts"][0]["concept"] == "printer"
+    with pytest.raises(tcv_keras.InputError, match="--teacher"):
+        model.export(format="tflite")
+
+
+def test_tuning_moves_the_encoder_of_a_pair_model(folders, encoder, tmp_path):
+    pairs = list(zip(TEXTS[:100], TEXTS[100:], strict=True))
+    scores = [1 + 4 * (a == b) for a, b in zip(LABELS[:100], LABELS[100:], strict=True)]
+    settings = SMALL | {"encoder": folders["bert"], "tune_encoder": True, "epochs": 2, "dimensions": 8}
+    model = tcv_keras.fit(pairs, scores, recipe="accurate", out=tmp_path / "run", **settings)
+    before, after = (each.transformer.blocks[0].query.kernel.numpy() for each in (encoder, model.keras_model.encoder))
+    assert 0 < np.abs(after - before).max() < 0.01
+    one, other = model.predict([pairs[0], pairs[0][::-1]])
+    assert one["score"] == pytest.approx(other["score"], abs=1e-5)
+
+
+def test_static_vectors_are_derived_for_any_word_and_cached(folders):
+    first, again = (load_vectors(folders["bert"], ["working", "zzqx"]) for _ in range(2))
+    assert {"my", "working", "zzqx"} <= first.keys()
+    assert np.linalg.norm(first["zzqx"]) == pytest.approx(1, abs=0.01)
+    assert_array_equal(first["zzqx"], again["zzqx"])
+
+
+def test_a_model_that_is_no_encoder_is_refused(folders, tmp_path):
+    folder = shutil.copytree(folders["bert"], tmp_path / "decoder")
+    (folder / "config.json").write_text(json.dumps({"model_type": "gpt2"}))
+    with pytest.raises(tcv_keras.InputError, match="not an encoder"):
+        build_encoder(Checkpoint(str(folder)), 0, 1, 128)

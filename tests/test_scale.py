@@ -1,0 +1,95 @@
+"""What a large corpus relies on: texts on disk, shards that resume, and Apache Beam."""
+
+import csv
+import dataclasses
+
+import keras
+import numpy as np
+import pytest
+from conftest import PRODUCTS, TICKETS, read_tickets, run_command
+from numpy.testing import assert_array_equal
+
+from tcv_keras.data import corpus
+from tcv_keras.files import spool
+from tcv_keras.knowledge.sources import load_knowledge_base
+from tcv_keras.training import recipes
+from tcv_keras.training.embedding import VectorTrainer
+from tcv_keras.training.journal import Journal
+from tcv_keras.training.launch import Source
+from tcv_keras.training.text_vectors import train_text_vectors
+from tcv_keras.vectors import lexicon
+
+TEXTS = read_tickets()[0]
+
+
+def test_a_file_spooled_to_disk_reads_as_one_held_in_memory(monkeypatch):
+    held = Source(TICKETS).read().train
+    monkeypatch.setattr(spool, "MOST_CHARACTERS_IN_MEMORY", 500)
+    spooled = Source(TICKETS).read().train
+    assert isinstance(spooled.texts, spool.Spool)
+    assert dataclasses.replace(spooled, texts=list(spooled.texts)) == held
+    assert list(spooled.take([7, 3, 199]).take([2, 0]).texts) == [TEXTS[199], TEXTS[7]]
+    assert (spooled.texts[-1], list(spooled.texts[5:7]), len(spooled.take([]))) == (TEXTS[-1], TEXTS[5:7], 0)
+
+
+def test_conceptualizing_resumes_at_its_shard(tmp_path, monkeypatch):
+    monkeypatch.setattr(corpus, "SHARD_TEXTS", 4)
+    texts, calls = [str(number) for number in range(1, 13)], []
+
+    def conceptualize(batch):
+        calls.append(batch)
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        return np.array(batch, int), -np.array(batch, int)
+
+    with pytest.raises(KeyboardInterrupt):
+        corpus.write_corpus(texts, conceptualize, tmp_path)
+    words, senses = np.hstack(list(corpus.write_corpus(texts, conceptualize, tmp_path).chunks()))
+    assert len(calls) == 4
+    assert calls[2] == calls[1]
+    assert sorted(words) == sorted(-senses) == list(range(1, 13))
+
+
+def test_vectors_resume_at_their_shard_and_end_as_if_unbroken(tmp_path, monkeypatch):
+    monkeypatch.setattr(corpus, "SHARD_TEXTS", 70)
+    settings = {"vectors": "none", "dimensions": 8, "skip_gram_epochs": 1, "text_epochs": 1}
+    recipe, knowledge = recipes.resolve("default", "tcv", **settings), load_knowledge_base(str(PRODUCTS))
+    text_pass, passes = VectorTrainer.text_pass, []
+
+    def counted(*arguments):
+        passes.append(1)
+        if len(passes) == 5:
+            raise KeyboardInterrupt
+        text_pass(*arguments)
+
+    def train(folder):
+        keras.utils.set_random_seed(0)
+        return train_text_vectors(TEXTS, knowledge, recipe, Journal(folder)).pool.array("vectors")
+
+    monkeypatch.setattr(VectorTrainer, "text_pass", counted)
+    unbroken = train(None)
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path)
+    assert_array_equal(train(tmp_path), unbroken)
+    assert len(passes) == 3 + 2 + 2
+
+
+def test_a_large_knowledge_base_keeps_its_commonest_entities_and_those_of_training(tmp_path, monkeypatch):
+    file = tmp_path / "counts.csv"
+    file.write_text("instance,concept,count\napple,fruit,9\npear,fruit,5\nquince,fruit,2\nsloe,fruit,1\n")
+    monkeypatch.setattr(lexicon, "MAX_ENTITIES", 1)
+    kept = lexicon.build_lexicon(["two quinces"], load_knowledge_base(str(file)), None).knowledge
+    assert [kept.entity_name(entity) for entity in range(1, kept.entity_count + 1)] == ["apple", "quince"]
+
+
+@pytest.mark.parametrize(("job", "workers"), [("embed", 2), ("conceptualize", 1)])
+def test_beam_writes_what_the_single_process_prints(vector_run, tmp_path, job, workers):
+    with (tmp_path / "texts.csv").open("w", encoding="utf-8", newline="") as stream:
+        csv.writer(stream).writerows([("id", "text"), *enumerate(["", "Où est mon Skylo?\n🙂", *TEXTS] * 45)])
+    source = f"--run={vector_run}" if job == "embed" else f"--kb={PRODUCTS}"
+    flags = [source, f"--data={tmp_path / 'texts.csv'}"]
+    runner = ["--direct_running_mode=multi_processing", f"--direct_num_workers={workers}"] * (workers > 1)
+    run_command("beam", job, *flags, f"--out={tmp_path / 'part'}", "--", *runner)
+    shards = sorted(tmp_path.glob("part*"))
+    assert len(shards) > 1
+    assert "".join(shard.read_text("utf-8") for shard in shards) == run_command(job, *flags).stdout
