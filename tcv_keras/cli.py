@@ -1,6 +1,7 @@
 """What every command shares: flags, help, output and the handling of errors."""
 
 import errno
+import gc
 import io
 import json
 import logging
@@ -17,6 +18,7 @@ from tcv_keras.data.user_files import stream_texts
 from tcv_keras.errors import InputError
 
 _INTERRUPTED = 130
+_OBJECTS_A_COLLECTION = 100_000  # Importing and tracing make millions of objects that last.
 _LOST_WORKER = ("UnavailableError", "AbortedError", "CancelledError", "DeadlineExceededError")
 
 
@@ -76,6 +78,7 @@ class Command:
 
     def run(self, main: Callable[[list[str]], None], takes_arguments: bool = True) -> None:
         """Calls `main` with the positional arguments. Whatever a user can put right ends as one line."""
+        gc.set_threshold(_OBJECTS_A_COLLECTION)
         log = logging.getLogger("tcv_keras")
         log.setLevel(logging.INFO)
         log.propagate = False

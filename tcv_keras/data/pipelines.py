@@ -13,6 +13,9 @@ Tensors = dict[str, tf.Tensor]
 _BUCKET_LENGTHS = [7, 10, 13, 17, 22, 28, 36, 48, 64, 96, 128, 192, 256, 384]
 _SHUFFLE_BUFFER = 200_000
 
+# AutoGraph would spend seconds rewriting code that has no Python control flow over tensors.
+_as_written = tf.autograph.experimental.do_not_convert
+
 
 class Feed(NamedTuple):
     """Single examples of features, target and weight. Sequences have the feature `words`."""
@@ -23,15 +26,17 @@ class Feed(NamedTuple):
     def steps(self, batch_size: int) -> int:
         return int(np.ceil(np.bincount(np.digitize(self.lengths, _BUCKET_LENGTHS)) / batch_size).sum())
 
-    def batches(self, batch_size: int, seed: int | None = None) -> tf.data.Dataset:
-        """Batches of similar length, shuffled if there is a seed."""
-        examples = self.examples
-        if seed is not None:
-            examples = examples.shuffle(min(len(self.lengths), _SHUFFLE_BUFFER), seed, reshuffle_each_iteration=False)
-        if "words" in examples.element_spec[0]:
+    def batches(self, batch_size: int) -> tf.data.Dataset:
+        """Batches of similar length."""
+        if "words" in self.examples.element_spec[0]:
             sizes = [batch_size] * (len(_BUCKET_LENGTHS) + 1)
-            return examples.bucket_by_sequence_length(_length, _BUCKET_LENGTHS, sizes).prefetch(2)
-        return examples.batch(batch_size).prefetch(2)
+            return self.examples.bucket_by_sequence_length(_length, _BUCKET_LENGTHS, sizes)
+        return self.examples.batch(batch_size)
+
+    def epochs(self, batch_size: int, seed: int, first: int = 0) -> tf.data.Dataset:
+        """Epoch after epoch of `steps` shuffled batches, as one data set, because starting one is slow."""
+        shuffled = self._replace(examples=self.examples.shuffle(min(len(self.lengths), _SHUFFLE_BUFFER), seed))
+        return shuffled.batches(batch_size).repeat().skip(first * self.steps(batch_size)).prefetch(2)
 
 
 def sequence_feed(
@@ -52,9 +57,8 @@ def sequence_feed(
     rows = tf.data.Dataset.from_tensor_slices(
         (as_strings([texts[row] for row in order]), targets[order], weights[order])
     )
-    # AutoGraph would spend seconds rewriting code that has no Python control flow over tensors.
-    read = tf.autograph.experimental.do_not_convert(lambda text, *rest: (features(text), *rest))
-    examples = rows.batch(128).map(read).unbatch().map(tf.autograph.experimental.do_not_convert(trim)).cache()
+    read = _as_written(lambda text, *rest: (features(text), *rest))
+    examples = rows.batch(128).map(read).unbatch().map(_as_written(trim)).cache()
     return Feed(examples, np.concatenate(list(examples.map(_length).batch(4096).as_numpy_iterator())))
 
 

@@ -31,6 +31,8 @@ def separate(folded: tf.Tensor) -> tf.Tensor:
     return tf.strings.regex_replace(folded, r"\.", " . ")
 
 
+# Tracing the tokeniser's own checks is slow, so every graph shares one trace.
+@tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
 def tokenize(texts: tf.Tensor) -> tf.RaggedTensor:
     """Maps strings [batch] to tokens [batch, (length)], each row closed by END."""
     return tensorflow_text.WhitespaceTokenizer().tokenize(separate(fold(texts)) + f" {END}")

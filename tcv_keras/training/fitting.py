@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import itertools
 import logging
 import math
 from collections.abc import Callable, Sequence
@@ -56,6 +57,9 @@ def fit(
     generators = [variable for variable in model.variables if "seed_generator" in variable.path]
     state = [*variables, *(slot for optimizer, _ in groups for slot in optimizer.variables), *generators]
 
+    dev_data = dev.batches(256)
+    dev_batches, signature = list(dev_data), dev_data.element_spec
+
     def replica_step(*batch: Any) -> tuple[tf.Tensor, list]:
         features, targets, weights = _own_rows(*batch) if strategy.num_replicas_in_sync > 1 else batch
         with tf.GradientTape() as tape:
@@ -63,7 +67,7 @@ def fit(
             loss = total / batch_size
         return total, tape.gradient(loss, [group for _, group in groups])
 
-    @tf.function(input_signature=train.batches(batch_size).element_spec, autograph=False)
+    @tf.function(input_signature=signature, autograph=False)
     def step(*batch: Any) -> tf.Tensor:
         total, gradients = strategy.run(replica_step, batch)
         if strategy.num_replicas_in_sync > 1:
@@ -74,12 +78,7 @@ def fit(
             optimizer.apply(own, group)
         return total
 
-    dev_batches = dev.batches(256).cache()
-    predict = tf.function(
-        lambda features: objective.logits(features, False),
-        input_signature=dev_batches.element_spec[:1],
-        autograph=False,
-    )
+    predict = tf.function(lambda features: objective.logits(features, False), signature[:1], autograph=False)
 
     history: list[Epoch] = []
     best = [variable.numpy() for variable in variables]
@@ -89,6 +88,7 @@ def fit(
         _assign(state, arrays[: len(state)])
         _LOG.info("Resuming after epoch %d.", len(history))
 
+    batches = iter(train.epochs(batch_size, recipe.seed, first=len(history)))
     with tqdm(
         total=steps * epochs,
         initial=steps * len(history),
@@ -99,7 +99,7 @@ def fit(
     ) as bar:
         while len(history) < epochs and len(history) - _best_epoch(history, dev) < recipe.patience:
             total = 0.0
-            for batch in train.batches(batch_size, recipe.seed * 1000 + len(history)):
+            for batch in itertools.islice(batches, steps):
                 total += float(step(*batch))
                 bar.update()
             if not math.isfinite(total):
