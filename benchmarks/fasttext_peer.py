@@ -1,0 +1,59 @@
+"""fastText on the zoo's splits. Writes models/fasttext.json.
+
+It reads this project's tokens with word bigrams. Its epochs and learning rate are chosen on the first split's
+development data, and it then trains on training and development data together, as the TF-IDF baseline does.
+"""
+
+import itertools
+import json
+import statistics
+import tempfile
+import zlib
+from pathlib import Path
+
+import common
+import fasttext
+
+from tcv_keras.data.examples import Examples
+from tcv_keras.data.splits import split_dataset
+from tcv_keras.data.tasks import load_task
+from tcv_keras.text.tokens import normal_forms
+
+_FOLDS = {"mr": 10, "trec": 0, "ag": 0}
+_GRID = [{"epoch": epochs, "lr": rate} for epochs, rate in itertools.product((5, 25), (0.1, 0.5, 1.0))]
+
+
+def write(path: Path, *parts: Examples) -> str:
+    lines = [
+        f"__label__{labels[0].replace(' ', '_')} {tokens}\n"
+        for part in parts
+        for labels, tokens in zip(part.labels or (), normal_forms(part.texts), strict=True)
+    ]
+    # fastText reads its file in order, and the sets are sorted by class.
+    path.write_text("".join(sorted(lines, key=lambda line: zlib.crc32(line.encode()))), encoding="utf-8")
+    return str(path)
+
+
+def accuracy(folder: Path, train: list[Examples], test: Examples, settings: dict[str, float]) -> float:
+    model = fasttext.train_supervised(
+        write(folder / "train", *train), wordNgrams=2, bucket=500_000, thread=1, verbose=0, **settings
+    )
+    return model.test(write(folder / "test", test))[1]
+
+
+def main(folder: Path) -> None:
+    options, results = common.arguments(__doc__), {}
+    for task, folds in _FOLDS.items():
+        dataset = load_task(task, options.data_dir)
+        splits = [split_dataset(dataset, fold, folds) for fold in range(folds or 1)]
+        on_dev = [accuracy(folder, [splits[0].train], splits[0].dev, settings) for settings in _GRID]
+        best = _GRID[on_dev.index(max(on_dev))]
+        scores = [accuracy(folder, [split.train, split.dev], split.test, best) for split in splits]
+        results[task] = {"data": dataset.name, "settings": best, "accuracy": statistics.mean(scores), "folds": scores}
+        common.report(task, **results[task])
+    (Path(__file__).parents[1] / "models" / "fasttext.json").write_text(json.dumps(results, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))
