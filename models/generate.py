@@ -51,11 +51,16 @@ def figure(scores: dict[str, float], spread: dict[str, float] | None = None) -> 
 
 def pages() -> dict[Path, str]:
     templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(ZOO), trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.FileSystemLoader(ZOO),
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
     )
     templates.globals |= {"figure": figure, "tasks": TASKS}
     entries = [read_entry(file.parent) for file in sorted(ZOO.glob("*/metrics.json"))]
-    cards = {ZOO / entry["name"] / "README.md": templates.get_template("card.md.jinja").render(entry) for entry in entries}
+    cards = {
+        ZOO / entry["name"] / "README.md": templates.get_template("card.md.jinja").render(entry) for entry in entries
+    }
     table = templates.get_template("table.md.jinja").render(
         entries={(entry["flags"]["task"], entry["variant"]): entry for entry in entries},
         fasttext=_json(ZOO / "fasttext.json"),

@@ -4,8 +4,6 @@ from pathlib import Path
 
 import keras
 
-# Importing the models registers them with Keras.
-from tcv_keras.models import ccrcnn, document_classifier, encoded_text, siamese, text_concept_vector  # noqa: F401
 from tcv_keras.models.text_model import TextModel
 from tcv_keras.training import run_folder
 
