@@ -30,14 +30,14 @@ class Augmenter:
                 text = self.swap(text, tokens, concept)
         words = text.split()
         if self._rng.random() < _SPLICE:
-            other, share = self._texts[self._rng.integers(len(self._texts))].split(), self._rng.uniform(0.3, 0.7)
+            other, share = self._texts[int(self._rng.integers(len(self._texts)))].split(), self._rng.uniform(0.3, 0.7)
             words = words[: round(share * len(words))] + other[round(share * len(other)) :]
         return " ".join(word for word in words if self._rng.random() >= _DROP)
 
     def swap(self, text: str, tokens: str, concept: int) -> str:
         """Draws the sibling by P(e|c), among the concept's most typical members."""
-        rows = self._rows[self._starts[concept] : self._starts[concept + 1]][:_SIBLINGS]
-        rows = [row for row in rows if self._name(self._owners[row]) != tokens]
+        members = self._rows[self._starts[concept] : self._starts[concept + 1]][:_SIBLINGS]
+        rows = [row for row in members if self._name(self._owners[row]) != tokens]
         if not rows:
             return text
         weights = self._knowledge.entity_given_concept[rows].astype(float)

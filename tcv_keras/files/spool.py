@@ -43,7 +43,7 @@ class Spool(Sequence[str]):
         return len(self._rows)
 
     def __iter__(self) -> Iterator[str]:
-        return map(self._file.read, self._rows)
+        return (self._file.read(int(row)) for row in self._rows)
 
     def __getitem__(self, rows: Any) -> Any:
         if isinstance(rows, int | np.integer):

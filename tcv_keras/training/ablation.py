@@ -99,7 +99,7 @@ def _plot(rows: list[Row], sweep: str, title: str) -> Figure:
     axes.set_title(title, parse_math=False)
     for texts in dict.fromkeys(row["texts"] for row in rows):
         own = [row for row in rows if row["texts"] == texts]
-        means, spreads = ([summary(row["test"]) for row in own] for summary in (np.mean, _spread))
+        means, spreads = np.transpose([(np.mean(row["test"]), _spread(row["test"])) for row in own])
         is_numeric = all(row["value"].replace(".", "", 1).isdigit() for row in own)
         axes.errorbar(
             range(len(own)), means, spreads, fmt="o-" if is_numeric else "o", capsize=3, label=f"{texts:,} texts"

@@ -52,7 +52,8 @@ def train_relatedness_head(
     def feed(examples: Examples, scores: np.ndarray) -> Feed:
         """Vectors that training cannot change are computed once."""
         distinct, rows = np.unique(np.array(examples.all_texts, object), return_inverse=True)
-        inputs = as_strings(distinct).numpy() if backbone.encoder else embed(distinct.tolist(), progress="Embedding")
+        texts = distinct.tolist()
+        inputs = as_strings(texts).numpy() if backbone.encoder else embed(texts, progress="Embedding")
         targets = rating_distribution(1 + 4 * (scores - low) / (high - low or 1))
         features = dict(zip(model.text_inputs, np.split(inputs[rows], 2), strict=True))
         return array_feed(features, targets, np.ones(len(targets), np.float32))

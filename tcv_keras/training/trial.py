@@ -86,7 +86,7 @@ def run_trial(
 def project_concepts(model: TextModel, folder: Path) -> None:
     """Writes the vectors of the concepts with the most members for TensorBoard's projector."""
     knowledge = model.conceptualizer.knowledge()
-    backbone = getattr(model, "backbone", model)
+    backbone: Any = getattr(model, "backbone", model)
     if getattr(backbone, "concept_vectors", None) is not None:
         ids, vectors = np.arange(knowledge.concept_count + 1), backbone.concept_vectors.array("vectors")
     elif hasattr(backbone, "pool"):
