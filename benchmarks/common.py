@@ -1,12 +1,14 @@
 """What the benchmarks share. Import it first: it loads TensorFlow quietly."""
 
 import argparse
+import concurrent.futures
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+from tcv_keras.data.batching import batches
 from tcv_keras.startup import load_tensorflow
 
 load_tensorflow()
@@ -25,6 +27,12 @@ def arguments(description: str | None, **defaults: int | str) -> argparse.Namesp
 def timed(work: Callable[[], T]) -> tuple[T, float]:
     start = time.perf_counter()
     return work(), time.perf_counter() - start
+
+
+def on_two_threads(work: Callable[[list[str]], object], texts: Sequence[str]) -> tuple[list, float]:
+    work(list(texts[:2]))
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        return timed(lambda: list(pool.map(work, batches(texts))))
 
 
 def report(name: str, **figures: object) -> None:

@@ -1,11 +1,8 @@
 """Vectors for IMDB's test reviews from raw text: a run's SavedModel beside gensim's `infer_vector`.
 
 Each uses two threads. gensim trains PV-DBOW on the training reviews, and its vectors feed a logistic regression.
-Also times full conceptualization, from raw text to senses, with WordNet.
 """
 
-import concurrent.futures
-from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import common
@@ -16,18 +13,8 @@ from gensim.utils import simple_preprocess
 from sklearn.linear_model import LogisticRegression
 
 import tcv_keras
-from tcv_keras.data.batching import batches
 from tcv_keras.data.tasks import load_task
-from tcv_keras.knowledge.sources import load_knowledge_base
-from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.text.tokens import as_strings
-from tcv_keras.training.text_vectors import conceptualize_chunks
-
-
-def on_two_threads(work: Callable[[list[str]], object], texts: Sequence[str]) -> tuple[list, float]:
-    work(list(texts[:2]))
-    with concurrent.futures.ThreadPoolExecutor(2) as pool:
-        return common.timed(lambda: list(pool.map(work, batches(texts))))
 
 
 def main() -> None:
@@ -37,12 +24,8 @@ def main() -> None:
     test = imdb.test.take(range(0, len(imdb.test), options.stride))
     truth, train_labels = (np.array([labels[0] for labels in part.labels or ()]) for part in (test, imdb.train))
 
-    conceptualizer = Conceptualizer(load_knowledge_base("wordnet", options.data_dir))
-    _, seconds = on_two_threads(conceptualize_chunks(conceptualizer).batch, test.texts)
-    common.report("conceptualization", words_a_second=round(sum(len(text.split()) for text in test.texts) / seconds))
-
     served = tf.saved_model.load(str(Path(options.run) / "saved_model" / "1"))
-    _, seconds = on_two_threads(lambda texts: served.signatures["vector"](text=as_strings(texts)), test.texts)
+    _, seconds = common.on_two_threads(lambda texts: served.signatures["vector"](text=as_strings(texts)), test.texts)
     accuracy = tcv_keras.load(options.run).evaluate(test)["accuracy"]
     common.report("tcv_keras", reviews=len(test), reviews_a_second=round(len(test) / seconds), accuracy=accuracy)
 
@@ -52,7 +35,7 @@ def main() -> None:
         [documents[row] for row in order], dm=0, vector_size=200, min_count=3, epochs=options.gensim_epochs, workers=2
     )
     head = LogisticRegression(max_iter=1000).fit(peer.dv.vectors, train_labels)
-    vectors, seconds = on_two_threads(
+    vectors, seconds = common.on_two_threads(
         lambda texts: [peer.infer_vector(simple_preprocess(text)) for text in texts], test.texts
     )
     accuracy = head.score(np.concatenate(vectors), truth)
