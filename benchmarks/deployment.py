@@ -17,8 +17,8 @@ import tensorflow as tf
 import tcv_keras
 from tcv_keras.data.splits import split_dataset
 from tcv_keras.data.tasks import load_task
+from tcv_keras.models.metrics import indicator
 from tcv_keras.text.tokens import as_strings
-from tcv_keras.training.metrics import indicator
 
 _THREADS = 8
 _BATCH = 64

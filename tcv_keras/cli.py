@@ -1,7 +1,6 @@
 """What every command shares: flags, help, output and the handling of errors."""
 
 import errno
-import gc
 import io
 import json
 import logging
@@ -16,9 +15,9 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 from tcv_keras.data.columns import Columns
 from tcv_keras.data.user_files import stream_texts
 from tcv_keras.errors import InputError
+from tcv_keras.startup import collect_garbage_rarely
 
 _INTERRUPTED = 130
-_OBJECTS_A_COLLECTION = 100_000  # Importing and tracing make millions of objects that last.
 _LOST_WORKER = ("UnavailableError", "AbortedError", "CancelledError", "DeadlineExceededError")
 
 
@@ -78,7 +77,7 @@ class Command:
 
     def run(self, main: Callable[[list[str]], None], takes_arguments: bool = True) -> None:
         """Calls `main` with the positional arguments. Whatever a user can put right ends as one line."""
-        gc.set_threshold(_OBJECTS_A_COLLECTION)
+        collect_garbage_rarely()
         log = logging.getLogger("tcv_keras")
         log.setLevel(logging.INFO)
         log.propagate = False

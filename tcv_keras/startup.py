@@ -1,7 +1,8 @@
-"""Keeps TensorFlow's start-up messages out of a user's terminal."""
+"""Starts TensorFlow quickly, and keeps its messages out of a user's terminal."""
 
 import contextlib
 import functools
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -20,6 +21,11 @@ def silenced() -> Iterator[None]:
         sys.stderr.flush()
         os.dup2(saved, 2)
         os.close(saved)
+
+
+def collect_garbage_rarely() -> None:
+    """For a process of our own. Importing and tracing make millions of objects that last."""
+    gc.set_threshold(100_000)
 
 
 @functools.cache

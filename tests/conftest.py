@@ -6,17 +6,21 @@ import subprocess
 import sys
 from pathlib import Path
 
+import filelock
 import pytest
 
 import tcv_keras
-from tcv_keras.startup import load_tensorflow
+from tcv_keras.startup import collect_garbage_rarely, load_tensorflow
 
 ROOT = Path(__file__).resolve().parents[1]
 TICKETS, PRODUCTS = ROOT / "examples" / "tickets.csv", ROOT / "examples" / "products.csv"
 OFFLINE = {"kb": str(PRODUCTS), "vectors": "none"}
 OFFLINE_FLAGS = [f"--{name}={value}" for name, value in OFFLINE.items()]
 
-os.environ["HF_HUB_OFFLINE"] = "1"
+# Test files run in parallel, where more threads would only wait for one another.
+THREAD_LIMITS = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+os.environ |= dict.fromkeys(THREAD_LIMITS, "1") | {"HF_HUB_OFFLINE": "1"}
+collect_garbage_rarely()
 load_tensorflow()
 
 
@@ -55,10 +59,18 @@ def private_cache(tmp_path_factory):
 # Tests only read these runs. One that changes a run copies it first.
 
 
+def shared_run(tmp_path_factory, name, *data, **settings):
+    """Trains once for all of pytest's worker processes."""
+    base = tmp_path_factory.getbasetemp()
+    run = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
+    with filelock.FileLock(f"{run}.lock"):
+        return run if (run / "metrics.json").exists() else tcv_keras.fit(*data, out=run, **OFFLINE | settings).run
+
+
 @pytest.fixture(scope="session")
 def classifier_run(tmp_path_factory):
     """The default CCRCNN on the example."""
-    return tcv_keras.fit(TICKETS, out=tmp_path_factory.mktemp("classifier") / "run", **OFFLINE).run
+    return shared_run(tmp_path_factory, "classifier-run", TICKETS)
 
 
 @pytest.fixture(scope="session")
@@ -66,7 +78,7 @@ def vector_run(tmp_path_factory):
     """Text Concept Vector on the example's texts, without their labels."""
     folder = tmp_path_factory.mktemp("vectors")
     (folder / "texts.txt").write_text("\n".join(read_tickets()[0]) + "\n", encoding="utf-8")
-    return tcv_keras.fit(folder / "texts.txt", out=folder / "run", model="tcv", dimensions=32, **OFFLINE).run
+    return shared_run(tmp_path_factory, "vector-run", folder / "texts.txt", model="tcv", dimensions=32)
 
 
 @pytest.fixture(scope="session")
@@ -75,5 +87,4 @@ def pair_run(tmp_path_factory):
     rows = sorted(zip(*read_tickets(), strict=True), key=lambda row: row[1])
     pairs = [(row, rows[(at + step) % len(rows)]) for at, row in enumerate(rows) for step in (1, 40 + at % 120)]
     texts, scores = [(a[0], b[0]) for a, b in pairs], [5 if a[1] == b[1] else 1 for a, b in pairs]
-    out = tmp_path_factory.mktemp("pairs") / "run"
-    return tcv_keras.fit(texts, scores, out=out, dimensions=32, pair_projection=32, pair_hidden=16, **OFFLINE).run
+    return shared_run(tmp_path_factory, "pair-run", texts, scores, dimensions=32, pair_projection=32, pair_hidden=16)

@@ -23,6 +23,7 @@ def test_the_t_test_is_paired():
 def test_the_real_list_beats_the_shuffled_one_and_a_repeat_trains_nothing(tmp_path):
     values = f"--values=shuffled:{PRODUCTS},{PRODUCTS}"
     flags = [f"--data={TICKETS}", values, "--sizes=100", "--seeds=2", "--vectors=none", f"--out={tmp_path}"]
+    flags += ["--epochs=6", "--learning_rate=0.01", "--filters=16", "--context_units=8", "--nongrams"]
     table = run_command("ablate", *flags).stdout
     control, real = json.loads((tmp_path / "results.json").read_text())["rows"]
     assert (real["texts"], len(real["test"])) == (100, 2)

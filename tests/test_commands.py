@@ -13,7 +13,16 @@ import sys
 
 import numpy as np
 import pytest
-from conftest import OFFLINE_FLAGS, PRODUCTS, TICKETS, command_line, read_tickets, run_command, user_environment
+from conftest import (
+    OFFLINE_FLAGS,
+    PRODUCTS,
+    THREAD_LIMITS,
+    TICKETS,
+    command_line,
+    read_tickets,
+    run_command,
+    user_environment,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams import metadata as hparams_metadata
@@ -311,7 +320,10 @@ TRAINING = [f"--data={TICKETS}", "--kb=none", "--vectors=none", "--folds=2", "--
 
 @pytest.fixture(scope="module")
 def unbroken(folder):
-    return run_command("train", *TRAINING, f"--out={folder / 'unbroken'}"), folder / "unbroken"
+    run = folder / "unbroken"
+    # On two threads, where the resumed run has one: the result must not depend on that either.
+    environment = user_environment() | dict.fromkeys(THREAD_LIMITS, "2")
+    return run_command("train", *TRAINING, f"--out={run}", env=environment), run
 
 
 def test_folds_report_each_fold_and_their_mean(unbroken):

@@ -77,5 +77,5 @@ def test_a_student_without_the_knowledge_base_learns_products_from_its_teacher(c
     questions, file = [f"My {name} is not working." for name in unseen], tmp_path / "more.txt"
     file.write_text("".join(f"{name} {end}\n" for name in unseen for end in ("broke", "is dead", "fails") * 4))
     settings = OFFLINE | {"kb": "none", "teacher": classifier_run, "unlabelled": file, "augmentations": 0}
-    student = tcv_keras.fit(TICKETS, out=tmp_path / "run", **settings)
+    student = tcv_keras.fit(TICKETS, out=tmp_path / "run", epochs=10, learning_rate=0.005, filters=16, **settings)
     assert [answer["label"] for answer in student.predict(questions)] == list(unseen.values())

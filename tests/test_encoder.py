@@ -20,6 +20,7 @@ from tcv_keras.vectors.sources import load_vectors
 TEXTS, LABELS = read_tickets()
 SAMPLES = [*TEXTS[:40], "Naïve CAFÉ, isn't it?", "wi-fi 3.5 €20 🙂 東京", "aaaaaaa tttt", "x"]
 SMALL = {"encoder_blocks": 0, "filters": 16, "context_units": 8, "concept_width": 8, **OFFLINE}
+QUICK = {"epochs": 8, "learning_rate": 0.01, "max_length": 32}
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +85,7 @@ def test_a_frozen_encoder_encodes_each_text_once(encoder, monkeypatch):
 
 def test_the_accurate_classifier_serves_raw_text_without_its_checkpoint(folders, tmp_path):
     folder = shutil.copytree(folders["roberta"], tmp_path / "encoder")
-    run = tcv_keras.fit(TICKETS, recipe="accurate", encoder=str(folder), out=tmp_path / "run", **SMALL).run
+    run = tcv_keras.fit(TICKETS, recipe="accurate", encoder=str(folder), out=tmp_path / "run", **SMALL | QUICK).run
     shutil.rmtree(folder)
     model, texts = tcv_keras.load(run), ["My Vellix is not working.", "", "🙂", "word " * 300]
     assert model.metrics["test"]["accuracy"] >= 0.6

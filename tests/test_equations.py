@@ -21,10 +21,10 @@ from tcv_keras.layers.convolution import ConvolutionPool
 from tcv_keras.layers.relatedness import RelatednessHead, rating_distribution
 from tcv_keras.layers.skip_gram import LOSSES, SkipGram
 from tcv_keras.layers.text_inference import TextInference
+from tcv_keras.models.metrics import class_metrics, confusion, relatedness_metrics
 from tcv_keras.models.siamese import Siamese
 from tcv_keras.training.calibrating import fit_factors
 from tcv_keras.training.classifying import targets_and_weights
-from tcv_keras.training.metrics import class_metrics, confusion, relatedness_metrics
 from tcv_keras.vectors.lexicon import build_lexicon, concept_vectors
 
 
@@ -79,7 +79,8 @@ def test_contexts_are_those_of_keras_own_bidirectional_gru():
     for way, layer in enumerate((theirs.forward_layer, theirs.backward_layer)):
         layer.set_weights([kernels[way], recurrents[way], np.stack([biases[way], np.zeros(9)])])
     words, present = floats(rng.normal(size=(2, 5, 4))), tf.sequence_mask([5, 2])
-    assert_allclose(ours(words, present)[present], theirs(words, mask=present)[present], atol=1e-5)
+    for found, row, mask in zip(ours(words, present), words, present, strict=True):
+        assert_allclose(found[mask], theirs(row[mask][None])[0], atol=1e-5)
 
 
 def test_attention_is_a_softmax_of_bilinear_scores_over_the_concepts_present():

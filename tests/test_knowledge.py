@@ -92,8 +92,8 @@ def test_a_large_diverse_high_concept_is_a_stop_concept_and_a_large_coherent_one
 
 
 def test_wordnet_weighs_senses_by_their_counts_and_hypernyms_by_their_distance(wordnet):
-    relations = WordNet(wordnet).relations().filter(instance="goose").group_by("concept").sum()
-    counts = dict(relations.select("concept", "count").rows())
+    relations = WordNet(wordnet).relations().filter(instance="goose").select("concept", "count")
+    counts = dict(relations.group_by("concept").sum().rows())
     assert counts.keys() == {"bird", "animal", "thing", "fool", "person"}
     assert counts["bird"] / counts["fool"] == pytest.approx((7 + 1) / (0 + 1 / 2))
     assert counts["bird"] > counts["thing"]
@@ -102,7 +102,7 @@ def test_wordnet_weighs_senses_by_their_counts_and_hypernyms_by_their_distance(w
 def test_wordnet_covers_instances_verbs_adjectives_adverbs_and_inflections(wordnet):
     knowledge = load_knowledge_base(str(wordnet))
     expected = {
-        "Grey Lag": "bird",
+        "Grey Lag": "animal",  # Its grandparent and also its field.
         "Simon": "goose (person)",
         "waddling": "move",
         "superb": "good",
@@ -136,7 +136,7 @@ def test_merging_adds_counts(tmp_path):
 
 def test_a_users_list_without_counts_outweighs_wordnet(wordnet, tmp_path):
     mine = write(tmp_path / "mine.csv", "product,category\nGoose,phone\n")
-    assert list(concepts_of(load_knowledge_base([str(wordnet), mine]), "goose"))[:2] == ["phone", "bird"]
+    assert list(concepts_of(load_knowledge_base([str(wordnet), mine]), "goose"))[:3] == ["phone", "animal", "bird"]
 
 
 def test_the_cache_goes_by_content(tmp_path, monkeypatch):

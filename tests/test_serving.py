@@ -33,7 +33,7 @@ REST, GRPC = (runpy.run_path(str(KIT / f"{name}_client.py")) for name in ("rest"
 LINKED_TEXT_OPS = {"CaseFoldUTF8", "NormalizeUTF8", "TFText>WhitespaceTokenizeWithOffsetsV2"}
 PYTHON_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
 OUTPUTS = {"classifier": {"label", "probabilities"}, "vector": {"vector"}, "pair": {"score"}}
-TEXTS = ["The geese and a DOG ate apples", "", "“Naïve” — 東京 🙂", "zzqx"]
+TEXTS = ["The geese and a PELIX ate apples", "", "“Naïve” — 東京 🙂", "zzqx"]
 
 each_kind = pytest.mark.parametrize("kind", OUTPUTS)
 
@@ -156,7 +156,7 @@ def test_labels_json_names_the_probabilities(folders, replayed):
 
 def test_concepts_are_padded_with_empty_strings(replayed):
     first, empty, _, unknown = replayed["classifier"]["concepts"]
-    assert "dog" in first["entities"]
+    assert "pelix" in first["entities"]
     assert all(first["concepts"])
     assert empty == unknown == {name: [""] * len(first["entities"]) for name in ("entities", "concepts")}
 

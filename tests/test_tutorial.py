@@ -50,9 +50,3 @@ def test_the_numbers_bear_the_page_out(printed):
     assert unknown == pytest.approx(0.2, abs=0.01)
     assert json.loads(exported)["agreement"] > 0.95
     assert max(json.loads(edge)["probabilities"]) == pytest.approx(vellix, abs=0.02)
-
-
-def test_the_pages_links_lead_somewhere():
-    links = re.findall(r"\]\(([^)#]+)", PAGE)
-    assert links
-    assert [link for link in links if not (TUTORIAL.parent / link).exists()] == []

@@ -7,9 +7,9 @@ import numpy as np
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.errors import InputError
+from tcv_keras.models import metrics
 from tcv_keras.models.classifier import Classifier
 from tcv_keras.models.text_model import TextModel
-from tcv_keras.training import metrics
 
 _FEWEST_WORDS = 200
 _CLOSE_ENOUGH = 0.93

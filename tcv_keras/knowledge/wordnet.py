@@ -87,11 +87,11 @@ class WordNet:
         try:
             self._synsets = dict(self._read_synsets())
             self.senses = dict(self._read_senses())
+            self._names = self._name_synsets()  # Fails unless the index and the data have the same synsets.
         except (ValueError, IndexError, KeyError) as error:
             raise InputError(
                 f"The WordNet files in {folder} are damaged. Delete them and fetch WordNet 3.0 again."
             ) from error
-        self._names = self._name_synsets()
 
     def relations(self) -> pl.DataFrame:
         """Every lemma's concepts, weighted by how often each of its senses was seen in tagged text."""

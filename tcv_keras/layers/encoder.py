@@ -1,5 +1,6 @@
 """A pretrained encoder as the source of word representations."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -57,6 +58,14 @@ class Encoder(Composite, keras.layers.Layer):
 
     def read(self, texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, tf.Tensor]:
         """Piece ids and their mask [batch, pieces], and the range of pieces [batch, 1 + tokens] of each row."""
+        return self._traced_read(texts)
+
+    @functools.cached_property
+    def _traced_read(self) -> Callable[[tf.Tensor], Any]:
+        """Tracing ragged ops takes seconds, so all the graphs that use this layer share one trace."""
+        return tf.function(lambda texts: self._read(texts), [tf.TensorSpec([None], tf.string)], autograph=False)
+
+    def _read(self, texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, tf.Tensor]:
         chunks = tf.strings.split(tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8"))[:, : self.max_length]
         pieces = self.pieces.split(tf.strings.substr(chunks.values, 0, _LONGEST_CHUNK, unit="UTF8_CHAR"))
         piece_starts = tf.gather(pieces.row_splits, chunks.row_splits)

@@ -12,7 +12,7 @@ from sklearn.svm import LinearSVC
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.splits import Split
-from tcv_keras.training import metrics
+from tcv_keras.models import metrics
 
 _MOST_CHARACTERS = 40_000_000  # Beyond this the baseline would take more memory than the model.
 

@@ -10,11 +10,11 @@ from tcv_keras.data.examples import Examples
 from tcv_keras.data.splits import Split
 from tcv_keras.models.classifier import Classifier
 from tcv_keras.models.inference import OverTexts
+from tcv_keras.models.metrics import decide, indicator
 from tcv_keras.training.calibrating import fit_factors
 from tcv_keras.training.fitting import Objective
 from tcv_keras.training.journal import Epoch
 from tcv_keras.training.lessons import Lessons
-from tcv_keras.training.metrics import decide, indicator
 
 
 def label_set(split: Split) -> tuple[list[str], bool]:

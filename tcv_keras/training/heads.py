@@ -10,6 +10,7 @@ from tcv_keras.data.splits import Split
 from tcv_keras.layers.relatedness import RelatednessHead, rating_distribution
 from tcv_keras.models.document_classifier import DocumentClassifier
 from tcv_keras.models.inference import OverTexts
+from tcv_keras.models.metrics import relatedness_metrics
 from tcv_keras.models.siamese import Siamese
 from tcv_keras.models.text_model import TextModel
 from tcv_keras.text.tokens import as_strings
@@ -17,7 +18,6 @@ from tcv_keras.training import building, classifying
 from tcv_keras.training.fitting import Objective, fit
 from tcv_keras.training.journal import Epoch, Journal
 from tcv_keras.training.lessons import Lessons
-from tcv_keras.training.metrics import relatedness_metrics
 from tcv_keras.training.recipes import Recipe
 
 _MOST_HEAD_TEXTS = 200_000  # A linear layer learns little from more, and their vectors are held in memory.

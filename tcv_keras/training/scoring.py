@@ -8,11 +8,11 @@ import numpy as np
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.labels import label_key
 from tcv_keras.errors import InputError
+from tcv_keras.models import metrics
 from tcv_keras.models.classifier import Classifier
 from tcv_keras.models.conceptualizing import EntityDescriber
 from tcv_keras.models.inference import OverTexts
 from tcv_keras.models.text_model import TextModel
-from tcv_keras.training import metrics
 
 _MISTAKES = 20
 _SHOWN_CHARACTERS = 1500

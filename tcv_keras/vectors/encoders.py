@@ -92,8 +92,8 @@ def _encode(encoder: Encoder, texts: list[bytes]) -> Iterator[list[tuple[bytes, 
     """Yields batches of texts with their float16 states, less the padding."""
     strings = [tf.TensorSpec([None], tf.string)]
     encode = tf.function(encoder.in_precision("mixed_bfloat16"), input_signature=strings, autograph=False)
-    count = tf.function(lambda batch: tf.math.count_nonzero(encoder.read(batch)[1], 1), strings, autograph=False)
-    lengths = np.concatenate([count(texts[start : start + 1024]) for start in range(0, len(texts), 1024)])
+    masks = (encoder.read(tf.constant(texts[start : start + 1024]))[1] for start in range(0, len(texts), 1024))
+    lengths = np.concatenate([np.count_nonzero(mask, axis=1) for mask in masks])
     order = np.argsort(lengths, kind="stable")
     cuts = np.flatnonzero(np.diff(np.cumsum(lengths[order]) // _BATCH_PIECES)) + 1
     with tqdm(total=lengths.sum(), desc="Encoding (once)", unit="piece", leave=False, disable=None) as bar:
