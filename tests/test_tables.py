@@ -24,6 +24,13 @@ def test_encodings_separators_and_line_ends(tmp_path, encoding, separator, line_
     assert cells(tmp_path, "a.csv", content) == ROWS
 
 
+@pytest.mark.parametrize("cell", ["唬绩晶晾唬绩晶晾", "ǅ", "Ωμέγα", "Ã©"])
+def test_valid_utf8_is_never_taken_for_another_encoding(tmp_path, cell):
+    path = tmp_path / "products.csv"
+    path.write_text(f"product,category\n{cell},phone\n" + "Nimbus Mini,speaker\n" * 15, encoding="utf-8")
+    assert list(read_rows(path))[1].cells == [cell, "phone"]
+
+
 def test_the_encoding_is_found_after_megabytes_of_ascii(tmp_path):
     content = (b"a" * 1000 + b",b\n") * 1200 + "the café,b\n".encode("cp1252")
     assert cells(tmp_path, "a.csv", content)[-1] == ["the café", "b"]

@@ -55,6 +55,9 @@ def _encoding(path: Path, version: tuple[int, int]) -> str:
     """Is remembered for each `version` of a file, because readers open a file more than once."""
     with open_bytes(path) as stream:
         block = _telling_block(stream)
+    # The detector takes UTF-8 with a few rare characters for Windows-1252, but valid UTF-8 is no accident.
+    if b"\0" not in block and block.decode(errors="ignore").encode() == block:
+        return "utf_8_sig"
     match = charset_normalizer.from_bytes(
         block, cp_isolation=ENCODINGS, threshold=1.0, preemptive_behaviour=False
     ).best()
