@@ -1,13 +1,16 @@
 """usage: tcv ablate (--task=NAME | --data=FILE) [--sweep=SETTING --values=A,B,...] [FLAGS]
 
 Trains with each value of one setting, at several training sizes and seeds, and compares the values by paired
-t-tests. By default it asks whether knowledge helps. Prints a table, and writes results.json and plot.png.
+t-tests. By default it asks whether knowledge helps, which downloads the non-commercial Hearst counts.
+Prints a table, and writes results.json and plot.png.
 After an interruption, the same command resumes. The other flags are those of `train`.
 """
 
+import math
 from pathlib import Path
 from typing import Any
 
+from tcv_keras.data.splits import HELD_OUT_FOLDS
 from tcv_keras.errors import InputError
 from tcv_keras.startup import load_tensorflow
 from tcv_keras.training.launch import prepare
@@ -38,6 +41,8 @@ def main(_: list[str]) -> None:
         raise InputError("An ablation keeps one model and makes its own splits. Use --sizes and --seeds.")
     source = COMMAND.source()
     dataset, resolve = prepare(source, flags.recipe, {"seeds": 5} | settings)
+    available = len(dataset.train) - (dataset.test is None) * math.ceil(len(dataset.train) / HELD_OUT_FOLDS)
+    sizes = list(dict.fromkeys(size if size < available else 0 for size in sizes))
     plan = {(size, name): resolve(train_size=size, **variant) for size in sizes for name, variant in variants.items()}
     load_tensorflow()
     from tcv_keras.training.ablation import ablate

@@ -1,5 +1,6 @@
 """The functions at the package root. TensorFlow is imported only when one is called."""
 
+import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -31,7 +32,11 @@ def fit(
     `data` is a path, texts, or pairs of texts. `labels` has one label, a list of labels, or a pair's score for
     each. `settings` are the flags of `tcv train`, such as `kb="wordnet,products.csv"` or `epochs=5`.
     """
-    source = Source(data, labels, task, test_data, columns or Columns(), data_dir)
+    flags = [name for name in settings if name.removesuffix("_column") in vars(Columns())]
+    columns = dataclasses.replace(
+        columns or Columns(), **{name.removesuffix("_column"): settings.pop(name) for name in flags}
+    )
+    source = Source(data, labels, task, test_data, columns, data_dir)
     if (run := launch(source, recipe, settings, out, overwrite)) is None:
         raise SystemExit  # A worker other than the chief has done its part, and has no run to go on with.
     return load(run)

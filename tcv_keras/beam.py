@@ -32,9 +32,10 @@ def main(arguments: list[str]) -> None:
     data, out = Path(COMMAND.required("data")).expanduser().absolute(), COMMAND.required("out")
     if not importlib.util.find_spec("apache_beam"):
         raise InputError("Apache Beam is not installed. Install this package's `beam` extra: pip install '.[beam]'")
+    config = None
     if job == "embed":
         folder = Path(COMMAND.required("run")).expanduser()
-        run_folder.read_run(folder, run_folder.CONFIG)
+        config = run_folder.read_run(folder, run_folder.CONFIG)
     else:
         load_tensorflow()
         from tcv_keras.knowledge.sources import compiled_folder
@@ -42,7 +43,7 @@ def main(arguments: list[str]) -> None:
         folder = compiled_folder(flags.kb, flags.data_dir and Path(flags.data_dir).expanduser())
     from tcv_keras.pipeline import run_pipeline
 
-    run_pipeline(job, folder.absolute(), data, COMMAND.columns(), out, arguments[1:])
+    run_pipeline(job, folder.absolute(), data, COMMAND.columns(config), out, arguments[1:])
 
 
 if __name__ == "__main__":

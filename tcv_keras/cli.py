@@ -7,7 +7,8 @@ import logging
 import os
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from absl import flags
 from tqdm.contrib.logging import logging_redirect_tqdm
@@ -47,10 +48,12 @@ class Command:
             self.add("score_column", str, "The column of each pair's score.")
             self.add("label_separator", str, "What separates several labels in one cell.")
 
-    def columns(self) -> Columns:
+    def columns(self, config: Mapping[str, Any] | None = None) -> Columns:
+        """With a run's `config`, its training file's columns stand in for flags that were not given."""
         values = self.flags.flag_values_dict()
-        names = {role: values.get(f"{role}_column") for role in ("text", "label", "text_b", "score")}
-        return Columns(**names, label_separator=values.get("label_separator"))
+        names: dict[str, Any] = {role: values.get(f"{role}_column") for role in ("text", "label", "text_b", "score")}
+        given = Columns(**names, label_separator=values.get("label_separator"))
+        return given.after(config) if config else given
 
     def add_texts(self) -> None:
         self.add(
@@ -60,9 +63,13 @@ class Command:
         )
         self.add_columns(labelled=False)
 
-    def texts(self, arguments: Sequence[str], pairs: bool = False) -> Iterator[tuple[str, ...]]:
+    def texts(
+        self, arguments: Sequence[str], pairs: bool = False, config: Mapping[str, Any] | None = None
+    ) -> Iterator[tuple[str, ...]]:
         if not arguments:
-            return stream_texts(self.flags.data or "-", self.columns(), pairs)
+            return stream_texts(self.flags.data or "-", self.columns(config), pairs)
+        for file in filter(os.path.isfile, arguments):
+            logging.getLogger(__name__).warning("%r is taken as a text. To read that file, give it with --data.", file)
         if self.flags.data:
             raise InputError("Give texts either as arguments or with --data, not both.")
         if pairs and len(arguments) % 2:
@@ -135,6 +142,8 @@ def print_json(value: object) -> None:
 def _message(error: Exception) -> str | None:
     if isinstance(error, InputError):
         return str(error)
+    if isinstance(error, flags.CantOpenFlagFileError):
+        return f"{str(error).removeprefix('ERROR:: ')}. Check the path of --flagfile."
     if isinstance(error, flags.Error):
         return f"{str(error).rstrip('.')}. --help lists the flags; put -- before a text that starts with a dash."
     # By the text, since TensorFlow and HDF5 wrap the system's error in types of their own.

@@ -26,12 +26,18 @@ def main(arguments: list[str]) -> None:
     if flags.among and flags.nearest is None:
         raise InputError("--among goes with --nearest=N. Add that flag.")
     model = load(COMMAND.required("run"))
-    texts = (text for (text,) in COMMAND.texts(arguments))
+    texts = (text for (text,) in COMMAND.texts(arguments, config=model.config))
     if flags.nearest is not None:
-        among = flags.among and (text for (text,) in stream_texts(flags.among, COMMAND.columns(), pairs=False))
+        among = flags.among and (
+            text for (text,) in stream_texts(flags.among, COMMAND.columns(model.config), pairs=False)
+        )
         print_json_lines(model.nearest(texts, flags.nearest, among))
     elif flags.out:
-        write_rows(Path(flags.out), (vectors for _, vectors in model.stream_vectors(texts)), model.embed([]).shape[1])
+        write_rows(
+            Path(flags.out).expanduser(),
+            (vectors for _, vectors in model.stream_vectors(texts)),
+            model.embed([]).shape[1],
+        )
     else:
         print_json_lines(model.vector_rows(texts))
 

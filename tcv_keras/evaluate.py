@@ -5,7 +5,6 @@ Prints a run's metrics on labelled texts, or on pairs with scores, as JSON.
 
 from tcv_keras.api import load
 from tcv_keras.cli import Command, print_json
-from tcv_keras.data.user_files import read_examples
 
 COMMAND = Command(__doc__)
 COMMAND.add("run", str, "The folder that `tcv train` wrote.")
@@ -16,7 +15,7 @@ COMMAND.add_columns(labelled=True)
 def main(_: list[str]) -> None:
     data = COMMAND.required("data")
     model = load(COMMAND.required("run"))
-    print_json(model.evaluate(read_examples(data, COMMAND.columns())))
+    print_json(model.evaluate(data, columns=COMMAND.columns()))
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ COMMAND.add_texts()
 
 def main(arguments: list[str]) -> None:
     model = load(COMMAND.required("run"))
-    print_json_lines(model.stream(COMMAND.texts(arguments, model.takes_pairs), COMMAND.flags.explain))
+    print_json_lines(model.stream(COMMAND.texts(arguments, model.takes_pairs, model.config), COMMAND.flags.explain))
 
 
 if __name__ == "__main__":

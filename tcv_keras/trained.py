@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import logging
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ import tensorflow as tf
 
 from tcv_keras.data.batching import batches
 from tcv_keras.data.examples import Examples
+from tcv_keras.data.lists import dataset_from_lists, refuse_table
+from tcv_keras.data.user_files import Columns, read_examples
 from tcv_keras.errors import InputError
 from tcv_keras.layers.indexing import Words
 from tcv_keras.models import neighbours
@@ -111,20 +114,35 @@ class TrainedModel:
         """Each text's entities, with the concept chosen for each."""
         return list(self._describer.describe(text for (text,) in _rows(texts, 1)))
 
-    def evaluate(self, examples: Examples) -> dict[str, Any]:
-        return score(self.keras_model, examples).metrics()
+    def evaluate(
+        self,
+        data: str | os.PathLike[str] | Iterable[Any] | Examples,
+        labels: Iterable[Any] | None = None,
+        columns: Columns | None = None,
+    ) -> dict[str, Any]:
+        """Metrics on a labelled file, or on lists as `fit` takes them."""
+        if isinstance(data, str | os.PathLike):
+            data = read_examples(str(data), (columns or Columns()).after(self.config))
+        elif not isinstance(data, Examples):
+            data = dataset_from_lists(data, labels).train
+        return score(self.keras_model, data).metrics()
 
     def export(
         self,
         out: str | Path | None = None,
-        format: str = "saved_model",
+        format: str | None = None,
         quantize: str = "int8",
         max_size_mb: float | None = None,
     ) -> dict[str, Any]:
-        """Writes a checked artifact, by default into the run, and returns its path, size, latency and agreement."""
+        """Writes a checked artifact, by default into the run, and returns its path, size, latency and agreement.
+
+        Without `format`, it is TFLite if `out` ends in .tflite, and otherwise a SavedModel.
+        """
         from tcv_keras.export.saved_model import export_saved_model
         from tcv_keras.export.tflite import export_tflite
 
+        out = out and Path(out).expanduser()
+        format = format or ("tflite" if str(out).lower().endswith(".tflite") else "saved_model")
         if format not in ("saved_model", "tflite") or quantize not in ("int8", "none"):
             raise InputError("--format takes saved_model or tflite, and --quantize takes int8 or none.")
         dev = run_folder.read_dev(self.run)
@@ -167,6 +185,7 @@ class TrainedModel:
 
 
 def _rows(texts: str | Iterable[str] | Iterable[Sequence[str]], width: int) -> Iterator[tuple[str, ...]]:
+    refuse_table(texts)
     for number, item in enumerate([texts] if isinstance(texts, str) else texts, start=1):
         row = tuple(item) if isinstance(item, tuple | list) else (item,)
         if len(row) != width or not all(isinstance(text, str) for text in row):

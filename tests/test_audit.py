@@ -13,17 +13,21 @@ def labelled(labels):
 
 
 def test_counts_duplicates_conflicts_and_overlap():
-    train = Examples(["Good", "good ", "bad", "BAD", "fine"], [("y",), ("y",), ("n",), ("y",), ("y",)])
-    result = audit(train, Examples(["fine", "new"], [("y",), ("n",)]))
+    train, dev = Examples(["Good", "good ", "bad"], [("y",), ("y",), ("n",)]), Examples(["BAD", "fine"], [("y",)] * 2)
+    result = audit(train, Examples(["fine", "new"], [("y",), ("n",)]), dev)
     assert json.loads(json.dumps(dataclasses.asdict(result))) == {
         "train_rows": 5,
+        "dev_rows": 2,
         "test_rows": 2,
         "class_counts": {"y": 4, "n": 1},
         "duplicates": 2,
         "conflicts": 1,
         "overlap": 1,
     }
-    assert result.lines()[:2] == ["5 training rows and 2 test rows.", "2 classes: y 4, n 1."]
+    assert result.lines()[:2] == [
+        "5 training rows (2 of them for development) and 2 test rows.",
+        "2 classes: y 4, n 1.",
+    ]
 
 
 def test_a_pair_repeats_only_when_both_texts_do():

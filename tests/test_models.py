@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from conftest import OFFLINE, PRODUCTS, read_tickets
+from conftest import OFFLINE, PRODUCTS, TICKETS, read_tickets
 from gensim.models import KeyedVectors
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -141,6 +141,26 @@ def test_a_pair_scores_the_same_in_either_order(pairs):
     scores = [answer["score"] for answer in pairs.predict(rows)]
     assert scores == [answer["score"] for answer in pairs.predict([row[::-1] for row in rows])]
     assert 1 <= min(scores) < max(scores) <= 5
+
+
+def test_a_pair_with_nothing_known_gets_the_lowest_score(pairs):
+    assert [answer["score"] for answer in pairs.predict([("zzqx", "vvkj"), ("", ""), (TEXTS[0], "🙂")])] == [1, 1, 1]
+
+
+def test_evaluate_takes_a_file_or_lists_and_no_method_takes_a_dict(classifier):
+    assert classifier.evaluate(TICKETS) == classifier.evaluate(TEXTS, LABELS)
+    for method in (classifier.predict, classifier.embed, classifier.evaluate, tcv_keras.fit):
+        with pytest.raises(tcv_keras.InputError, match="one of its columns"):
+            method({"text": TEXTS})
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({"epochs": "5"}, "epochs takes a value like 0"), ({"text_column": "body"}, "no column 'body'")],
+)
+def test_fit_checks_its_keywords(settings, message):
+    with pytest.raises(tcv_keras.InputError, match=message):
+        tcv_keras.fit(TICKETS, **settings)
 
 
 def test_layers_work_in_a_users_own_classifier(tmp_path):

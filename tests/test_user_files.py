@@ -216,3 +216,46 @@ def test_tfds(tmp_path, monkeypatch, capsys):
     assert capsys.readouterr().out == ""
     with pytest.raises(InputError, match="no data set 'toy_absent'"):
         read_dataset("tfds:toy_absent", None, Columns())
+
+
+def table_file(tmp_path, header, row, title=""):
+    path = tmp_path / "table.csv"
+    path.write_text(title + "\n".join([header, *(row.format(n, "ab"[n % 2]) for n in range(12))]), encoding="utf-8")
+    return str(path)
+
+
+def test_the_columns_of_training_hold_for_later_files(tmp_path):
+    path = table_file(tmp_path, "title,Anliegen,team", "A short title {0},All the details of case {0},{1}|c")
+    config = {"columns": read_dataset(path, None, Columns(text=2, label_separator="|")).columns}
+    assert config["columns"] == {"text": "Anliegen", "label": "team", "label_separator": "|"}
+    examples = read_examples(path, Columns().after(config))
+    assert (examples.texts[0], examples.labels[0]) == ("All the details of case 0", ("a", "c"))
+    assert next(stream_texts(path, Columns(text="title").after(config), False)) == ("A short title 0",)
+    alone = table_file(tmp_path, "anliegen", "Case {0}")
+    assert list(stream_texts(alone, Columns().after(config), False)) == [(f"Case {n}",) for n in range(12)]
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("Address 1,Address 2,Message,Category,Qty", "{0} High Street,The old mill {0},It broke on day {0},{1},{0}"),
+        ("Comment 1,Comment 2,label", "It broke on day {0},,{0}"),
+    ],
+)
+def test_twin_names_in_a_sheet_of_classes_are_not_taken_for_a_pair(tmp_path, header, row):
+    with pytest.raises(InputError, match=r"cannot tell whether .* are a pair"):
+        read_examples(table_file(tmp_path, header, row), Columns())
+
+
+@pytest.mark.parametrize(
+    ("title", "header", "row"),
+    [
+        ("Tickets by category;Q3;\n", "id;text;label", "{0};It broke on day {0};{1}"),
+        ("Category;Q3;\n", "id;message;intent", "{0};It broke on day {0};{1}"),
+        ("Exported by;Anna\n", "text;label", "It broke on day {0};{1}"),
+        ("Exported by;Anna\n", "message;intent", "It broke on day {0};{1}"),
+    ],
+)
+def test_a_title_of_two_cells_is_not_the_header(tmp_path, title, header, row):
+    examples = read_examples(table_file(tmp_path, header, row, title), Columns())
+    assert (len(examples), examples.texts[0], examples.labels[0]) == (12, "It broke on day 0", ("a",))

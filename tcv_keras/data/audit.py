@@ -15,7 +15,8 @@ _MOST_LISTED = 12
 class DataAudit:
     """Texts count as the same when they differ only in letter case and spacing."""
 
-    train_rows: int
+    train_rows: int  # Here and below, training includes development.
+    dev_rows: int
     test_rows: int
     class_counts: dict[str, int]  # In training, the commonest first.
     duplicates: int  # Training rows whose text an earlier row has.
@@ -24,7 +25,8 @@ class DataAudit:
 
     def lines(self) -> list[str]:
         test = f" and {self.test_rows:,} test rows" if self.test_rows else ""
-        lines = [f"{self.train_rows:,} training rows{test}."]
+        dev = f" ({self.dev_rows:,} of them for development)" if self.dev_rows else ""
+        lines = [f"{self.train_rows:,} training rows{dev}{test}."]
         if self.class_counts:
             counts = _listed(f"{label} {count:,}" for label, count in self.class_counts.items())
             lines.append(f"{len(self.class_counts):,} classes: {counts}.")
@@ -36,20 +38,22 @@ class DataAudit:
         return lines + [f"{finding}: {count:,}." for finding, count in findings.items() if count]
 
 
-def audit(train: Examples, test: Examples | None) -> DataAudit:
-    answers: Iterable[object] = train.scores or (
-        hash(frozenset(labels)) for labels in train.labels or [()] * len(train)
-    )
+def audit(train: Examples, test: Examples | None, dev: Examples | None = None) -> DataAudit:
+    parts = [train, dev] if dev else [train]
+    rows = sum(map(len, parts))
     first_answers: dict[int, object] = {}
     conflicting = set()
-    for key, answer in zip(train.fingerprints(), answers, strict=True):
-        if first_answers.setdefault(key, answer) != answer:
-            conflicting.add(key)
+    for part in parts:
+        answers = part.scores or (hash(frozenset(labels)) for labels in part.labels or [()] * len(part))
+        for key, answer in zip(part.fingerprints(), answers, strict=True):
+            if first_answers.setdefault(key, answer) != answer:
+                conflicting.add(key)
     return DataAudit(
-        train_rows=len(train),
+        train_rows=rows,
+        dev_rows=rows - len(train),
         test_rows=len(test) if test else 0,
-        class_counts=dict(_class_counts(train).most_common()),
-        duplicates=len(train) - len(first_answers),
+        class_counts=dict(_class_counts(*parts).most_common()),
+        duplicates=rows - len(first_answers),
         conflicts=len(conflicting),
         overlap=sum(key in first_answers for key in test.fingerprints()) if test else 0,
     )
@@ -81,8 +85,8 @@ def check_labels(dataset: Dataset) -> None:
             )
 
 
-def _class_counts(examples: Examples) -> collections.Counter[str]:
-    return collections.Counter(label for labels in examples.labels or () for label in labels)
+def _class_counts(*parts: Examples) -> collections.Counter[str]:
+    return collections.Counter(label for part in parts for labels in part.labels or () for label in labels)
 
 
 def _listed(items: Iterable[str]) -> str:

@@ -4,12 +4,15 @@ import dataclasses
 import logging
 import re
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 from tcv_keras.errors import InputError
 from tcv_keras.files.numbers import parse_number
 from tcv_keras.files.rows import Row
-from tcv_keras.files.tables import Table, holds_data, name_words
+from tcv_keras.files.tables import TABLE_SUFFIXES, Table, holds_data, name_words
+from tcv_keras.files.text import format_suffix
 
 logger = logging.getLogger(__name__)
 
@@ -38,22 +41,41 @@ _FEWEST_WORDS_IN_PROSE = 3
 
 @dataclasses.dataclass(frozen=True)
 class Columns:
-    """The user's choices. A column is given by its name, or by its number counted from 1."""
+    """The user's choices. A column is given by its name, or by its number counted from 1.
 
-    text: str | None = None
-    label: str | None = None
-    text_b: str | None = None
-    score: str | None = None
+    `trained` has the names that a model's training file gave to the roles. They hold where a file has them too.
+    """
+
+    text: str | int | None = None
+    label: str | int | None = None
+    text_b: str | int | None = None
+    score: str | int | None = None
     label_separator: str | None = None
+    trained: Mapping[str, str] = dataclasses.field(default_factory=dict, hash=False)
+
+    def after(self, config: Mapping[str, Any]) -> "Columns":
+        """These choices, completed by those that a run's `config` records."""
+        names = dict(config.get("columns", {}))
+        separator = names.pop("label_separator", None)
+        return dataclasses.replace(self, label_separator=self.label_separator or separator, trained=names)
+
+    def found_in(self, table: Table, roles: Sequence[str]) -> Roles:
+        """The columns of those `roles` that need no guess."""
+        given = {role: _find(table, role, name) for role, name in self.by_role.items() if role in roles}
+        header = [name_words(name) for name in table.header or ()]
+        named = {role: name_words(name) for role, name in self.trained.items() if role in roles}
+        known = {role: header.index(name) for role, name in named.items() if header.count(name) == 1}
+        return {role: column for role, column in known.items() if column not in given.values()} | given
 
     @property
     def by_role(self) -> dict[str, str]:
-        return {role: name for role in _ROLES if (name := getattr(self, role))}
+        return {role: str(name) for role in _ROLES if (name := getattr(self, role)) not in (None, "")}
 
     def names_columns(self, cells: list[str], below: Sequence[Row]) -> bool:
         """Says whether `cells` are a header, given the rows below them."""
         names = {" ".join(name_words(cell)) for cell in cells if len(cell) < 200}
-        if names & {" ".join(name_words(name)) for name in self.by_role.values() if not name.isdigit()}:
+        expected = [*self.by_role.values(), *self.trained.values()]
+        if names & {" ".join(name_words(name)) for name in expected if not name.isdigit()} - {""}:
             return True
         if holds_data(cells, below):
             return "text" in names and "label" in names
@@ -66,7 +88,7 @@ class Columns:
 
 
 def choose_for_training(table: Table, columns: Columns, allow_unlabelled: bool) -> Roles:
-    given = {role: _find(table, role, name) for role, name in columns.by_role.items()}
+    given = columns.found_in(table, _ROLES)
     roles = dict(given)
     if given.keys() & {"text_b", "score"} or ("label" not in given and _holds_pairs(table, given)):
         if "label" in roles:
@@ -88,7 +110,7 @@ def choose_for_training(table: Table, columns: Columns, allow_unlabelled: bool) 
 def choose_texts(table: Table, columns: Columns, pairs: bool) -> list[int]:
     """Ignores the label and score, which a file to predict on need not have."""
     wanted = ("text", "text_b") if pairs else ("text",)
-    given = {role: _find(table, role, name) for role, name in columns.by_role.items() if role in wanted}
+    given = columns.found_in(table, wanted)
     roles = dict(given)
     (_add_pair if pairs else _add_text)(table, roles)
     _announce(table, roles, given)
@@ -136,7 +158,24 @@ def _add_pair(table: Table, roles: Roles) -> None:
 def _holds_pairs(table: Table, given: Roles) -> bool:
     """A title, a body and a class number are no pair: that takes twin names, or scores with fractions."""
     if twins := _named_pair(table):
-        return given.get("text", twins[0]) == twins[0]
+        if given:
+            return given["text"] == twins[0]
+        # "Address 1" and "Address 2" beside a message and its category are no pair.
+        rest = _free(table, dict(zip(_ROLES, twins, strict=False)))
+        has_class = any(
+            _has_usual_name(table, column, "label") and not _is_numeric(table.values(column)) for column in rest
+        )
+        has_score = any(
+            _has_usual_name(table, column, "score") and _is_numeric(table.values(column)) for column in rest
+        )
+        has_text = any(_has_usual_name(table, column, "text") for column in rest)
+        is_sparse = 2 * len(table.values(twins[1])) < len(table.values(twins[0]))
+        if is_sparse or ((has_class or has_text) and not has_score):
+            names = " and ".join(map(table.describe, twins))
+            raise _unclear(
+                table, f"cannot tell whether {names} are a pair (if so, name --score_column)", "text", "label"
+            )
+        return True
     if given or _named(table, {}, "text") or len(_text_candidates(table, {}, 1)) != 2:
         return False
     numeric = (values for values in map(table.values, range(table.width)) if _is_numeric(values))
@@ -241,6 +280,11 @@ def _announce(table: Table, roles: Roles, given: Roles) -> None:
     if len(set(roles.values())) < len(roles):
         raise _unclear(table, "one column is given two roles", *roles)
     is_plain = all(role in given or _words(table, column) == name_words(role) for role, column in roles.items())
-    if not is_plain and (table.header or table.width > 1):
+    if not is_plain and (table.header or table.width > 1 or format_suffix(Path(table.source)) in TABLE_SUFFIXES):
         taken = ", ".join(f"{role} from {table.describe(roles[role])}" for role in _ROLES if role in roles)
-        logger.info("%s: taking %s%s.", table.source, taken, "" if table.header else "; it has no header")
+        logger.info(
+            "%s: taking %s%s.",
+            table.source,
+            taken,
+            "" if table.header else "; it has no header, so its first row is data too",
+        )

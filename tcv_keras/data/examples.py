@@ -41,12 +41,12 @@ class Examples:
     def all_texts(self) -> Sequence[str]:
         return self.texts if self.texts_b is None else [*self.texts, *self.texts_b]
 
-    def rows(self) -> Iterator[tuple[str, ...]]:
-        """Each row's text, or its two."""
-        return zip(self.texts, strict=True) if self.texts_b is None else zip(self.texts, self.texts_b, strict=True)
+    @property
+    def text_columns(self) -> list[Sequence[str]]:
+        return [self.texts] if self.texts_b is None else [self.texts, self.texts_b]
 
     def fingerprints(self) -> Iterator[int]:
-        return map(fingerprint, self.rows())
+        return map(fingerprint, zip(*self.text_columns, strict=True))
 
     def take(self, rows: Iterable[int]) -> "Examples":
         chosen = list(rows)
@@ -69,3 +69,4 @@ class Dataset:
     test: Examples | None = None
     checksums: dict[str, str] = dataclasses.field(default_factory=dict)  # File name to SHA-256.
     notes: tuple[str, ...] = ()  # What a reader of the figures must know, such as rows set aside.
+    columns: dict[str, str] = dataclasses.field(default_factory=dict)  # Role to name, and any `label_separator`.

@@ -10,14 +10,13 @@ from pathlib import Path
 
 from tcv_keras.errors import InputError
 from tcv_keras.files.rows import Row, read_rows
-from tcv_keras.files.tables import SAMPLE_ROWS, HeaderTest, Table, find_table
+from tcv_keras.files.tables import SAMPLE_ROWS, TABLE_SUFFIXES, HeaderTest, Table, find_table
 from tcv_keras.files.text import format_suffix, open_text
 
 logger = logging.getLogger(__name__)
 
 Record = tuple[int, Mapping[str, object]]  # A line number, and values by column name.
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls")
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S*)\s*")
 _SYSTEM_FILES = ("thumbs.db", "desktop.ini", "__macosx")
@@ -38,7 +37,7 @@ def open_file(path: Path, names_columns: HeaderTest) -> Table:
         if any(map(_FASTTEXT_LABEL.search, start)):
             return table_of_records(str(path), _fasttext_records(path))
     # The first line of plain text is a text, even when it reads "review".
-    is_table = suffix in _TABLE_SUFFIXES
+    is_table = suffix in TABLE_SUFFIXES
     return find_table(
         path,
         read_rows(path),
@@ -111,7 +110,7 @@ def _folder_records(folder: Path) -> Iterator[Record]:
         if file.is_file()
         and not any(part[0] == "." or part.lower() in _SYSTEM_FILES for part in file.relative_to(folder).parts)
     )
-    if table := next((file for file in files if format_suffix(file) in _TABLE_SUFFIXES + _JSON_SUFFIXES), None):
+    if table := next((file for file in files if format_suffix(file) in TABLE_SUFFIXES + _JSON_SUFFIXES), None):
         raise InputError(f"{folder} holds tables, not one text a file: give one of them, such as {table}.")
     has_classes = any(file.parent != folder for file in files)
     texts = [

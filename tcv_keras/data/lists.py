@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tcv_keras.data.examples import Dataset, Examples
@@ -11,8 +11,16 @@ from tcv_keras.errors import InputError
 from tcv_keras.files.cache import value_digest
 
 
+def refuse_table(values: object) -> None:
+    """Iterating over a dict or a data frame gives the names of its columns, which would pass for texts."""
+    if isinstance(values, Mapping) or hasattr(values, "columns"):
+        raise InputError(f"A {type(values).__name__} is not a list. Give one of its columns, such as data['text'].")
+
+
 def dataset_from_lists(texts: Iterable[Any], answers: Iterable[Any] | None) -> Dataset:
     """Texts alone, texts with a label or a list of labels each, or pairs of texts with a score each."""
+    refuse_table(texts)
+    refuse_table(answers)
     rows = [(item,) if isinstance(item, str) or not isinstance(item, Iterable) else tuple(item) for item in texts]
     if not rows:
         raise InputError("The list of texts is empty. Give at least ten.")

@@ -7,7 +7,7 @@ import numpy as np
 from tcv_keras.data.examples import Dataset, Examples
 from tcv_keras.errors import InputError
 
-_HELD_OUT_FOLDS = 10
+HELD_OUT_FOLDS = 10
 _MOST_DEV_ROWS = 20_000
 
 
@@ -37,7 +37,7 @@ def split_dataset(
         # Dealing each class's rows out in turn gives every fold its share.
         by_class = np.lexsort((rng.random(len(train)), _strata(train)))
         held_out = np.zeros(len(train), bool)
-        held_out[by_class[fold :: folds or _HELD_OUT_FOLDS]] = True
+        held_out[by_class[fold :: folds or HELD_OUT_FOLDS]] = True
         train, test = train.take(np.flatnonzero(~held_out)), train.take(np.flatnonzero(held_out))
     order = _interleaved(train, rng)[: train_size or None]
     if dataset.dev is not None:

@@ -37,7 +37,7 @@ def read_dataset(source: str, test_source: str | None, columns: Columns, allow_u
     sources = _split_sources(source)
     if test_source:
         sources["test"] = _test_split(test_source)
-    splits, notes = _read_splits(sources, columns, allow_unlabelled)
+    splits, notes, taken = _read_splits(sources, columns, allow_unlabelled)
     paths = {split: _path(each) for split, each in sources.items() if not each.startswith(tfds_source.PREFIX)}
     names = [path.name for path in paths.values()]
     checksums = {
@@ -45,12 +45,12 @@ def read_dataset(source: str, test_source: str | None, columns: Columns, allow_u
         for split, path in paths.items()
     }
     name = source if source.startswith(tfds_source.PREFIX) else _path(source).absolute().name
-    return Dataset(name, splits["train"], splits.get("dev"), splits.get("test"), checksums, tuple(notes))
+    return Dataset(name, splits["train"], splits.get("dev"), splits.get("test"), checksums, tuple(notes), taken)
 
 
 def read_examples(source: str, columns: Columns, allow_unlabelled: bool = False) -> Examples:
     """Reads one file, or the test split of a folder or TFDS data set that has one."""
-    splits, notes = _read_splits({"test": _test_split(source)}, columns, allow_unlabelled)
+    splits, notes, _ = _read_splits({"test": _test_split(source)}, columns, allow_unlabelled)
     for note in notes:
         logger.warning("%s", note)
     return splits["test"]
@@ -118,7 +118,9 @@ def _open(source: str, columns: Columns) -> Table:
 
 def _read_splits(
     sources: dict[str, str], columns: Columns, allow_unlabelled: bool
-) -> tuple[dict[str, Examples], list[str]]:
+) -> tuple[dict[str, Examples], list[str], dict[str, str]]:
+    """The splits, notes on them, and the training file's `Dataset.columns`."""
+    names: dict[str, str] = {}
     splits: dict[str, Examples] = {}
     notes: list[str] = []
     roles_by_shape: dict[object, Roles] = {}  # A small test file says less about its columns than training.
@@ -127,6 +129,9 @@ def _read_splits(
         shape = (table.width, *(table.header or ()))
         if shape not in roles_by_shape:
             roles_by_shape[shape] = choose_for_training(table, columns, allow_unlabelled)
+        if split == "train" and table.header:
+            names = {role: table.header[column] for role, column in roles_by_shape[shape].items()}
+            columns = dataclasses.replace(columns, trained=dict(names))
         examples = _examples(table, roles_by_shape[shape], columns.label_separator, notes)
         if not examples and split != "train" and "train" in sources and source.startswith(tfds_source.PREFIX):
             continue  # Benchmarks withhold their test labels.
@@ -135,7 +140,9 @@ def _read_splits(
         if splits and examples.kind != splits["train"].kind:
             raise InputError(f"{source} holds another kind of data than {sources['train']}: match their columns.")
         splits[split] = examples
-    return _respell(splits, columns, notes), notes
+    if columns.label_separator:
+        names["label_separator"] = columns.label_separator
+    return _respell(splits, columns, notes), notes, names
 
 
 def _load(source: str, columns: Columns) -> Table:

@@ -8,7 +8,7 @@ from tcv_keras.cli import Command, print_json
 
 COMMAND = Command(__doc__)
 COMMAND.add("run", str, "The folder that `tcv train` wrote.")
-COMMAND.add("format", str, "saved_model or tflite.", "saved_model")
+COMMAND.add("format", str, "saved_model or tflite. Default: saved_model, unless --out ends in .tflite.")
 COMMAND.add("out", str, "The folder of numbered versions, or the .tflite file. Default: inside the run.")
 COMMAND.add("quantize", str, "For TFLite: int8, or none for float32.", "int8")
 COMMAND.add("max_size_mb", float, "For TFLite: prune the vocabulary and the knowledge base to this size.")

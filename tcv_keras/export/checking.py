@@ -38,9 +38,8 @@ class Check:
     largest_difference: float
 
 
-def check_columns(model: TextModel, dev: Examples) -> Columns:
-    columns = [dev.texts, dev.texts_b or dev.texts][: len(model.text_inputs)]
-    return [[*AWKWARD_TEXTS, *column[:_MOST_TEXTS]] for column in columns]
+def check_columns(dev: Examples) -> Columns:
+    return [[*AWKWARD_TEXTS, *column[:_MOST_TEXTS]] for column in dev.text_columns]
 
 
 def keras_output(model: TextModel, columns: Columns) -> np.ndarray:

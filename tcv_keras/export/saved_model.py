@@ -37,7 +37,7 @@ def export_saved_model(model: TextModel, base: Path, dev: Examples) -> Check:
                     [serve(**dict(zip(model.text_inputs, texts, strict=True)))[model.main_output] for texts in inputs]
                 )
 
-            return check(model, run, check_columns(model, dev), draft, target, quantised=False)
+            return check(model, run, check_columns(dev), draft, target, quantised=False)
 
 
 def with_label(model: TextModel, answer: Tensors) -> Tensors:

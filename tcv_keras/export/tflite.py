@@ -53,9 +53,9 @@ def export_tflite(
 
     with staged(path) as draft:
         draft.write_bytes(content)
-        result = dataclasses.asdict(check(exported, run, check_columns(model, dev), draft, path, quantise))
+        result = dataclasses.asdict(check(exported, run, check_columns(dev), draft, path, quantise))
         if exported is not model:
-            columns = [dev.texts, dev.texts_b or ()][: len(model.text_inputs)]
+            columns = dev.text_columns
             result["pruning"] = pruning_cost(model, exported, dev, keras_output(model, columns), run(columns))
     return result
 

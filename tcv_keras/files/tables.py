@@ -15,7 +15,9 @@ from tcv_keras.files.rows import Row
 logger = logging.getLogger(__name__)
 
 SAMPLE_ROWS = 1000
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls")
 _MOST_TITLE_ROWS = 20
+_CERTAIN_HEADERS = ({"text", "label"}, {"instance", "concept"})
 
 # Given a row's cells and the rows below it, says whether the cells name the columns.
 HeaderTest = Callable[[list[str], Sequence[Row]], bool]
@@ -80,14 +82,30 @@ def _find_header(rows: list[Row], names_columns: HeaderTest) -> Row | None:
     """Looks down to the first full row: titles and remarks above a header fill fewer cells than it does."""
     sizes = [sum(map(bool, row.cells)) for row in rows]
     usual_size = max(statistics.multimode(sizes))
+    # A title can fill as many cells as the header, or mention a column's name.
+    for row in rows[:_MOST_TITLE_ROWS]:
+        if any(names <= {cell.casefold() for cell in row.cells} for names in _CERTAIN_HEADERS):
+            return row
+    partial = None
     for index, (row, size) in enumerate(zip(rows[:_MOST_TITLE_ROWS], sizes, strict=False)):
         below = rows[index + 1 :]
         is_full = size + (not row.cells[0] and size > 1) >= usual_size  # An index column has no name.
         if (is_full or size > 1) and names_columns(row.cells, below):
-            return row
+            # With nothing below to go by, only well-known names pass. They outrank a row that is merely brief.
+            following = below[0].cells if below else []
+            is_outranked = (
+                names_columns(following, [])
+                and names_columns(following, below[1:])
+                and not names_columns(row.cells, [])
+            )
+            if is_full and is_outranked and all(len(cell.split()) == 1 for cell in following):
+                return below[0]
+            if is_full:
+                return row
+            partial = row
         if is_full and size >= max(sizes[index : index + 3]):
-            return row if _heads_numbers(row.cells, below) else None
-    return None
+            return partial or (row if _heads_numbers(row.cells, below) else None)
+    return partial
 
 
 def _heads_numbers(cells: list[str], below: Sequence[Row]) -> bool:

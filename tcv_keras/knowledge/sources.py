@@ -76,6 +76,8 @@ def compiled_folder(
                 raise InputError(
                     f"{source.path} is a folder, which cannot be merged. Name the files it was compiled from."
                 )
+            if typical_concepts != compiler.TYPICAL_CONCEPTS:
+                raise InputError(f"--typical_concepts applies when compiling. Give --kb the sources of {source.path}.")
             return source.path
     checksums = {source.name: content_digest(source.path) for source in found}
     contents = [(source.layout, checksums[source.name]) for source in found]

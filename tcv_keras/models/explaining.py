@@ -15,6 +15,7 @@ from tcv_keras.text.tokens import normal_forms
 
 MOST_TOKENS = 500  # The work grows with the square of the length.
 _TOP_CONCEPTS = 5
+_LEAST_ATTENTION = 0.01  # To be listed with its word.
 
 
 class Explainer:
@@ -61,7 +62,7 @@ class Explainer:
             shares = [
                 {"concept": self._names[concept], "attention": round(share, 4)}
                 for share, concept in attended
-                if concept and share
+                if concept and share >= _LEAST_ATTENTION
             ]
             words.append(
                 {

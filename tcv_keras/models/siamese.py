@@ -48,7 +48,11 @@ class Siamese(TextModel):
         return low + (high - low) * (tf.reduce_sum(tf.nn.softmax(logits) * RATINGS, -1) - 1) / 4
 
     def answer(self, *texts: Words) -> Tensors:
-        return {"score": self.score(self.logits(dict(zip(self.text_inputs, map(self.vector, texts), strict=True))))}
+        vectors = [self.vector(words) for words in texts]
+        scores = self.score(self.logits(dict(zip(self.text_inputs, vectors, strict=True))))
+        # Two zero vectors do not differ, which the head would take for likeness.
+        informed = tf.minimum(*(tf.reduce_max(tf.abs(vector), 1) for vector in vectors)) > 0
+        return {"score": tf.where(informed, scores, float(self.score_range[0]))}
 
     def call(self, texts: Sequence[tf.Tensor]) -> tf.Tensor:
         return self.answer(*map(self.conceptualizer.read, texts))["score"]

@@ -44,7 +44,7 @@ def teach(split: Split, knowledge: KnowledgeBase, recipe: Recipe, train: Callabl
         settings = run_folder.read_run(run, run_folder.CONFIG)["settings"]
         teacher = train(dataclasses.replace(Recipe.from_json(settings), teacher="", unlabelled=""))
 
-    own = [list(column) for column in (split.train.texts, split.train.texts_b) if column]
+    own = split.train.text_columns
     columns = [[*column, *_altered(column, knowledge, recipe)] for column in own]
     if recipe.unlabelled:
         # A file that happens to hold the test texts must not put them into training.

@@ -20,6 +20,19 @@ from tcv_keras.files.cache import cache_dir, value_digest
 FORMAT_VERSION = 1
 CONFIG, METRICS, MODEL, DEV, PROGRESS = "config.json", "metrics.json", "model.keras", "dev.json", "progress"
 SEEN = "seen.npy"
+_OWN = (
+    METRICS,
+    MODEL,
+    DEV,
+    PROGRESS,
+    SEEN,
+    "logs",
+    "report.html",
+    "vectors.txt",
+    "saved_model",
+    "model.tflite",
+    CONFIG,
+)
 _IDENTITY = ("settings", "checksums")  # What must be equal for one run to continue another.
 _MOST_DEV_ROWS, _MOST_DEV_CHARACTERS = 2000, 2_000_000
 
@@ -110,7 +123,7 @@ def working_folder(out: Path, config: dict[str, Any], overwrite: bool) -> Iterat
                     f"{work} holds an unfinished run with other settings or data. "
                     "Repeat its command to resume it, or add --overwrite."
                 )
-            shutil.rmtree(work)
+            _remove_run(work)
         write_json(work / CONFIG, {"format_version": FORMAT_VERSION, **config})
         yield work
         for leftover in [work / PROGRESS, *work.rglob(".staging-*")]:
@@ -118,10 +131,23 @@ def working_folder(out: Path, config: dict[str, Any], overwrite: bool) -> Iterat
         if swapping:
             if out.exists():
                 refuse_to_overwrite(replaced, overwrite=True)
+                _carry_over(out, work)
                 shutil.rmtree(replaced, ignore_errors=True)
                 out.rename(replaced)
             work.rename(out)
             shutil.rmtree(replaced, ignore_errors=True)
+
+
+def _remove_run(folder: Path) -> None:
+    for path in map(folder.joinpath, _OWN):
+        shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+
+
+def _carry_over(old: Path, new: Path) -> None:
+    """Moves the user's own files to the run that replaces theirs. Exports of the old model go with that model."""
+    for path in old.iterdir():
+        if path.name not in _OWN and not path.name.startswith(".staging-"):
+            path.rename(new / path.name)
 
 
 def _config_of(folder: Path) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import importlib.metadata
 import json
 import logging
 import platform
+import shlex
 import shutil
 from pathlib import Path
 from typing import Any
@@ -23,12 +24,12 @@ from tcv_keras.knowledge.sources import compiled_folder, source_checksums
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.models.text_model import TextModel
 from tcv_keras.training import cluster, run_folder
-from tcv_keras.training.board import Board
+from tcv_keras.training.board import Board, project_concepts
 from tcv_keras.training.coverage import measure_coverage
 from tcv_keras.training.journal import Epoch, Journal
 from tcv_keras.training.recipes import Recipe
 from tcv_keras.training.report import write_report
-from tcv_keras.training.trial import project_concepts, run_trial, train_model
+from tcv_keras.training.trial import run_trial, train_model
 
 _LOG = logging.getLogger(__name__)
 _LIBRARIES = ("tensorflow", "tensorflow-text", "keras", "numpy", "scikit-learn")
@@ -54,6 +55,7 @@ def train_run(
     knowledge = KnowledgeBase.open(knowledge_folder)
     config: dict[str, Any] = {
         "dataset": dataset.name,
+        "columns": dataset.columns,
         "recipe": recipe_name,
         "settings": dataclasses.asdict(recipe),
         "checksums": {"data": dataset.checksums, "kb": source_checksums(knowledge_folder)},
@@ -75,7 +77,7 @@ def train_run(
 
     with run_folder.working_folder(out, config, overwrite) as work:
         data = _describe_data(dataset, first_split, knowledge, recipe)
-        _LOG.info("Training in %s. To watch: tensorboard --logdir %s", out, work / "logs")
+        _LOG.info("Training in %s. To watch: tensorboard --logdir %s", out, shlex.quote(str(work / "logs")))
         trials = _trials(recipe)
         result_files = {name: work / run_folder.PROGRESS / name / "result.json" for name in trials}
         pending = [name for name, file in result_files.items() if not file.exists()]
@@ -122,7 +124,7 @@ def split_for(dataset: Dataset, recipe: Recipe, fold: int) -> Split:
 
 
 def _describe_data(dataset: Dataset, split: Split, knowledge: KnowledgeBase, recipe: Recipe) -> dict[str, Any]:
-    findings = audit(split.train, split.test)
+    findings = audit(split.train, split.test, split.dev if split.train.kind != "unlabelled" else None)
     coverage = measure_coverage(
         split.train.all_texts, knowledge, recipe.max_length if recipe.model == "ccrcnn" else None
     )
@@ -141,7 +143,8 @@ def _trial(split: Split, knowledge: KnowledgeBase, recipe: Recipe, work: Path, n
     """With `keep`, the model becomes the run's. Its events go in logs/ itself, where the projector looks."""
     logs = work / "logs" / ("" if keep else name)
     board = Board(logs)
-    board.hyperparameters(recipe)
+    metric = "pearson" if split.train.kind == "pairs" else "accuracy"
+    board.hyperparameters(recipe, [f"test/{metric}", f"dev/{metric}"])
 
     def on_epoch(number: int, epochs: int, values: Epoch) -> None:
         board.scalars(number, values)

@@ -81,8 +81,9 @@ def score_parts(model: TextModel, *parts: Examples) -> list[Scored]:
     scored = []
     for examples in parts:
         truth = _truth(model, examples)
-        columns = [examples.texts, examples.texts_b or ()][: len(model.text_inputs)]
-        scored.append(Scored(model, examples, truth, answer(*columns, progress="Scoring")[model.main_output]))
+        scored.append(
+            Scored(model, examples, truth, answer(*examples.text_columns, progress="Scoring")[model.main_output])
+        )
     return scored
 
 

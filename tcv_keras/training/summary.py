@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tcv_keras.training import run_folder
 
+_FEW_TEST_ROWS = 100
 _SHOWN = {
     "accuracy": "accuracy",
     "macro_f1": "macro-F1",
@@ -31,6 +32,8 @@ def summary_lines(run: Path) -> list[str]:
                 if name in metrics[part]
             ]
             lines.append(f"{title}: {', '.join(scores)}")
+        if metrics["test"]["examples"] < _FEW_TEST_ROWS and not spread:
+            lines.append("So few test rows give a rough figure. Add test data, or cross-validate with --folds=5.")
     texts = '"a text" "another text"' if "pearson" in metrics.get("test", ()) else '"a text"'
     return [
         *lines,

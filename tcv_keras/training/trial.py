@@ -3,18 +3,16 @@
 import contextlib
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import keras
-import numpy as np
 
 from tcv_keras.data.splits import Split
 from tcv_keras.knowledge.sources import shuffled
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.models.classifier import Classifier
 from tcv_keras.models.text_model import TextModel
-from tcv_keras.training import board, building, heads
+from tcv_keras.training import building, heads
 from tcv_keras.training.baseline import score_baseline
 from tcv_keras.training.ccrcnn import train_ccrcnn
 from tcv_keras.training.distilling import teach
@@ -25,7 +23,6 @@ from tcv_keras.training.text_vectors import train_text_vectors
 from tcv_keras.vectors.encoders import recalling
 
 _HEADS = {"classes": heads.train_document_head, "pairs": heads.train_relatedness_head}
-_PROJECTED_CONCEPTS = 3000
 
 
 @contextlib.contextmanager
@@ -81,21 +78,3 @@ def run_trial(
     labelling = (model.labels, model.multi_label) if isinstance(model, Classifier) else ((), False)
     scores = {"dev": dev.metrics(), "test": test.metrics(), "baseline": score_baseline(split, *labelling)}
     return model, result | scores | {"details": test.details()}
-
-
-def project_concepts(model: TextModel, folder: Path) -> None:
-    """Writes the vectors of the concepts with the most members for TensorBoard's projector."""
-    knowledge = model.conceptualizer.knowledge()
-    backbone: Any = getattr(model, "backbone", model)
-    if getattr(backbone, "concept_vectors", None) is not None:
-        ids, vectors = np.arange(knowledge.concept_count + 1), backbone.concept_vectors.array("vectors")
-    elif hasattr(backbone, "pool"):
-        ids, vectors = backbone.pool.units.concept_ids(), backbone.pool.array("vectors")
-    else:
-        return
-    members = (
-        np.bincount(knowledge.concepts, minlength=knowledge.concept_count + 1)[ids] * (ids > 0) * vectors.any(axis=1)
-    )
-    rows = np.argsort(-members, kind="stable")[: min(_PROJECTED_CONCEPTS, np.count_nonzero(members))]
-    if len(rows):
-        board.write_projector(folder, [knowledge.concept_names[concept] for concept in ids[rows]], vectors[rows])
