@@ -167,6 +167,26 @@ def test_a_window_step_follows_the_gradient():
     assert_allclose(layer.outputs.numpy()[:, 0], outputs, rtol=1e-5)
 
 
+@pytest.mark.parametrize("groups", [1, 2])
+@pytest.mark.parametrize("loss", LOSSES)
+def test_the_written_out_gradient_is_that_of_the_loss(loss, groups):
+    rng, layer = np.random.default_rng(0), SkipGram(9, 4, 2, loss)
+    layer.set_weights([*rng.normal(size=(2, 9, 4)), rng.dirichlet(np.ones(9))])
+    batch = [
+        tf.constant(rng.integers(top, size=shape), tf.int32)
+        for top, shape in [(9, (2, 6)), (2, (2, 6)), (9, (groups, 3))]
+    ]
+    tables = [layer.inputs.value, layer.outputs.value]
+    with tf.GradientTape() as tape:
+        total = layer(*batch)
+    expected = [
+        table - 0.1 * tf.convert_to_tensor(slope)
+        for table, slope in zip(tables, tape.gradient(total, tables), strict=True)
+    ]
+    layer.window_step(*batch, floats(0.1))
+    assert_allclose(layer.get_weights()[:2], expected, atol=1e-5)
+
+
 def test_a_text_step_moves_the_texts_vector_towards_its_units():
     texts = tf.Variable([[5.0], [1.0]])
     skip_gram("negative_sampling").text_step(texts, PAIR, tf.constant([[1]]), NOISE, floats(0.1), floats(0))

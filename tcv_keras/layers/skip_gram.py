@@ -4,7 +4,6 @@ Looking pairs up one by one is bound by memory traffic. Here a corpus is cut int
 vectors are gathered once, and one small matrix product under a band mask scores all the pairs of a run.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -43,12 +42,19 @@ class SkipGram(keras.layers.Layer):
         self.built = True
 
     def call(self, runs: tf.Tensor, texts: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
-        outputs = tf.gather(self.outputs.value, runs), tf.gather(self.outputs.value, noise)
-        return self._window_loss(tf.gather(self.inputs.value, runs), *outputs, runs, noise, texts)
+        inputs, pairs, _ = self._windows(tf.gather(self.inputs.value, runs), runs, texts)
+        scores, noise_scores = _scores(inputs, *(tf.gather(self.outputs.value, ids) for ids in (runs, noise)))
+        if self.loss == "negative_sampling":
+            against = tf.reduce_mean(tf.nn.softplus(noise_scores), -1, keepdims=True) * NEGATIVES_PER_PAIR
+            return tf.reduce_sum(pairs * (tf.nn.softplus(-scores) + against))
+        return tf.reduce_sum(pairs * tf.nn.softplus(self._noise_odds(scores, noise_scores, runs, noise)[0]))
 
     def window_step(self, runs: tf.Tensor, texts: tf.Tensor, noise: tf.Tensor, rate: tf.Tensor) -> None:
         """One step of gradient descent on the loss (equations 6 and 7), touching only the rows it uses."""
-        self._descend(self._window_loss, self.inputs.value, runs, runs, noise, texts, rate, rate)
+        inputs, pairs, band = self._windows(self.inputs.value.sparse_read(runs), runs, texts)
+        change = rate * self._move_outputs(inputs, pairs, runs, noise, rate)
+        # As in word2vec's CBOW, every neighbour receives the mean's whole gradient.
+        _add(self.inputs.value, runs, tf.matmul(band, change, transpose_a=True) if self.cbow else change)
 
     def text_step(
         self,
@@ -60,106 +66,72 @@ class SkipGram(keras.layers.Layer):
         rate: tf.Tensor,
     ) -> None:
         """One step on equation 8: the vector of each run's text [runs, 1] predicts all the run's units."""
-        self._descend(self._text_loss, text_vectors, texts, runs, noise, texts, text_rate, rate)
+        pairs = tf.cast(runs > 0, tf.float32)[:, None]
+        direction = self._move_outputs(text_vectors.sparse_read(texts), pairs, runs, noise, rate)
+        _add(text_vectors, texts, text_rate * direction)
 
-    def _descend(
-        self,
-        loss: Callable[..., tf.Tensor],
-        table: tf.Variable,
-        rows: tf.Tensor,
-        runs: tf.Tensor,
-        noise: tf.Tensor,
-        texts: tf.Tensor,
-        input_rate: tf.Tensor,
-        output_rate: tf.Tensor,
-    ) -> None:
-        outputs = self.outputs.value
-
-        @tf.function(jit_compile=True, autograph=False)
-        def changes(
-            vectors: list[tf.Tensor], ids: list[tf.Tensor], rates: list[tf.Tensor], logs: list[tf.Tensor]
-        ) -> list[tf.Tensor]:
-            with tf.GradientTape() as tape:
-                tape.watch(vectors)
-                total = loss(*vectors, *ids, logs)
-            return [-rate * gradient for rate, gradient in zip(rates, tape.gradient(total, vectors), strict=True)]
-
-        places = [(table, rows), (outputs, runs), (outputs, noise)]
-        vectors = [variable.sparse_read(ids) for variable, ids in places]
-        found = changes(
-            vectors,
-            [runs, noise, texts],
-            [input_rate, output_rate, output_rate],
-            self._log_noise(runs, noise),
-        )
-        for (variable, ids), change in zip(places, found, strict=True):
-            tf.raw_ops.ResourceScatterAdd(resource=variable.handle, indices=ids, updates=change)
-
-    def _log_noise(self, runs: tf.Tensor, noise: tf.Tensor) -> list[tf.Tensor]:
-        if self.loss == "negative_sampling":
-            return []
-        return [
-            tf.math.log(tf.gather(self.noise_probabilities.value, ids) * noise.shape[1] + 1e-12)
-            for ids in (runs, noise)
-        ]
-
-    def _window_loss(
-        self,
-        inputs: tf.Tensor,
-        outputs: tf.Tensor,
-        noise_outputs: tf.Tensor,
-        runs: tf.Tensor,
-        noise: tf.Tensor,
-        texts: tf.Tensor,
-        logs: list[tf.Tensor] | None = None,
-    ) -> tf.Tensor:
+    def _windows(self, vectors: tf.Tensor, runs: tf.Tensor, texts: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        """What predicts at each place, the weight [runs, length, length] of each prediction, and the windows."""
         places = np.arange(runs.shape[1])
         distance = np.abs(places[:, None] - places)
         # word2vec draws each window's size at random. These are the chances that a neighbour falls inside.
         chances = (np.maximum(self.window + 1 - distance, 0) * (distance > 0) / self.window).astype(np.float32)
         real = runs > 0
-        band = chances * tf.cast(
-            tf.equal(texts[:, :, None], texts[:, None]) & real[:, :, None] & real[:, None], tf.float32
-        )
-        if self.cbow:
-            neighbours = tf.reduce_sum(band, -1, keepdims=True)
-            mean = tf.math.divide_no_nan(band, neighbours) @ inputs
-            # As in word2vec, every neighbour receives the mean's whole gradient.
-            summed = band @ inputs
-            inputs = summed + tf.stop_gradient(mean - summed)
-            band = tf.eye(len(places)) * tf.cast(neighbours > 0, tf.float32)
-        return self._pair_loss(
-            inputs, outputs, noise_outputs, band, self._log_noise(runs, noise) if logs is None else logs
-        )
+        same_text = tf.equal(tf.where(real, texts, -1)[:, :, None], tf.where(real, texts, -2)[:, None])
+        band = chances * tf.cast(same_text, tf.float32)
+        if not self.cbow:
+            return vectors, band, band
+        neighbours = tf.reduce_sum(band, -1, keepdims=True)
+        itself = tf.eye(len(places)) * tf.cast(neighbours > 0, tf.float32)
+        return tf.math.divide_no_nan(band, neighbours) @ vectors, itself, band
 
-    def _text_loss(
-        self,
-        inputs: tf.Tensor,
-        outputs: tf.Tensor,
-        noise_outputs: tf.Tensor,
-        runs: tf.Tensor,
-        noise: tf.Tensor,
-        texts: tf.Tensor,
-        logs: list[tf.Tensor],
+    def _move_outputs(
+        self, inputs: tf.Tensor, pairs: tf.Tensor, runs: tf.Tensor, noise: tf.Tensor, rate: tf.Tensor
     ) -> tf.Tensor:
-        return self._pair_loss(inputs, outputs, noise_outputs, tf.cast(runs > 0, tf.float32)[:, None], logs)
+        """Moves the output vectors down the gradient of `call`'s loss, and returns that direction for the inputs.
 
-    def _pair_loss(
-        self,
-        inputs: tf.Tensor,
-        outputs: tf.Tensor,
-        noise_outputs: tf.Tensor,
-        pairs: tf.Tensor,
-        logs: list[tf.Tensor],
-    ) -> tf.Tensor:
-        """`pairs` [runs, inputs, length] weighs each input's prediction of each of its run's outputs."""
-        groups, samples = noise_outputs.shape[:2]
-        scores = tf.matmul(inputs, outputs, transpose_b=True)
-        noise_scores = tf.matmul(tf.reshape(inputs, [groups, -1, self.width]), noise_outputs, transpose_b=True)
-        by_input = [-1, inputs.shape[1], 1]
+        The gradient is written out, which takes a third less time than deriving it, even under XLA.
+        """
+        table = self.outputs.value
+        outputs, noise_outputs = table.sparse_read(runs), table.sparse_read(noise)
+        scores, noise_scores = _scores(inputs, outputs, noise_outputs)
         if self.loss == "negative_sampling":
-            against = tf.reduce_sum(tf.nn.softplus(noise_scores), -1) * (NEGATIVES_PER_PAIR / samples)
-            return tf.reduce_sum(pairs * (tf.nn.softplus(-scores) + tf.reshape(against, by_input)))
-        # Equations 5 and 9, with the sum over all units estimated from the noise.
-        normaliser = tf.reduce_logsumexp(noise_scores - logs[1][:, None], -1)
-        return tf.reduce_sum(pairs * tf.nn.softplus(tf.reshape(normaliser, by_input) - scores + logs[0][:, None]))
+            pull = pairs * tf.sigmoid(-scores)
+            push = tf.reduce_sum(pairs, -1, keepdims=True) * (-NEGATIVES_PER_PAIR / noise.shape[1])
+            push *= tf.sigmoid(noise_scores)
+        else:
+            odds, corrected = self._noise_odds(scores, noise_scores, runs, noise)
+            pull = pairs * tf.sigmoid(odds)
+            push = -tf.reduce_sum(pull, -1, keepdims=True) * tf.nn.softmax(corrected)
+        push = _grouped(push, noise)
+        _add(table, runs, tf.matmul(rate * pull, inputs, transpose_a=True))
+        _add(table, noise, tf.matmul(rate * push, _grouped(inputs, noise), transpose_a=True))
+        return pull @ outputs + tf.reshape(push @ noise_outputs, inputs.shape)
+
+    def _noise_odds(
+        self, scores: tf.Tensor, noise_scores: tf.Tensor, runs: tf.Tensor, noise: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Equations 5 and 9, with the sum over all units estimated from the noise.
+
+        Returns the log-odds of the noise against each output, and the noise's scores less its log frequency.
+        """
+        own, drawn = (
+            tf.math.log(tf.gather(self.noise_probabilities.value, ids) * noise.shape[1] + 1e-12)[:, None]
+            for ids in (runs, noise)
+        )
+        corrected = tf.reshape(_grouped(noise_scores, noise) - drawn, noise_scores.shape)
+        return tf.reduce_logsumexp(corrected, -1, keepdims=True) - scores + own, corrected
+
+
+def _scores(inputs: tf.Tensor, outputs: tf.Tensor, noise: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Each input against its run's outputs [runs, inputs, length], and its group's noise [runs, inputs, samples]."""
+    against_noise = tf.matmul(_grouped(inputs, noise), noise, transpose_b=True)
+    return tf.matmul(inputs, outputs, transpose_b=True), tf.reshape(against_noise, [*inputs.shape[:2], -1])
+
+
+def _grouped(by_run: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(by_run, [noise.shape[0], -1, by_run.shape[-1]])
+
+
+def _add(table: tf.Variable, rows: tf.Tensor, changes: tf.Tensor) -> None:
+    tf.raw_ops.ResourceScatterAdd(resource=table.handle, indices=rows, updates=changes)
