@@ -28,6 +28,14 @@ def collect_garbage_rarely() -> None:
     gc.set_threshold(100_000)
 
 
+def run_each_op_on_one_thread() -> None:
+    """For when threads of our own fill the cores, and splitting small ops only makes them wait.
+
+    It takes effect if TensorFlow has run nothing yet.
+    """
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+
+
 @functools.cache
 def load_tensorflow() -> None:
     """Imports TensorFlow quietly. Call it before importing any module that needs it."""

@@ -14,7 +14,7 @@ from tcv_keras.data.tasks import TASKS, load_task
 from tcv_keras.data.tfds_source import PREFIX
 from tcv_keras.data.user_files import read_dataset
 from tcv_keras.errors import InputError
-from tcv_keras.startup import load_tensorflow
+from tcv_keras.startup import load_tensorflow, run_each_op_on_one_thread
 from tcv_keras.training import recipes, run_folder
 from tcv_keras.training.recipes import Recipe
 
@@ -78,6 +78,8 @@ def launch(
 ) -> Path | None:
     """Trains, and returns the run folder. Of several workers, only the chief has one."""
     folder = Path(out).expanduser() if out else None
+    if settings.get("workers", 1) != 1:
+        run_each_op_on_one_thread()
     if os.environ.get("TF_CONFIG"):
         load_tensorflow()
         from tcv_keras.training import cluster
