@@ -12,11 +12,12 @@ from numpy.testing import assert_array_equal
 from tcv_keras.data import corpus
 from tcv_keras.files import spool
 from tcv_keras.knowledge.sources import load_knowledge_base
+from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.training import recipes
 from tcv_keras.training.embedding import VectorTrainer
 from tcv_keras.training.journal import Journal
 from tcv_keras.training.launch import Source
-from tcv_keras.training.text_vectors import train_text_vectors
+from tcv_keras.training.text_vectors import conceptualize_chunks, train_text_vectors
 from tcv_keras.vectors import lexicon
 
 TEXTS = read_tickets()[0]
@@ -48,6 +49,16 @@ def test_conceptualizing_resumes_at_its_shard(tmp_path, monkeypatch):
     assert len(calls) == 4
     assert calls[2] == calls[1]
     assert sorted(words) == sorted(-senses) == list(range(1, 13))
+
+
+def test_several_threads_conceptualize_into_the_same_shards(tmp_path):
+    conceptualize = conceptualize_chunks(Conceptualizer(load_knowledge_base(str(PRODUCTS)))).batch
+    (alone,), (shared,) = (
+        corpus.write_corpus(TEXTS * 10, conceptualize, tmp_path / str(workers), workers).shards for workers in (1, 3)
+    )
+    chunks = list(corpus.read_shard(alone))
+    assert len(chunks) > 3
+    assert_array_equal(np.hstack(list(corpus.read_shard(shared))), np.hstack(chunks))
 
 
 def test_vectors_resume_at_their_shard_and_end_as_if_unbroken(tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """A corpus conceptualized once, into sharded TFRecords that training streams."""
 
+import concurrent.futures
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -28,19 +29,25 @@ class Corpus:
             yield from read_shard(shard)
 
 
-def write_corpus(texts: Sequence[str], conceptualize: Callable[[list[str]], Chunk], folder: Path) -> Corpus:
+def write_corpus(
+    texts: Sequence[str], conceptualize: Callable[[list[str]], Chunk], folder: Path, workers: int = 1
+) -> Corpus:
     """Writes the shards that `folder` lacks. Each has texts from all over the corpus, which may be sorted."""
     count = -(-len(texts) // SHARD_TEXTS)
     shards = tuple(folder / f"corpus-{index:05}-of-{count:05}.tfrecord" for index in range(count))
-    with tqdm(total=len(texts), desc="Conceptualizing", unit="text", delay=2, leave=False, disable=None) as bar:
+    with (
+        tqdm(total=len(texts), desc="Conceptualizing", unit="text", delay=2, leave=False, disable=None) as bar,
+        concurrent.futures.ThreadPoolExecutor(workers) as pool,
+    ):
         for index, shard in enumerate(shards):
             rows = np.random.default_rng(index).permutation(np.arange(index, len(texts), count))
             if shard.exists():
                 bar.update(len(rows))
                 continue
+            groups = list(batches(texts[row] for row in rows))
             with staged(shard) as draft, tf.io.TFRecordWriter(str(draft)) as writer:
-                for batch in batches(texts[row] for row in rows):
-                    writer.write(encode_chunk(conceptualize(batch)))
+                for batch, chunk in zip(groups, pool.map(conceptualize, groups), strict=True):
+                    writer.write(encode_chunk(chunk))
                     bar.update(len(batch))
     return Corpus(shards)
 

@@ -97,7 +97,7 @@ class Recipe:
     subsample: float = _setting(1e-3, "Thin out units more frequent than this share; 0 keeps all.", (0, 1))
     max_units: int = _setting(200_000, "The most words, phrases and concepts that get a vector.", (1, 5_000_000))
     workers: int = _setting(
-        1, "Threads that train vectors. With more than 1, a seed no longer fixes the result.", (1, 256)
+        1, "Threads that conceptualize and train vectors. Above 1, a seed no longer fixes the result.", (1, 256)
     )
     inference_steps: int = _setting(0, "Steps that solve for a text's vector; 0 takes the TF-IDF mean.", (0, 50))
     pretrained_share: float = _setting(0.5, "The share of a text's vector that comes from --vectors.", _FRACTION)

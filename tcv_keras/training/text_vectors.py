@@ -43,7 +43,7 @@ def train_text_vectors(
     kinds = [kind for kind in recipe.units if kind != "concepts" or knowledge.concept_count] or ["words"]
 
     with journal.scratch() as scratch:
-        corpus = write_corpus(texts, conceptualize_chunks(conceptualizer).batch, scratch)
+        corpus = write_corpus(texts, conceptualize_chunks(conceptualizer).batch, scratch, recipe.workers)
         units, counts, spread = count_units(corpus.chunks(), kinds, 1 + 2 * large, 2 + 3 * large, recipe.max_units)
         if not counts[~is_phrase(units.array("keys"))].any():
             raise InputError(
