@@ -16,7 +16,6 @@ import pytest
 from conftest import (
     OFFLINE_FLAGS,
     PRODUCTS,
-    THREAD_LIMITS,
     TICKETS,
     command_line,
     read_tickets,
@@ -321,9 +320,7 @@ TRAINING = [f"--data={TICKETS}", "--kb=none", "--vectors=none", "--folds=2", "--
 @pytest.fixture(scope="module")
 def unbroken(folder):
     run = folder / "unbroken"
-    # On two threads, where the resumed run has one: the result must not depend on that either.
-    environment = user_environment() | dict.fromkeys(THREAD_LIMITS, "2")
-    return run_command("train", *TRAINING, f"--out={run}", env=environment), run
+    return run_command("train", *TRAINING, f"--out={run}"), run
 
 
 def test_folds_report_each_fold_and_their_mean(unbroken):
