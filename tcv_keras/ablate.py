@@ -16,7 +16,7 @@ from tcv_keras.startup import load_tensorflow
 from tcv_keras.training.launch import prepare
 from tcv_keras.training_flags import TrainingCommand
 
-_KNOWLEDGE_BASES = "none,wordnet,hearst,shuffled:hearst"
+_KNOWLEDGE_BASES = "none wordnet hearst wordnet,hearst shuffled:wordnet,hearst"
 
 COMMAND = TrainingCommand(__doc__)
 COMMAND.add("sweep", str, "The setting to vary. A kb written as shuffled:SOURCE is the control for SOURCE.", "kb")

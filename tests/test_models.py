@@ -221,6 +221,16 @@ def test_a_product_that_no_ticket_names_is_classified_by_its_concept(classifier,
     assert accuracy(plain_cnn, texts, teams) <= 0.4
 
 
+def test_with_few_texts_concepts_count_double_only_for_a_word_without_a_vector(classifier):
+    model = classifier.keras_model
+    features = model.features(model.conceptualizer.read(tf.constant(["Pelix Zephra"])))  # No ticket names the second.
+    own = model.word_vectors(features["words"])[0].numpy()
+    single, doubled = (each.attend(features)[0][0] - own for each in (model.replace(stand_in_weight=1), model))
+    assert own.any(axis=1).tolist()[:2] == [True, False]
+    assert np.abs(single[:2]).max(axis=1).all()
+    assert_allclose(doubled[:2], single[:2] * np.array([[1], [2]]), atol=1e-6)
+
+
 def test_removing_the_top_ranked_words_hurts_more_than_removing_random_ones(classifier):
     rng = random.Random(0)
     answers = classifier.explain(TEXTS[:30])

@@ -27,7 +27,8 @@ class CCRCNN(Classifier):
     Without `concept_vectors` it is the plain CNN. Beyond the paper, and off unless asked for: `projection`
     narrows the word vectors; `add_concepts` narrows the concept vectors alike and takes x_t + c_t for [x_t; c_t],
     so that what is learned about words holds for concepts too; `join_context` adds h_t to what the CNN reads;
-    `mean_pool` adds the mean of [x_t; c_t] to what it finds; and `ngrams` is a linear model of the whole text.
+    `mean_pool` adds the mean of [x_t; c_t] to what it finds; `stand_in_weight` scales c_t where x_t is zero, so that
+    concepts make up for a missing vector; and `ngrams` is a linear model of the whole text.
     The network reads the first `max_length` tokens. With an `Encoder` as `word_vectors`, x_t depends on the text.
     """
 
@@ -50,6 +51,7 @@ class CCRCNN(Classifier):
         max_length: int = 400,
         ngrams: UnitPool | None = None,
         add_concepts: bool = False,
+        stand_in_weight: float = 1.0,
         **kwargs: Any,
     ) -> None:
         word_width = projection or word_vectors.width
@@ -57,7 +59,7 @@ class CCRCNN(Classifier):
         width = len(filter_widths) * filters + mean_pool * joined_width
         super().__init__(labels, multi_label, width, dropout, sources=1 + (ngrams is not None), **kwargs)
         self.conceptualizer, self.word_vectors, self.concept_vectors = conceptualizer, word_vectors, concept_vectors
-        self.ngrams, self.add_concepts = ngrams, add_concepts
+        self.ngrams, self.add_concepts, self.stand_in_weight = ngrams, add_concepts, stand_in_weight
         self.context_units, self.filter_widths, self.filters = context_units, tuple(filter_widths), filters
         self.projection, self.join_context, self.mean_pool = projection, join_context, mean_pool
         self.max_length = max_length
@@ -105,6 +107,8 @@ class CCRCNN(Classifier):
         relevant, attention = self.attention(
             contexts, self._embed_concepts(self.concept_vectors, concepts), concepts > 0
         )
+        if self.stand_in_weight != 1:
+            relevant *= tf.where(tf.reduce_max(tf.abs(words), -1, keepdims=True) > 0, 1.0, self.stand_in_weight)
         return words + relevant if self.add_concepts else tf.concat([words, relevant], -1), contexts, attention
 
     def _embed_concepts(self, table: VectorTable, concepts: tf.Tensor) -> tf.Tensor:
@@ -176,4 +180,5 @@ class CCRCNN(Classifier):
             "max_length": self.max_length,
             "ngrams": self.ngrams,
             "add_concepts": self.add_concepts,
+            "stand_in_weight": self.stand_in_weight,
         }

@@ -45,6 +45,7 @@ def train_ccrcnn(
         mean_pool=recipe.mean_pool,
         max_length=recipe.max_length,
         add_concepts=recipe.add_concepts,
+        stand_in_weight=recipe.stand_in_weight,
     )
 
     def features(texts: tf.Tensor) -> Tensors:

@@ -61,6 +61,7 @@ class Recipe:
     tune_vectors: bool = _setting(False, "Train the word vectors too.")
     projection: int = _setting(128, "Learn to narrow word vectors to this width; 0 keeps them.")
     add_concepts: bool = _setting(True, "Add a word's concept vector to its own, instead of joining them.")
+    stand_in_weight: float = _setting(1.0, "Scale the concepts of a word that has no vector by this.", (0, 10))
     concept_width: int = _setting(0, "Narrow joined concept vectors to this width; 0 keeps them.")
     concept_name_weight: float = _setting(0.5, "The share of a concept's own name in its vector.", (0, 1))
     context_units: int = _setting(48, "GRU units a direction.", (1, 4096))
@@ -237,10 +238,11 @@ def resolve(
 
 
 def _for_size(rows: int) -> dict[str, float]:
-    """The fewer the texts, the more dropout and the smaller the steps."""
+    """The fewer the texts, the more dropout, the smaller the steps, and the more that concepts must say."""
     scarcity = min(max(math.log(_ENOUGH_ROWS / rows) / math.log(_ENOUGH_ROWS / _LEAST_ROWS), 0), 1)
     return {
         "learning_rate": round(Recipe.learning_rate * 0.3**scarcity, 6),
         "input_dropout": round(Recipe.input_dropout + 0.2 * scarcity, 3),
         "word_dropout": round(Recipe.word_dropout + 0.25 * scarcity, 3),
+        "stand_in_weight": round(Recipe.stand_in_weight + scarcity, 3),
     }
