@@ -93,6 +93,19 @@ def test_a_large_knowledge_base_keeps_its_commonest_entities_and_those_of_traini
     assert [kept.entity_name(entity) for entity in range(1, kept.entity_count + 1)] == ["apple", "quince"]
 
 
+def test_a_large_knowledge_base_keeps_its_commonest_concepts_and_says_so(tmp_path, monkeypatch, caplog):
+    rows = "apple,fruit,90\npear,fruit,80\napple,company,1\nibm,company,99\ndell,company,60\noak,tree,7\n"
+    (tmp_path / "counts.csv").write_text(f"instance,concept,count\n{rows}")
+    monkeypatch.setattr(lexicon, "MAX_CONCEPTS", 1)
+    with caplog.at_level("INFO"):
+        kept = lexicon.build_lexicon(["an oak"], load_knowledge_base(str(tmp_path / "counts.csv")), None).knowledge
+    found = Conceptualizer(kept, top_concepts=2)(keras.ops.convert_to_tensor(["apple pear ibm oak"], "string"))
+    assert kept.concept_names[1:] == ["fruit"]
+    assert found["concepts"].numpy()[0, :4].tolist() == [[1, 0], [1, 0], [0, 0], [0, 0]]
+    assert found["senses"].numpy()[0, :4].tolist() == [1, 1, 0, 0]
+    assert "2 of the knowledge base's 5 entities, and 1 of its 3 concepts" in caplog.text
+
+
 @pytest.mark.parametrize(("job", "workers"), [("embed", 2), ("conceptualize", 1)])
 def test_beam_writes_what_the_single_process_prints(vector_run, tmp_path, job, workers):
     with (tmp_path / "texts.csv").open("w", encoding="utf-8", newline="") as stream:

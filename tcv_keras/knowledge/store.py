@@ -91,15 +91,21 @@ class KnowledgeBase:
             trie_roots=np.pad(self.trie_roots, added),
         )
 
-    def subset(self, words: np.ndarray, entities: np.ndarray | None = None) -> tuple["KnowledgeBase", np.ndarray]:
+    def subset(
+        self, words: np.ndarray, entities: np.ndarray | None = None, most_concepts: int | None = None
+    ) -> tuple["KnowledgeBase", np.ndarray]:
         """Keeps the marked words, the marked entities spelt with them, and those entities' concepts.
 
-        `words` must mark the reserved words. Also returns the marks of the concepts kept.
+        `words` must mark the reserved words. `most_concepts` keeps only that many concepts and their clusters'
+        central ones, and drops the entities left with none. Also returns the marks of the concepts kept.
         """
         kept = words[self.entity_words].all(axis=1) & (True if entities is None else entities)
         kept[0] = True
         concept_owners, sense_owners = owners_of(self.concept_starts), owners_of(self.sense_starts)
-        concept_rows, sense_rows = kept[concept_owners], kept[sense_owners]
+        allowed = self._commonest_concepts(kept[concept_owners], most_concepts)
+        concept_rows = kept[concept_owners] & allowed[self.concepts]
+        kept = np.bincount(concept_owners[concept_rows], minlength=len(kept)) > 0
+        sense_rows = kept[sense_owners] & allowed[self.senses]
         concepts = np.zeros(self.concept_count + 1, bool)
         concepts[self.concepts[concept_rows]] = concepts[self.senses[sense_rows]] = True
         similar_owners = owners_of(self.similar_starts)
@@ -128,6 +134,15 @@ class KnowledgeBase:
             similarities=self.similarities[similar_rows],
         )
         return subset, concepts
+
+    def _commonest_concepts(self, rows: np.ndarray, limit: int | None) -> np.ndarray:
+        """Marks the `limit` concepts with the highest sum of n(e, c) over the marked rows, and their central ones."""
+        marks = np.full(self.concept_count + 1, limit is None)
+        if limit is not None:
+            counts = self.concept_given_entity[rows] * self.entity_counts[owners_of(self.concept_starts)[rows]]
+            commonest = np.argsort(-np.bincount(self.concepts[rows], counts), kind="stable")[:limit]
+            marks[commonest] = marks[self.clusters[commonest]] = marks[0] = True
+        return marks
 
     def reserved_words(self) -> np.ndarray:
         """Marks over the vocabulary, set for the words that every subset keeps."""

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,7 +14,10 @@ from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.text.tokens import normal_forms
 from tcv_keras.vectors.sources import load_vectors
 
+_LOG = logging.getLogger(__name__)
+
 MAX_ENTITIES = 500_000  # A model carries no more of a knowledge base than this, besides what training met.
+MAX_CONCEPTS = 100_000  # Each has a vector, of 2 kB while training.
 _MAX_VOCABULARY = 500_000
 _MAX_TRAINING_VECTORS = 25_000
 
@@ -89,8 +93,8 @@ def _bags(rows: np.ndarray, row_count: int) -> sparse.csr_array:
 
 
 def _within_limit(knowledge: KnowledgeBase, seen: Sequence[str]) -> KnowledgeBase:
-    """Keeps the entities with the highest counts n(e), and as many again of those spelt in training words."""
-    if knowledge.entity_count <= MAX_ENTITIES:
+    """Keeps the entities with the highest n(e), as many again spelt in training words, and their commonest concepts."""
+    if knowledge.entity_count <= MAX_ENTITIES and knowledge.concept_count <= MAX_CONCEPTS:
         return knowledge
     wanted = set(seen)
     in_training = np.fromiter((word in wanted for word in knowledge.words), bool) | knowledge.reserved_words()
@@ -102,4 +106,10 @@ def _within_limit(knowledge: KnowledgeBase, seen: Sequence[str]) -> KnowledgeBas
     words = knowledge.reserved_words()
     words[knowledge.entity_words[entities]] = True
     words |= (knowledge.lemmas > 0) & words[knowledge.lemmas]
-    return knowledge.subset(words, entities)[0]
+    carried = knowledge.subset(words, entities, MAX_CONCEPTS)[0]
+    _LOG.info(
+        "The model carries the commonest %s of the knowledge base's %s entities, and %s of its %s concepts.",
+        *(f"{count:,}" for count in (carried.entity_count, knowledge.entity_count)),
+        *(f"{count:,}" for count in (carried.concept_count, knowledge.concept_count)),
+    )
+    return carried
