@@ -3,6 +3,7 @@
 taxonomy: a Probase-format file. Instances and concepts follow Zipf's law, an instance's concepts mostly come
 from one or two topics, and the commonest names are WordNet's, so that real text finds them.
 reviews: a CSV of IMDB's training sentences, drawn at random within a label, in reviews of log-normal length.
+texts: the same without the labels.
 """
 
 import csv
@@ -57,7 +58,7 @@ def taxonomy(path: Path, share: float, data_dir: Path | None) -> None:
     ).write_csv(path, separator="\t", include_header=False, quote_style="never")
 
 
-def reviews(path: Path, count: int, words: int, data_dir: Path | None) -> None:
+def reviews(path: Path, count: int, words: int, labelled: bool, data_dir: Path | None) -> None:
     train = load_task("imdb", data_dir).train
     sentences: dict[str, list[str]] = {}
     for text, (label,) in zip(train.texts, train.labels or (), strict=True):
@@ -66,10 +67,10 @@ def reviews(path: Path, count: int, words: int, data_dir: Path | None) -> None:
     lengths = _RNG.lognormal(np.log(words / mean_words) - 0.7**2 / 2, 0.7, count).round().clip(1).astype(int)
     with path.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.writer(stream)
-        writer.writerow(["text", "label"])
+        writer.writerow(["text", *["label"] * labelled])
         for label, length in zip(_RNG.choice(list(sentences), count), lengths, strict=True):
             pool = sentences[label]
-            writer.writerow([" ".join(pool[row] for row in _RNG.integers(len(pool), size=length)), label])
+            writer.writerow([" ".join(pool[row] for row in _RNG.integers(len(pool), size=length)), *[label] * labelled])
 
 
 if __name__ == "__main__":
@@ -77,4 +78,4 @@ if __name__ == "__main__":
     if options.kind == "taxonomy":
         taxonomy(Path(options.out), options.percent / 100, options.data_dir)
     else:
-        reviews(Path(options.out), options.count, options.words, options.data_dir)
+        reviews(Path(options.out), options.count, options.words, options.kind == "reviews", options.data_dir)
