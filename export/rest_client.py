@@ -24,6 +24,8 @@ def main() -> None:
     flags = parser.parse_args()
     if flags.pairs and len(flags.texts) % 2:
         parser.error("--pairs needs an even number of texts")
+    if not flags.url.startswith(("http://", "https://")):
+        parser.error("--url must start with http:// or https://")
     body = build_request(flags.signature, flags.texts, flags.pairs)
     request = urllib.request.Request(f"{flags.url}:predict", body, {"Content-Type": "application/json"})
     try:

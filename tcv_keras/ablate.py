@@ -1,8 +1,8 @@
 """usage: tcv ablate (--task=NAME | --data=FILE) [--sweep=SETTING --values=A,B,...] [FLAGS]
 
 Trains with each value of one setting, at several training sizes and seeds, and compares the values by paired
-t-tests. By default it asks whether knowledge helps, which downloads the non-commercial Hearst counts.
-Prints a table, and writes results.json and plot.png.
+t-tests. By default it asks whether knowledge helps: that of --kb, or else WordNet and the non-commercial Hearst
+counts, which it downloads. Prints a table, and writes results.json and plot.png.
 After an interruption, the same command resumes. The other flags are those of `train`.
 """
 
@@ -26,6 +26,16 @@ COMMAND.add("out", str, "The folder for the results.", "runs/ablation")
 COMMAND.add_settings()
 
 
+def _values(sweep: str, settings: dict[str, Any]) -> list[str]:
+    values = COMMAND.flags.values
+    if sweep == "kb" and "kb" in settings and not values:
+        return ["none", settings["kb"], f"shuffled:{settings['kb']}"]
+    if sweep in settings:
+        raise InputError(f"--{sweep} is the setting that is swept. Leave it out, and put its value in --values.")
+    values = values or (_KNOWLEDGE_BASES if sweep == "kb" else COMMAND.required("values"))
+    return values.split(None if " " in values else ",")
+
+
 def _variant(sweep: str, text: str) -> dict[str, Any]:
     if sweep == "kb" and text.startswith("shuffled:"):
         return {"kb": text.removeprefix("shuffled:"), "shuffle_kb": True}
@@ -34,11 +44,14 @@ def _variant(sweep: str, text: str) -> dict[str, Any]:
 
 def main(_: list[str]) -> None:
     flags, settings = COMMAND.flags, COMMAND.settings()
-    values = flags.values or (_KNOWLEDGE_BASES if flags.sweep == "kb" else COMMAND.required("values"))
-    variants = {text: _variant(flags.sweep, text) for text in values.split(None if " " in values else ",")}
-    sizes = [0 if size.lower() == "all" else COMMAND.parse_setting("train_size", size) for size in flags.sizes]
-    if {flags.sweep, *settings} & {"train_size", "folds"} or flags.sweep in ("model", "seed", "seeds", "split_seed"):
-        raise InputError("An ablation keeps one model and makes its own splits. Use --sizes and --seeds.")
+    if {flags.sweep, *settings} & {"train_size", "folds"} or flags.sweep in ("seed", "seeds", "split_seed"):
+        raise InputError("An ablation makes its own splits. Use --sizes and --seeds.")
+    if flags.sweep in ("model", "recipe"):
+        raise InputError(f"An ablation keeps one {flags.sweep}. Run it once for each, or sweep another setting.")
+    variants = {text: _variant(flags.sweep, text) for text in _values(flags.sweep, settings)}
+    if not flags.sizes or not all(size.isdecimal() or size.lower() == "all" for size in flags.sizes):
+        raise InputError(f"--sizes takes numbers of texts, or all, not {','.join(flags.sizes)!r}.")
+    sizes = [0 if size.lower() == "all" else int(size) for size in flags.sizes]
     source = COMMAND.source()
     dataset, resolve = prepare(source, flags.recipe, {"seeds": 5} | settings)
     available = len(dataset.train) - (dataset.test is None) * math.ceil(len(dataset.train) / HELD_OUT_FOLDS)

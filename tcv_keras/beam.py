@@ -8,6 +8,7 @@ compiled knowledge base, at the same paths.
 """
 
 import importlib.util
+import logging
 from pathlib import Path
 
 from tcv_keras.cli import Command
@@ -41,6 +42,7 @@ def main(arguments: list[str]) -> None:
         from tcv_keras.knowledge.sources import compiled_folder
 
         folder = compiled_folder(flags.kb, flags.data_dir and Path(flags.data_dir).expanduser())
+    logging.getLogger("apache_beam").setLevel(logging.ERROR)
     from tcv_keras.pipeline import run_pipeline
 
     run_pipeline(job, folder.absolute(), data, COMMAND.columns(config), out, arguments[1:])

@@ -16,6 +16,7 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 from tcv_keras.data.columns import Columns
 from tcv_keras.data.user_files import stream_texts
 from tcv_keras.errors import InputError
+from tcv_keras.files.json_lines import json_line
 from tcv_keras.startup import collect_garbage_rarely
 
 _INTERRUPTED = 130
@@ -125,11 +126,6 @@ class Command:
         return "\n".join(lines)
 
 
-def json_line(row: object) -> str:
-    # These three end a line for some readers, and JSON leaves them as they are.
-    return json.dumps(row, ensure_ascii=False).translate({code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)})
-
-
 def print_json_lines(rows: Iterable[object]) -> None:
     for row in rows:
         print(json_line(row))
@@ -145,7 +141,7 @@ def _message(error: Exception) -> str | None:
     if isinstance(error, flags.CantOpenFlagFileError):
         return f"{str(error).removeprefix('ERROR:: ')}. Check the path of --flagfile."
     if isinstance(error, flags.Error):
-        return f"{str(error).rstrip('.')}. --help lists the flags; put -- before a text that starts with a dash."
+        return f"{str(error).rstrip('.')}. --help lists the flags; put -- before another argument with a leading dash."
     # By the text, since TensorFlow and HDF5 wrap the system's error in types of their own.
     for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         if os.strerror(code) in f"{error} {error.__context__}":

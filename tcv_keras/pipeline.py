@@ -1,6 +1,9 @@
 """The Apache Beam pipeline that conceptualizes or embeds a corpus."""
 
+import contextlib
+import io
 import itertools
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -9,10 +12,10 @@ from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from tcv_keras.api import load
-from tcv_keras.cli import json_line
 from tcv_keras.data.batching import batches
 from tcv_keras.data.user_files import Columns, stream_texts
 from tcv_keras.errors import InputError
+from tcv_keras.files.json_lines import json_line
 from tcv_keras.startup import load_tensorflow
 
 _BATCHES_A_SHARD = 8
@@ -55,15 +58,31 @@ class Answer(beam.DoFn):
         FileSystems.rename([f"{path}.part"], [path])
 
 
+def _empty_pipeline(flags: Sequence[str]) -> beam.Pipeline:
+    usage = io.StringIO()
+    try:
+        with contextlib.redirect_stderr(usage):
+            # Beam's default local runner, Prism, is a program that it downloads at run time.
+            options = PipelineOptions(["--runner=FnApiRunner", *flags], save_main_session=False)
+            options.get_all_options()
+            return beam.Pipeline(options=options)
+    except (ValueError, ImportError, SystemExit) as error:
+        cause = usage.getvalue().rpartition("error: ")[2] if isinstance(error, SystemExit) else str(error)
+        raise InputError(f"Beam refuses the flags after --. Correct them: {cause.strip()}") from error
+
+
 def run_pipeline(job: str, folder: Path, data: Path, columns: Columns, out: str, beam_flags: Sequence[str]) -> None:
     out = out if FileSystems.get_scheme(out) else str(Path(out).expanduser().absolute())
     if FileSystems.match([f"{out}-*.jsonl"], limits=[1])[0].metadata_list:
         raise InputError(f"There are files {out}-*.jsonl already. Remove them, or choose another --out.")
-    # Here a bad file gets its one line. On a worker it would get Beam's traceback.
+    # Here a bad file or folder gets its one line. On a worker it would get Beam's traceback.
     if next(read_shards(str(data), columns), None) is None:
         raise InputError(f"{data} has no texts. Check that it was saved in full.")
-    # Beam's default local runner, Prism, is a program that it downloads at run time.
-    options = PipelineOptions(["--runner=FnApiRunner", *beam_flags], save_main_session=False)
-    with beam.Pipeline(options=options) as pipeline:
+    pipeline = _empty_pipeline(beam_flags)
+    FileSystems.create(f"{out}.part").close()
+    FileSystems.delete([f"{out}.part"])
+    with pipeline:
         shards = pipeline | beam.Create([str(data)]) | beam.FlatMap(read_shards, columns) | beam.Reshuffle()
         shards | beam.ParDo(Answer(job, folder, out))
+    written = FileSystems.match([f"{out}-*.jsonl"])[0].metadata_list
+    logging.getLogger(__name__).info("Files written as %s-*.jsonl: %d.", out, len(written))

@@ -42,6 +42,14 @@ def run_command(name, *arguments, stdin="", check=True, **options):
     return done
 
 
+def assert_refused(done, *wanted):
+    assert done.returncode == 1
+    assert not done.stdout
+    (line,) = done.stderr.splitlines()
+    assert line.startswith("Error: ")
+    assert all(part in line for part in wanted), line
+
+
 def read_tickets():
     """The example's texts and their labels."""
     with TICKETS.open(encoding="utf-8", newline="") as stream:

@@ -3,9 +3,11 @@
 import json
 
 import pytest
-from conftest import PRODUCTS, TICKETS, run_command
+from conftest import PRODUCTS, TICKETS, assert_refused, run_command
 
-from tcv_keras.training.ablation import compare
+from tcv_keras.training import recipes
+from tcv_keras.training.ablation import ablate, compare
+from tcv_keras.training.launch import Source
 
 
 def test_the_t_test_is_paired():
@@ -21,16 +23,38 @@ def test_the_t_test_is_paired():
 
 
 def test_the_real_list_beats_the_shuffled_one_and_a_repeat_trains_nothing(tmp_path):
-    values = f"--values=shuffled:{PRODUCTS},{PRODUCTS}"
-    flags = [f"--data={TICKETS}", values, "--sizes=100", "--seeds=2", "--vectors=none", f"--out={tmp_path}"]
+    flags = [f"--data={TICKETS}", f"--kb={PRODUCTS}", "--sizes=100", "--seeds=2", "--vectors=none", f"--out={tmp_path}"]
     flags += ["--epochs=6", "--learning_rate=0.01", "--filters=16", "--context_units=8", "--nongrams"]
     table = run_command("ablate", *flags).stdout
-    control, real = json.loads((tmp_path / "results.json").read_text())["rows"]
+    none, real, control = json.loads((tmp_path / "results.json").read_text())["rows"]
+    assert [row["value"] for row in (none, real, control)] == ["none", str(PRODUCTS), f"shuffled:{PRODUCTS}"]
     assert (real["texts"], len(real["test"])) == (100, 2)
     assert real["against"][control["value"]]["gain"] > 0.05
-    assert len(table.splitlines()) == 4
+    assert len(table.splitlines()) == 5
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
     written = {file: file.stat().st_mtime_ns for file in (tmp_path / "trials").iterdir()}
     assert run_command("ablate", *flags).stdout == table
     assert {file: file.stat().st_mtime_ns for file in (tmp_path / "trials").iterdir()} == written
+
+
+def test_a_changed_vector_file_is_trained_on_anew(tmp_path):
+    vectors, dataset = tmp_path / "vectors.txt", Source(TICKETS).read()
+    settings = {"kb": "none", "vectors": vectors, "epochs": 1, "filters": 2, "ngrams": False}
+    plan = {(0, "only"): recipes.resolve("default", "ccrcnn", dataset.train, **settings)}
+    for content in ("my 1 0\nphone 0 1\n", "my 1 1\nphone 0 1\n"):
+        vectors.write_text(content)
+        ablate(dataset, "vectors", plan, tmp_path, None)
+    assert len(list((tmp_path / "trials").iterdir())) == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "wanted"),
+    [
+        (["--sweep=window", "--values=2,3", "--window=4"], "--window is the setting that is swept"),
+        (["--sizes=ten"], "--sizes takes"),
+        (["--sweep=recipe", "--values=paper,default"], "keeps one recipe"),
+    ],
+)
+def test_a_sweep_that_cannot_be_run_is_refused(flags, wanted):
+    assert_refused(run_command("ablate", f"--data={TICKETS}", *flags, check=False), wanted)

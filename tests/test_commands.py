@@ -17,6 +17,7 @@ from conftest import (
     OFFLINE_FLAGS,
     PRODUCTS,
     TICKETS,
+    assert_refused,
     command_line,
     read_tickets,
     run_command,
@@ -96,14 +97,6 @@ def output(done):
 
 def json_lines(done):
     return [json.loads(line) for line in output(done).splitlines()]
-
-
-def assert_refused(done, *wanted):
-    assert done.returncode == 1
-    assert not done.stdout
-    (line,) = done.stderr.splitlines()
-    assert line.startswith("Error: ")
-    assert all(part in line for part in wanted), line
 
 
 @pytest.fixture(scope="module")
@@ -274,6 +267,8 @@ def test_a_request_that_cannot_be_met_ends_in_one_line(done, name, wanted):
         ("ab" * 10, ["--test_data=test.csv"], ["labels that training lacks", "'legal'"]),
         ("ab" * 10, ["--test_data=absent.csv"], ["absent.csv"]),
         ("ab" * 10, ["--epochs=many"], ["--epochs"]),
+        ("ab" * 10, ["--recipe=acurate"], ["--recipe", "'acurate'"]),
+        ("ab" * 10, ["--encoder=roberta"], ["--recipe=accurate"]),
     ],
 )
 def test_train_refuses_bad_data_in_one_line_and_writes_nothing(tmp_path, labels, flags, wanted):

@@ -1,5 +1,7 @@
 """Learning from a teacher: its lessons, the altered texts, and the rule that it never sees the test texts."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from conftest import OFFLINE, PRODUCTS, TICKETS, read_tickets
@@ -20,8 +22,8 @@ class Retrained(Exception):
     pass
 
 
-def refuse(recipe):
-    raise Retrained(recipe)
+def refuse(recipe, knowledge):
+    raise Retrained(recipe, knowledge)
 
 
 @pytest.fixture(scope="module")
@@ -62,12 +64,22 @@ def test_lessons_cover_training_texts_copies_and_unlabelled_texts_but_no_held_ou
 
 def test_a_teacher_that_saw_the_test_fold_is_trained_again_without_it(classifier_run, knowledge):
     with pytest.raises(Retrained) as asked:
-        teach(fold(1), knowledge, Recipe(teacher=str(classifier_run)), refuse)
-    assert asked.value.args[0] == Recipe.from_json(tcv_keras.load(classifier_run).config["settings"])
+        teach(fold(1), load_knowledge_base("none"), Recipe(teacher=str(classifier_run)), refuse)
+    settings, own_knowledge = asked.value.args
+    assert settings == Recipe.from_json(tcv_keras.load(classifier_run).config["settings"])
+    assert own_knowledge.concept_names == knowledge.concept_names
+
+
+def test_the_unlabelled_file_is_read_by_the_training_files_text_column(classifier_run, knowledge, tmp_path):
+    file = tmp_path / "more.csv"
+    file.write_text("ask,reply\nMy Vellix is not working.,We will send you a new one.\n")
+    split = dataclasses.replace(fold(0), columns={"text": "ask"})
+    recipe = Recipe(teacher=str(classifier_run), augmentations=0, unlabelled=str(file))
+    assert teach(split, knowledge, recipe, refuse).examples.texts[len(split.train) :] == ["My Vellix is not working."]
 
 
 def test_a_teacher_of_another_task_is_refused(pair_run, knowledge):
-    with pytest.raises(tcv_keras.InputError, match="other labels"):
+    with pytest.raises(tcv_keras.InputError, match=r"other labels.*scores of pairs"):
         teach(fold(0), knowledge, Recipe(teacher=str(pair_run)), refuse)
 
 

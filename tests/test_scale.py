@@ -10,9 +10,12 @@ from conftest import PRODUCTS, TICKETS, read_tickets, run_command
 from numpy.testing import assert_array_equal
 
 from tcv_keras.data import corpus
+from tcv_keras.data.columns import Columns
+from tcv_keras.errors import InputError
 from tcv_keras.files import spool
-from tcv_keras.knowledge.sources import load_knowledge_base
+from tcv_keras.knowledge.sources import compiled_folder, load_knowledge_base
 from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.pipeline import run_pipeline
 from tcv_keras.training import recipes
 from tcv_keras.training.embedding import VectorTrainer
 from tcv_keras.training.journal import Journal
@@ -117,3 +120,17 @@ def test_beam_writes_what_the_single_process_prints(vector_run, tmp_path, job, w
     shards = sorted(tmp_path.glob("part*"))
     assert len(shards) > 1
     assert "".join(shard.read_text("utf-8") for shard in shards) == run_command(job, *flags).stdout
+
+
+@pytest.mark.parametrize(
+    ("flag", "wanted"), [("--runner=Nope", "Nope"), ("--direct_num_workers=two", "invalid int value: 'two'")]
+)
+def test_a_bad_beam_flag_is_refused_before_anything_is_written(tmp_path, flag, wanted):
+    with pytest.raises(InputError, match=wanted):
+        run_pipeline("conceptualize", compiled_folder("none"), TICKETS, Columns(), str(tmp_path / "part"), [flag])
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_folder_of_other_files_is_not_taken_for_a_damaged_knowledge_base(tmp_path):
+    with pytest.raises(InputError, match="Give the taxonomy files themselves"):
+        compiled_folder(str(tmp_path))

@@ -38,6 +38,10 @@ class Examples:
         return "unlabelled" if self.labels is None else "classes"
 
     @property
+    def main_metric(self) -> str:
+        return "pearson" if self.kind == "pairs" else "accuracy"
+
+    @property
     def all_texts(self) -> Sequence[str]:
         return self.texts if self.texts_b is None else [*self.texts, *self.texts_b]
 

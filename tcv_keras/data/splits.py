@@ -16,6 +16,7 @@ class Split:
     train: Examples
     dev: Examples
     test: Examples
+    columns: dict[str, str] = dataclasses.field(default_factory=dict)  # As in `Dataset`.
 
 
 def split_dataset(
@@ -41,11 +42,11 @@ def split_dataset(
         train, test = train.take(np.flatnonzero(~held_out)), train.take(np.flatnonzero(held_out))
     order = _interleaved(train, rng)[: train_size or None]
     if dataset.dev is not None:
-        return Split(train.take(np.sort(order)), dataset.dev, test)
+        return Split(train.take(np.sort(order)), dataset.dev, test, dataset.columns)
     dev_rows = min(max(1, round(dev_share * len(order))), _MOST_DEV_ROWS, len(order) - len(set(_strata(train))))
     if dev_rows < 1:
         raise InputError(f"Too few rows of {dataset.name} are left to train on. Add rows, or raise --train_size.")
-    return Split(train.take(np.sort(order[:-dev_rows])), train.take(np.sort(order[-dev_rows:])), test)
+    return Split(train.take(np.sort(order[:-dev_rows])), train.take(np.sort(order[-dev_rows:])), test, dataset.columns)
 
 
 def _strata(examples: Examples) -> np.ndarray:

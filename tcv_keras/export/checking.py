@@ -23,7 +23,7 @@ AWKWARD_TEXTS = (
 _MOST_TEXTS = 1000
 _TIMED_TEXTS = 50
 
-Columns = list[Sequence[str]]
+TextColumns = list[Sequence[str]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,18 +38,18 @@ class Check:
     largest_difference: float
 
 
-def check_columns(dev: Examples) -> Columns:
+def check_columns(dev: Examples) -> TextColumns:
     return [[*AWKWARD_TEXTS, *column[:_MOST_TEXTS]] for column in dev.text_columns]
 
 
-def keras_output(model: TextModel, columns: Columns) -> np.ndarray:
+def keras_output(model: TextModel, columns: TextColumns) -> np.ndarray:
     return OverTexts(model.conceptualizer, model.answer, len(columns))(*columns)[model.main_output]
 
 
 def check(
     model: TextModel,
-    run: Callable[[Columns], np.ndarray],
-    columns: Columns,
+    run: Callable[[TextColumns], np.ndarray],
+    columns: TextColumns,
     draft: Path,
     target: Path,
     quantised: bool,

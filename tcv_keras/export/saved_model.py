@@ -11,7 +11,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 from tcv_keras.data.batching import batches
 from tcv_keras.data.examples import Examples
-from tcv_keras.export.checking import AWKWARD_TEXTS, Check, Columns, check, check_columns
+from tcv_keras.export.checking import AWKWARD_TEXTS, Check, TextColumns, check, check_columns
 from tcv_keras.files.atomic import staged, write_json
 from tcv_keras.files.cache import cache_dir, value_digest
 from tcv_keras.knowledge.arrays import unpack_strings
@@ -30,7 +30,7 @@ def export_saved_model(model: TextModel, base: Path, dev: Examples) -> Check:
             _write(model, draft)
             loaded = tf.saved_model.load(str(draft))
 
-            def run(columns: Columns) -> np.ndarray:
+            def run(columns: TextColumns) -> np.ndarray:
                 serve = loaded.signatures["serving_default"]
                 inputs = (map(as_strings, zip(*batch, strict=True)) for batch in batches(zip(*columns, strict=True)))
                 return np.concatenate(

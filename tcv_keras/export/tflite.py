@@ -13,7 +13,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.errors import InputError
-from tcv_keras.export.checking import Columns, check, check_columns, keras_output
+from tcv_keras.export.checking import TextColumns, check, check_columns, keras_output
 from tcv_keras.export.flatbuffer import rewrite
 from tcv_keras.export.pruning import fit_budget, pruning_cost
 from tcv_keras.export.saved_model import with_label
@@ -43,7 +43,7 @@ def export_tflite(
         runner = Interpreter(model_content=content, num_threads=1).get_signature_runner()
         runner(**dict.fromkeys(model.text_inputs, np.zeros(0, np.uint8)))  # The first call announces its delegate.
 
-    def run(columns: Columns) -> np.ndarray:
+    def run(columns: TextColumns) -> np.ndarray:
         rows = zip(*(as_strings(column).numpy() for column in columns), strict=True)
         inputs = (
             {name: np.frombuffer(text, np.uint8) for name, text in zip(model.text_inputs, row, strict=True)}

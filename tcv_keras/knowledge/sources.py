@@ -78,6 +78,7 @@ def compiled_folder(
                 )
             if typical_concepts != compiler.TYPICAL_CONCEPTS:
                 raise InputError(f"--typical_concepts applies when compiling. Give --kb the sources of {source.path}.")
+            KnowledgeBase.open(source.path)  # Refuses any other folder, and reads nothing.
             return source.path
     checksums = {source.name: content_digest(source.path) for source in found}
     contents = [(source.layout, checksums[source.name]) for source in found]

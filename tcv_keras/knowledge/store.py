@@ -160,6 +160,11 @@ class KnowledgeBase:
     @classmethod
     def open(cls, folder: Path) -> "KnowledgeBase":
         """Maps a saved knowledge base into memory, reading nothing until it is used."""
+        if not (folder / MANIFEST).exists():
+            raise InputError(
+                f"{folder} is not a compiled knowledge base: it has no {MANIFEST}. "
+                "Give the taxonomy files themselves, or the folder that `tcv kb build` wrote."
+            )
         try:
             version = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))["format_version"]
             if version <= FORMAT_VERSION:

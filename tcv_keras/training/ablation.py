@@ -15,11 +15,11 @@ from tcv_keras.data.examples import Dataset
 from tcv_keras.errors import InputError
 from tcv_keras.files.atomic import staged, write_json
 from tcv_keras.files.cache import value_digest
-from tcv_keras.knowledge.sources import compiled_folder, source_checksums
+from tcv_keras.knowledge.sources import compiled_folder
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.training.journal import Journal
 from tcv_keras.training.recipes import Recipe
-from tcv_keras.training.runner import split_for
+from tcv_keras.training.runner import input_checksums, split_for
 from tcv_keras.training.scoring import score_parts
 from tcv_keras.training.trial import trained
 
@@ -34,7 +34,7 @@ def ablate(
     """`plan` has a recipe for each training size and value. Returns the results as a Markdown table."""
     if dataset.train.kind == "unlabelled":
         raise InputError(f"{dataset.name} has no labels, so there is no score to compare. Give labelled texts.")
-    metric = "pearson" if dataset.train.kind == "pairs" else "accuracy"
+    metric = dataset.train.main_metric
     folders = {key: compiled_folder(recipe.kb, data_dir, recipe.typical_concepts) for key, recipe in plan.items()}
     rows = []
     for (size, value), recipe in plan.items():
@@ -55,9 +55,11 @@ def ablate(
 
 
 def _trial(dataset: Dataset, recipe: Recipe, knowledge: Path, metric: str, folder: Path) -> Row:
-    identity = [dataset.name, dataset.checksums, source_checksums(knowledge), dataclasses.asdict(recipe)]
+    identity = [dataset.name, dataset.columns, input_checksums(dataset, recipe, knowledge), dataclasses.asdict(recipe)]
     file = folder / f"{value_digest(identity)[:20]}.json"
-    if not file.exists():
+    if file.exists():
+        _LOG.info("Reusing %s.", file)
+    else:
         split = split_for(dataset, recipe, 0)
         with trained(split, KnowledgeBase.open(knowledge), recipe, Journal()) as (model, _):
             dev, test = (part.metrics()[metric] for part in score_parts(model, split.dev, split.test))

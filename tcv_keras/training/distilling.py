@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import reprlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -28,28 +29,36 @@ from tcv_keras.vectors.encoders import recalling
 _LOG = logging.getLogger(__name__)
 
 
-def teach(split: Split, knowledge: KnowledgeBase, recipe: Recipe, train: Callable[[Recipe], TextModel]) -> Lessons:
+def teach(
+    split: Split, knowledge: KnowledgeBase, recipe: Recipe, train: Callable[[Recipe, KnowledgeBase], TextModel]
+) -> Lessons:
     """`train` trains a recipe on this split, for when the teacher itself has seen some of its test texts."""
     run = Path(recipe.teacher).expanduser()
     teacher = load_run_model(run)
+    learned = "scores of pairs" if teacher.main_output == "score" else "none"
     if isinstance(teacher, Classifier):
+        learned = reprlib.repr(list(teacher.labels))
         suits = (list(teacher.labels), teacher.multi_label) == classifying.label_set(split)
     else:
         suits = teacher.main_output == "score" and split.train.kind == "pairs"
     if not suits:
-        raise InputError(f"{run} was trained for other labels than this data has. Train a teacher on this data.")
+        raise InputError(
+            f"{run} was trained for other labels than this data has: {learned}. Train a teacher on this data."
+        )
     leaked = np.setdiff1d(run_folder.fingerprints(split.test), run_folder.fingerprints(split.train, split.dev))
     if np.isin(leaked, run_folder.read_seen(run)).any():
         _LOG.info("%s has seen test texts of this split, so a teacher with its settings is trained first.", run)
         settings = run_folder.read_run(run, run_folder.CONFIG)["settings"]
-        teacher = train(dataclasses.replace(Recipe.from_json(settings), teacher="", unlabelled=""))
+        # The knowledge base inside the teacher is the one that it had, shuffled already if it was a control.
+        again = dataclasses.replace(Recipe.from_json(settings), teacher="", unlabelled="", shuffle_kb=False)
+        teacher = train(again, teacher.conceptualizer.knowledge())
 
     own = split.train.text_columns
     columns = [[*column, *_altered(column, knowledge, recipe)] for column in own]
     if recipe.unlabelled:
         # A file that happens to hold the test texts must not put them into training.
         held_out = set(run_folder.fingerprints(split.dev, split.test).tolist())
-        rows = list(stream_texts(recipe.unlabelled, Columns(), pairs=len(columns) == 2))
+        rows = list(stream_texts(recipe.unlabelled, Columns(trained=split.columns), pairs=len(columns) == 2))
         kept = [row for row in rows if fingerprint(row) not in held_out]
         if len(kept) < len(rows):
             _LOG.info("%s: left out %d development and test texts.", recipe.unlabelled, len(rows) - len(kept))

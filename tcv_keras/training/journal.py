@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import io
 import json
+import logging
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,6 +15,11 @@ from tcv_keras.files.atomic import staged
 from tcv_keras.training import cluster
 
 Epoch = dict[str, float]
+
+
+def log_epoch(number: int, epochs: int, values: Epoch) -> None:
+    scores = ", ".join(f"{key.replace('_', ' ')} {value:.4f}" for key, value in values.items())
+    logging.getLogger(__name__).info("Epoch %d of %d: %s", number, epochs, scores)
 
 
 @dataclasses.dataclass(frozen=True)

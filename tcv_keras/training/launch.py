@@ -12,7 +12,7 @@ from tcv_keras.data.examples import Dataset
 from tcv_keras.data.lists import dataset_from_lists
 from tcv_keras.data.tasks import TASKS, load_task
 from tcv_keras.data.tfds_source import PREFIX
-from tcv_keras.data.user_files import read_dataset
+from tcv_keras.data.user_files import read_dataset, stream_texts
 from tcv_keras.errors import InputError
 from tcv_keras.startup import load_tensorflow, run_each_op_on_one_thread
 from tcv_keras.training import recipes, run_folder
@@ -64,6 +64,8 @@ def prepare(source: Source, recipe_name: str, settings: Mapping[str, Any]) -> tu
     kind = dataset.train.kind
     if kind != "unlabelled":
         check_labels(dataset)
+    if first.unlabelled and not any(stream_texts(first.unlabelled, Columns(trained=dataset.columns), kind == "pairs")):
+        raise InputError(f"{first.unlabelled} has no texts. Check that it was saved in full.")
     task = source.task and source.task.lower()
     model = model or recipes.default_model(task, kind, first.has_encoder)
     if model == "ccrcnn" and kind != "classes":

@@ -120,8 +120,10 @@ class Recipe:
                     raise InputError(f"--{field.name} must be {limits}, not {value}.")
         if self.folds == 1:
             raise InputError("--folds must be at least 2. Leave it out to hold out one tenth.")
-        if self.model == "ccrcnn" and self.add_concepts and (self.concept_width or self.has_encoder):
-            raise InputError("Concepts can be added only to static vectors of their own width. Give --noadd_concepts.")
+        if self.model == "ccrcnn" and self.add_concepts and self.has_encoder:
+            raise InputError("--encoder goes with --recipe=accurate, or else with --noadd_concepts. Add one of them.")
+        if self.model == "ccrcnn" and self.add_concepts and self.concept_width:
+            raise InputError("Concepts can be added only to vectors of their own width. Give --noadd_concepts.")
         if self.unlabelled and not self.teacher:
             raise InputError("--unlabelled gives texts for a teacher to label. Add --teacher=RUN.")
 
@@ -212,8 +214,9 @@ def resolve(
     name: str, model: str, train: Examples | None = None, task: str | None = None, /, **overrides: Any
 ) -> Recipe:
     """The named recipe for a model, suited to the training data, with `overrides` on top."""
-    if name not in RECIPES or model not in MODELS:
-        raise InputError(f"Choose a recipe from {', '.join(RECIPES)} and a model from {', '.join(MODELS)}.")
+    for flag, value, allowed in (("recipe", name, RECIPES), ("model", model, MODELS)):
+        if value not in allowed:
+            raise InputError(f"--{flag} takes {', '.join(allowed)}, not {value!r}.")
     if unknown := set(overrides) - {field.name for field in dataclasses.fields(Recipe)}:
         raise InputError(f"There is no setting {min(unknown)!r}. `tcv train --help` lists them.")
     settings = {**_SETTINGS[model, name], "model": model}

@@ -40,7 +40,7 @@ _MOST_DEV_ROWS, _MOST_DEV_CHARACTERS = 2000, 2_000_000
 def read_run(run: Path, name: str) -> Any:
     """One of a finished run's JSON files."""
     if not (run / CONFIG).is_file():
-        raise InputError(f"{run} is not a run folder: it has no {CONFIG}. Give --run the --out of `tcv train`.")
+        raise InputError(f"{run} is not a run folder: it has no {CONFIG}. Give the folder that `tcv train` wrote.")
     if not (run / METRICS).is_file():
         raise InputError(f"The run in {run} is not finished. Repeat its training command to resume it.")
     try:

@@ -26,7 +26,7 @@ from tcv_keras.models.text_model import TextModel
 from tcv_keras.training import cluster, run_folder
 from tcv_keras.training.board import Board, project_concepts
 from tcv_keras.training.coverage import measure_coverage
-from tcv_keras.training.journal import Epoch, Journal
+from tcv_keras.training.journal import Epoch, Journal, log_epoch
 from tcv_keras.training.recipes import Recipe
 from tcv_keras.training.report import write_report
 from tcv_keras.training.trial import run_trial, train_model
@@ -58,16 +58,10 @@ def train_run(
         "columns": dataset.columns,
         "recipe": recipe_name,
         "settings": dataclasses.asdict(recipe),
-        "checksums": {"data": dataset.checksums, "kb": source_checksums(knowledge_folder)},
+        "checksums": input_checksums(dataset, recipe, knowledge_folder),
         "versions": {"tcv_keras": tcv_keras.__version__, "python": platform.python_version()}
         | {name: importlib.metadata.version(name) for name in _LIBRARIES},
     }
-    if Path(recipe.vectors).is_file():
-        config["checksums"]["vectors"] = content_digest(Path(recipe.vectors))
-    if recipe.teacher:
-        config["checksums"]["teacher"] = content_digest(Path(recipe.teacher).expanduser() / run_folder.MODEL)
-    if recipe.unlabelled:
-        config["checksums"]["unlabelled"] = content_digest(Path(recipe.unlabelled).expanduser())
     if not workers.is_chief:
         _follow_chief(dataset, knowledge, recipe, config)
         return None
@@ -95,6 +89,18 @@ def train_run(
         write_json(work / run_folder.METRICS, metrics)
     workers.from_chief(b"")  # No worker leaves before the run is whole.
     return out
+
+
+def input_checksums(dataset: Dataset, recipe: Recipe, knowledge_folder: Path) -> dict[str, Any]:
+    """Of every file that training reads. Saved progress is reused only while these and the settings stay the same."""
+    checksums: dict[str, Any] = {"data": dataset.checksums, "kb": source_checksums(knowledge_folder)}
+    if Path(recipe.vectors).is_file():
+        checksums["vectors"] = content_digest(Path(recipe.vectors))
+    if recipe.teacher:
+        checksums["teacher"] = content_digest(Path(recipe.teacher).expanduser() / run_folder.MODEL)
+    if recipe.unlabelled:
+        checksums["unlabelled"] = content_digest(Path(recipe.unlabelled).expanduser())
+    return checksums
 
 
 def _trials(recipe: Recipe) -> dict[str, tuple[int, int]]:
@@ -143,17 +149,12 @@ def _trial(split: Split, knowledge: KnowledgeBase, recipe: Recipe, work: Path, n
     """With `keep`, the model becomes the run's. Its events go in logs/ itself, where the projector looks."""
     logs = work / "logs" / ("" if keep else name)
     board = Board(logs)
-    metric = "pearson" if split.train.kind == "pairs" else "accuracy"
+    metric = split.train.main_metric
     board.hyperparameters(recipe, [f"test/{metric}", f"dev/{metric}"])
 
     def on_epoch(number: int, epochs: int, values: Epoch) -> None:
         board.scalars(number, values)
-        _LOG.info(
-            "Epoch %d of %d: %s",
-            number,
-            epochs,
-            ", ".join(f"{key.replace('_', ' ')} {value:.4f}" for key, value in values.items()),
-        )
+        log_epoch(number, epochs, values)
 
     progress = work / run_folder.PROGRESS / name
     model, result = run_trial(split, knowledge, recipe, Journal(progress, on_epoch=on_epoch))

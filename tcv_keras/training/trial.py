@@ -16,7 +16,7 @@ from tcv_keras.training import building, heads
 from tcv_keras.training.baseline import score_baseline
 from tcv_keras.training.ccrcnn import train_ccrcnn
 from tcv_keras.training.distilling import teach
-from tcv_keras.training.journal import Epoch, Journal
+from tcv_keras.training.journal import Epoch, Journal, log_epoch
 from tcv_keras.training.recipes import Recipe
 from tcv_keras.training.scoring import score_parts
 from tcv_keras.training.text_vectors import train_text_vectors
@@ -33,8 +33,8 @@ def trained(
     if recipe.shuffle_kb:
         knowledge = shuffled(knowledge, recipe.seed)
 
-    def train_teacher(settings: Recipe) -> TextModel:
-        return train_model(split, knowledge, settings, Journal(journal.folder and journal.folder / "teacher"))[0]
+    def train_teacher(settings: Recipe, own: KnowledgeBase) -> TextModel:
+        return train_model(split, own, settings, Journal(journal.folder and journal.folder / "teacher", log_epoch))[0]
 
     lessons = teach(split, knowledge, recipe, train_teacher) if recipe.teacher else None
     encoder = building.encoder(recipe)

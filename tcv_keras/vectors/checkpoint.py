@@ -56,6 +56,8 @@ class Checkpoint:
 
     def __init__(self, name: str) -> None:
         self.name = name
+        if Path(name).is_dir() and (missing := [file for file in _FILES if not Path(name, file).exists()]):
+            raise InputError(f"{name} lacks {', '.join(missing)}. Give a folder with a whole Hugging Face model.")
         try:
             self.folder = _locate(name)
             self.config = json.loads((self.folder / "config.json").read_text(encoding="utf-8"))
