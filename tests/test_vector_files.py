@@ -20,6 +20,8 @@ def read(tmp_path, content):
 @pytest.mark.parametrize(
     "content",
     [GLOVE, gzip.compress(GLOVE), b"3 2\n" + GLOVE, b"\xef\xbb\xbf3 2\r\n" + GLOVE.replace(b"\n", b" \r\n")],
+    # Named, because gzip's bytes hold the time, and parallel workers must collect the same ids.
+    ids=["glove", "gzip", "word2vec", "windows"],
 )
 def test_text_formats(tmp_path, content):
     assert read(tmp_path, content) == EXPECTED
