@@ -19,6 +19,9 @@ except InputError as error:
 endef
 export FIND_DATA
 
+# Compiling all installed modules would take most of the set-up, so the tests compile the few that they import.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: train test data
 
 train: data
@@ -49,5 +52,5 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/.installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/pip install --quiet --no-compile --editable ".[dev]"
 	@touch $@ .venv/.installed

@@ -1,5 +1,6 @@
 """Starts TensorFlow quickly, and keeps its messages out of a user's terminal."""
 
+import atexit
 import contextlib
 import functools
 import gc
@@ -26,6 +27,7 @@ def silenced() -> Iterator[None]:
 def collect_garbage_rarely() -> None:
     """For a process of our own. Importing and tracing make millions of objects that last."""
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # Collecting them at exit takes over a second.
 
 
 def run_each_op_on_one_thread() -> None:

@@ -2,6 +2,8 @@
 
 import csv
 import os
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +16,7 @@ from tcv_keras.startup import collect_garbage_rarely, load_tensorflow
 
 ROOT = Path(__file__).resolve().parents[1]
 TICKETS, PRODUCTS = ROOT / "examples" / "tickets.csv", ROOT / "examples" / "products.csv"
+TUTORIAL = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
 OFFLINE = {"kb": str(PRODUCTS), "vectors": "none"}
 OFFLINE_FLAGS = [f"--{name}={value}" for name, value in OFFLINE.items()]
 
@@ -42,6 +45,19 @@ def run_command(name, *arguments, stdin="", check=True, **options):
     return done
 
 
+def tutorial_blocks(kind):
+    return re.findall(rf"^```{kind}\n(.*?)^```", TUTORIAL, re.DOTALL | re.MULTILINE)
+
+
+def run_in_shell(command, folder):
+    """What a command prints, with this environment activated."""
+    environment = user_environment() | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    options = {"cwd": folder, "env": environment, "capture_output": True, "encoding": "utf-8", "timeout": 900}
+    done = subprocess.run(["sh", "-ec", command], check=False, **options)
+    assert done.returncode == 0, f"{command}{done.stderr}"
+    return done.stdout
+
+
 def assert_refused(done, *wanted):
     assert done.returncode == 1
     assert not done.stdout
@@ -67,18 +83,34 @@ def private_cache(tmp_path_factory):
 # Tests only read these runs. One that changes a run copies it first.
 
 
-def shared_run(tmp_path_factory, name, *data, **settings):
-    """Trains once for all of pytest's worker processes."""
+def shared_path(tmp_path_factory, name):
+    """The same for all of pytest's worker processes, so that a run is trained once."""
     base = tmp_path_factory.getbasetemp()
-    run = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
+    return (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
+
+
+def shared_run(tmp_path_factory, name, *data, **settings):
+    run = shared_path(tmp_path_factory, name)
     with filelock.FileLock(f"{run}.lock"):
         return run if (run / "metrics.json").exists() else tcv_keras.fit(*data, out=run, **OFFLINE | settings).run
 
 
 @pytest.fixture(scope="session")
-def classifier_run(tmp_path_factory):
+def tutorial_folder(tmp_path_factory):
+    """Where the tutorial's first command has run. `printed.txt` has its output."""
+    folder = shared_path(tmp_path_factory, "tutorial")
+    with filelock.FileLock(f"{folder}.lock"):
+        if not (folder / "printed.txt").exists():
+            for name in ("examples", "export"):
+                shutil.copytree(ROOT / name, folder / name)
+            (folder / "printed.txt").write_text(run_in_shell(tutorial_blocks("sh")[0], folder), encoding="utf-8")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def classifier_run(tutorial_folder):
     """The default CCRCNN on the example."""
-    return shared_run(tmp_path_factory, "classifier-run", TICKETS)
+    return tutorial_folder / "runs" / "tickets"
 
 
 @pytest.fixture(scope="session")

@@ -23,12 +23,12 @@ def test_the_t_test_is_paired():
 
 
 def test_the_real_list_beats_the_shuffled_one_and_a_repeat_trains_nothing(tmp_path):
-    flags = [f"--data={TICKETS}", f"--kb={PRODUCTS}", "--sizes=100", "--seeds=2", "--vectors=none", f"--out={tmp_path}"]
+    flags = [f"--data={TICKETS}", f"--kb={PRODUCTS}", "--sizes=100", "--seeds=1", "--vectors=none", f"--out={tmp_path}"]
     flags += ["--epochs=6", "--learning_rate=0.01", "--filters=16", "--context_units=8", "--nongrams"]
     table = run_command("ablate", *flags).stdout
     none, real, control = json.loads((tmp_path / "results.json").read_text())["rows"]
     assert [row["value"] for row in (none, real, control)] == ["none", str(PRODUCTS), f"shuffled:{PRODUCTS}"]
-    assert (real["texts"], len(real["test"])) == (100, 2)
+    assert (real["texts"], len(real["test"])) == (100, 1)
     assert real["against"][control["value"]]["gain"] > 0.05
     assert len(table.splitlines()) == 5
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
@@ -38,14 +38,15 @@ def test_the_real_list_beats_the_shuffled_one_and_a_repeat_trains_nothing(tmp_pa
     assert {file: file.stat().st_mtime_ns for file in (tmp_path / "trials").iterdir()} == written
 
 
-def test_a_changed_vector_file_is_trained_on_anew(tmp_path):
+def test_each_seed_and_a_changed_vector_file_is_trained_on_anew(tmp_path):
     vectors, dataset = tmp_path / "vectors.txt", Source(TICKETS).read()
     settings = {"kb": "none", "vectors": vectors, "epochs": 1, "filters": 2, "ngrams": False}
-    plan = {(0, "only"): recipes.resolve("default", "ccrcnn", dataset.train, **settings)}
-    for content in ("my 1 0\nphone 0 1\n", "my 1 1\nphone 0 1\n"):
+    for seeds, content in ((1, "my 1 0\nphone 0 1\n"), (2, "my 1 1\nphone 0 1\n")):
         vectors.write_text(content)
+        plan = {(0, "only"): recipes.resolve("default", "ccrcnn", dataset.train, seeds=seeds, **settings)}
         ablate(dataset, "vectors", plan, tmp_path, None)
-    assert len(list((tmp_path / "trials").iterdir())) == 2
+    assert len(list((tmp_path / "trials").iterdir())) == 3
+    assert len(json.loads((tmp_path / "results.json").read_text())["rows"][0]["test"]) == 2
 
 
 @pytest.mark.parametrize(

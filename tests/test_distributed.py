@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from bare_training import LABELS, TEXTS, accuracy, outputs, train
 from conftest import OFFLINE_FLAGS, TICKETS, run_command, user_environment
 from numpy.testing import assert_allclose
 
@@ -18,30 +19,26 @@ SETTINGS = {"epochs": 8, "filters": 16, "context_units": 8, "dropout": 0, "input
 FLAGS = [f"--data={TICKETS}", *OFFLINE_FLAGS, *(f"--{name}={value}" for name, value in SETTINGS.items())]
 
 # Two logical CPUs stand in for two GPUs.
-MIRRORED = """
-import sys
+MIRRORED = f"""
+from tcv_keras.startup import collect_garbage_rarely
+
+collect_garbage_rarely()
 import tensorflow as tf
-from tcv_keras import train
-from tcv_keras.training import cluster
 
 (cpu,) = tf.config.list_physical_devices("CPU")
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+from bare_training import TEXTS, outputs, train
+from tcv_keras.training import cluster
+
 mirrored = cluster.Cluster(tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]))
 cluster.join = lambda: mirrored
-train.COMMAND.run(train.main)
+print(outputs(train(**{SETTINGS})[0], TEXTS).tolist())
 """
 
 
-def probabilities(run):
-    model = tcv_keras.load(run)
-    return [answer["probability"] for answer in model.predict(json.loads((run / "dev.json").read_text())["texts"])]
-
-
 @pytest.fixture(scope="module")
-def alone(tmp_path_factory):
-    run = tmp_path_factory.mktemp("alone") / "run"
-    run_command("train", *FLAGS, f"--out={run}")
-    return run
+def alone():
+    return train(**SETTINGS)[0]
 
 
 def test_two_workers_resume_after_a_kill_and_end_as_one_process_does(alone, tmp_path):
@@ -61,17 +58,16 @@ def test_two_workers_resume_after_a_kill_and_end_as_one_process_does(alone, tmp_
     (first,), (second,) = (re.findall(r"Checksum of the weights: (\w+)", each["log"]) for each in (chief, other))
     assert first == second
     assert (list((tmp_path / "worker-1").iterdir()), other["out"]) == ([], "")
-    run = tmp_path / "worker-0" / "run"
-    assert_allclose(probabilities(run), probabilities(alone), atol=0.02)
-    accuracies = [json.loads((each / "metrics.json").read_text())["test"]["accuracy"] for each in (run, alone)]
-    assert accuracies[0] == pytest.approx(accuracies[1], abs=0.01)
+    together = tcv_keras.load(tmp_path / "worker-0" / "run").keras_model
+    assert_allclose(outputs(together, TEXTS), outputs(alone, TEXTS), atol=0.02)
+    assert accuracy(together, TEXTS, LABELS) == pytest.approx(accuracy(alone, TEXTS, LABELS), abs=0.01)
 
 
-def test_two_devices_end_as_one_does(alone, tmp_path):
-    command = [sys.executable, "-c", MIRRORED, *FLAGS, f"--out={tmp_path / 'run'}"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
+def test_two_devices_end_as_one_does(alone):
+    command = [sys.executable, "-c", MIRRORED]
+    done = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
-    assert_allclose(probabilities(tmp_path / "run"), probabilities(alone), atol=0.02)
+    assert_allclose(json.loads(done.stdout), outputs(alone, TEXTS), atol=0.02)
 
 
 def test_a_bad_tf_config_is_explained(tmp_path):

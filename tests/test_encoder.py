@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import tensorflow as tf
+from bare_training import train
 from checkpoints import WIDTH, write_checkpoint
 from conftest import OFFLINE, TICKETS, read_tickets
 from numpy.testing import assert_allclose, assert_array_equal
@@ -97,15 +98,15 @@ def test_the_accurate_classifier_serves_raw_text_without_its_checkpoint(folders,
         model.export(format="tflite")
 
 
-def test_tuning_moves_the_encoder_of_a_pair_model(folders, encoder, tmp_path):
+def test_tuning_moves_the_encoder_of_a_pair_model(folders, encoder):
     pairs = list(zip(TEXTS[:100], TEXTS[100:], strict=True))
     scores = [1 + 4 * (a == b) for a, b in zip(LABELS[:100], LABELS[100:], strict=True)]
     settings = SMALL | {"encoder": folders["bert"], "tune_encoder": True, "epochs": 2, "dimensions": 8}
-    model = tcv_keras.fit(pairs, scores, recipe="accurate", out=tmp_path / "run", **settings)
-    before, after = (each.transformer.blocks[0].query.kernel.numpy() for each in (encoder, model.keras_model.encoder))
+    model, _ = train(pairs, scores, "accurate", "tcv", **settings)
+    before, after = (each.transformer.blocks[0].query.kernel.numpy() for each in (encoder, model.encoder))
     assert 0 < np.abs(after - before).max() < 0.01
-    one, other = model.predict([pairs[0], pairs[0][::-1]])
-    assert one["score"] == pytest.approx(other["score"], abs=1e-5)
+    one, other = model([tf.constant(pairs[0]), tf.constant(pairs[0][::-1])]).numpy()
+    assert one == pytest.approx(other, abs=1e-5)
 
 
 def test_static_vectors_are_derived_for_any_word_and_cached(folders):

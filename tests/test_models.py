@@ -7,13 +7,14 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from conftest import OFFLINE, PRODUCTS, TICKETS, read_tickets
+from bare_training import accuracy, outputs, train
+from conftest import PRODUCTS, TICKETS, read_tickets
 from gensim.models import KeyedVectors
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tcv_keras
 from tcv_keras.data.lists import dataset_from_lists
-from tcv_keras.data.splits import Split, split_dataset
+from tcv_keras.data.splits import Split
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.concept_attention import ConceptAttention
 from tcv_keras.layers.conceptualizer import Conceptualizer
@@ -33,23 +34,6 @@ MIXED = [TEXTS[0], "", "Pelix", " ".join(TEXTS[:12]), "zzqx 🙂", TEXTS[1]]
 NOTHING_KNOWN = ["", " \t", "zzqx vvkj", "🙂🙂", "?!"]
 TEAMS = {"phone": "phones", "speaker": "audio", "printer": "printing", "router": "network", "subscription": "billing"}
 SMALL_CNN = {"kb": "none", "epochs": 4, "learning_rate": 0.01, "filters": 16, "projection": 32}
-
-
-def train(texts=TEXTS, labels=LABELS, recipe="default", model="ccrcnn", **settings):
-    """The Keras model and its history, without the exports and the report, which take most of a run's time."""
-    dataset = dataset_from_lists(texts, labels)
-    resolved = recipes.resolve(recipe, model, dataset.train, **OFFLINE | settings)
-    return train_model(split_dataset(dataset), load_knowledge_base(resolved.kb), resolved, Journal())
-
-
-def outputs(model, texts):
-    """A pair model compares each text with one ticket."""
-    texts = tf.constant(texts)
-    return model(texts if len(model.text_inputs) == 1 else [texts, tf.fill(texts.shape, TEXTS[2])]).numpy()
-
-
-def accuracy(model, texts, labels):
-    return np.mean(np.array(model.labels)[outputs(model, texts).argmax(1)] == np.array(labels))
 
 
 def reloaded(model, folder):

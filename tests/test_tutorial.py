@@ -1,35 +1,20 @@
 """Runs the tutorial's own commands, and compares what they print with what it quotes."""
 
 import json
-import os
 import re
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
-from conftest import ROOT, user_environment
+from conftest import run_in_shell, tutorial_blocks
 
-TUTORIAL = ROOT / "docs" / "tutorial.md"
-PAGE = TUTORIAL.read_text(encoding="utf-8")
-COMMANDS, QUOTED = (re.findall(rf"^```{kind}\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE) for kind in ("sh", "text"))
 FRACTION = re.compile(r"-?\d+\.\d+(?:e-\d+)?")
 
 
 @pytest.fixture(scope="module")
-def printed(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tutorial")
-    for name in ("examples", "export"):
-        shutil.copytree(ROOT / name, folder / name)
-    environment = user_environment() | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    options = {"cwd": folder, "env": environment, "capture_output": True, "encoding": "utf-8", "timeout": 900}
-    outputs = []
-    for command in COMMANDS:
-        done = subprocess.run(["sh", "-ec", command], check=False, **options)
-        assert done.returncode == 0, f"{command}{done.stderr}"
-        outputs.append(done.stdout)
-    return outputs
+def printed(tutorial_folder, tmp_path_factory):
+    folder = shutil.copytree(tutorial_folder, tmp_path_factory.mktemp("reader") / "tutorial")
+    trained = (folder / "printed.txt").read_text(encoding="utf-8")
+    return [trained, *(run_in_shell(command, folder) for command in tutorial_blocks("sh")[1:])]
 
 
 def steady(output):
@@ -38,7 +23,7 @@ def steady(output):
 
 
 def test_the_commands_print_what_the_page_quotes(printed):
-    assert list(map(steady, printed)) == list(map(steady, QUOTED))
+    assert list(map(steady, printed)) == list(map(steady, tutorial_blocks("text")))
 
 
 def test_the_numbers_bear_the_page_out(printed):

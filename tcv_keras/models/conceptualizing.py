@@ -7,6 +7,7 @@ from tcv_keras.data.batching import batches
 from tcv_keras.knowledge.arrays import SCALE
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.layers.matching import match_entities
 from tcv_keras.models.entities import find_entities
 from tcv_keras.models.inference import OverTexts
 
@@ -38,7 +39,8 @@ def describe_term(knowledge: KnowledgeBase, term: str) -> dict[str, Any] | None:
     """The concepts of a term that is one entity as a whole, or else None."""
     conceptualizer = Conceptualizer(knowledge)
     words = conceptualizer.read([term])
-    matches = conceptualizer.match(words)
+    # Eagerly, since tracing takes far longer than matching one term.
+    matches = match_entities(words.ids, conceptualizer.tables, conceptualizer.bucket_width)
     length = len(words.ids) - 1
     if not length or matches.lengths[-2] != length:
         return None

@@ -1,0 +1,31 @@
+"""Training without the exports and the report, which take most of a small run's time."""
+
+import numpy as np
+import tensorflow as tf
+from conftest import OFFLINE, read_tickets
+
+from tcv_keras.data.lists import dataset_from_lists
+from tcv_keras.data.splits import split_dataset
+from tcv_keras.knowledge.sources import load_knowledge_base
+from tcv_keras.training import recipes
+from tcv_keras.training.journal import Journal
+from tcv_keras.training.trial import train_model
+
+TEXTS, LABELS = read_tickets()
+
+
+def train(texts=TEXTS, labels=LABELS, recipe="default", model="ccrcnn", **settings):
+    """The Keras model and its history."""
+    dataset = dataset_from_lists(texts, labels)
+    resolved = recipes.resolve(recipe, model, dataset.train, **OFFLINE | settings)
+    return train_model(split_dataset(dataset), load_knowledge_base(resolved.kb), resolved, Journal())
+
+
+def outputs(model, texts):
+    """A pair model compares each text with one ticket."""
+    texts = tf.constant(texts)
+    return model(texts if len(model.text_inputs) == 1 else [texts, tf.fill(texts.shape, TEXTS[2])]).numpy()
+
+
+def accuracy(model, texts, labels):
+    return np.mean(np.array(model.labels)[outputs(model, texts).argmax(1)] == np.array(labels))
