@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
 import tcv_keras
-from tcv_keras.vectors import encoders
+from tcv_keras.vectors import encoders, precision
 from tcv_keras.vectors.checkpoint import Checkpoint
 from tcv_keras.vectors.encoders import build_encoder, recalling
 from tcv_keras.vectors.sources import load_vectors
@@ -81,7 +81,19 @@ def test_a_frozen_encoder_encodes_each_text_once(encoder, monkeypatch):
         pass
     monkeypatch.setattr(encoders, "_encode", lambda *_: pytest.fail("Encoded again"))
     with recalling(encoder, texts[::-1]):
-        assert_allclose(encoder(tf.constant(texts)), computed, atol=0.1)  # The cache is filled in bfloat16.
+        assert_allclose(encoder(tf.constant(texts)), computed, atol=0.1)  # The cache may be filled in bfloat16.
+
+
+@pytest.mark.parametrize(
+    ("flags", "policy"),
+    [("avx512f avx512_bf16", "mixed_bfloat16"), ("avx512f avx512_vnni", "float32"), (None, "float32")],
+)
+def test_bfloat16_is_used_only_where_the_processor_has_it(tmp_path, monkeypatch, flags, policy):
+    if flags:
+        (tmp_path / "cpuinfo").write_text(f"flags\t: {flags}\n")
+    monkeypatch.setattr(precision, "_PROCESSOR", tmp_path / "cpuinfo")
+    monkeypatch.setattr(tf.config, "list_logical_devices", lambda kind: [])
+    assert precision.fastest_policy() == policy
 
 
 def test_the_accurate_classifier_serves_raw_text_without_its_checkpoint(folders, tmp_path):

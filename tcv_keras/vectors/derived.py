@@ -18,6 +18,7 @@ from tcv_keras.files.cache import cache_dir, value_digest
 from tcv_keras.knowledge.arrays import pack_strings, unpack_strings
 from tcv_keras.text.tokens import normal_forms
 from tcv_keras.vectors.checkpoint import Checkpoint
+from tcv_keras.vectors.precision import fastest_policy
 
 DIMENSIONS = 512
 _COMMON_WORDS = 30_000
@@ -61,8 +62,7 @@ class _WordEncoder:
 
     def _outputs(self, words: Sequence[str]) -> np.ndarray:
         if self._read_alone is None:
-            # bfloat16 is twice as fast on recent processors, and its error is far below that of int8 export.
-            transformer = self._checkpoint.transformer(dtype="mixed_bfloat16")
+            transformer = self._checkpoint.transformer(dtype=fastest_policy())
             self._read_alone = tf.function(
                 lambda ids: tf.reduce_mean(transformer(ids, tf.ones_like(ids)), 1),
                 input_signature=[tf.TensorSpec([None, None], tf.int32)],

@@ -17,6 +17,7 @@ from tcv_keras.layers.indexing import longest_list
 from tcv_keras.layers.pieces import BytePairs, WordPieces
 from tcv_keras.text.tokens import as_strings
 from tcv_keras.vectors.checkpoint import Checkpoint
+from tcv_keras.vectors.precision import fastest_policy
 
 _BATCH_PIECES = 2048
 
@@ -91,7 +92,7 @@ def recalling(encoder: Encoder | None, texts: Iterable[str]) -> Iterator[None]:
 def _encode(encoder: Encoder, texts: list[bytes]) -> Iterator[list[tuple[bytes, bytes]]]:
     """Yields batches of texts with their float16 states, less the padding."""
     strings = [tf.TensorSpec([None], tf.string)]
-    encode = tf.function(encoder.in_precision("mixed_bfloat16"), input_signature=strings, autograph=False)
+    encode = tf.function(encoder.in_precision(fastest_policy()), input_signature=strings, autograph=False)
     masks = (encoder.read(tf.constant(texts[start : start + 1024]))[1] for start in range(0, len(texts), 1024))
     lengths = np.concatenate([np.count_nonzero(mask, axis=1) for mask in masks])
     order = np.argsort(lengths, kind="stable")
