@@ -141,6 +141,11 @@ def test_plain_text_has_no_labels(write):
         read_examples(source, Columns())
 
 
+@pytest.mark.parametrize("text", ['It took 1,000 days, "too long" they said', "Fish &amp;chips, twice", "A|B, or C"])
+def test_a_document_on_one_line_is_one_text(write, text):
+    assert list(stream_texts(write(f"{text}\n", "a.txt"), Columns(), False)) == [(text,)]
+
+
 def test_streaming_keeps_empty_texts_and_needs_no_label(write):
     source = write("id,text\n1,a\n2,\n\n3,c\n")
     assert list(stream_texts(source, Columns(label="absent"), False)) == [("a",), ("",), ("c",)]

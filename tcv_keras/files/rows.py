@@ -52,6 +52,9 @@ def find_separator(path: Path) -> str | None:
     shares = {separator: _share_of_even_rows(lines, separator) for separator in _SEPARATORS}
     best = max(shares, key=shares.__getitem__)
     is_named_a_table = format_suffix(path) in _QUOTING_SUFFIXES
+    # One line always cuts evenly, so a document with "1,000" in it would pass for a table.
+    if len(lines) == 1 and not is_named_a_table and best != "\t" and re.search("[,;] ", lines[0]):
+        return None
     # Punctuation has a space after it. Taking it for a separator would cut every text short.
     if best != "\t" and all(line.count(best) == line.count(f"{best} ") for line in lines):
         return best if is_named_a_table and shares[best] >= 0.9 and best in lines[0] else None
