@@ -13,6 +13,7 @@ from tcv_keras.data import corpus
 from tcv_keras.data.columns import Columns
 from tcv_keras.errors import InputError
 from tcv_keras.files import spool
+from tcv_keras.files.read_ahead import read_ahead
 from tcv_keras.knowledge.sources import compiled_folder, load_knowledge_base
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.pipeline import run_pipeline
@@ -34,6 +35,16 @@ def test_a_file_spooled_to_disk_reads_as_one_held_in_memory(monkeypatch):
     assert dataclasses.replace(spooled, texts=list(spooled.texts)) == held
     assert list(spooled.take([7, 3, 199]).take([2, 0]).texts) == [TEXTS[199], TEXTS[7]]
     assert (spooled.texts[-1], list(spooled.texts[5:7]), len(spooled.take([]))) == (TEXTS[-1], TEXTS[5:7], 0)
+
+
+def test_reading_ahead_keeps_the_order_and_takes_only_one_source_more():
+    sources = iter(["1", "2", "3", "x", "5"])
+    pieces = read_ahead(int, sources)
+    assert [next(pieces) for _ in range(3)] == [1, 2, 3]
+    assert list(sources) == ["5"]
+    with pytest.raises(ValueError, match="'x'"):
+        next(pieces)
+    assert not list(read_ahead(int, []))
 
 
 def test_conceptualizing_resumes_at_its_shard(tmp_path, monkeypatch):

@@ -38,7 +38,8 @@ def choose_senses(
     distinct, slots = tf.unique(tf.concat([voted_for, pair_keys(cluster_text, cluster)], 0))
     # Beyond the paper: each vague entity backs its own clusters too, as if CS were 1 for those and 0 for others.
     peer_votes = tf.where(settled, 0.0, (prior if use_prior else 1.0) * float(SCALE * all_vote))
-    support = tf.gather(scatter_add(slots, tf.concat([votes, peer_votes], 0), size(distinct)), slots[size(votes) :])
+    totals = tf.math.unsorted_segment_sum(tf.concat([votes, peer_votes], 0), slots, size(distinct))
+    support = tf.gather(totals, slots[size(votes) :])
     scores = support * prior if use_prior else support
     if not all_vote:
         scores = tf.where(settled, 0.0, scores)

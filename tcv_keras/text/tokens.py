@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 import tensorflow as tf
 import tensorflow_text
 
+from tcv_keras.files.read_ahead import read_ahead
+
 END = "<end>"  # Closes every text. No text can spell it, because "<" is a token of its own.
 _CHUNK = 20_000
 
@@ -40,8 +42,9 @@ def tokenize(texts: tf.Tensor) -> tf.RaggedTensor:
 
 def normal_forms(texts: Sequence[str]) -> Iterator[str]:
     """Yields each text as its tokens with one space between them."""
-    for start in range(0, len(texts), _CHUNK):
-        for spaced in separate(fold(as_strings(texts[start : start + _CHUNK]))).numpy():
+    chunks = (as_strings(texts[start : start + _CHUNK]) for start in range(0, len(texts), _CHUNK))
+    for chunk in read_ahead(lambda strings: separate(fold(strings)).numpy(), chunks):
+        for spaced in chunk:
             yield b" ".join(spaced.split()).decode()
 
 

@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from tcv_keras.data.corpus import Corpus, read_shard
 from tcv_keras.errors import InputError
+from tcv_keras.files.read_ahead import read_ahead
 from tcv_keras.layers.indexing import Words
 from tcv_keras.layers.skip_gram import SkipGram
 from tcv_keras.layers.units import Units, is_phrase
@@ -22,7 +23,7 @@ _SKIP_GRAM_BUDGET, _TEXT_BUDGET = 20e6, 100e6  # Units to train on when the epoc
 
 
 class Passes:
-    """Trains `layer`, one shard in memory at a time, and resumes at the shard where it was interrupted."""
+    """Trains `layer`, a shard at a time, and resumes at the shard where it was interrupted."""
 
     def __init__(self, corpus: Corpus, units: Units, counts: np.ndarray, recipe: Recipe, journal: Journal) -> None:
         self.layer = SkipGram(units.count, recipe.dimensions, recipe.window, recipe.loss, recipe.cbow)
@@ -66,13 +67,13 @@ class Passes:
 
     def _remaining(self, shards: tuple[Path, ...], bar: tqdm) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """Yields the index, unit ids and text numbers of each shard not yet done, and saves after each."""
-        for index, shard in enumerate(shards):
+        done = min(max(self._stages_saved - self._stage, 0), len(shards))
+        self._stage += done
+        bar.update(done * bar.total // len(shards))
+        for index, (ids, texts) in enumerate(read_ahead(self._read, shards[done:]), done):
             self._stage += 1
-            if self._stage <= self._stages_saved:
-                bar.update(bar.total // len(shards))
-                continue
             self._trainer.rng = np.random.default_rng([self._recipe.seed, self._stage])
-            yield index, *self._read(shard)
+            yield index, ids, texts
             if not np.isfinite(self.layer.outputs.numpy()).all():
                 raise InputError("Training the vectors diverged. Lower --vector_rate.")
             if self._journal.folder:
