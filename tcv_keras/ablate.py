@@ -6,11 +6,10 @@ counts, which it downloads. Prints a table, and writes results.json and plot.png
 After an interruption, the same command resumes. The other flags are those of `train`.
 """
 
-import math
 from pathlib import Path
 from typing import Any
 
-from tcv_keras.data.splits import HELD_OUT_FOLDS
+from tcv_keras.data.splits import most_training_rows
 from tcv_keras.errors import InputError
 from tcv_keras.startup import load_tensorflow
 from tcv_keras.training.launch import prepare
@@ -54,7 +53,7 @@ def main(_: list[str]) -> None:
     sizes = [0 if size.lower() == "all" else int(size) for size in flags.sizes]
     source = COMMAND.source()
     dataset, resolve = prepare(source, flags.recipe, {"seeds": 5} | settings)
-    available = len(dataset.train) - (dataset.test is None) * math.ceil(len(dataset.train) / HELD_OUT_FOLDS)
+    available = most_training_rows(dataset)
     sizes = list(dict.fromkeys(size if size < available else 0 for size in sizes))
     plan = {(size, name): resolve(train_size=size, **variant) for size in sizes for name, variant in variants.items()}
     load_tensorflow()

@@ -20,7 +20,7 @@ from tcv_keras.training.recipes import Recipe
 COMMAND = Command(__doc__)
 COMMAND.add("run", str, "For embed: the folder that `tcv train` wrote.")
 COMMAND.add("kb", str, "For conceptualize: wordnet, hearst, a taxonomy file or a compiled folder.", Recipe.kb)
-COMMAND.add("data_dir", str, "A folder with the taxonomies' original files.")
+COMMAND.add_data_dir()
 COMMAND.add("data", str, "A file of texts, in any format that `tcv predict` reads.")
 COMMAND.add("out", str, "The start of the output files' names, on any file system that Beam knows.")
 COMMAND.add_columns(labelled=False)
@@ -41,7 +41,7 @@ def main(arguments: list[str]) -> None:
         load_tensorflow()
         from tcv_keras.knowledge.sources import compiled_folder
 
-        folder = compiled_folder(flags.kb, flags.data_dir and Path(flags.data_dir).expanduser())
+        folder = compiled_folder(flags.kb, COMMAND.data_dir())
     logging.getLogger("apache_beam").setLevel(logging.ERROR)
     from tcv_keras.pipeline import run_pipeline
 

@@ -8,6 +8,7 @@ import os
 import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from absl import flags
@@ -40,6 +41,12 @@ class Command:
             tuple: flags.DEFINE_list,
         }
         define[kind](name, default, meaning, flag_values=self.flags)  # type: ignore[operator]
+
+    def add_data_dir(self) -> None:
+        self.add("data_dir", str, "A folder with the benchmarks' and taxonomies' original files.")
+
+    def data_dir(self) -> Path | None:
+        return Path(self.flags.data_dir).expanduser() if self.flags.data_dir else None
 
     def add_columns(self, labelled: bool) -> None:
         self.add("text_column", str, "The column of the texts, by name or by number from 1.")

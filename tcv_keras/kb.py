@@ -11,29 +11,32 @@ from tcv_keras.cli import Command, print_json
 from tcv_keras.errors import InputError
 from tcv_keras.startup import load_tensorflow
 from tcv_keras.training.recipes import Recipe
+from tcv_keras.training_flags import add_setting
 
 COMMAND = Command(__doc__)
 COMMAND.add("out", str, "The folder to compile into.")
 COMMAND.add("overwrite", bool, "Replace the knowledge base in --out.", False)
 COMMAND.add("kb", str, "Where to look the term up: sources with commas between, or a compiled folder.", Recipe.kb)
-COMMAND.add("data_dir", str, "A folder with the taxonomies' original files.")
+add_setting(COMMAND, "typical_concepts")
+COMMAND.add_data_dir()
 
 
 def main(arguments: list[str]) -> None:
     if len(arguments) < 2 or arguments[0] not in ("build", "show"):
         raise InputError("Write `tcv kb build SOURCE... --out=DIR` or `tcv kb show TERM`.")
     flags = COMMAND.flags
-    data_dir = flags.data_dir and Path(flags.data_dir).expanduser()
+    data_dir = COMMAND.data_dir()
+    typical_concepts = Recipe(typical_concepts=flags.typical_concepts).typical_concepts  # Checks its range.
     out = Path(COMMAND.required("out")).expanduser() if arguments[0] == "build" else None
     load_tensorflow()
     from tcv_keras.knowledge.sources import build_knowledge_base, load_knowledge_base
     from tcv_keras.models.conceptualizing import describe_term
 
     if out:
-        print_json(build_knowledge_base(arguments[1:], out, data_dir, flags.overwrite))
+        print_json(build_knowledge_base(arguments[1:], out, data_dir, flags.overwrite, typical_concepts))
         return
     term = " ".join(arguments[1:])
-    if not (found := describe_term(load_knowledge_base(flags.kb, data_dir), term)):
+    if not (found := describe_term(load_knowledge_base(flags.kb, data_dir, typical_concepts), term)):
         raise InputError(f"{term!r} is not an entity of {flags.kb}. Try another spelling, or another --kb.")
     print_json(found)
 

@@ -1,4 +1,4 @@
-"""The flags that say what to train, which `train` and `ablate` share."""
+"""The flags that say what to train, which `train` and `ablate` share, and of which other commands take a few."""
 
 import dataclasses
 from typing import Any
@@ -9,6 +9,14 @@ from tcv_keras.errors import InputError
 from tcv_keras.training.launch import Source
 from tcv_keras.training.recipes import RECIPES, Recipe
 
+_SETTINGS = {field.name: field for field in dataclasses.fields(Recipe)}
+
+
+def add_setting(command: Command, name: str, with_default: bool = True) -> None:
+    """A recipe's setting as a flag. Without a default, one that was not given can be told apart."""
+    field = _SETTINGS[name]
+    command.add(name, type(field.default), field.metadata["help"], field.default if with_default else None)
+
 
 class TrainingCommand(Command):
     def __init__(self, usage: str) -> None:
@@ -17,12 +25,12 @@ class TrainingCommand(Command):
         self.add("data", str, "Your own texts: a table, a text file, a folder per class, or tfds:NAME.")
         self.add("test_data", str, "Test texts. Without them, one tenth of --data is held out.")
         self.add_columns(labelled=True)
-        self.add("data_dir", str, "A folder with the benchmarks' and taxonomies' original files.")
+        self.add_data_dir()
         self.add("recipe", str, f"The settings to start from: {', '.join(RECIPES)}.", "default")
 
     def add_settings(self) -> None:
-        for field in dataclasses.fields(Recipe):
-            self.add(field.name, type(field.default), field.metadata["help"])
+        for name in _SETTINGS:
+            add_setting(self, name, with_default=False)
 
     def source(self) -> Source:
         flags = self.flags
@@ -30,11 +38,11 @@ class TrainingCommand(Command):
 
     def settings(self) -> dict[str, Any]:
         """The settings that were given."""
-        given = {field.name: self.flags[field.name].value for field in dataclasses.fields(Recipe)}
+        given = {name: self.flags[name].value for name in _SETTINGS}
         return {name: self._typed(name, value) for name, value in given.items() if value is not None}
 
     def parse_setting(self, name: str, text: str) -> Any:
-        if name not in {field.name for field in dataclasses.fields(Recipe)}:
+        if name not in _SETTINGS:
             raise InputError(f"There is no setting {name!r}. --help lists them.")
         try:
             return self._typed(name, self.flags[name].parser.parse(text))

@@ -13,13 +13,13 @@ import sys
 
 import numpy as np
 import pytest
+from bare_training import LABELS, TEXTS
 from conftest import (
     OFFLINE_FLAGS,
     PRODUCTS,
     TICKETS,
     assert_refused,
     command_line,
-    read_tickets,
     run_command,
     user_environment,
 )
@@ -30,7 +30,6 @@ from tensorboard.util.tensor_util import make_ndarray
 
 import tcv_keras
 
-TEXTS, LABELS = read_tickets()
 LINES = [b"My Pelix is not working.", b"", "🙂🙂".encode(), b"caf\xe9 \xff Inkara", b"zzqx vvkj", TEXTS[1].encode()]
 ROWS = [text if row % 7 else "" for row, text in enumerate(TEXTS * 8)]
 ARGUMENTS = ["Vellix broke", "Où est mon Skylo?"]
@@ -114,6 +113,7 @@ def done(folder, classifier_run, vector_run, pair_run):
     write_csv(folder / "rows.csv", enumerate(ROWS), ("id", "text"))
     write_csv(folder / "strange.csv", [(TEXTS[0], "network"), (TEXTS[1], "legal")])
     (folder / "more.csv").write_text("product,category\nblood orange,fruit\nquince,fruit\nKivo,fruit\n")
+    (folder / "two.csv").write_text("instance,concept,count\napple,fruit,3\napple,company,2\n")
     damaged = shutil.copytree(classifier_run, folder / "damaged") / "model.keras"
     damaged.write_bytes(damaged.read_bytes()[:100_000])
     classifier, vectors = f"--run={classifier_run}", f"--run={vector_run}"
@@ -128,6 +128,8 @@ def done(folder, classifier_run, vector_run, pair_run):
         nearest=["embed", vectors, "--nearest=2", f"--among={TICKETS}", TEXTS[2]],
         build=["kb", "build", PRODUCTS, "more.csv", "--out=compiled"],
         show=["kb", "show", "Blood", "Oranges", "--kb=compiled"],
+        narrow=["kb", "build", "two.csv", "--out=narrow", "--typical_concepts=1"],
+        show_narrow=["kb", "show", "apple", "--kb=narrow"],
         conceptualize=["conceptualize", "--kb=compiled", "Is my Nimbus Mini a quince?", "", "Kivo"],
         unknown_term=["kb", "show", "basalt", "--kb=compiled"],
         unknown_label=["evaluate", classifier, "--data=strange.csv"],
@@ -233,6 +235,10 @@ def test_kb_merges_sources_and_shows_a_term(done):
     shown = json.loads(output(done["show"]))
     assert shown["entity"] == "blood orange"
     assert [(row["concept"], row["concept_given_entity"]) for row in shown["concepts"]] == [("fruit", 1)]
+
+
+def test_kb_build_keeps_as_many_concepts_as_asked(done):
+    assert [row["concept"] for row in json.loads(output(done["show_narrow"]))["concepts"]] == ["fruit"]
 
 
 def test_conceptualize_gives_each_texts_entities(done):

@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 import pytest
-from bare_training import accuracy, train
-from conftest import PRODUCTS, TICKETS, read_tickets
+from bare_training import TEXTS, accuracy, train
+from conftest import PRODUCTS, TICKETS
 from numpy.testing import assert_allclose
 
 import tcv_keras
@@ -86,7 +86,7 @@ def test_a_teacher_of_another_task_is_refused(pair_run, knowledge):
 
 def test_a_student_without_the_knowledge_base_learns_products_from_its_teacher(classifier_run, tmp_path):
     unseen = {"Zephra": "phones", "Vellix": "printing"}
-    assert not any(name in text for name in unseen for text in read_tickets()[0])
+    assert not any(name in text for name in unseen for text in TEXTS)
     questions, file = [f"My {name} is not working." for name in unseen], tmp_path / "more.txt"
     file.write_text("".join(f"{name} {end}\n" for name in unseen for end in ("broke", "is dead", "fails") * 4))
     settings = {"kb": "none", "teacher": classifier_run, "unlabelled": file, "augmentations": 0}

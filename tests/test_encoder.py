@@ -6,9 +6,9 @@ import shutil
 import numpy as np
 import pytest
 import tensorflow as tf
-from bare_training import train
+from bare_training import LABELS, TEXTS, train
 from checkpoints import WIDTH, write_checkpoint
-from conftest import OFFLINE, TICKETS, read_tickets
+from conftest import OFFLINE, TICKETS
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
@@ -18,7 +18,6 @@ from tcv_keras.vectors.checkpoint import Checkpoint
 from tcv_keras.vectors.encoders import build_encoder, recalling
 from tcv_keras.vectors.sources import load_vectors
 
-TEXTS, LABELS = read_tickets()
 SAMPLES = [*TEXTS[:40], "Naïve CAFÉ, isn't it?", "wi-fi 3.5 €20 🙂 東京", "aaaaaaa tttt", "x"]
 SMALL = {"encoder_blocks": 0, "filters": 16, "context_units": 8, "concept_width": 8, **OFFLINE}
 QUICK = {"epochs": 8, "learning_rate": 0.01, "max_length": 32}

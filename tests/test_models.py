@@ -7,8 +7,8 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from bare_training import accuracy, outputs, train
-from conftest import PRODUCTS, TICKETS, read_tickets
+from bare_training import LABELS, TEXTS, accuracy, outputs, train
+from conftest import PRODUCTS, TICKETS
 from gensim.models import KeyedVectors
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -29,7 +29,6 @@ from tcv_keras.training import recipes
 from tcv_keras.training.journal import Journal
 from tcv_keras.training.trial import train_model
 
-TEXTS, LABELS = read_tickets()
 MIXED = [TEXTS[0], "", "Pelix", " ".join(TEXTS[:12]), "zzqx 🙂", TEXTS[1]]
 NOTHING_KNOWN = ["", " \t", "zzqx vvkj", "🙂🙂", "?!"]
 TEAMS = {"phone": "phones", "speaker": "audio", "printer": "printing", "router": "network", "subscription": "billing"}

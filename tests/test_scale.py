@@ -6,7 +6,8 @@ import dataclasses
 import keras
 import numpy as np
 import pytest
-from conftest import PRODUCTS, TICKETS, read_tickets, run_command
+from bare_training import TEXTS
+from conftest import PRODUCTS, TICKETS, run_command
 from numpy.testing import assert_array_equal
 
 from tcv_keras.data import corpus
@@ -23,8 +24,6 @@ from tcv_keras.training.journal import Journal
 from tcv_keras.training.launch import Source
 from tcv_keras.training.text_vectors import conceptualize_chunks, train_text_vectors
 from tcv_keras.vectors import lexicon
-
-TEXTS = read_tickets()[0]
 
 
 def test_a_file_spooled_to_disk_reads_as_one_held_in_memory(monkeypatch):

@@ -141,9 +141,23 @@ def test_plain_text_has_no_labels(write):
         read_examples(source, Columns())
 
 
-@pytest.mark.parametrize("text", ['It took 1,000 days, "too long" they said', "Fish &amp;chips, twice", "A|B, or C"])
-def test_a_document_on_one_line_is_one_text(write, text):
-    assert list(stream_texts(write(f"{text}\n", "a.txt"), Columns(), False)) == [(text,)]
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ['It took 1,000 days, "too long" they said'],
+        ["Fish &amp;chips, twice"],
+        ["A|B, or C", "Tea, or toast|jam"],
+        ["It costs 1,000 pounds", "We sold 20,000 of them"],
+        [f"We sold {count},000 of them" for count in range(1, 30)],
+    ],
+)
+def test_plain_lines_that_cut_evenly_by_chance_stay_whole(write, texts):
+    assert list(stream_texts(write("\n".join(texts), "a.txt"), Columns(), False)) == [(text,) for text in texts]
+
+
+@pytest.mark.parametrize("content", ["id|text\n1|Late, and so cold\n", '1,"Late, and so cold"\n'])
+def test_a_short_table_in_a_plain_file_is_still_cut(write, content):
+    assert list(stream_texts(write(content, "a.txt"), Columns(), False)) == [("Late, and so cold",)]
 
 
 def test_streaming_keeps_empty_texts_and_needs_no_label(write):

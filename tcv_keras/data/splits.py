@@ -8,6 +8,7 @@ from tcv_keras.data.examples import Dataset, Examples
 from tcv_keras.errors import InputError
 
 HELD_OUT_FOLDS = 10
+DEV_SHARE = 0.1
 _MOST_DEV_ROWS = 20_000
 
 
@@ -23,7 +24,7 @@ def split_dataset(
     dataset: Dataset,
     fold: int = 0,
     folds: int = 0,
-    dev_share: float = 0.1,
+    dev_share: float = DEV_SHARE,
     train_size: int = 0,
     seed: int = 0,
 ) -> Split:
@@ -47,6 +48,12 @@ def split_dataset(
     if dev_rows < 1:
         raise InputError(f"Too few rows of {dataset.name} are left to train on. Add rows, or raise --train_size.")
     return Split(train.take(np.sort(order[:-dev_rows])), train.take(np.sort(order[-dev_rows:])), test, dataset.columns)
+
+
+def most_training_rows(dataset: Dataset) -> int:
+    """The rows left for training and development once the test part is set aside."""
+    rows = len(dataset.train)
+    return rows if dataset.test is not None else rows - len(range(0, rows, HELD_OUT_FOLDS))
 
 
 def _strata(examples: Examples) -> np.ndarray:

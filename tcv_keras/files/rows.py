@@ -22,6 +22,9 @@ _QUOTING_SUFFIXES = (".csv", ".tsv")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1a]")
 _SEPARATORS = "\t;|,"  # Commas come last, to lose ties: texts are full of them.
 _SAMPLE_CHARACTERS = 1 << 18
+_PUNCTUATION = re.compile(r"[,;|] |(?<=\d),(?=\d{3}\b)")  # Before a space, or in "1,000".
+_QUOTED = re.compile('"[^"]*"')
+_FEWEST_TELLING_LINES = 5  # Fewer may all cut evenly by chance.
 
 csv.field_size_limit(2**31 - 1)  # The default refuses a text of more than 128 kB.
 
@@ -51,14 +54,23 @@ def find_separator(path: Path) -> str | None:
         raise InputError(f"{path} is not a text file: save it as CSV in UTF-8, or name a workbook .xlsx.")
     shares = {separator: _share_of_even_rows(lines, separator) for separator in _SEPARATORS}
     best = max(shares, key=shares.__getitem__)
-    is_named_a_table = format_suffix(path) in _QUOTING_SUFFIXES
-    # One line always cuts evenly, so a document with "1,000" in it would pass for a table.
-    if len(lines) == 1 and not is_named_a_table and best != "\t" and re.search("[,;] ", lines[0]):
-        return None
-    # Punctuation has a space after it. Taking it for a separator would cut every text short.
-    if best != "\t" and all(line.count(best) == line.count(f"{best} ") for line in lines):
-        return best if is_named_a_table and shares[best] >= 0.9 and best in lines[0] else None
-    return best if shares[best] >= (0.5 if is_named_a_table or best == "\t" else 0.8) else None
+    # Taking punctuation for a separator would cut every text short, so the weaker the sign, the more rows must agree.
+    if best == "\t":
+        cuts = shares[best] >= 0.5
+    elif format_suffix(path) not in _QUOTING_SUFFIXES:
+        cuts = shares[best] >= 0.8 and not _reads_as_prose(lines, best)
+    elif all(line.count(best) == line.count(f"{best} ") for line in lines):
+        cuts = shares[best] >= 0.9 and best in lines[0]
+    else:
+        cuts = shares[best] >= 0.5
+    return best if cuts else None
+
+
+def _reads_as_prose(lines: list[str], separator: str) -> bool:
+    """Whether the separator is only ever punctuation, or there are just a few lines and all are punctuated."""
+    if not any(separator in _PUNCTUATION.sub("", line) for line in lines):
+        return True
+    return len(lines) < _FEWEST_TELLING_LINES and all(_PUNCTUATION.search(_QUOTED.sub("", line)) for line in lines)
 
 
 def _share_of_even_rows(lines: list[str], separator: str) -> float:

@@ -14,6 +14,7 @@ from tcv_keras.errors import InputError
 from tcv_keras.files.cache import cache_dir, content_digest, value_digest
 from tcv_keras.files.downloads import find_hearst, find_wordnet
 from tcv_keras.knowledge import compiler, naming
+from tcv_keras.knowledge.defaults import TYPICAL_CONCEPTS
 from tcv_keras.knowledge.store import MANIFEST, KnowledgeBase
 from tcv_keras.knowledge.taxonomy import LAYOUTS, read_taxonomy
 from tcv_keras.knowledge.trie import build_trie
@@ -33,14 +34,18 @@ class _Source:
 def load_knowledge_base(
     sources: str | Sequence[str],
     data_dir: Path | None = None,
-    typical_concepts: int = compiler.TYPICAL_CONCEPTS,
+    typical_concepts: int = TYPICAL_CONCEPTS,
 ) -> KnowledgeBase:
     """Opens `wordnet`, `hearst`, `none`, a taxonomy file or a compiled folder; or several, merged."""
     return KnowledgeBase.open(compiled_folder(sources, data_dir, typical_concepts))
 
 
 def build_knowledge_base(
-    sources: Sequence[str], out: Path, data_dir: Path | None = None, overwrite: bool = False
+    sources: Sequence[str],
+    out: Path,
+    data_dir: Path | None = None,
+    overwrite: bool = False,
+    typical_concepts: int = TYPICAL_CONCEPTS,
 ) -> dict[str, object]:
     """Compiles the sources into `out`, and returns its manifest."""
     if (out / MANIFEST).exists() and not overwrite:
@@ -51,7 +56,7 @@ def build_knowledge_base(
         or (any(out.glob("*")) and not (out / MANIFEST).exists())
     ):
         raise InputError(f"{out} holds other files. Choose a new or empty folder for --out.")
-    compiled = compiled_folder(sources[0] if len(sources) == 1 else sources, data_dir)
+    compiled = compiled_folder(sources[0] if len(sources) == 1 else sources, data_dir, typical_concepts)
     KnowledgeBase.open(compiled).save(out, source_checksums(compiled))
     return {"path": str(out)} | json.loads((out / MANIFEST).read_bytes())
 
@@ -63,7 +68,7 @@ def source_checksums(folder: Path) -> dict[str, str]:
 def compiled_folder(
     sources: str | Sequence[str],
     data_dir: Path | None = None,
-    typical_concepts: int = compiler.TYPICAL_CONCEPTS,
+    typical_concepts: int = TYPICAL_CONCEPTS,
 ) -> Path:
     """Returns the folder that holds the sources compiled, which is in the cache unless they name one."""
     if isinstance(sources, str):
@@ -76,8 +81,8 @@ def compiled_folder(
                 raise InputError(
                     f"{source.path} is a folder, which cannot be merged. Name the files it was compiled from."
                 )
-            if typical_concepts != compiler.TYPICAL_CONCEPTS:
-                raise InputError(f"--typical_concepts applies when compiling. Give --kb the sources of {source.path}.")
+            if typical_concepts != TYPICAL_CONCEPTS:
+                raise InputError(f"--typical_concepts applies when compiling. Name the sources of {source.path}.")
             KnowledgeBase.open(source.path)  # Refuses any other folder, and reads nothing.
             return source.path
     checksums = {source.name: content_digest(source.path) for source in found}

@@ -9,6 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tcv_keras.knowledge.defaults import TOP_CONCEPTS, UNAMBIGUOUS_PERCENT
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.indexing import Words, list_places, longest_list, scatter_add, take
 from tcv_keras.layers.matching import Matches, match_entities
@@ -32,8 +33,8 @@ class Conceptualizer(TableLayer):
     def __init__(
         self,
         knowledge: KnowledgeBase | Mapping[str, Table],
-        top_concepts: int = 10,
-        unambiguous_percent: int = 30,
+        top_concepts: int = TOP_CONCEPTS,
+        unambiguous_percent: int = UNAMBIGUOUS_PERCENT,
         use_prior: bool = True,
         all_vote: bool = True,
         word_ranks: Table | None = None,

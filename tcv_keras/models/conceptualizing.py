@@ -1,5 +1,6 @@
 """Shows what the conceptualizer finds, in plain Python values."""
 
+import functools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -23,13 +24,15 @@ class EntityDescriber:
         for batch in batches(texts):
             rows: list[dict[str, Any]] = [{"text": text, "entities": []} for text in batch]
             found = self._find.batch(batch)
+            # A long text names an entity many times over, and its senses are described once.
+            candidates = functools.cache(functools.partial(_senses, knowledge))
             for text, entity, words, sense in zip(*map(found.get, ("in", "id", "words", "sense")), strict=True):
                 rows[text]["entities"].append(
                     {
                         "text": words.decode(),
                         "concept": knowledge.concept_names[sense],
                         "entropy": int(knowledge.entropies[entity]) / 1000,
-                        "candidates": _senses(knowledge, entity),
+                        "candidates": list(candidates(entity)),
                     }
                 )
             yield from rows

@@ -8,7 +8,9 @@ from numbers import Integral, Real
 from typing import Any
 
 from tcv_keras.data.examples import Examples
+from tcv_keras.data.splits import DEV_SHARE
 from tcv_keras.errors import InputError
+from tcv_keras.knowledge.defaults import TOP_CONCEPTS, TYPICAL_CONCEPTS, UNAMBIGUOUS_PERCENT
 
 RECIPES = ("default", "paper", "accurate")
 MODELS = ("ccrcnn", "tcv")
@@ -36,13 +38,13 @@ class Recipe:
     folds: int = _setting(0, "Cross-validate over this many folds; 0 holds out one tenth.", (0, 100))
     max_folds: int = _setting(0, "Run only the first folds; 0 runs all.")
     seeds: int = _setting(1, "Train this many times, with seeds counting up from --seed.", (1, 100))
-    dev_share: float = _setting(0.1, "The share of the training part kept for development.", (0.01, 0.5))
+    dev_share: float = _setting(DEV_SHARE, "The share of the training part kept for development.", (0.01, 0.5))
     train_size: int = _setting(0, "Train on only this many texts, development data included; 0 uses all.")
 
     # Knowledge.
-    typical_concepts: int = _setting(15, "Concepts kept for each entity.", (1, 100))
-    top_concepts: int = _setting(10, "Concepts that CCRCNN attends over.", (1, 100))
-    unambiguous_percent: int = _setting(30, "Entities of a text that count as unambiguous.", (0, 100))
+    typical_concepts: int = _setting(TYPICAL_CONCEPTS, "Concepts kept for each entity.", (1, 100))
+    top_concepts: int = _setting(TOP_CONCEPTS, "Concepts that CCRCNN attends over.", (1, 100))
+    unambiguous_percent: int = _setting(UNAMBIGUOUS_PERCENT, "Entities of a text that count as unambiguous.", (0, 100))
     sense_prior: bool = _setting(True, "Weigh equation 2 by how likely each sense is.")
     all_vote: bool = _setting(True, "Let vague entities support one another's senses too.")
     shuffle_kb: bool = _setting(False, "Give every entity the concepts of another, as a control.")
