@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from tcv_keras.data.batching import batches
 from tcv_keras.startup import load_tensorflow
+from tcv_keras.text.batching import batches
 
 load_tensorflow()
 

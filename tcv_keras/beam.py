@@ -12,14 +12,17 @@ import logging
 from pathlib import Path
 
 from tcv_keras.cli import Command
+from tcv_keras.data.tfds_source import PREFIX
 from tcv_keras.errors import InputError
 from tcv_keras.startup import load_tensorflow
 from tcv_keras.training import run_folder
 from tcv_keras.training.recipes import Recipe
+from tcv_keras.training_flags import CONCEPTUALIZING, add_setting
 
 COMMAND = Command(__doc__)
 COMMAND.add("run", str, "For embed: the folder that `tcv train` wrote.")
-COMMAND.add("kb", str, "For conceptualize: wordnet, hearst, a taxonomy file or a compiled folder.", Recipe.kb)
+for setting in CONCEPTUALIZING:
+    add_setting(COMMAND, setting)
 COMMAND.add_data_dir()
 COMMAND.add("data", str, "A file of texts, in any format that `tcv predict` reads.")
 COMMAND.add("out", str, "The start of the output files' names, on any file system that Beam knows.")
@@ -28,24 +31,27 @@ COMMAND.add_columns(labelled=False)
 
 def main(arguments: list[str]) -> None:
     flags, job = COMMAND.flags, arguments[0] if arguments else ""
-    if job not in ("conceptualize", "embed") or flags["kb" if job == "embed" else "run"].present:
+    foreign = CONCEPTUALIZING if job == "embed" else ("run",)
+    if job not in ("conceptualize", "embed") or any(flags[name].present for name in foreign):
         raise InputError("Write `tcv beam conceptualize --kb=SOURCE` or `tcv beam embed --run=RUN`.")
-    data, out = Path(COMMAND.required("data")).expanduser().absolute(), COMMAND.required("out")
+    recipe = Recipe(**{name: flags[name].value for name in CONCEPTUALIZING})
+    source, out = COMMAND.required("data"), COMMAND.required("out")
+    data = source if source.startswith(PREFIX) else Path(source).expanduser().absolute()
     if not importlib.util.find_spec("apache_beam"):
         raise InputError("Apache Beam is not installed. Install this package's `beam` extra: pip install '.[beam]'")
     config = None
     if job == "embed":
         folder = Path(COMMAND.required("run")).expanduser()
         config = run_folder.read_run(folder, run_folder.CONFIG)
-    else:
-        load_tensorflow()
+    load_tensorflow()
+    if job == "conceptualize":
         from tcv_keras.knowledge.sources import compiled_folder
 
         folder = compiled_folder(flags.kb, COMMAND.data_dir())
     logging.getLogger("apache_beam").setLevel(logging.ERROR)
     from tcv_keras.pipeline import run_pipeline
 
-    run_pipeline(job, folder.absolute(), data, COMMAND.columns(config), out, arguments[1:])
+    run_pipeline(job, folder.absolute(), data, COMMAND.columns(config), out, arguments[1:], recipe)
 
 
 if __name__ == "__main__":

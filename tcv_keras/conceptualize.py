@@ -6,18 +6,17 @@ Prints one JSON line for each text, with its entities, the concept chosen for ea
 from tcv_keras.cli import Command, print_json_lines
 from tcv_keras.startup import load_tensorflow
 from tcv_keras.training.recipes import Recipe
-from tcv_keras.training_flags import add_setting
+from tcv_keras.training_flags import CONCEPTUALIZING, add_setting
 
 COMMAND = Command(__doc__)
 COMMAND.add_data_dir()
-for setting in ("kb", "unambiguous_percent", "sense_prior", "all_vote"):
+for setting in CONCEPTUALIZING:
     add_setting(COMMAND, setting)
 COMMAND.add_texts()
 
 
 def main(arguments: list[str]) -> None:
-    flags = COMMAND.flags
-    recipe = Recipe(kb=flags.kb, unambiguous_percent=flags.unambiguous_percent, sense_prior=flags.sense_prior)
+    recipe = Recipe(**{name: COMMAND.flags[name].value for name in CONCEPTUALIZING})
     texts = (text for (text,) in COMMAND.texts(arguments))
     load_tensorflow()
     from tcv_keras.knowledge.sources import load_knowledge_base
@@ -25,9 +24,7 @@ def main(arguments: list[str]) -> None:
     from tcv_keras.models.conceptualizing import EntityDescriber
 
     knowledge = load_knowledge_base(recipe.kb, COMMAND.data_dir())
-    conceptualizer = Conceptualizer(
-        knowledge, recipe.top_concepts, recipe.unambiguous_percent, recipe.sense_prior, flags.all_vote
-    )
+    conceptualizer = Conceptualizer(knowledge, *recipe.conceptualizing)
     print_json_lines(EntityDescriber(conceptualizer).describe(texts))
 
 

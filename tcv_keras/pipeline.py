@@ -12,11 +12,12 @@ from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from tcv_keras.api import load
-from tcv_keras.data.batching import batches
 from tcv_keras.data.user_files import Columns, stream_texts
 from tcv_keras.errors import InputError
 from tcv_keras.files.json_lines import json_line
 from tcv_keras.startup import load_tensorflow
+from tcv_keras.text.batching import batches
+from tcv_keras.training.recipes import Recipe
 
 _BATCHES_A_SHARD = 8
 
@@ -30,13 +31,13 @@ def read_shards(data: str, columns: Columns) -> Iterator[Shard]:
 
 
 class Answer(beam.DoFn):
-    """Writes a shard's JSON lines to a file of its own. A retry writes the same file again.
+    """Writes a shard's JSON lines to a `.part` file of its own. A retry writes the same file again.
 
     `folder` is a run to embed with, or a compiled knowledge base to conceptualize with.
     """
 
-    def __init__(self, job: str, folder: Path, out: str) -> None:
-        self._job, self._folder, self._out = job, folder, out
+    def __init__(self, job: str, folder: Path, out: str, recipe: Recipe) -> None:
+        self._job, self._folder, self._out, self._recipe = job, folder, out, recipe
 
     def setup(self) -> None:
         load_tensorflow()
@@ -47,15 +48,15 @@ class Answer(beam.DoFn):
         self._rows: Callable[[list[str]], Iterator[dict]] = (
             load(self._folder).vector_rows
             if self._job == "embed"
-            else EntityDescriber(Conceptualizer(KnowledgeBase.open(self._folder))).describe
+            else EntityDescriber(
+                Conceptualizer(KnowledgeBase.open(self._folder), *self._recipe.conceptualizing)
+            ).describe
         )
 
     def process(self, shard: Shard) -> None:
         index, texts = shard
-        path = f"{self._out}-{index:06}.jsonl"
-        with FileSystems.create(f"{path}.part") as stream:
+        with FileSystems.create(f"{self._out}-{index:06}.jsonl.part") as stream:
             stream.write("".join(f"{json_line(row)}\n" for row in self._rows(texts)).encode())
-        FileSystems.rename([f"{path}.part"], [path])
 
 
 def _empty_pipeline(flags: Sequence[str]) -> beam.Pipeline:
@@ -71,18 +72,32 @@ def _empty_pipeline(flags: Sequence[str]) -> beam.Pipeline:
         raise InputError(f"Beam refuses the flags after --. Correct them: {cause.strip()}") from error
 
 
-def run_pipeline(job: str, folder: Path, data: Path, columns: Columns, out: str, beam_flags: Sequence[str]) -> None:
+def _matching(pattern: str) -> list[str]:
+    return [file.path for file in FileSystems.match([pattern])[0].metadata_list]
+
+
+def run_pipeline(
+    job: str,
+    folder: Path,
+    data: Path | str,
+    columns: Columns,
+    out: str,
+    beam_flags: Sequence[str],
+    recipe: Recipe | None = None,
+) -> None:
+    """The files get their names only once all are written, so an interrupted run never passes for a whole one."""
     out = out if FileSystems.get_scheme(out) else str(Path(out).expanduser().absolute())
-    if FileSystems.match([f"{out}-*.jsonl"], limits=[1])[0].metadata_list:
+    if _matching(f"{out}-*.jsonl"):
         raise InputError(f"There are files {out}-*.jsonl already. Remove them, or choose another --out.")
     # Here a bad file or folder gets its one line. On a worker it would get Beam's traceback.
     if next(read_shards(str(data), columns), None) is None:
         raise InputError(f"{data} has no texts. Check that it was saved in full.")
     pipeline = _empty_pipeline(beam_flags)
     FileSystems.create(f"{out}.part").close()
-    FileSystems.delete([f"{out}.part"])
+    FileSystems.delete([f"{out}.part", *_matching(f"{out}-*.jsonl.part")])
     with pipeline:
         shards = pipeline | beam.Create([str(data)]) | beam.FlatMap(read_shards, columns) | beam.Reshuffle()
-        shards | beam.ParDo(Answer(job, folder, out))
-    written = FileSystems.match([f"{out}-*.jsonl"])[0].metadata_list
+        shards | beam.ParDo(Answer(job, folder, out, recipe or Recipe()))
+    written = _matching(f"{out}-*.jsonl.part")
+    FileSystems.rename(written, [path.removesuffix(".part") for path in written])
     logging.getLogger(__name__).info("Files written as %s-*.jsonl: %d.", out, len(written))

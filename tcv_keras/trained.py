@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
-from tcv_keras.data.batching import batches
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.lists import dataset_from_lists, refuse_table
+from tcv_keras.data.pipelines import Tensors
 from tcv_keras.data.user_files import Columns, read_examples
 from tcv_keras.errors import InputError
 from tcv_keras.layers.indexing import Words
@@ -22,7 +21,8 @@ from tcv_keras.models.classifier import Classifier
 from tcv_keras.models.conceptualizing import EntityDescriber
 from tcv_keras.models.explaining import Explainer
 from tcv_keras.models.inference import OverTexts
-from tcv_keras.models.text_model import Tensors, TextModel
+from tcv_keras.models.text_model import TextModel
+from tcv_keras.text.batching import batches
 from tcv_keras.training import run_folder
 from tcv_keras.training.loading import load_run_model
 from tcv_keras.training.scoring import score
@@ -167,7 +167,7 @@ class TrainedModel:
         model = self.keras_model
 
         def answer(*texts: Words) -> Tensors:
-            return model.answer(*texts) | {"tokens": tf.subtract(texts[0].starts[1:], texts[0].starts[:-1]) - 1}
+            return model.answer(*texts) | {"tokens": texts[0].lengths}
 
         return OverTexts(model.conceptualizer, answer, len(model.text_inputs))
 

@@ -10,6 +10,7 @@ from tcv_keras.training.launch import Source
 from tcv_keras.training.recipes import RECIPES, Recipe
 
 _SETTINGS = {field.name: field for field in dataclasses.fields(Recipe)}
+CONCEPTUALIZING = ("kb", "unambiguous_percent", "sense_prior", "all_vote")
 
 
 def add_setting(command: Command, name: str, with_default: bool = True) -> None:

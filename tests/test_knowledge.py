@@ -174,6 +174,13 @@ def test_the_shuffled_control_keeps_the_entities_and_moves_their_concepts():
     assert all(moved) and moved != real
 
 
+def test_a_built_folder_takes_only_its_own_number_of_concepts(tmp_path):
+    assert build_knowledge_base([str(PRODUCTS)], tmp_path / "kb", typical_concepts=25)["typical_concepts"] == 25
+    assert compiled_folder(str(tmp_path / "kb"), typical_concepts=25) == tmp_path / "kb"
+    with pytest.raises(InputError, match="applies when compiling"):
+        compiled_folder(str(tmp_path / "kb"), typical_concepts=5)
+
+
 def test_a_built_folder_opens_alike_and_is_not_overwritten_unasked(tmp_path):
     assert build_knowledge_base([str(PRODUCTS)], tmp_path / "kb")["entities"] == 50
     np.testing.assert_equal(

@@ -12,6 +12,8 @@ from numpy.testing import assert_array_equal
 
 from tcv_keras.data import corpus
 from tcv_keras.data.columns import Columns
+from tcv_keras.data.examples import Examples
+from tcv_keras.data.splits import sample
 from tcv_keras.errors import InputError
 from tcv_keras.files import spool
 from tcv_keras.files.read_ahead import read_ahead
@@ -21,7 +23,8 @@ from tcv_keras.pipeline import run_pipeline
 from tcv_keras.training import recipes
 from tcv_keras.training.embedding import VectorTrainer
 from tcv_keras.training.journal import Journal
-from tcv_keras.training.launch import Source
+from tcv_keras.training.launch import Source, launch
+from tcv_keras.training.runner import input_checksums, split_for
 from tcv_keras.training.text_vectors import conceptualize_chunks, train_text_vectors
 from tcv_keras.vectors import lexicon
 
@@ -62,6 +65,43 @@ def test_conceptualizing_resumes_at_its_shard(tmp_path, monkeypatch):
     assert len(calls) == 4
     assert calls[2] == calls[1]
     assert sorted(words) == sorted(-senses) == list(range(1, 13))
+
+
+def test_long_texts_are_spread_over_more_shards(tmp_path, monkeypatch):
+    monkeypatch.setattr(corpus, "SHARD_CHARACTERS", 100)
+    for texts, sizes in ((["x" * 50] * 6, [2, 2, 2]), (["x" * 500], [1])):
+        written = corpus.write_corpus(texts, lambda batch: (np.zeros(len(batch)),) * 2, tmp_path)
+        assert [len(words) for words, _ in written.chunks()] == sizes
+
+
+def test_a_sample_keeps_the_rarest_class():
+    examples = Examples(list(map(str, range(1000))), [("common",)] * 999 + [("rare",)])
+    assert sample(examples, 10).labels == [("common",)] * 9 + [("rare",)]
+
+
+def test_train_size_applies_to_texts_without_labels():
+    split = split_for(Source(TEXTS).read(), recipes.Recipe(train_size=30), 0)
+    assert len(set(split.train.texts)) == 30
+
+
+@pytest.mark.parametrize(
+    ("source", "settings", "wanted"),
+    [(Source(TEXTS), {"model": "tcv", "seeds": 2}, "no labels"), (Source(TICKETS), {"workers": 2}, "--model=tcv")],
+)
+def test_a_flag_that_could_only_waste_time_is_refused(tmp_path, source, settings, wanted):
+    with pytest.raises(InputError, match=wanted):
+        launch(source, "default", settings, tmp_path / "run", overwrite=False)
+
+
+def test_another_column_of_the_same_file_does_not_resume_its_progress(tmp_path):
+    (tmp_path / "a.csv").write_text("".join(f"ticket number {row},{row % 2},{row % 3}\n" for row in range(30)))
+    first, again, other = (
+        input_checksums(
+            Source(tmp_path / "a.csv", columns=Columns(1, label)).read(), recipes.Recipe(), compiled_folder("none")
+        )
+        for label in (2, 2, 3)
+    )
+    assert first == again != other
 
 
 def test_several_threads_conceptualize_into_the_same_shards(tmp_path):
@@ -126,6 +166,8 @@ def test_beam_writes_what_the_single_process_prints(vector_run, tmp_path, job, w
     source = f"--run={vector_run}" if job == "embed" else f"--kb={PRODUCTS}"
     flags = [source, f"--data={tmp_path / 'texts.csv'}"]
     runner = ["--direct_running_mode=multi_processing", f"--direct_num_workers={workers}"] * (workers > 1)
+    flags += ["--nosense_prior"] * (job == "conceptualize")
+    (tmp_path / "part-000099.jsonl.part").write_text("From an interrupted run.")
     run_command("beam", job, *flags, f"--out={tmp_path / 'part'}", "--", *runner)
     shards = sorted(tmp_path.glob("part*"))
     assert len(shards) > 1

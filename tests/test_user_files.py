@@ -149,6 +149,7 @@ def test_plain_text_has_no_labels(write):
         ["A|B, or C", "Tea, or toast|jam"],
         ["It costs 1,000 pounds", "We sold 20,000 of them"],
         [f"We sold {count},000 of them" for count in range(1, 30)],
+        [*(f"Well, that was {count} times too many" for count in range(10)), "Fine,thanks"],
     ],
 )
 def test_plain_lines_that_cut_evenly_by_chance_stay_whole(write, texts):
@@ -158,6 +159,15 @@ def test_plain_lines_that_cut_evenly_by_chance_stay_whole(write, texts):
 @pytest.mark.parametrize("content", ["id|text\n1|Late, and so cold\n", '1,"Late, and so cold"\n'])
 def test_a_short_table_in_a_plain_file_is_still_cut(write, content):
     assert list(stream_texts(write(content, "a.txt"), Columns(), False)) == [("Late, and so cold",)]
+
+
+def test_a_mark_inside_quotes_is_no_separator(write):
+    assert list(stream_texts(write('1,"Late; and so cold"\n'), Columns(), False)) == [("Late; and so cold",)]
+
+
+def test_a_lone_unquoted_column_of_a_csv_file_keeps_its_commas(write):
+    texts = ["Well, that was fine", "Sorry, not today", "It costs 1,000 pounds"]
+    assert list(stream_texts(write("\n".join(["text", *texts])), Columns(), False)) == [(text,) for text in texts]
 
 
 def test_streaming_keeps_empty_texts_and_needs_no_label(write):

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import dataclasses
+import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -9,13 +10,13 @@ import numpy as np
 import tensorflow as tf
 from tqdm import tqdm
 
-from tcv_keras.data.batching import batches
 from tcv_keras.files.atomic import staged
+from tcv_keras.text.batching import batches
 
 # Word ids and concept ids [tokens] of texts laid end to end, each closed by END.
 Chunk = tuple[np.ndarray, np.ndarray]
 
-SHARD_TEXTS = 25_000
+SHARD_TEXTS, SHARD_CHARACTERS = 25_000, 50_000_000  # A shard is held in memory while it trains.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +34,7 @@ def write_corpus(
     texts: Sequence[str], conceptualize: Callable[[list[str]], Chunk], folder: Path, workers: int = 1
 ) -> Corpus:
     """Writes the shards that `folder` lacks. Each has texts from all over the corpus, which may be sorted."""
-    count = -(-len(texts) // SHARD_TEXTS)
+    count = min(math.ceil(max(len(texts) / SHARD_TEXTS, sum(map(len, texts)) / SHARD_CHARACTERS)), len(texts))
     shards = tuple(folder / f"corpus-{index:05}-of-{count:05}.tfrecord" for index in range(count))
     with (
         tqdm(total=len(texts), desc="Conceptualizing", unit="text", delay=2, leave=False, disable=None) as bar,

@@ -52,6 +52,14 @@ class Examples:
     def fingerprints(self) -> Iterator[int]:
         return map(fingerprint, zip(*self.text_columns, strict=True))
 
+    def digest(self) -> str:
+        """The SHA-256 of every value, which tells two columns of one file apart."""
+        digest = hashlib.sha256()
+        for column in (self.texts, self.labels, self.texts_b, self.scores):
+            for value in column or ():
+                digest.update(ascii(value).encode())
+        return digest.hexdigest()
+
     def take(self, rows: Iterable[int]) -> "Examples":
         chosen = list(rows)
 

@@ -50,6 +50,13 @@ def split_dataset(
     return Split(train.take(np.sort(order[:-dev_rows])), train.take(np.sort(order[-dev_rows:])), test, dataset.columns)
 
 
+def sample(examples: Examples, count: int, seed: int = 0) -> Examples:
+    """At most `count` rows in their order, stratified."""
+    if len(examples) <= count:
+        return examples
+    return examples.take(np.sort(_interleaved(examples, np.random.default_rng(seed))[:count]))
+
+
 def most_training_rows(dataset: Dataset) -> int:
     """The rows left for training and development once the test part is set aside."""
     rows = len(dataset.train)

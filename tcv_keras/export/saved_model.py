@@ -9,15 +9,16 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
-from tcv_keras.data.batching import batches
 from tcv_keras.data.examples import Examples
+from tcv_keras.data.pipelines import Tensors
 from tcv_keras.export.checking import AWKWARD_TEXTS, Check, TextColumns, check, check_columns
 from tcv_keras.files.atomic import staged, write_json
 from tcv_keras.files.cache import cache_dir, value_digest
 from tcv_keras.knowledge.arrays import unpack_strings
 from tcv_keras.models.classifier import Classifier
 from tcv_keras.models.entities import find_entities
-from tcv_keras.models.text_model import Tensors, TextModel
+from tcv_keras.models.text_model import TextModel
+from tcv_keras.text.batching import batches
 from tcv_keras.text.tokens import as_strings
 
 

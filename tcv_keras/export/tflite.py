@@ -12,6 +12,7 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
 from tcv_keras.data.examples import Examples
+from tcv_keras.data.pipelines import Tensors
 from tcv_keras.errors import InputError
 from tcv_keras.export.checking import TextColumns, check, check_columns, keras_output
 from tcv_keras.export.flatbuffer import rewrite
@@ -21,7 +22,7 @@ from tcv_keras.files.atomic import staged
 from tcv_keras.knowledge.arrays import unpack_strings
 from tcv_keras.layers.byte_reader import ByteReader
 from tcv_keras.models.classifier import Classifier
-from tcv_keras.models.text_model import Tensors, TextModel
+from tcv_keras.models.text_model import TextModel
 from tcv_keras.startup import silenced
 from tcv_keras.text.tokens import as_strings
 

@@ -53,24 +53,19 @@ def find_separator(path: Path) -> str | None:
     if len(_CONTROL_CHARACTER.findall("".join(lines))) > 0.05 * sum(map(len, lines)):
         raise InputError(f"{path} is not a text file: save it as CSV in UTF-8, or name a workbook .xlsx.")
     shares = {separator: _share_of_even_rows(lines, separator) for separator in _SEPARATORS}
-    best = max(shares, key=shares.__getitem__)
+    unquoted = [_QUOTED.sub("", line) for line in lines]
+    best = max(shares, key=lambda separator: (shares[separator], any(separator in line for line in unquoted)))
+    if best == "\t" or not shares[best]:
+        return best if shares[best] >= 0.5 else None
     # Taking punctuation for a separator would cut every text short, so the weaker the sign, the more rows must agree.
-    if best == "\t":
-        cuts = shares[best] >= 0.5
-    elif format_suffix(path) not in _QUOTING_SUFFIXES:
-        cuts = shares[best] >= 0.8 and not _reads_as_prose(lines, best)
-    elif all(line.count(best) == line.count(f"{best} ") for line in lines):
-        cuts = shares[best] >= 0.9 and best in lines[0]
+    separates = [best in _PUNCTUATION.sub("", line) for line in lines]
+    is_punctuation = not separates[0] and 2 * sum(separates) < sum(best in line for line in lines)
+    if format_suffix(path) in _QUOTING_SUFFIXES:
+        cuts = shares[best] >= 0.9 and best in lines[0] if is_punctuation else shares[best] >= 0.5
     else:
-        cuts = shares[best] >= 0.5
+        by_chance = len(lines) < _FEWEST_TELLING_LINES and all(map(_PUNCTUATION.search, unquoted))
+        cuts = shares[best] >= 0.8 and not is_punctuation and not by_chance
     return best if cuts else None
-
-
-def _reads_as_prose(lines: list[str], separator: str) -> bool:
-    """Whether the separator is only ever punctuation, or there are just a few lines and all are punctuated."""
-    if not any(separator in _PUNCTUATION.sub("", line) for line in lines):
-        return True
-    return len(lines) < _FEWEST_TELLING_LINES and all(_PUNCTUATION.search(_QUOTED.sub("", line)) for line in lines)
 
 
 def _share_of_even_rows(lines: list[str], separator: str) -> float:

@@ -20,7 +20,7 @@ from tcv_keras.knowledge.taxonomy import LAYOUTS, read_taxonomy
 from tcv_keras.knowledge.trie import build_trie
 from tcv_keras.knowledge.wordnet import WordNet
 
-_COMPILER_REVISION = 4  # Raise it when the same sources compile to something else.
+_COMPILER_REVISION = 5  # Raise it when the same sources compile to something else.
 _UNCOUNTED_SHARE = 3.0
 
 
@@ -57,12 +57,17 @@ def build_knowledge_base(
     ):
         raise InputError(f"{out} holds other files. Choose a new or empty folder for --out.")
     compiled = compiled_folder(sources[0] if len(sources) == 1 else sources, data_dir, typical_concepts)
-    KnowledgeBase.open(compiled).save(out, source_checksums(compiled))
+    KnowledgeBase.open(compiled).save(out, source_checksums(compiled), compiled_concepts(compiled))
     return {"path": str(out)} | json.loads((out / MANIFEST).read_bytes())
 
 
 def source_checksums(folder: Path) -> dict[str, str]:
     return json.loads((folder / MANIFEST).read_text(encoding="utf-8"))["sources"]
+
+
+def compiled_concepts(folder: Path) -> int:
+    """The most concepts that an entity of a compiled folder has."""
+    return json.loads((folder / MANIFEST).read_bytes()).get("typical_concepts", TYPICAL_CONCEPTS)
 
 
 def compiled_folder(
@@ -81,16 +86,16 @@ def compiled_folder(
                 raise InputError(
                     f"{source.path} is a folder, which cannot be merged. Name the files it was compiled from."
                 )
-            if typical_concepts != TYPICAL_CONCEPTS:
-                raise InputError(f"--typical_concepts applies when compiling. Name the sources of {source.path}.")
             KnowledgeBase.open(source.path)  # Refuses any other folder, and reads nothing.
+            if typical_concepts not in (TYPICAL_CONCEPTS, compiled_concepts(source.path)):
+                raise InputError(f"--typical_concepts applies when compiling. Name the sources of {source.path}.")
             return source.path
     checksums = {source.name: content_digest(source.path) for source in found}
     contents = [(source.layout, checksums[source.name]) for source in found]
     folder = cache_dir("knowledge") / value_digest([_COMPILER_REVISION, typical_concepts, contents])[:20]
     with filelock.FileLock(f"{folder}.lock"):
         if not folder.exists():
-            _compile(found, typical_concepts).save(folder, checksums)
+            _compile(found, typical_concepts).save(folder, checksums, typical_concepts)
     return folder
 
 

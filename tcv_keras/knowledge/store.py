@@ -18,6 +18,7 @@ from tcv_keras.knowledge.arrays import (
     starts_of,
     unpack_strings,
 )
+from tcv_keras.knowledge.defaults import TYPICAL_CONCEPTS
 from tcv_keras.knowledge.trie import build_trie
 from tcv_keras.text.sentences import RESERVED_WORDS
 
@@ -148,13 +149,19 @@ class KnowledgeBase:
         """Marks over the vocabulary, set for the words that every subset keeps."""
         return np.arange(len(self.lemmas)) < len(RESERVED_WORDS)
 
-    def save(self, folder: Path, sources: dict[str, str] | None = None) -> None:
+    def save(
+        self, folder: Path, sources: dict[str, str] | None = None, typical_concepts: int = TYPICAL_CONCEPTS
+    ) -> None:
         """Writes a folder of .npy files. `sources` maps the names of the inputs to their checksums."""
         with staged(folder) as draft:
             draft.mkdir()
             for name, array in self.arrays().items():
                 np.save(draft / f"{name}.npy", array)
-            sizes = {"entities": self.entity_count, "concepts": self.concept_count}
+            sizes = {
+                "entities": self.entity_count,
+                "concepts": self.concept_count,
+                "typical_concepts": typical_concepts,
+            }
             write_json(draft / MANIFEST, {"format_version": FORMAT_VERSION, **sizes, "sources": sources or {}})
 
     @classmethod

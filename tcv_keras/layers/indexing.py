@@ -32,6 +32,11 @@ class Words(NamedTuple):
     def text_count(self) -> tf.Tensor:
         return size(self.starts) - 1
 
+    @property
+    def lengths(self) -> tf.Tensor:
+        """Each text's tokens, without END."""
+        return self.starts[1:] - self.starts[:-1] - 1
+
     def padded(self, values: tf.Tensor, max_length: int | None = None) -> tf.Tensor:
         """Rearranges values [tokens, ...], which are 0 at END, as [texts, longest, ...]."""
         last = self.starts[1:] - 1

@@ -12,7 +12,6 @@ from tcv_keras.layers.indexing import Words, find, longest_list, pair_keys, sele
 from tcv_keras.layers.tables import Table, TableLayer
 from tcv_keras.text.sentences import UNKNOWN_ID
 
-KINDS = ("words", "phrases", "concepts")
 # A key's upper half is 0 for a word, the first word of a phrase, or this, which starts no phrase, for a concept.
 _CONCEPT = UNKNOWN_ID
 

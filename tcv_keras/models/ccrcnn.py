@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tcv_keras.data.pipelines import Tensors
 from tcv_keras.layers.concept_attention import ConceptAttention
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.context import BidirectionalGRU
@@ -17,7 +18,6 @@ from tcv_keras.layers.matching import Matches
 from tcv_keras.layers.unit_pool import UnitPool
 from tcv_keras.layers.vector_table import VectorTable
 from tcv_keras.models.classifier import Classifier
-from tcv_keras.models.text_model import Tensors
 
 
 @keras.saving.register_keras_serializable("tcv_keras")

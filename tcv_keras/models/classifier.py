@@ -6,9 +6,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tcv_keras.data.pipelines import Tensors
 from tcv_keras.layers.calibration import Calibration
 from tcv_keras.layers.indexing import Words
-from tcv_keras.models.text_model import Tensors, TextModel
+from tcv_keras.models.text_model import TextModel
 
 
 class Classifier(TextModel):

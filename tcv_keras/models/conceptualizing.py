@@ -4,13 +4,13 @@ import functools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tcv_keras.data.batching import batches
 from tcv_keras.knowledge.arrays import SCALE
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.matching import match_entities
 from tcv_keras.models.entities import find_entities
 from tcv_keras.models.inference import OverTexts
+from tcv_keras.text.batching import batches
 
 
 class EntityDescriber:

@@ -7,10 +7,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tcv_keras.data.pipelines import Tensors
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.indexing import Words
 from tcv_keras.models.classifier import Classifier
-from tcv_keras.models.text_model import Tensors, TextModel
+from tcv_keras.models.text_model import TextModel
 
 
 @keras.saving.register_keras_serializable("tcv_keras")

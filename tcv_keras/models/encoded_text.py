@@ -5,13 +5,14 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tcv_keras.data.pipelines import Tensors
 from tcv_keras.layers.concept_attention import ConceptAttention
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.encoder import Encoder, token_states
 from tcv_keras.layers.indexing import Words, unit_length
 from tcv_keras.layers.vector_table import VectorTable
 from tcv_keras.models.text_concept_vector import TextConceptVector
-from tcv_keras.models.text_model import Tensors, TextModel
+from tcv_keras.models.text_model import TextModel
 
 _STATIC_LENGTH, _CONCEPT_LENGTH = 0.75, 0.35  # Beside the encoder's part, which has length 1.
 
@@ -51,8 +52,7 @@ class EncodedText(TextModel):
             contexts = token_states(states, tf.shape(entities)[1])
             relevant, _ = self.attention(contexts, self.concept_vectors(concepts), concepts > 0)
             parts.append(_CONCEPT_LENGTH * unit_length(tf.reduce_sum(relevant, 1)))
-        has_tokens = words.starts[1:] - words.starts[:-1] > 1
-        return unit_length(tf.concat(parts, 1)) * tf.cast(has_tokens, tf.float32)[:, None]
+        return unit_length(tf.concat(parts, 1)) * tf.cast(words.lengths > 0, tf.float32)[:, None]
 
     def answer(self, *texts: Words) -> Tensors:
         return {"vector": self.vector(*texts)}

@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 from tqdm import tqdm
 
-from tcv_keras.data.batching import batches
 from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.text.batching import batches
 from tcv_keras.text.tokens import as_strings
 
 STRINGS = tf.TensorSpec([None], tf.string)

@@ -6,12 +6,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tcv_keras.data.pipelines import Tensors
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.indexing import Words, take, unit_length
 from tcv_keras.layers.text_inference import TextInference
 from tcv_keras.layers.unit_pool import UnitPool
 from tcv_keras.layers.vector_table import VectorTable
-from tcv_keras.models.text_model import Tensors, TextModel
+from tcv_keras.models.text_model import TextModel
 
 
 @keras.saving.register_keras_serializable("tcv_keras")

@@ -7,12 +7,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tcv_keras.data.pipelines import Tensors
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.encoder import Encoder
 from tcv_keras.layers.indexing import Words
 from tcv_keras.layers.tables import Composite
-
-Tensors = dict[str, tf.Tensor]
 
 
 class TextModel(Composite, keras.Model):

@@ -11,9 +11,9 @@ import tensorflow as tf
 import tensorflow_text
 
 from tcv_keras.files.read_ahead import read_ahead
+from tcv_keras.text.batching import batches
 
 END = "<end>"  # Closes every text. No text can spell it, because "<" is a token of its own.
-_CHUNK = 20_000
 
 
 def fold(texts: tf.Tensor) -> tf.Tensor:
@@ -42,7 +42,7 @@ def tokenize(texts: tf.Tensor) -> tf.RaggedTensor:
 
 def normal_forms(texts: Sequence[str]) -> Iterator[str]:
     """Yields each text as its tokens with one space between them."""
-    chunks = (as_strings(texts[start : start + _CHUNK]) for start in range(0, len(texts), _CHUNK))
+    chunks = map(as_strings, batches(texts, 20_000, 5_000_000))
     for chunk in read_ahead(lambda strings: separate(fold(strings)).numpy(), chunks):
         for spaced in chunk:
             yield b" ".join(spaced.split()).decode()

@@ -1,4 +1,4 @@
-"""What a model has to beat: TF-IDF and a linear SVM, trained on the same rows, development data included."""
+"""What a model has to beat: TF-IDF and a linear SVM, on the training and development rows, or a sample."""
 
 import warnings
 from collections.abc import Sequence

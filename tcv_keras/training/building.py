@@ -18,8 +18,7 @@ _ELEMENT_SIZE = 0.3  # The root mean square of a vector's elements, at which the
 
 
 def build_conceptualizer(lexicon: Lexicon, recipe: Recipe) -> Conceptualizer:
-    settings = recipe.top_concepts, recipe.unambiguous_percent, recipe.sense_prior, recipe.all_vote
-    return Conceptualizer(lexicon.knowledge, *settings, lexicon.word_ranks, lexicon.known)
+    return Conceptualizer(lexicon.knowledge, *recipe.conceptualizing, lexicon.word_ranks, lexicon.known)
 
 
 def encoder(recipe: Recipe) -> Encoder | None:

@@ -37,9 +37,7 @@ def measure_coverage(texts: Sequence[str], knowledge: KnowledgeBase, max_length:
     conceptualizer = Conceptualizer(knowledge)
 
     def count(words: Words) -> tuple[tf.Tensor, tf.Tensor]:
-        return words.starts[1:] - words.starts[:-1] - 1, scatter_add(
-            words.text, conceptualizer.match(words).lengths, words.text_count
-        )
+        return words.lengths, scatter_add(words.text, conceptualizer.match(words).lengths, words.text_count)
 
     lengths, covered = OverTexts(conceptualizer, count)(texts[:: 1 + len(texts) // _MOST_TEXTS])
     cut = int((lengths > max_length).sum()) if max_length else 0

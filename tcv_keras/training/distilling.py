@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from tcv_keras.data.augmenting import Augmenter
-from tcv_keras.data.batching import batches
 from tcv_keras.data.examples import Examples, fingerprint
 from tcv_keras.data.splits import Split
 from tcv_keras.data.user_files import Columns, stream_texts
@@ -20,6 +19,7 @@ from tcv_keras.models.classifier import Classifier
 from tcv_keras.models.entities import find_entities
 from tcv_keras.models.inference import OverTexts
 from tcv_keras.models.text_model import TextModel
+from tcv_keras.text.batching import batches
 from tcv_keras.training import classifying, run_folder
 from tcv_keras.training.lessons import Lessons
 from tcv_keras.training.loading import load_run_model

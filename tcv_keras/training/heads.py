@@ -1,12 +1,14 @@
 """Trains the two heads that sit on text vectors: documents and relatedness."""
 
+import logging
+
 import keras
 import numpy as np
 import tensorflow as tf
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.pipelines import Feed, Tensors, array_feed
-from tcv_keras.data.splits import Split
+from tcv_keras.data.splits import Split, sample
 from tcv_keras.layers.relatedness import RelatednessHead, rating_distribution
 from tcv_keras.models.document_classifier import DocumentClassifier
 from tcv_keras.models.inference import OverTexts
@@ -31,11 +33,15 @@ def train_document_head(
     embed = OverTexts(backbone.conceptualizer, model.features)
 
     def feed(examples: Examples, targets: np.ndarray, weights: np.ndarray) -> Feed:
-        rows = np.sort(np.random.default_rng(0).permutation(len(examples))[:_MOST_HEAD_TEXTS])
-        return array_feed(embed(examples.take(rows).texts, progress="Embedding"), targets[rows], weights[rows])
+        return array_feed(embed(examples.texts, progress="Embedding"), targets, weights)
 
-    train = feed(*classifying.training_rows(split.train, labels, recipe.class_weights, lessons))
-    dev = feed(split.dev, *classifying.targets_and_weights(split.dev, labels))
+    rows = split.train if lessons else sample(split.train, _MOST_HEAD_TEXTS)  # Lessons answer every row.
+    if len(rows) < len(split.train):
+        message = "The softmax learns from a stratified %s of the %s texts. The vectors learned from all."
+        logging.getLogger(__name__).info(message, f"{len(rows):,}", f"{len(split.train):,}")
+    dev_rows = sample(split.dev, _MOST_HEAD_TEXTS)
+    train = feed(*classifying.training_rows(rows, labels, recipe.class_weights, lessons))
+    dev = feed(dev_rows, *classifying.targets_and_weights(dev_rows, labels))
     history = fit(model, classifying.class_objective(model), train, dev, recipe, journal)
     classifying.calibrate(model, split.dev)
     return model, history

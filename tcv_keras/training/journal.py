@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from tcv_keras.files.atomic import staged
+from tcv_keras.files.cache import cache_dir
 from tcv_keras.training import cluster
 
 Epoch = dict[str, float]
@@ -35,7 +36,7 @@ class Journal:
         if self.folder:
             yield self.folder
         else:
-            with tempfile.TemporaryDirectory() as folder:
+            with tempfile.TemporaryDirectory(dir=cache_dir("spool")) as folder:
                 yield Path(folder)
 
     def save(self, name: str, arrays: list[np.ndarray], state: object) -> None:

@@ -91,6 +91,10 @@ def launch(
         run_folder.refuse_to_overwrite(folder, overwrite)
     dataset, resolve = prepare(source, recipe_name, settings)
     recipe = resolve()
+    if dataset.train.kind == "unlabelled" and (recipe.folds or recipe.seeds > 1):
+        raise InputError(f"{dataset.name} has no labels, so repeats have no score. Leave out --folds and --seeds.")
+    if recipe.model != "tcv" and recipe.workers > 1:
+        raise InputError("--workers goes with --model=tcv. Leave it out: CCRCNN uses every core without it.")
     load_tensorflow()
     from tcv_keras.training.runner import train_run
 

@@ -10,13 +10,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
-from tcv_keras.data.batching import batches
 from tcv_keras.data.corpus import Chunk
+from tcv_keras.knowledge.defaults import UNITS
 from tcv_keras.layers.indexing import Words
 from tcv_keras.layers.unit_pool import UnitPool
-from tcv_keras.layers.units import KINDS, Units
+from tcv_keras.layers.units import Units
 from tcv_keras.models.ccrcnn import CCRCNN
 from tcv_keras.models.inference import OverTexts
+from tcv_keras.text.batching import batches
 from tcv_keras.training.counting import count_units, inverse_frequencies
 
 _MOST_UNITS = 150_000
@@ -32,7 +33,7 @@ def fit_ngrams(model: CCRCNN, texts: Sequence[str], targets: np.ndarray, weights
 
     chunks = list(map(OverTexts(model.conceptualizer, read).batch, batches(texts)))
     limit = min(_MOST_UNITS, _MOST_WEIGHTS // targets.shape[1])
-    units, _, texts_with_unit = count_units(chunks, KINDS, min_count=1, min_phrase_count=2, limit=limit)
+    units, _, texts_with_unit = count_units(chunks, UNITS, min_count=1, min_phrase_count=2, limit=limit)
     idf = inverse_frequencies(texts_with_unit, len(texts))
     features = normalize(sparse.vstack([_bags(units, idf, chunk) for chunk in chunks], format="csr"))
     members = targets >= 0.5 if model.multi_label else targets == targets.max(axis=1, keepdims=True)

@@ -10,11 +10,10 @@ from typing import Any
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.splits import DEV_SHARE
 from tcv_keras.errors import InputError
-from tcv_keras.knowledge.defaults import TOP_CONCEPTS, TYPICAL_CONCEPTS, UNAMBIGUOUS_PERCENT
+from tcv_keras.knowledge.defaults import TOP_CONCEPTS, TYPICAL_CONCEPTS, UNAMBIGUOUS_PERCENT, UNITS
 
 RECIPES = ("default", "paper", "accurate")
 MODELS = ("ccrcnn", "tcv")
-UNITS = ("words", "phrases", "concepts")
 DEFAULT_VECTORS = "sentence-transformers/all-mpnet-base-v2"
 _FRACTION = (0, 0.95)
 
@@ -132,6 +131,11 @@ class Recipe:
     @classmethod
     def from_json(cls, settings: Mapping[str, Any]) -> "Recipe":
         return cls(**{name: _typed(name, value, getattr(cls, name)) for name, value in settings.items()})
+
+    @property
+    def conceptualizing(self) -> tuple[int, int, bool, bool]:
+        """A `Conceptualizer`'s arguments after its knowledge base."""
+        return self.top_concepts, self.unambiguous_percent, self.sense_prior, self.all_vote
 
     @property
     def has_encoder(self) -> bool:

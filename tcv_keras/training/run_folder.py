@@ -138,6 +138,13 @@ def working_folder(out: Path, config: dict[str, Any], overwrite: bool) -> Iterat
             shutil.rmtree(replaced, ignore_errors=True)
 
 
+def drop_working_files(result: Path) -> None:
+    """Deletes the shards and weights beside a finished trial's result, which can be larger than the corpus."""
+    for path in list(result.parent.rglob("*")):
+        if path != result and path.is_file():
+            path.unlink()
+
+
 def _remove_run(folder: Path) -> None:
     for path in map(folder.joinpath, _OWN):
         shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)

@@ -15,12 +15,12 @@ import numpy as np
 import tcv_keras
 from tcv_keras.data.audit import audit
 from tcv_keras.data.examples import Dataset
-from tcv_keras.data.splits import Split, split_dataset
+from tcv_keras.data.splits import Split, sample, split_dataset
 from tcv_keras.errors import InputError
 from tcv_keras.export.saved_model import export_saved_model
 from tcv_keras.files.atomic import staged, write_json
 from tcv_keras.files.cache import content_digest, value_digest
-from tcv_keras.knowledge.sources import compiled_folder, source_checksums
+from tcv_keras.knowledge.sources import compiled_concepts, compiled_folder, source_checksums
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.models.text_model import TextModel
 from tcv_keras.training import cluster, run_folder
@@ -83,6 +83,7 @@ def train_run(
             split = split_for(dataset, recipe, fold) if fold else first_split
             result = _trial(split, knowledge, dataclasses.replace(recipe, seed=seed), work, name, keep=number == 1)
             write_json(result_files[name], {"fold": fold} | result)
+            run_folder.drop_working_files(result_files[name])
         results = [json.loads(file.read_bytes()) for file in result_files.values()]
         metrics = _summarise(results) | {"saved_model": results[0]["saved_model"], "data": data}
         write_report(work / "report.html", config, metrics, results[0]["history"], results[0].get("details"))
@@ -92,10 +93,15 @@ def train_run(
 
 
 def input_checksums(dataset: Dataset, recipe: Recipe, knowledge_folder: Path) -> dict[str, Any]:
-    """Of every file that training reads. Saved progress is reused only while these and the settings stay the same."""
-    checksums: dict[str, Any] = {"data": dataset.checksums, "kb": source_checksums(knowledge_folder)}
-    if Path(recipe.vectors).is_file():
-        checksums["vectors"] = content_digest(Path(recipe.vectors))
+    """Of everything that training reads. Saved progress is reused only while these and the settings stay the same."""
+    checksums: dict[str, Any] = {
+        "data": dataset.checksums,
+        "rows": [part.digest() if part else None for part in (dataset.train, dataset.dev, dataset.test)],
+        "kb": source_checksums(knowledge_folder),
+        "kb_typical_concepts": compiled_concepts(knowledge_folder),
+    }
+    if (vectors := Path(recipe.vectors).expanduser()).is_file():
+        checksums["vectors"] = content_digest(vectors)
     if recipe.teacher:
         checksums["teacher"] = content_digest(Path(recipe.teacher).expanduser() / run_folder.MODEL)
     if recipe.unlabelled:
@@ -125,7 +131,8 @@ def _follow_chief(dataset: Dataset, knowledge: KnowledgeBase, recipe: Recipe, co
 
 def split_for(dataset: Dataset, recipe: Recipe, fold: int) -> Split:
     if dataset.train.kind == "unlabelled":
-        return Split(dataset.train, dataset.train, dataset.train.take([]))
+        texts = sample(dataset.train, recipe.train_size or len(dataset.train), recipe.split_seed)
+        return Split(texts, texts, texts.take([]))
     return split_dataset(dataset, fold, recipe.folds, recipe.dev_share, recipe.train_size, recipe.split_seed)
 
 
@@ -175,7 +182,8 @@ def _keep(model: TextModel, split: Split, work: Path, progress: Path) -> dict[st
     if (progress / "vectors.txt").exists():
         (progress / "vectors.txt").replace(work / "vectors.txt")
     run_folder.write_dev(work, split.dev)
-    run_folder.write_seen(work, split.train, split.dev)
+    if split.train.kind != "unlabelled":  # Such a run cannot teach.
+        run_folder.write_seen(work, split.train, split.dev)
     shutil.rmtree(work / "saved_model", ignore_errors=True)  # From an attempt that was interrupted just after.
     check = export_saved_model(model, work / "saved_model", split.dev.take(range(min(len(split.dev), 100))))
     return {"size_mb": check.size_mb, "latency_ms": check.latency_ms}

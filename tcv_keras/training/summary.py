@@ -22,9 +22,11 @@ def summary_lines(run: Path) -> list[str]:
     if "test" in metrics:
         spread = metrics.get("test_std", {})
         trials = f", mean of {len(metrics['folds'])} trials" if spread else ""
+        used, rows = metrics["baseline"]["train_rows"], metrics["rows"]["train"] + metrics["rows"]["dev"]
+        sampled = f", trained on only {used:,.0f} of the {rows:,.0f} rows" if used < rows - 1 else ""
         for part, title in (
             ("test", f"{metrics['data']['name']}, {metrics['test']['examples']:,.0f} test rows{trials}"),
-            ("baseline", "TF-IDF baseline"),
+            ("baseline", f"TF-IDF baseline{sampled}"),
         ):
             scores = [
                 f"{shown} {metrics[part][name]:.4f}" + (f" ± {spread[name]:.4f}" if spread and part == "test" else "")

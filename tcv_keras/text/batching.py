@@ -3,20 +3,17 @@
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-_MOST_TEXTS = 256
-_MOST_CHARACTERS = 200_000
-
 Row = TypeVar("Row", str, tuple[str, ...])
 
 
-def batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
+def batches(rows: Iterable[Row], most_texts: int = 256, most_characters: int = 200_000) -> Iterator[list[Row]]:
     """Groups texts, or tuples of them, in order."""
     batch: list[Row] = []
     characters = 0
     for row in rows:
         batch.append(row)
         characters += len(row) if isinstance(row, str) else sum(map(len, row))
-        if len(batch) == _MOST_TEXTS or characters >= _MOST_CHARACTERS:
+        if len(batch) == most_texts or characters >= most_characters:
             yield batch
             batch, characters = [], 0
     if batch:
