@@ -16,13 +16,11 @@ from tcv_keras.data.tfds_source import PREFIX
 from tcv_keras.errors import InputError
 from tcv_keras.startup import load_tensorflow
 from tcv_keras.training import run_folder
-from tcv_keras.training.recipes import Recipe
-from tcv_keras.training_flags import CONCEPTUALIZING, add_setting
+from tcv_keras.training_flags import CONCEPTUALIZING, add_conceptualizing, conceptualizing_recipe
 
 COMMAND = Command(__doc__)
 COMMAND.add("run", str, "For embed: the folder that `tcv train` wrote.")
-for setting in CONCEPTUALIZING:
-    add_setting(COMMAND, setting)
+add_conceptualizing(COMMAND)
 COMMAND.add_data_dir()
 COMMAND.add("data", str, "A file of texts, in any format that `tcv predict` reads.")
 COMMAND.add("out", str, "The start of the output files' names, on any file system that Beam knows.")
@@ -34,7 +32,7 @@ def main(arguments: list[str]) -> None:
     foreign = CONCEPTUALIZING if job == "embed" else ("run",)
     if job not in ("conceptualize", "embed") or any(flags[name].present for name in foreign):
         raise InputError("Write `tcv beam conceptualize --kb=SOURCE` or `tcv beam embed --run=RUN`.")
-    recipe = Recipe(**{name: flags[name].value for name in CONCEPTUALIZING})
+    recipe = conceptualizing_recipe(COMMAND)
     source, out = COMMAND.required("data"), COMMAND.required("out")
     data = source if source.startswith(PREFIX) else Path(source).expanduser().absolute()
     if not importlib.util.find_spec("apache_beam"):
@@ -47,7 +45,7 @@ def main(arguments: list[str]) -> None:
     if job == "conceptualize":
         from tcv_keras.knowledge.sources import compiled_folder
 
-        folder = compiled_folder(flags.kb, COMMAND.data_dir())
+        folder = compiled_folder(recipe.kb, COMMAND.data_dir())
     logging.getLogger("apache_beam").setLevel(logging.ERROR)
     from tcv_keras.pipeline import run_pipeline
 

@@ -5,18 +5,16 @@ Prints one JSON line for each text, with its entities, the concept chosen for ea
 
 from tcv_keras.cli import Command, print_json_lines
 from tcv_keras.startup import load_tensorflow
-from tcv_keras.training.recipes import Recipe
-from tcv_keras.training_flags import CONCEPTUALIZING, add_setting
+from tcv_keras.training_flags import add_conceptualizing, conceptualizing_recipe
 
 COMMAND = Command(__doc__)
 COMMAND.add_data_dir()
-for setting in CONCEPTUALIZING:
-    add_setting(COMMAND, setting)
+add_conceptualizing(COMMAND)
 COMMAND.add_texts()
 
 
 def main(arguments: list[str]) -> None:
-    recipe = Recipe(**{name: COMMAND.flags[name].value for name in CONCEPTUALIZING})
+    recipe = conceptualizing_recipe(COMMAND)
     texts = (text for (text,) in COMMAND.texts(arguments))
     load_tensorflow()
     from tcv_keras.knowledge.sources import load_knowledge_base

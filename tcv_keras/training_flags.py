@@ -19,6 +19,15 @@ def add_setting(command: Command, name: str, with_default: bool = True) -> None:
     command.add(name, type(field.default), field.metadata["help"], field.default if with_default else None)
 
 
+def add_conceptualizing(command: Command) -> None:
+    for name in CONCEPTUALIZING:
+        add_setting(command, name)
+
+
+def conceptualizing_recipe(command: Command) -> Recipe:
+    return Recipe.from_json({name: command.flags[name].value for name in CONCEPTUALIZING})
+
+
 class TrainingCommand(Command):
     def __init__(self, usage: str) -> None:
         super().__init__(usage)

@@ -12,7 +12,7 @@ def batches(rows: Iterable[Row], most_texts: int = 256, most_characters: int = 2
     characters = 0
     for row in rows:
         batch.append(row)
-        characters += len(row) if isinstance(row, str) else sum(map(len, row))
+        characters += sum(map(len, row)) if isinstance(row, tuple) else len(row)
         if len(batch) == most_texts or characters >= most_characters:
             yield batch
             batch, characters = [], 0
