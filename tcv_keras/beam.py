@@ -14,7 +14,7 @@ from pathlib import Path
 from tcv_keras.cli import Command
 from tcv_keras.data.tfds_source import PREFIX
 from tcv_keras.errors import InputError
-from tcv_keras.startup import load_tensorflow
+from tcv_keras.startup import load_tensorflow, silenced
 from tcv_keras.training import run_folder
 from tcv_keras.training_flags import CONCEPTUALIZING, add_conceptualizing, conceptualizing_recipe
 
@@ -47,7 +47,9 @@ def main(arguments: list[str]) -> None:
 
         folder = compiled_folder(recipe.kb, COMMAND.data_dir())
     logging.getLogger("apache_beam").setLevel(logging.ERROR)
-    from tcv_keras.pipeline import run_pipeline
+    logging.getLogger("apache_beam.options").setLevel(logging.WARNING)  # It names the flags that it ignores.
+    with silenced():  # Beam warns of cloud libraries that it lacks.
+        from tcv_keras.pipeline import run_pipeline
 
     run_pipeline(job, folder.absolute(), data, COMMAND.columns(config), out, arguments[1:], recipe)
 

@@ -1,6 +1,8 @@
 """The Apache Beam pipeline that conceptualizes or embeds a corpus."""
 
 import contextlib
+import functools
+import glob
 import io
 import itertools
 import logging
@@ -30,6 +32,16 @@ def read_shards(data: str, columns: Columns) -> Iterator[Shard]:
     yield from enumerate(iter(lambda: [*itertools.chain(*itertools.islice(remaining, _BATCHES_A_SHARD))], []))
 
 
+def _shard_path(out: str, index: int) -> str:
+    return f"{out}-{index:06}.jsonl"
+
+
+def _existing_shards(out: str, suffix: str = "") -> list[str]:
+    """Six digits and no wildcard, so that the prefix `reviews` leaves the files of `reviews-2024` alone."""
+    pattern = f"{glob.escape(out)}-{'[0-9]' * 6}.jsonl{suffix}"
+    return [file.path for file in FileSystems.match([pattern])[0].metadata_list]
+
+
 class Answer(beam.DoFn):
     """Writes a shard's JSON lines to a `.part` file of its own. A retry writes the same file again.
 
@@ -55,7 +67,7 @@ class Answer(beam.DoFn):
 
     def process(self, shard: Shard) -> None:
         index, texts = shard
-        with FileSystems.create(f"{self._out}-{index:06}.jsonl.part") as stream:
+        with FileSystems.create(f"{_shard_path(self._out, index)}.part") as stream:
             stream.write("".join(f"{json_line(row)}\n" for row in self._rows(texts)).encode())
 
 
@@ -72,10 +84,6 @@ def _empty_pipeline(flags: Sequence[str]) -> beam.Pipeline:
         raise InputError(f"Beam refuses the flags after --. Correct them: {cause.strip()}") from error
 
 
-def _matching(pattern: str) -> list[str]:
-    return [file.path for file in FileSystems.match([pattern])[0].metadata_list]
-
-
 def run_pipeline(
     job: str,
     folder: Path,
@@ -86,18 +94,21 @@ def run_pipeline(
     recipe: Recipe | None = None,
 ) -> None:
     """The files get their names only once all are written, so an interrupted run never passes for a whole one."""
+    out += "part" * out.endswith("/")
     out = out if FileSystems.get_scheme(out) else str(Path(out).expanduser().absolute())
-    if _matching(f"{out}-*.jsonl"):
-        raise InputError(f"There are files {out}-*.jsonl already. Remove them, or choose another --out.")
-    # Here a bad file or folder gets its one line. On a worker it would get Beam's traceback.
-    if next(read_shards(str(data), columns), None) is None:
-        raise InputError(f"{data} has no texts. Check that it was saved in full.")
+    if _existing_shards(out):
+        raise InputError(f"There are files such as {_existing_shards(out)[0]} already. Choose another --out.")
     pipeline = _empty_pipeline(beam_flags)
-    FileSystems.create(f"{out}.part").close()
-    FileSystems.delete([f"{out}.part", *_matching(f"{out}-*.jsonl.part")])
+    # Here a bad folder or row gets its one line. On a worker it would get Beam's traceback.
+    answer = functools.partial(Answer, job, folder, out, recipe or Recipe())
+    answer().setup()
+    paths = [_shard_path(out, index) for index, _ in read_shards(str(data), columns)]
+    if not paths:
+        raise InputError(f"{data} has no texts. Check that it was saved in full.")
+    FileSystems.create(f"{paths[0]}.part").close()
+    FileSystems.delete([glob.escape(path) for path in _existing_shards(out, ".part")])  # It takes patterns.
     with pipeline:
         shards = pipeline | beam.Create([str(data)]) | beam.FlatMap(read_shards, columns) | beam.Reshuffle()
-        shards | beam.ParDo(Answer(job, folder, out, recipe or Recipe()))
-    written = _matching(f"{out}-*.jsonl.part")
-    FileSystems.rename(written, [path.removesuffix(".part") for path in written])
-    logging.getLogger(__name__).info("Files written as %s-*.jsonl: %d.", out, len(written))
+        shards | beam.ParDo(answer())
+    FileSystems.rename([f"{path}.part" for path in paths], paths)
+    logging.getLogger(__name__).info("Files written as %s-*.jsonl: %d.", out, len(paths))
