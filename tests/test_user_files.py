@@ -150,6 +150,10 @@ def test_plain_text_has_no_labels(write):
         ["It costs 1,000 pounds", "We sold 20,000 of them"],
         [f"We sold {count},000 of them" for count in range(1, 30)],
         [*(f"Well, that was {count} times too many" for count in range(10)), "Fine,thanks"],
+        [f"Das Telefon kostet {count},99 Euro" for count in range(10)],
+        [f"It costs Rs {count},50,000 here" for count in range(1, 10)],
+        [f'He wrote "that makes {count}," and left' for count in range(10)],
+        [f"And then there were {count}," for count in range(10)],
     ],
 )
 def test_plain_lines_that_cut_evenly_by_chance_stay_whole(write, texts):
@@ -159,6 +163,19 @@ def test_plain_lines_that_cut_evenly_by_chance_stay_whole(write, texts):
 @pytest.mark.parametrize("content", ["id|text\n1|Late, and so cold\n", '1,"Late, and so cold"\n'])
 def test_a_short_table_in_a_plain_file_is_still_cut(write, content):
     assert list(stream_texts(write(content, "a.txt"), Columns(), False)) == [("Late, and so cold",)]
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        ("1|{}\n2|{}\n", "a.txt"),
+        ("Label | Text\nbad | {}\ngood | {}\n", "a.txt"),
+        ('Export of tickets\ntext, label\n"{}", bad\n"{}", good\n', "a.csv"),
+    ],
+)
+def test_keys_or_a_header_tell_a_table_from_prose(write, content, name):
+    texts = ["Late, and so cold", "Fine, thanks a lot"]
+    assert list(stream_texts(write(content.format(*texts), name), Columns(), False)) == [(text,) for text in texts]
 
 
 def test_a_mark_inside_quotes_is_no_separator(write):

@@ -139,7 +139,7 @@ def _add_label(table: Table, roles: Roles, allow_unlabelled: bool) -> None:
     elif not free:
         raise InputError(
             f"{table.source} has texts but no labels: add a column named label, split from the text by "
-            "a comma, semicolon or tab on every line."
+            "a comma, semicolon or tab on every line. To learn text vectors without labels, add --model=tcv."
         )
     else:
         roles["label"] = _only(table, "label", candidates)

@@ -22,7 +22,8 @@ _QUOTING_SUFFIXES = (".csv", ".tsv")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1a]")
 _SEPARATORS = "\t;|,"  # Commas come last, to lose ties: texts are full of them.
 _SAMPLE_CHARACTERS = 1 << 18
-_PUNCTUATION = re.compile(r"[,;|] |(?<=\d),(?=\d{3}\b)")  # Before a space, or in "1,000".
+# A mark before a space, a closing quotation mark or the line's end, or within "1,000" and "29,99 euros".
+_PUNCTUATION = re.compile(r"""[,;|](?:["”]? |$)|(?<=\d),(?=\d{3}\b|\d+[ ,])""")
 _QUOTED = re.compile('"[^"]*"')
 _FEWEST_TELLING_LINES = 5  # Fewer may all cut evenly by chance.
 
@@ -53,19 +54,27 @@ def find_separator(path: Path) -> str | None:
     if len(_CONTROL_CHARACTER.findall("".join(lines))) > 0.05 * sum(map(len, lines)):
         raise InputError(f"{path} is not a text file: save it as CSV in UTF-8, or name a workbook .xlsx.")
     shares = {separator: _share_of_even_rows(lines, separator) for separator in _SEPARATORS}
-    unquoted = [_QUOTED.sub("", line) for line in lines]
+    unquoted = [_QUOTED.sub("_", line) for line in lines]
     best = max(shares, key=lambda separator: (shares[separator], any(separator in line for line in unquoted)))
     if best == "\t" or not shares[best]:
         return best if shares[best] >= 0.5 else None
     # Taking punctuation for a separator would cut every text short, so the weaker the sign, the more rows must agree.
-    separates = [best in _PUNCTUATION.sub("", line) for line in lines]
-    is_punctuation = not separates[0] and 2 * sum(separates) < sum(best in line for line in lines)
+    is_punctuation = _is_punctuation(best, [line for line in lines if best in line])
     if format_suffix(path) in _QUOTING_SUFFIXES:
         cuts = shares[best] >= 0.9 and best in lines[0] if is_punctuation else shares[best] >= 0.5
     else:
-        by_chance = len(lines) < _FEWEST_TELLING_LINES and all(map(_PUNCTUATION.search, unquoted))
+        has_keys = len(lines) > 1 and not any(" " in line.partition(best)[0].strip() for line in lines)
+        by_chance = len(lines) < _FEWEST_TELLING_LINES and not has_keys and all(map(_PUNCTUATION.search, unquoted))
         cuts = shares[best] >= 0.8 and not is_punctuation and not by_chance
     return best if cuts else None
+
+
+def _is_punctuation(mark: str, lines: list[str]) -> bool:
+    """Whether the lines that have the mark use it as prose does. The first counts most, since it may be a header."""
+    if {"text", "label"} & {cell.strip().lower() for cell in lines[0].split(mark)}:
+        return False
+    separates = [mark in _PUNCTUATION.sub("", line) for line in lines]
+    return not separates[0] and 2 * sum(separates) < len(lines)
 
 
 def _share_of_even_rows(lines: list[str], separator: str) -> float:
