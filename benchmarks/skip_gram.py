@@ -18,7 +18,7 @@ from tcv_keras.data.tasks import load_task
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.units import Units
-from tcv_keras.startup import run_each_op_on_one_thread
+from tcv_keras.startup import each_op_on_one_thread
 from tcv_keras.text.tokens import normal_forms
 from tcv_keras.training.journal import Journal
 from tcv_keras.training.passes import Passes
@@ -33,9 +33,9 @@ def report(name: str, vectors: KeyedVectors, words: int, seconds: float) -> None
     common.report(name, seconds=seconds, words_a_second=round(words / seconds), **spearman)
 
 
+@each_op_on_one_thread()  # As `tcv train --workers=2` does.
 def main(folder: Path) -> None:
     options = common.arguments(__doc__, epochs=5, seed=0)
-    run_each_op_on_one_thread()  # As `tcv train --workers=2` does.
     imdb = load_task("imdb", options.data_dir)
     texts = [*imdb.train.texts, *(imdb.test or imdb.train.take([])).texts]
     lines = folder / "corpus.txt"

@@ -8,6 +8,8 @@ import os
 import sys
 from collections.abc import Iterator
 
+_OP_THREADS = "TF_NUM_INTRAOP_THREADS"
+
 
 @contextlib.contextmanager
 def silenced() -> Iterator[None]:
@@ -30,12 +32,19 @@ def collect_garbage_rarely() -> None:
     atexit.register(gc.freeze)  # Collecting them at exit takes over a second.
 
 
-def run_each_op_on_one_thread() -> None:
+@contextlib.contextmanager
+def each_op_on_one_thread() -> Iterator[None]:
     """For when threads of our own fill the cores, and splitting small ops only makes them wait.
 
     It takes effect if TensorFlow has run nothing yet.
     """
-    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+    is_users_choice = _OP_THREADS in os.environ
+    os.environ.setdefault(_OP_THREADS, "1")
+    try:
+        yield
+    finally:
+        if not is_users_choice:
+            del os.environ[_OP_THREADS]
 
 
 @functools.cache

@@ -5,6 +5,8 @@ import json
 import pytest
 from conftest import PRODUCTS, TICKETS, assert_refused, run_command
 
+from tcv_keras.errors import InputError
+from tcv_keras.knowledge.sources import compiled_folder
 from tcv_keras.training import recipes
 from tcv_keras.training.ablation import ablate, compare
 from tcv_keras.training.launch import Source
@@ -59,3 +61,10 @@ def test_each_seed_and_a_changed_vector_file_is_trained_on_anew(tmp_path):
 )
 def test_a_sweep_that_cannot_be_run_is_refused(flags, wanted):
     assert_refused(run_command("ablate", f"--data={TICKETS}", *flags, check=False), wanted)
+
+
+def test_a_compiled_folder_cannot_be_swept_over_its_number_of_concepts(tmp_path):
+    folder = str(compiled_folder(str(PRODUCTS), typical_concepts=3))
+    plan = {(0, str(count)): recipes.Recipe(kb=folder, typical_concepts=count) for count in (3, 15)}
+    with pytest.raises(InputError, match="applies when compiling"):
+        ablate(Source(TICKETS).read(), "typical_concepts", plan, tmp_path, None)

@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import os
 
 import keras
 import numpy as np
@@ -89,8 +90,10 @@ def test_train_size_applies_to_texts_without_labels():
     [(Source(TEXTS), {"model": "tcv", "seeds": 2}, "no labels"), (Source(TICKETS), {"workers": 2}, "--model=tcv")],
 )
 def test_a_flag_that_could_only_waste_time_is_refused(tmp_path, source, settings, wanted):
+    threads = os.environ.get("TF_NUM_INTRAOP_THREADS")
     with pytest.raises(InputError, match=wanted):
         launch(source, "default", settings, tmp_path / "run", overwrite=False)
+    assert os.environ.get("TF_NUM_INTRAOP_THREADS") == threads
 
 
 def test_another_column_of_the_same_file_does_not_resume_its_progress(tmp_path):
@@ -181,6 +184,26 @@ def test_a_bad_beam_flag_is_refused_before_anything_is_written(tmp_path, flag, w
     with pytest.raises(InputError, match=wanted):
         run_pipeline("conceptualize", compiled_folder("none"), TICKETS, Columns(), str(tmp_path / "part"), [flag])
     assert not any(tmp_path.iterdir())
+
+
+def test_beam_leaves_the_files_of_a_longer_prefix_alone(tmp_path):
+    folder = tmp_path / "out[1]"
+    folder.mkdir()
+    others = [folder / "part-2024-000000.jsonl", folder / "part-2024-000001.jsonl.part"]
+    for path in others:
+        path.touch()
+    job = ("conceptualize", compiled_folder("none"), TICKETS, Columns(), f"{folder}/", [])
+    run_pipeline(*job)
+    assert set(folder.iterdir()) == {*others, folder / "part-000000.jsonl"}
+    with pytest.raises(InputError, match="already"):
+        run_pipeline(*job)
+
+
+def test_beam_refuses_a_late_bad_row_before_anything_is_written(tmp_path):
+    (tmp_path / "a.csv").write_text("id,text\n" + "1,my phone is broken\n" * 5000 + '2,"never closed\n')
+    with pytest.raises(InputError, match="line 5002"):
+        run_pipeline("conceptualize", compiled_folder("none"), tmp_path / "a.csv", Columns(), f"{tmp_path}/out/", [])
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_folder_of_other_files_is_not_taken_for_a_damaged_knowledge_base(tmp_path):

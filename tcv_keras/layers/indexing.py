@@ -74,7 +74,7 @@ def select(mask: tf.Tensor) -> tf.Tensor:
 
 
 def scatter_add(indices: tf.Tensor, values: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
-    """A segment sum is ten times as fast, but TFLite's converter loses its rank, which most later ops need."""
+    # A segment sum is ten times as fast, but TFLite's converter loses its rank, which most later ops need.
     return tf.scatter_nd(indices[:, None], values, [length])
 
 

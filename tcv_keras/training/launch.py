@@ -1,5 +1,6 @@
 """Turns a request to train into data and a recipe, and refuses a bad one before TensorFlow is imported."""
 
+import contextlib
 import dataclasses
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -14,7 +15,7 @@ from tcv_keras.data.tasks import TASKS, load_task
 from tcv_keras.data.tfds_source import PREFIX
 from tcv_keras.data.user_files import read_dataset, stream_texts
 from tcv_keras.errors import InputError
-from tcv_keras.startup import load_tensorflow, run_each_op_on_one_thread
+from tcv_keras.startup import each_op_on_one_thread, load_tensorflow
 from tcv_keras.training import recipes, run_folder
 from tcv_keras.training.recipes import Recipe
 
@@ -80,8 +81,13 @@ def launch(
 ) -> Path | None:
     """Trains, and returns the run folder. Of several workers, only the chief has one."""
     folder = Path(out).expanduser() if out else None
-    if settings.get("workers", 1) != 1:
-        run_each_op_on_one_thread()
+    with each_op_on_one_thread() if settings.get("workers", 1) != 1 else contextlib.nullcontext():
+        return _train(source, recipe_name, settings, folder, overwrite)
+
+
+def _train(
+    source: Source, recipe_name: str, settings: Mapping[str, Any], folder: Path | None, overwrite: bool
+) -> Path | None:
     if os.environ.get("TF_CONFIG"):
         load_tensorflow()
         from tcv_keras.training import cluster

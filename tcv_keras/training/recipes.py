@@ -49,7 +49,7 @@ class Recipe:
     shuffle_kb: bool = _setting(False, "Give every entity the concepts of another, as a control.")
 
     # Fitting.
-    epochs: int = _setting(0, "The most passes over the data; 0 suits them to its size.")
+    epochs: int = _setting(0, "The most passes over labelled data; 0 suits them to its size.")
     patience: int = _setting(4, "Stop after this many epochs without progress on development data.", (1, math.inf))
     batch_size: int = _setting(0, "Examples a step; 0 suits it to the data's size.")
     optimizer: str = _setting("adam", "The optimizer.", ("adam", "adadelta", "adagrad", "sgd"))

@@ -33,7 +33,6 @@ _OWN = (
     "model.tflite",
     CONFIG,
 )
-_IDENTITY = ("settings", "checksums")  # What must be equal for one run to continue another.
 _MOST_DEV_ROWS, _MOST_DEV_CHARACTERS = 2000, 2_000_000
 
 
@@ -84,6 +83,11 @@ def read_seen(run: Path) -> np.ndarray:
         raise damaged(run, SEEN) from error
 
 
+def identity(config: dict[str, Any]) -> str:
+    """What must be equal for one run to continue another, or for two workers to share one."""
+    return value_digest([config.get("settings"), config.get("checksums")])
+
+
 def free_folder(stem: Path, config: dict[str, Any]) -> Path:
     """The first of STEM, STEM-2, ... that is unused or holds this very run unfinished."""
     candidates = itertools.chain([stem], (Path(f"{stem}-{number}") for number in itertools.count(2)))
@@ -120,7 +124,7 @@ def working_folder(out: Path, config: dict[str, Any], overwrite: bool) -> Iterat
         if (work / CONFIG).exists() and not _continues(work, config):
             if not overwrite and any(work.glob(f"{PROGRESS}/*/*")):
                 raise InputError(
-                    f"{work} holds an unfinished run with other settings or data. "
+                    f"{work} holds an unfinished run with other settings or data, or of another version. "
                     "Repeat its command to resume it, or add --overwrite."
                 )
             _remove_run(work)
@@ -165,5 +169,4 @@ def _config_of(folder: Path) -> dict[str, Any]:
 
 
 def _continues(folder: Path, config: dict[str, Any]) -> bool:
-    stored = _config_of(folder)
-    return all(value_digest(stored.get(key)) == value_digest(config[key]) for key in _IDENTITY)
+    return identity(_config_of(folder)) == identity(config)

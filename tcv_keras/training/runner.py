@@ -19,7 +19,7 @@ from tcv_keras.data.splits import Split, sample, split_dataset
 from tcv_keras.errors import InputError
 from tcv_keras.export.saved_model import export_saved_model
 from tcv_keras.files.atomic import staged, write_json
-from tcv_keras.files.cache import content_digest, value_digest
+from tcv_keras.files.cache import content_digest
 from tcv_keras.knowledge.sources import compiled_concepts, compiled_folder, source_checksums
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.models.text_model import TextModel
@@ -53,6 +53,7 @@ def train_run(
     first_split = split_for(dataset, recipe, 0)
     knowledge_folder = compiled_folder(recipe.kb, data_dir, recipe.typical_concepts)
     knowledge = KnowledgeBase.open(knowledge_folder)
+    recipe = dataclasses.replace(recipe, typical_concepts=compiled_concepts(knowledge_folder))  # A folder has its own.
     config: dict[str, Any] = {
         "dataset": dataset.name,
         "columns": dataset.columns,
@@ -75,7 +76,7 @@ def train_run(
         trials = _trials(recipe)
         result_files = {name: work / run_folder.PROGRESS / name / "result.json" for name in trials}
         pending = [name for name, file in result_files.items() if not file.exists()]
-        workers.from_chief(json.dumps([_identity(config), pending]).encode())
+        workers.from_chief(json.dumps([run_folder.identity(config), pending]).encode())
         for name in pending:
             (fold, seed), number = trials[name], list(trials).index(name) + 1
             if len(trials) > 1:
@@ -116,13 +117,9 @@ def _trials(recipe: Recipe) -> dict[str, tuple[int, int]]:
     return {f"fold-{fold}-seed-{seed}": (fold, seed) for seed in seeds for fold in folds}
 
 
-def _identity(config: dict[str, Any]) -> str:
-    return value_digest([config["settings"], config["checksums"]])
-
-
 def _follow_chief(dataset: Dataset, knowledge: KnowledgeBase, recipe: Recipe, config: dict[str, Any]) -> None:
     identity, pending = json.loads(cluster.join().from_chief(b""))
-    if identity != _identity(config):
+    if identity != run_folder.identity(config):
         raise InputError("This worker's flags or files differ from the chief's. Give every worker the same.")
     for fold, seed in map(_trials(recipe).__getitem__, pending):
         train_model(split_for(dataset, recipe, fold), knowledge, dataclasses.replace(recipe, seed=seed), Journal())
