@@ -94,10 +94,11 @@ def run_pipeline(
     recipe: Recipe | None = None,
 ) -> None:
     """The files get their names only once all are written, so an interrupted run never passes for a whole one."""
-    out += "part" * out.endswith("/")
+    if out.endswith("/"):
+        out += "part"
     out = out if FileSystems.get_scheme(out) else str(Path(out).expanduser().absolute())
-    if _existing_shards(out):
-        raise InputError(f"There are files such as {_existing_shards(out)[0]} already. Choose another --out.")
+    if existing := _existing_shards(out):
+        raise InputError(f"There are files such as {existing[0]} already. Choose another --out.")
     pipeline = _empty_pipeline(beam_flags)
     # Here a bad folder or row gets its one line. On a worker it would get Beam's traceback.
     answer = functools.partial(Answer, job, folder, out, recipe or Recipe())

@@ -70,6 +70,11 @@ def compiled_concepts(folder: Path) -> int:
     return json.loads((folder / MANIFEST).read_bytes()).get("typical_concepts", TYPICAL_CONCEPTS)
 
 
+def check_compiled_concepts(folder: Path, typical_concepts: int) -> None:
+    if compiled_concepts(folder) != typical_concepts:
+        raise InputError(f"--typical_concepts applies when compiling. Name the sources of {folder}.")
+
+
 def compiled_folder(
     sources: str | Sequence[str],
     data_dir: Path | None = None,
@@ -87,8 +92,8 @@ def compiled_folder(
                     f"{source.path} is a folder, which cannot be merged. Name the files it was compiled from."
                 )
             KnowledgeBase.open(source.path)  # Refuses any other folder, and reads nothing.
-            if typical_concepts not in (TYPICAL_CONCEPTS, compiled_concepts(source.path)):
-                raise InputError(f"--typical_concepts applies when compiling. Name the sources of {source.path}.")
+            if typical_concepts != TYPICAL_CONCEPTS:  # The default stands for whatever the folder has.
+                check_compiled_concepts(source.path, typical_concepts)
             return source.path
     checksums = {source.name: content_digest(source.path) for source in found}
     contents = [(source.layout, checksums[source.name]) for source in found]

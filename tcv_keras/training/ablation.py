@@ -15,7 +15,7 @@ from tcv_keras.data.examples import Dataset
 from tcv_keras.errors import InputError
 from tcv_keras.files.atomic import staged, write_json
 from tcv_keras.files.cache import value_digest
-from tcv_keras.knowledge.sources import compiled_concepts, compiled_folder
+from tcv_keras.knowledge.sources import check_compiled_concepts, compiled_folder
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.training.journal import Journal
 from tcv_keras.training.recipes import Recipe
@@ -38,8 +38,7 @@ def ablate(
     folders = {key: compiled_folder(recipe.kb, data_dir, recipe.typical_concepts) for key, recipe in plan.items()}
     if sweep == "typical_concepts":
         for key, folder in folders.items():
-            if compiled_concepts(folder) != plan[key].typical_concepts:
-                raise InputError(f"--typical_concepts applies when compiling. Name the sources of {folder}.")
+            check_compiled_concepts(folder, plan[key].typical_concepts)
     rows = []
     for (size, value), recipe in plan.items():
         trials = []
