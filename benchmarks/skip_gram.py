@@ -18,11 +18,11 @@ from tcv_keras.data.tasks import load_task
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.units import Units
+from tcv_keras.recipes import Recipe
 from tcv_keras.startup import each_op_on_one_thread
 from tcv_keras.text.tokens import normal_forms
-from tcv_keras.training.journal import Journal
 from tcv_keras.training.passes import Passes
-from tcv_keras.training.recipes import Recipe
+from tcv_keras.training.progress import TrainingProgress
 from tcv_keras.training.text_vectors import conceptualize_chunks
 
 _SIMILARITY_SETS = {"wordsim353": "wordsim353.tsv", "simlex999": "simlex999.txt"}
@@ -54,7 +54,7 @@ def main(folder: Path) -> None:
     units, order = Units.of(["words"], np.array(ids))
     counts = np.array([0, *(peer.wv.get_vecattr(knowledge.words[index], "count") for index in ids[1:])])[order]
     keras.utils.set_random_seed(options.seed)
-    passes = Passes(corpus, units, counts, recipe, Journal())
+    passes = Passes(corpus, units, counts, recipe, TrainingProgress())
     _, seconds = common.timed(passes.train_concepts)
     ours = KeyedVectors(recipe.dimensions)
     ours.add_vectors(units.names(knowledge.words, [])[1:], passes.layer.inputs.numpy()[1:])

@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from tcv_keras.training import recipes
+from tcv_keras import recipes
 
 ZOO = Path(__file__).resolve().parent
 TASKS: dict[str, dict[str, Any]] = {

@@ -4,8 +4,10 @@
 """
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
+from tcv_keras import moved
 from tcv_keras.errors import InputError
 
 if TYPE_CHECKING:
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Columns", "InputError", "TrainedModel", "fit", "load"]
 __version__ = "0.1.0"
+
+sys.meta_path.insert(0, moved.Finder())
 
 _HOMES = {"fit": "api", "load": "api", "Columns": "data.columns", "TrainedModel": "trained"}
 

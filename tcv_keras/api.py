@@ -1,14 +1,16 @@
 """The functions at the package root. TensorFlow is imported only when one is called."""
 
 import dataclasses
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tcv_keras.data.columns import Columns
+from tcv_keras.runs import run_folder
 from tcv_keras.startup import load_tensorflow
-from tcv_keras.training import run_folder
-from tcv_keras.training.launch import PathLike, Source, launch
+
+PathLike = str | os.PathLike[str]
 
 if TYPE_CHECKING:
     from tcv_keras.trained import TrainedModel
@@ -32,6 +34,8 @@ def fit(
     `data` is a path, texts, or pairs of texts. `labels` has one label, a list of labels, or a pair's score for
     each. `settings` are the flags of `tcv train`, such as `kb="wordnet,products.csv"` or `epochs=5`.
     """
+    from tcv_keras.experiments.launch import Source, launch  # Here, so that `load` imports nothing that trains.
+
     flags = [name for name in settings if name.removesuffix("_column") in vars(Columns())]
     columns = dataclasses.replace(
         columns or Columns(), **{name.removesuffix("_column"): settings.pop(name) for name in flags}

@@ -14,8 +14,8 @@ from pathlib import Path
 from tcv_keras.cli import Command
 from tcv_keras.data.tfds_source import PREFIX
 from tcv_keras.errors import InputError
+from tcv_keras.runs import run_folder
 from tcv_keras.startup import load_tensorflow, silenced
-from tcv_keras.training import run_folder
 from tcv_keras.training_flags import CONCEPTUALIZING, add_conceptualizing, conceptualizing_recipe
 
 COMMAND = Command(__doc__)

@@ -102,7 +102,7 @@ class Command:
         try:
             options = sys.argv[1 : sys.argv.index("--")] if "--" in sys.argv else sys.argv[1:]
             if {"-h", "--help", "--helpfull", "--helpshort"} & set(options):
-                print(self._help())
+                print(self._help(full="--helpfull" in options))
             else:
                 arguments = self.flags(sys.argv)[1:]
                 if arguments and not takes_arguments:
@@ -123,14 +123,16 @@ class Command:
                 raise
             sys.exit("Error: " + " ".join(message.splitlines()))
 
-    def _help(self) -> str:
-        lines = [self._usage.strip(), ""]
-        for name, flag in self.flags._flags().items():
+    def _help(self, full: bool) -> str:
+        return "\n".join([self._usage.strip(), "", *self._flag_lines(self.flags._flags())])
+
+    def _flag_lines(self, names: Iterable[str]) -> Iterator[str]:
+        for name in names:
+            flag = self.flags[name]
             default = "" if flag.default in (None, False) else f" Default: {flag.default}."
-            lines += textwrap.wrap(
+            yield from textwrap.wrap(
                 f"--{name:<20} {flag.help}{default}", 110, initial_indent="  ", subsequent_indent=" " * 25
             )
-        return "\n".join(lines)
 
 
 def print_json_lines(rows: Iterable[object]) -> None:

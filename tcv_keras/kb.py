@@ -9,8 +9,8 @@ from pathlib import Path
 
 from tcv_keras.cli import Command, print_json
 from tcv_keras.errors import InputError
+from tcv_keras.recipes import Recipe
 from tcv_keras.startup import load_tensorflow
-from tcv_keras.training.recipes import Recipe
 from tcv_keras.training_flags import add_setting
 
 COMMAND = Command(__doc__)

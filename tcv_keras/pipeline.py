@@ -17,9 +17,9 @@ from tcv_keras.api import load
 from tcv_keras.data.user_files import Columns, stream_texts
 from tcv_keras.errors import InputError
 from tcv_keras.files.json_lines import json_line
+from tcv_keras.recipes import Recipe
 from tcv_keras.startup import load_tensorflow
 from tcv_keras.text.batching import batches
-from tcv_keras.training.recipes import Recipe
 
 _BATCHES_A_SHARD = 8
 

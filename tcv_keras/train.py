@@ -4,8 +4,8 @@ Trains a model, and leaves a run folder with a SavedModel, metrics and a report.
 same command resumes. A flag overrides the recipe; docs/training.md describes the recipes.
 """
 
-from tcv_keras.training.launch import launch
-from tcv_keras.training.summary import summary_lines
+from tcv_keras.evaluation.summary import summary_lines
+from tcv_keras.experiments.launch import launch
 from tcv_keras.training_flags import TrainingCommand
 
 COMMAND = TrainingCommand(__doc__)

@@ -15,17 +15,18 @@ from tcv_keras.data.lists import dataset_from_lists, refuse_table
 from tcv_keras.data.pipelines import Tensors
 from tcv_keras.data.user_files import Columns, read_examples
 from tcv_keras.errors import InputError
+from tcv_keras.evaluation.scoring import score
 from tcv_keras.layers.indexing import Words
 from tcv_keras.models import neighbours
 from tcv_keras.models.classifier import Classifier
 from tcv_keras.models.conceptualizing import EntityDescriber
 from tcv_keras.models.explaining import Explainer
 from tcv_keras.models.inference import OverTexts
+from tcv_keras.models.task import Pairs
 from tcv_keras.models.text_model import TextModel
+from tcv_keras.runs import run_folder
+from tcv_keras.runs.loading import load_run_model
 from tcv_keras.text.batching import batches
-from tcv_keras.training import run_folder
-from tcv_keras.training.loading import load_run_model
-from tcv_keras.training.scoring import score
 
 _LOG = logging.getLogger(__name__)
 
@@ -47,7 +48,7 @@ class TrainedModel:
 
     @property
     def takes_pairs(self) -> bool:
-        return len(self.keras_model.text_inputs) == 2
+        return isinstance(self.keras_model.task, Pairs)
 
     def predict(self, texts: str | Iterable[str] | Iterable[tuple[str, str]]) -> list[Answer]:
         """For each text its `label` and `probability`, or for each pair its `score`."""
@@ -60,7 +61,7 @@ class TrainedModel:
     def stream(self, texts: str | Iterable[str] | Iterable[tuple[str, ...]], explain: bool = False) -> Iterator[Answer]:
         """Yields the answers in order, holding only a batch in memory."""
         model = self.keras_model
-        if model.main_output == "vector":
+        if not model.task.main_metric:
             raise InputError(f"{self.run} was trained without labels, so it gives only vectors. Use embed.")
         if explain and self.takes_pairs:
             raise InputError("Only classifiers explain their answers. Leave out --explain.")
@@ -70,7 +71,7 @@ class TrainedModel:
             cut += int((outputs["tokens"] > getattr(model, "max_length", np.inf)).sum())
             for row, output in zip(batch, outputs[model.main_output], strict=True):
                 answer: Answer = dict(zip(model.text_inputs, row, strict=True))
-                answer |= {"score": round(float(output), 6)} if self.takes_pairs else self._verdict(output)
+                answer |= model.task.answer(output)
                 if explain:
                     answer["explanation"] = self._explainer.explain(answer["text"], answer["label"])
                 yield answer
@@ -100,7 +101,7 @@ class TrainedModel:
         if not queries:
             return []
         vectors = self.embed(queries)
-        candidates = dict.fromkeys(run_folder.read_dev(self.run).all_texts) if among is None else among
+        candidates = list(dict.fromkeys(run_folder.read_dev(self.run).all_texts)) if among is None else among
         near_texts = neighbours.nearest(vectors, self.stream_vectors(candidates), count, "text")
         near_concepts = neighbours.nearest(
             vectors, neighbours.concept_blocks(self.keras_model, self.embed), count, "concept"
@@ -153,14 +154,6 @@ class TrainedModel:
         if max_size_mb is not None:
             raise InputError("--max_size_mb is for --format=tflite. Leave it out, or change the format.")
         return dataclasses.asdict(export_saved_model(self.keras_model, Path(out or self.run / "saved_model"), dev))
-
-    def _verdict(self, probabilities: np.ndarray) -> Answer:
-        best = int(probabilities.argmax())
-        verdict: Answer = {"label": self.labels[best], "probability": round(float(probabilities[best]), 6)}
-        if self.keras_model.multi_label:
-            chosen = [index for index in np.argsort(-probabilities, kind="stable") if probabilities[index] >= 0.5]
-            verdict["labels"] = {self.labels[index]: round(float(probabilities[index]), 6) for index in chosen}
-        return verdict
 
     @functools.cached_property
     def _answer(self) -> OverTexts:

@@ -6,10 +6,15 @@ from typing import Any
 from tcv_keras.cli import Command
 from tcv_keras.data.tasks import TASKS
 from tcv_keras.errors import InputError
-from tcv_keras.training.launch import Source
-from tcv_keras.training.recipes import RECIPES, Recipe
+from tcv_keras.experiments.launch import Source
+from tcv_keras.recipes import RECIPES, Recipe
 
 _SETTINGS = {field.name: field for field in dataclasses.fields(Recipe)}
+# What most people need. The last three are `ablate`'s own.
+_COMMON = (
+    "data test_data text_column label_column task data_dir kb recipe model epochs folds out overwrite "
+    "sweep values sizes"
+)
 CONCEPTUALIZING = ("kb", "unambiguous_percent", "sense_prior", "all_vote")
 
 
@@ -38,6 +43,19 @@ class TrainingCommand(Command):
         self.add_data_dir()
         self.add("recipe", str, f"The settings to start from: {', '.join(RECIPES)}.", "default")
 
+    def _help(self, full: bool) -> str:
+        common = [name for name in _COMMON.split() if name in self.flags]
+        lines = [self._usage.strip(), "", *self._flag_lines(common)]
+        if not full:
+            return "\n".join([*lines, "", "--helpfull lists the other flags."])
+        groups: dict[str, list[str]] = {}
+        for name in (name for name in self.flags._flags() if name not in common):
+            title = f"For {_SETTINGS[name].metadata['scope'].title}" if name in _SETTINGS else "Reading files"
+            groups.setdefault(title, []).append(name)
+        for title, names in groups.items():
+            lines += ["", f"{title}:", *self._flag_lines(names)]
+        return "\n".join(lines)
+
     def add_settings(self) -> None:
         for name in _SETTINGS:
             add_setting(self, name, with_default=False)
@@ -53,7 +71,7 @@ class TrainingCommand(Command):
 
     def parse_setting(self, name: str, text: str) -> Any:
         if name not in _SETTINGS:
-            raise InputError(f"There is no setting {name!r}. --help lists them.")
+            raise InputError(f"There is no setting {name!r}. --helpfull lists them.")
         try:
             return self._typed(name, self.flags[name].parser.parse(text))
         except ValueError:

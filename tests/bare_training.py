@@ -4,12 +4,12 @@ import numpy as np
 import tensorflow as tf
 from conftest import OFFLINE, read_tickets
 
+from tcv_keras import recipes
 from tcv_keras.data.lists import dataset_from_lists
 from tcv_keras.data.splits import split_dataset
 from tcv_keras.knowledge.sources import load_knowledge_base
-from tcv_keras.training import recipes
-from tcv_keras.training.journal import Journal
-from tcv_keras.training.trial import train_model
+from tcv_keras.training.dispatch import train_model
+from tcv_keras.training.progress import TrainingProgress
 
 TEXTS, LABELS = read_tickets()
 
@@ -18,7 +18,7 @@ def train(texts=TEXTS, labels=LABELS, recipe="default", model="ccrcnn", **settin
     """The Keras model and its history."""
     dataset = dataset_from_lists(texts, labels)
     resolved = recipes.resolve(recipe, model, dataset.train, **OFFLINE | settings)
-    return train_model(split_dataset(dataset), load_knowledge_base(resolved.kb), resolved, Journal())
+    return train_model(split_dataset(dataset), load_knowledge_base(resolved.kb), resolved, TrainingProgress())
 
 
 def outputs(model, texts):

@@ -5,11 +5,11 @@ import json
 import pytest
 from conftest import PRODUCTS, TICKETS, assert_refused, run_command
 
+from tcv_keras import recipes
 from tcv_keras.errors import InputError
+from tcv_keras.experiments.ablation import ablate, compare
+from tcv_keras.experiments.launch import Source
 from tcv_keras.knowledge.sources import compiled_folder
-from tcv_keras.training import recipes
-from tcv_keras.training.ablation import ablate, compare
-from tcv_keras.training.launch import Source
 
 
 def test_the_t_test_is_paired():

@@ -12,11 +12,11 @@ import tcv_keras
 from tcv_keras.data.augmenting import Augmenter
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.splits import split_dataset
+from tcv_keras.experiments.launch import Source
 from tcv_keras.knowledge.sources import load_knowledge_base
+from tcv_keras.recipes import Recipe
 from tcv_keras.training.distilling import teach
-from tcv_keras.training.launch import Source
-from tcv_keras.training.lessons import Lessons
-from tcv_keras.training.recipes import Recipe
+from tcv_keras.training.teacher_answers import TeacherAnswers
 
 
 class Retrained(Exception):
@@ -37,7 +37,7 @@ def fold(number):
 
 
 def test_a_labelled_row_is_half_truth_and_half_teacher():
-    lessons = Lessons(Examples(["a", "b"]), np.array([[0.6, 0.4], [0.1, 0.9]]))
+    lessons = TeacherAnswers(Examples(["a", "b"]), np.array([[0.6, 0.4], [0.1, 0.9]]))
     assert_allclose(lessons.targets(np.array([[0, 1]])), [[0.3, 0.7], [0.1, 0.9]])
 
 

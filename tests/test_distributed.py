@@ -28,10 +28,10 @@ import tensorflow as tf
 (cpu,) = tf.config.list_physical_devices("CPU")
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 from bare_training import TEXTS, outputs, train
-from tcv_keras.training import cluster
+from tcv_keras.training import devices
 
-mirrored = cluster.Cluster(tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]))
-cluster.join = lambda: mirrored
+mirrored = devices.Devices(tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]))
+devices.join = lambda: mirrored
 print(outputs(train(**{SETTINGS})[0], TEXTS).tolist())
 """
 

@@ -13,9 +13,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
 import tcv_keras
-from tcv_keras.vectors import encoders, precision
+from tcv_keras.vectors import precision, states
 from tcv_keras.vectors.checkpoint import Checkpoint
-from tcv_keras.vectors.encoders import build_encoder, recalling
+from tcv_keras.vectors.encoders import build_encoder
 from tcv_keras.vectors.sources import load_vectors
 
 SAMPLES = [*TEXTS[:40], "Naïve CAFÉ, isn't it?", "wi-fi 3.5 €20 🙂 東京", "aaaaaaa tttt", "x"]
@@ -76,11 +76,11 @@ def test_each_token_gets_the_mean_of_its_pieces(encoder):
 def test_a_frozen_encoder_encodes_each_text_once(encoder, monkeypatch):
     texts = ["", *TEXTS[:5]]
     computed = encoder(tf.constant(texts))
-    with recalling(encoder, texts):
+    with states.cached_states(encoder, texts):
         pass
-    monkeypatch.setattr(encoders, "_encode", lambda *_: pytest.fail("Encoded again"))
-    with recalling(encoder, texts[::-1]):
-        assert_allclose(encoder(tf.constant(texts)), computed, atol=0.1)  # The cache may be filled in bfloat16.
+    monkeypatch.setattr(states, "_encode", lambda *_: pytest.fail("Encoded again"))
+    with states.cached_states(encoder, texts[::-1]) as supply:
+        assert_allclose(supply.states(tf.constant(texts)), computed, atol=0.1)  # The cache may be filled in bfloat16.
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from gensim.models import KeyedVectors
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tcv_keras
+from tcv_keras import recipes
 from tcv_keras.data.lists import dataset_from_lists
 from tcv_keras.data.splits import Split
 from tcv_keras.knowledge.sources import load_knowledge_base
@@ -25,9 +26,8 @@ from tcv_keras.layers.text_inference import TextInference
 from tcv_keras.layers.vector_table import VectorTable
 from tcv_keras.models.document_classifier import DocumentClassifier
 from tcv_keras.text.tokens import normal_forms
-from tcv_keras.training import recipes
-from tcv_keras.training.journal import Journal
-from tcv_keras.training.trial import train_model
+from tcv_keras.training.dispatch import train_model
+from tcv_keras.training.progress import TrainingProgress
 
 MIXED = [TEXTS[0], "", "Pelix", " ".join(TEXTS[:12]), "zzqx 🙂", TEXTS[1]]
 NOTHING_KNOWN = ["", " \t", "zzqx vvkj", "🙂🙂", "?!"]
@@ -291,5 +291,7 @@ def test_the_seed_fixes_a_classifiers_weights(plain_cnn):
 def test_the_seed_fixes_text_vectors(vectors):
     recipe = recipes.resolve("default", "tcv", **vectors.config["settings"])
     everything = dataset_from_lists(TEXTS, None).train
-    again, _ = train_model(Split(everything, everything, everything), load_knowledge_base(recipe.kb), recipe, Journal())
+    again, _ = train_model(
+        Split(everything, everything, everything), load_knowledge_base(recipe.kb), recipe, TrainingProgress()
+    )
     assert same_weights(again, vectors.keras_model)

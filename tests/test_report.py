@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tcv_keras.evaluation.highlighting import highlight
+from tcv_keras.evaluation.report import write_report
 from tcv_keras.models import metrics
 from tcv_keras.text.tokens import normal_forms
-from tcv_keras.training.highlighting import highlight
-from tcv_keras.training.report import write_report
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tcv_keras.training.run_folder import working_folder
+from tcv_keras.runs.run_folder import working_folder
 
 
 def config(seed):

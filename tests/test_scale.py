@@ -11,22 +11,22 @@ from bare_training import TEXTS
 from conftest import PRODUCTS, TICKETS, run_command
 from numpy.testing import assert_array_equal
 
+from tcv_keras import recipes
 from tcv_keras.data import corpus
 from tcv_keras.data.columns import Columns
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.splits import sample
 from tcv_keras.errors import InputError
+from tcv_keras.experiments.launch import Source, launch
+from tcv_keras.experiments.runner import input_checksums, split_for
 from tcv_keras.files import spool
 from tcv_keras.files.read_ahead import read_ahead
 from tcv_keras.knowledge.sources import compiled_folder, load_knowledge_base
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.pipeline import run_pipeline
-from tcv_keras.training import recipes
-from tcv_keras.training.embedding import VectorTrainer
-from tcv_keras.training.journal import Journal
-from tcv_keras.training.launch import Source, launch
-from tcv_keras.training.runner import input_checksums, split_for
+from tcv_keras.training.progress import TrainingProgress
 from tcv_keras.training.text_vectors import conceptualize_chunks, train_text_vectors
+from tcv_keras.training.vector_trainer import VectorTrainer
 from tcv_keras.vectors import lexicon
 
 
@@ -85,14 +85,10 @@ def test_train_size_applies_to_texts_without_labels():
     assert len(set(split.train.texts)) == 30
 
 
-@pytest.mark.parametrize(
-    ("source", "settings", "wanted"),
-    [(Source(TEXTS), {"model": "tcv", "seeds": 2}, "no labels"), (Source(TICKETS), {"workers": 2}, "--model=tcv")],
-)
-def test_a_flag_that_could_only_waste_time_is_refused(tmp_path, source, settings, wanted):
+def test_repeats_without_labels_are_refused(tmp_path):
     threads = os.environ.get("TF_NUM_INTRAOP_THREADS")
-    with pytest.raises(InputError, match=wanted):
-        launch(source, "default", settings, tmp_path / "run", overwrite=False)
+    with pytest.raises(InputError, match="no labels"):
+        launch(Source(TEXTS), "default", {"model": "tcv", "seeds": 2, "workers": 2}, tmp_path / "run", overwrite=False)
     assert os.environ.get("TF_NUM_INTRAOP_THREADS") == threads
 
 
@@ -131,7 +127,7 @@ def test_vectors_resume_at_their_shard_and_end_as_if_unbroken(tmp_path, monkeypa
 
     def train(folder):
         keras.utils.set_random_seed(0)
-        return train_text_vectors(TEXTS, knowledge, recipe, Journal(folder)).pool.array("vectors")
+        return train_text_vectors(TEXTS, knowledge, recipe, TrainingProgress(folder)).pool.array("vectors")
 
     monkeypatch.setattr(VectorTrainer, "text_pass", counted)
     unbroken = train(None)

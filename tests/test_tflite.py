@@ -13,10 +13,10 @@ import tcv_keras
 from tcv_keras.errors import InputError
 from tcv_keras.export import tflite
 from tcv_keras.layers.byte_reader import ByteReader
+from tcv_keras.runs.run_folder import read_dev
 from tcv_keras.text.byte_tokens import byte_tokens
 from tcv_keras.text.sentences import RESERVED_WORDS
 from tcv_keras.text.tokens import tokenize
-from tcv_keras.training.run_folder import read_dev
 
 AWKWARD = [b"", b" ", b"\xff\xfe broken \xe2\x82", "ÉCOLE “Straße” — 🙂 東京 ﬁ".encode(), b"zzqx", b"...", b"a" * 600]
 traced_byte_tokens = tf.function(byte_tokens, input_signature=[tf.TensorSpec([None], tf.uint8)], autograph=False)

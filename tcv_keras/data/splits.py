@@ -6,9 +6,9 @@ import numpy as np
 
 from tcv_keras.data.examples import Dataset, Examples
 from tcv_keras.errors import InputError
+from tcv_keras.recipes.defaults import DEV_SHARE
 
 HELD_OUT_FOLDS = 10
-DEV_SHARE = 0.1
 _MOST_DEV_ROWS = 20_000
 
 

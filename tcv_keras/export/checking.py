@@ -56,15 +56,7 @@ def check(
 ) -> Check:
     """Raises `InputError` if `run`, the artifact, does not give the model's main output."""
     expected, found = keras_output(model, columns), run(columns)
-    differences = np.abs(found - expected).reshape(len(expected), -1)
-    if model.main_output == "probabilities":
-        agrees, difference = found.argmax(1) == expected.argmax(1), differences.max(1)
-    elif model.main_output == "vector":
-        difference = np.linalg.norm(differences, axis=1)
-        agrees = difference**2 / 2 <= 0.001  # Between unit vectors, a cosine of 0.999.
-    else:
-        difference = differences[:, 0] / (np.ptp(model.score_range) or 1)
-        agrees = difference <= 0.005
+    agrees, difference = model.task.compare(found, expected)
     mean_limit, worst_limit = (0.03, 0.3) if quantised else (1e-3, 1e-2)
     if not (difference.mean() <= mean_limit and difference.max() <= worst_limit):
         advice = (
@@ -85,5 +77,5 @@ def check(
         round(1000 * statistics.median(seconds), 2),
         len(expected),
         float(agrees.mean()),
-        float(differences.max()),
+        float(np.abs(found - expected).max()),
     )

@@ -7,8 +7,6 @@ import numpy as np
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.errors import InputError
-from tcv_keras.models import metrics
-from tcv_keras.models.classifier import Classifier
 from tcv_keras.models.text_model import TextModel
 
 _FEWEST_WORDS = 200
@@ -68,14 +66,9 @@ def pruning_cost(
         "words_before": model.conceptualizer.vocabulary_size,
         "words_after": pruned.conceptualizer.vocabulary_size,
     }
-    if model.main_output == "vector":
+    task = model.task
+    if not task.main_metric:
         return cost | {"dev_mean_cosine": float((before * after).sum(axis=1).mean())}
     for name, outputs in (("before", before), ("after", after)):
-        if isinstance(model, Classifier):
-            truth = metrics.indicator(dev.labels or (), model.labels)
-            cost[f"dev_accuracy_{name}"] = metrics.class_metrics(truth, outputs, model.labels, model.multi_label)[
-                "accuracy"
-            ]
-        else:
-            cost[f"dev_pearson_{name}"] = metrics.relatedness_metrics(np.array(dev.scores), outputs)["pearson"]
+        cost[f"dev_{task.main_metric}_{name}"] = task.metrics(task.truth(dev), outputs)[task.main_metric]
     return cost

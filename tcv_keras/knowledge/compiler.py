@@ -9,10 +9,10 @@ from scipy import sparse
 from tcv_keras.knowledge import naming
 from tcv_keras.knowledge.arrays import SCALE, narrowed, pack_strings, starts_of
 from tcv_keras.knowledge.clusters import cluster_concepts, cluster_similarities
-from tcv_keras.knowledge.defaults import TYPICAL_CONCEPTS
 from tcv_keras.knowledge.stop_concepts import find_stop_concepts
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.knowledge.trie import build_trie
+from tcv_keras.recipes.defaults import TYPICAL_CONCEPTS
 
 STAGES = 6
 _COMPARED_CONCEPTS = 50  # An entity counts as a member of this many concepts when they are compared.

@@ -14,11 +14,11 @@ from tcv_keras.errors import InputError
 from tcv_keras.files.cache import cache_dir, content_digest, value_digest
 from tcv_keras.files.downloads import find_hearst, find_wordnet
 from tcv_keras.knowledge import compiler, naming
-from tcv_keras.knowledge.defaults import TYPICAL_CONCEPTS
 from tcv_keras.knowledge.store import MANIFEST, KnowledgeBase
 from tcv_keras.knowledge.taxonomy import LAYOUTS, read_taxonomy
 from tcv_keras.knowledge.trie import build_trie
 from tcv_keras.knowledge.wordnet import WordNet
+from tcv_keras.recipes.defaults import TYPICAL_CONCEPTS
 
 _COMPILER_REVISION = 5  # Raise it when the same sources compile to something else.
 _UNCOUNTED_SHARE = 3.0

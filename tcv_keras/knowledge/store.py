@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tcv_keras import migrations
 from tcv_keras.errors import InputError
 from tcv_keras.files.atomic import staged, write_json
 from tcv_keras.knowledge.arrays import (
@@ -18,11 +19,11 @@ from tcv_keras.knowledge.arrays import (
     starts_of,
     unpack_strings,
 )
-from tcv_keras.knowledge.defaults import TYPICAL_CONCEPTS
 from tcv_keras.knowledge.trie import build_trie
+from tcv_keras.recipes.defaults import TYPICAL_CONCEPTS
 from tcv_keras.text.sentences import RESERVED_WORDS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = migrations.KNOWLEDGE_VERSION
 MANIFEST = "knowledge_base.json"
 
 
@@ -175,8 +176,9 @@ class KnowledgeBase:
         try:
             version = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))["format_version"]
             if version <= FORMAT_VERSION:
-                names = [field.name for field in dataclasses.fields(cls)]
-                return cls(**{name: np.load(folder / f"{name}.npy", mmap_mode="r") for name in names})
+                arrays = {file.stem: np.load(file, mmap_mode="r") for file in folder.glob("*.npy")}
+                arrays = migrations.upgraded(arrays, version, migrations.KNOWLEDGE_STEPS)
+                return cls(**{field.name: arrays[field.name] for field in dataclasses.fields(cls)})
         except (OSError, ValueError, KeyError, TypeError, EOFError) as error:
             raise InputError(
                 f"{folder} is not a whole compiled knowledge base. Delete it and compile its sources again."

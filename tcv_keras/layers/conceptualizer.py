@@ -9,12 +9,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tcv_keras.knowledge.defaults import TOP_CONCEPTS, UNAMBIGUOUS_PERCENT
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.indexing import Words, list_places, longest_list, scatter_add, take
 from tcv_keras.layers.matching import Matches, match_entities
 from tcv_keras.layers.senses import choose_senses
 from tcv_keras.layers.tables import Table, TableLayer
+from tcv_keras.recipes.defaults import TOP_CONCEPTS, UNAMBIGUOUS_PERCENT
 from tcv_keras.text.sentences import UNKNOWN_ID
 from tcv_keras.text.tokens import tokenize
 

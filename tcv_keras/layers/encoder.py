@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from tcv_keras.layers.pieces import BytePairs, WordPieces
@@ -42,14 +41,9 @@ class Encoder(Composite, keras.layers.Layer):
         self.width = transformer.width
         if not tunable:
             transformer.trainable = False
-        # Training sets this to a function that gives the stored float16 states of texts.
-        self.recall: Callable[[np.ndarray], np.ndarray] | None = None
         self.built = True
 
     def call(self, texts: tf.Tensor) -> tf.Tensor:
-        if self.recall is not None:
-            states = tf.numpy_function(self.recall, [texts], tf.float16, stateful=False)
-            return tf.cast(tf.ensure_shape(states, [None, None, self.width]), tf.float32)
         ids, present, first, last = self.read(texts)
         places = tf.range(tf.shape(ids)[1])
         weights = tf.cast((places >= first[..., None]) & (places < last[..., None]), tf.float32)

@@ -20,6 +20,7 @@ class Words(NamedTuple):
     text: tf.Tensor  # [tokens] the text that each belongs to.
     starts: tf.Tensor  # [texts + 1]
     raw: tf.Tensor | None = None  # [texts] the strings, which only a pretrained encoder needs.
+    states: tf.Tensor | None = None  # What the encoder would make of `raw`, where that is known already.
 
     @classmethod
     def of(cls, ids: np.ndarray | tf.Tensor) -> "Words":

@@ -83,7 +83,9 @@ class CCRCNN(Classifier):
             "words": words.padded(words.ids, self.max_length),
             "entities": words.padded(matches.spread(matches.entities), self.max_length),
         }
-        return features | {"text": words.raw} if isinstance(self.word_vectors, Encoder) else features
+        if isinstance(self.word_vectors, Encoder):
+            features |= {"text": words.raw} if words.states is None else {"states": words.states}
+        return features
 
     def encode(self, features: Tensors, training: bool = False) -> tf.Tensor:
         present = features["words"] > 0
@@ -119,7 +121,8 @@ class CCRCNN(Classifier):
 
     def _represent(self, features: Tensors) -> tf.Tensor:
         if isinstance(self.word_vectors, Encoder):
-            return token_states(self.word_vectors(features["text"]), tf.shape(features["words"])[1])
+            states = self.word_vectors(features["text"]) if features.get("states") is None else features["states"]
+            return token_states(states, tf.shape(features["words"])[1])
         return self.word_vectors(features["words"])
 
     def attention_by_token(self, words: Words) -> tf.Tensor:

@@ -9,6 +9,7 @@ import tensorflow as tf
 from tcv_keras.data.pipelines import Tensors
 from tcv_keras.layers.calibration import Calibration
 from tcv_keras.layers.indexing import Words
+from tcv_keras.models.task import Classes, classes
 from tcv_keras.models.text_model import TextModel
 
 
@@ -18,7 +19,7 @@ class Classifier(TextModel):
     `features` is the part with nothing to train, which `tf.data` caches; `logits` is the rest.
     """
 
-    main_output = "probabilities"
+    task: Classes
 
     def __init__(
         self,
@@ -31,6 +32,7 @@ class Classifier(TextModel):
     ) -> None:
         super().__init__(**kwargs)
         self.labels, self.multi_label = tuple(labels), multi_label
+        self.task = classes(labels, multi_label)
         self.dropout = keras.layers.Dropout(dropout)
         self.output_layer = keras.layers.Dense(len(labels), kernel_initializer="zeros")
         self.output_layer.build((None, width))

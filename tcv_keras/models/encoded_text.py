@@ -25,8 +25,6 @@ class EncodedText(TextModel):
     `static` Text Concept Vector, which is the better at telling which words two texts share.
     """
 
-    main_output = "vector"
-
     def __init__(
         self, static: TextConceptVector, word_vectors: Encoder, concept_vectors: VectorTable | None, **kwargs: Any
     ) -> None:
@@ -43,7 +41,7 @@ class EncodedText(TextModel):
         return self.static.conceptualizer
 
     def vector(self, words: Words) -> tf.Tensor:
-        states = self.word_vectors(words.raw)
+        states = self.word_vectors(words.raw) if words.states is None else words.states
         parts = [unit_length(states[:, 0]), _STATIC_LENGTH * self.static.vector(words)]
         if self.concept_vectors is not None:
             matches = self.conceptualizer.match(words)

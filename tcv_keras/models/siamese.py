@@ -11,15 +11,13 @@ from tcv_keras.data.pipelines import Tensors
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.indexing import Words
 from tcv_keras.layers.relatedness import RATINGS, RelatednessHead
+from tcv_keras.models.task import Pairs
 from tcv_keras.models.text_model import TextModel
 
 
 @keras.saving.register_keras_serializable("tcv_keras")
 class Siamese(TextModel):
     """Maps a pair of strings, each [batch], to scores [batch] within `score_range`, the same in either order."""
-
-    text_inputs = ("text_a", "text_b")
-    main_output = "score"
 
     def __init__(
         self,
@@ -30,6 +28,7 @@ class Siamese(TextModel):
     ) -> None:
         super().__init__(**kwargs)
         self.backbone, self.head, self.score_range = backbone, head, tuple(score_range)
+        self.task = Pairs(tuple(score_range))
         self.built = True
 
     @property

@@ -24,8 +24,6 @@ class TextConceptVector(TextModel):
     with `pretrained_share` of the squared length.
     """
 
-    main_output = "vector"
-
     def __init__(
         self,
         conceptualizer: Conceptualizer,

@@ -12,19 +12,27 @@ from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.encoder import Encoder
 from tcv_keras.layers.indexing import Words
 from tcv_keras.layers.tables import Composite
+from tcv_keras.models.task import Task, Vectors
 
 
 class TextModel(Composite, keras.Model):
     """A model from raw strings. Subclasses create their weights when constructed."""
 
-    text_inputs: tuple[str, ...] = ("text",)
-    main_output: str
+    task: Task = Vectors()
     conceptualizer: Conceptualizer
     width: int  # Of the vectors, in models that can be a backbone.
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.supports_jit = False  # XLA has no string ops.
+
+    @property
+    def text_inputs(self) -> tuple[str, ...]:
+        return self.task.text_inputs
+
+    @property
+    def main_output(self) -> str:
+        return self.task.main_output
 
     @property
     def encoder(self) -> Encoder | None:

@@ -1,1 +1,1 @@
-"""Recipes, fitting, metrics and the run folder."""
+"""What fits weights."""

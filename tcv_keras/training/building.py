@@ -8,7 +8,7 @@ from tcv_keras.knowledge.arrays import on_int8_grid
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.encoder import Encoder
 from tcv_keras.layers.vector_table import VectorTable
-from tcv_keras.training.recipes import Recipe
+from tcv_keras.recipes import Recipe
 from tcv_keras.vectors.checkpoint import Checkpoint
 from tcv_keras.vectors.encoders import build_encoder
 from tcv_keras.vectors.lexicon import Lexicon, concept_vectors

@@ -7,22 +7,23 @@ from tcv_keras.data.splits import Split
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.encoder import Encoder
 from tcv_keras.models.ccrcnn import CCRCNN
+from tcv_keras.recipes import Recipe
 from tcv_keras.training import building, classifying
 from tcv_keras.training.fitting import fit
-from tcv_keras.training.journal import Epoch, Journal
-from tcv_keras.training.lessons import Lessons
 from tcv_keras.training.ngrams import fit_ngrams
-from tcv_keras.training.recipes import Recipe
+from tcv_keras.training.progress import Epoch, TrainingProgress
+from tcv_keras.training.teacher_answers import TeacherAnswers
 from tcv_keras.vectors.lexicon import build_lexicon
+from tcv_keras.vectors.states import cached_states
 
 
 def train_ccrcnn(
     split: Split,
     knowledge: KnowledgeBase,
     recipe: Recipe,
-    journal: Journal,
+    journal: TrainingProgress,
     encoder: Encoder | None,
-    lessons: Lessons | None,
+    lessons: TeacherAnswers | None,
 ) -> tuple[CCRCNN, list[Epoch]]:
     labels, multi_label = classifying.label_set(split)
     rows, targets, weights = classifying.training_rows(split.train, labels, recipe.class_weights, lessons)
@@ -53,9 +54,10 @@ def train_ccrcnn(
 
     train = sequence_feed(rows.texts, features, targets, weights)
     dev = sequence_feed(split.dev.texts, features, *classifying.targets_and_weights(split.dev, labels))
-    history = fit(model, classifying.class_objective(model), train, dev, recipe, journal)
-    model = model.replace(word_vectors=building.for_serving(encoder)) if encoder else model.folded()
-    if recipe.ngrams:
-        model = model.replace(ngrams=fit_ngrams(model, rows.texts, targets, weights))
-    classifying.calibrate(model, split.dev)
+    with cached_states(encoder, [*rows.texts, *split.dev.texts]) as supply:
+        history = fit(model, classifying.class_objective(model, supply), train, dev, recipe, journal)
+        model = model.replace(word_vectors=building.for_serving(encoder)) if encoder else model.folded()
+        if recipe.ngrams:
+            model = model.replace(ngrams=fit_ngrams(model, rows.texts, targets, weights))
+        classifying.calibrate(model, split.dev, supply)
     return model, history

@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import reprlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -15,35 +14,29 @@ from tcv_keras.data.user_files import Columns, stream_texts
 from tcv_keras.errors import InputError
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.conceptualizer import Conceptualizer
-from tcv_keras.models.classifier import Classifier
 from tcv_keras.models.entities import find_entities
 from tcv_keras.models.inference import OverTexts
+from tcv_keras.models.task import task_of
 from tcv_keras.models.text_model import TextModel
+from tcv_keras.recipes import Recipe
+from tcv_keras.runs import run_folder
+from tcv_keras.runs.loading import load_run_model
 from tcv_keras.text.batching import batches
-from tcv_keras.training import classifying, run_folder
-from tcv_keras.training.lessons import Lessons
-from tcv_keras.training.loading import load_run_model
-from tcv_keras.training.recipes import Recipe
-from tcv_keras.vectors.encoders import recalling
+from tcv_keras.training.teacher_answers import TeacherAnswers
+from tcv_keras.vectors.states import cached_states
 
 _LOG = logging.getLogger(__name__)
 
 
 def teach(
     split: Split, knowledge: KnowledgeBase, recipe: Recipe, train: Callable[[Recipe, KnowledgeBase], TextModel]
-) -> Lessons:
+) -> TeacherAnswers:
     """`train` trains a recipe on this split, for when the teacher itself has seen some of its test texts."""
     run = Path(recipe.teacher).expanduser()
     teacher = load_run_model(run)
-    learned = "scores of pairs" if teacher.main_output == "score" else "none"
-    if isinstance(teacher, Classifier):
-        learned = reprlib.repr(list(teacher.labels))
-        suits = (list(teacher.labels), teacher.multi_label) == classifying.label_set(split)
-    else:
-        suits = teacher.main_output == "score" and split.train.kind == "pairs"
-    if not suits:
+    if teacher.task != task_of(split):
         raise InputError(
-            f"{run} was trained for other labels than this data has: {learned}. Train a teacher on this data."
+            f"{run} was trained for other labels than this data has: {teacher.task}. Train a teacher on this data."
         )
     leaked = np.setdiff1d(run_folder.fingerprints(split.test), run_folder.fingerprints(split.train, split.dev))
     if np.isin(leaked, run_folder.read_seen(run)).any():
@@ -65,9 +58,12 @@ def teach(
         for place, column in enumerate(columns):
             column += [row[place] for row in kept]
     _LOG.info("The teacher answers %s rows, of which %s are labelled.", f"{len(columns[0]):,}", f"{len(own[0]):,}")
-    with recalling(teacher.encoder, [text for column in columns for text in column]):
-        answers = OverTexts(teacher.conceptualizer, teacher.answer, len(columns))(*columns, progress="Teaching")
-    return Lessons(Examples(columns[0], texts_b=columns[1] if columns[1:] else None), answers[teacher.main_output])
+    with cached_states(teacher.encoder, [text for column in columns for text in column]) as supply:
+        answer = OverTexts(teacher.conceptualizer, supply.to_function(teacher.answer), len(columns))
+        answers = answer(*columns, progress="Teaching")
+    return TeacherAnswers(
+        Examples(columns[0], texts_b=columns[1] if columns[1:] else None), answers[teacher.main_output]
+    )
 
 
 def _altered(texts: Sequence[str], knowledge: KnowledgeBase, recipe: Recipe) -> list[str]:

@@ -15,9 +15,9 @@ from tqdm import tqdm
 
 from tcv_keras.data.pipelines import Feed, Tensors
 from tcv_keras.errors import InputError
-from tcv_keras.training import cluster
-from tcv_keras.training.journal import Epoch, Journal
-from tcv_keras.training.recipes import Recipe
+from tcv_keras.recipes import Recipe
+from tcv_keras.training import devices
+from tcv_keras.training.progress import Epoch, TrainingProgress
 
 _LOG = logging.getLogger(__name__)
 
@@ -37,13 +37,13 @@ class Objective:
 
 
 def fit(
-    model: keras.Model, objective: Objective, train: Feed, dev: Feed, recipe: Recipe, journal: Journal
+    model: keras.Model, objective: Objective, train: Feed, dev: Feed, recipe: Recipe, journal: TrainingProgress
 ) -> list[Epoch]:
     """Trains until development loss stops falling, and leaves the best weights in the model.
 
     `recipe` comes from `resolve`, with the training data. It resumes from the journal's last epoch.
     """
-    strategy = cluster.join().strategy
+    strategy = devices.join().strategy
     batch_size, epochs = recipe.batch_size, recipe.epochs
     steps = train.steps(batch_size)
     variables = model.trainable_variables
@@ -114,7 +114,7 @@ def fit(
             journal.save("fit", [*(variable.numpy() for variable in state), *best], history)
             journal.on_epoch(len(history), epochs, history[-1])
     _assign(variables, best)
-    if cluster.join().workers > 1:
+    if devices.join().workers > 1:
         _LOG.info("Checksum of the weights: %s", hashlib.sha256(b"".join(map(np.ndarray.tobytes, best))).hexdigest())
     return history
 

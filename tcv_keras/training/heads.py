@@ -2,7 +2,6 @@
 
 import logging
 
-import keras
 import numpy as np
 import tensorflow as tf
 
@@ -15,18 +14,19 @@ from tcv_keras.models.inference import OverTexts
 from tcv_keras.models.metrics import relatedness_metrics
 from tcv_keras.models.siamese import Siamese
 from tcv_keras.models.text_model import TextModel
+from tcv_keras.recipes import Recipe
 from tcv_keras.text.tokens import as_strings
 from tcv_keras.training import building, classifying
 from tcv_keras.training.fitting import Objective, fit
-from tcv_keras.training.journal import Epoch, Journal
-from tcv_keras.training.lessons import Lessons
-from tcv_keras.training.recipes import Recipe
+from tcv_keras.training.progress import Epoch, TrainingProgress
+from tcv_keras.training.teacher_answers import TeacherAnswers
+from tcv_keras.vectors.states import cached_states
 
 _MOST_HEAD_TEXTS = 200_000  # A linear layer learns little from more, and their vectors are held in memory.
 
 
 def train_document_head(
-    backbone: TextModel, split: Split, recipe: Recipe, journal: Journal, lessons: Lessons | None
+    backbone: TextModel, split: Split, recipe: Recipe, journal: TrainingProgress, lessons: TeacherAnswers | None
 ) -> tuple[DocumentClassifier, list[Epoch]]:
     labels, multi_label = classifying.label_set(split)
     model = DocumentClassifier(backbone, labels, multi_label, recipe.dropout)
@@ -35,7 +35,7 @@ def train_document_head(
     def feed(examples: Examples, targets: np.ndarray, weights: np.ndarray) -> Feed:
         return array_feed(embed(examples.texts, progress="Embedding"), targets, weights)
 
-    rows = split.train if lessons else sample(split.train, _MOST_HEAD_TEXTS)  # Lessons answer every row.
+    rows = split.train if lessons else sample(split.train, _MOST_HEAD_TEXTS)  # A teacher answers every row.
     if len(rows) < len(split.train):
         message = "The softmax learns from a stratified %s of the %s texts. The vectors learned from all."
         logging.getLogger(__name__).info(message, f"{len(rows):,}", f"{len(split.train):,}")
@@ -48,7 +48,7 @@ def train_document_head(
 
 
 def train_relatedness_head(
-    backbone: TextModel, split: Split, recipe: Recipe, journal: Journal, lessons: Lessons | None
+    backbone: TextModel, split: Split, recipe: Recipe, journal: TrainingProgress, lessons: TeacherAnswers | None
 ) -> tuple[Siamese, list[Epoch]]:
     low, high = (float(bound(np.array(split.train.scores))) for bound in (np.min, np.max))
     head = RelatednessHead(backbone.width, recipe.pair_projection, recipe.pair_hidden, recipe.dropout)
@@ -66,12 +66,9 @@ def train_relatedness_head(
 
     def logits(features: Tensors, training: bool) -> tf.Tensor:
         if backbone.encoder:
-            vectors = backbone.vector(backbone.conceptualizer.read(tf.concat(list(features.values()), 0)))
-            features = dict(zip(features, tf.split(vectors, 2), strict=True))
+            words = backbone.conceptualizer.read(tf.concat(list(features.values()), 0))
+            features = dict(zip(features, tf.split(supply.to_function(backbone.vector)(words), 2), strict=True))
         return model.logits(features, training)
-
-    def losses(targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-        return keras.losses.kl_divergence(targets, tf.nn.softmax(logits))  # Equation 13.
 
     def judge(targets: np.ndarray, logits: np.ndarray) -> Epoch:
         scored = relatedness_metrics(model.score(np.log(targets + 1e-12)).numpy(), model.score(logits).numpy())
@@ -79,8 +76,12 @@ def train_relatedness_head(
 
     scores = np.array(split.train.scores)
     train = feed(lessons.examples, lessons.targets(scores)) if lessons else feed(split.train, scores)
-    objective = Objective(logits, losses, judge, backbone.encoder.trainable_variables if backbone.encoder else ())
-    history = fit(model, objective, train, feed(split.dev, np.array(split.dev.scores)), recipe, journal)
+    objective = Objective(
+        logits, model.task.losses, judge, backbone.encoder.trainable_variables if backbone.encoder else ()
+    )
+    texts = [*(lessons.examples if lessons else split.train).all_texts, *split.dev.all_texts]
+    with cached_states(backbone.encoder, texts) as supply:
+        history = fit(model, objective, train, feed(split.dev, np.array(split.dev.scores)), recipe, journal)
     if backbone.encoder:
         model = model.replace(backbone=backbone.replace(word_vectors=building.for_serving(backbone.encoder)))
     return model, history

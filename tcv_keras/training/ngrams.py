@@ -11,12 +11,12 @@ from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
 from tcv_keras.data.corpus import Chunk
-from tcv_keras.knowledge.defaults import UNITS
 from tcv_keras.layers.indexing import Words
 from tcv_keras.layers.unit_pool import UnitPool
 from tcv_keras.layers.units import Units
 from tcv_keras.models.ccrcnn import CCRCNN
 from tcv_keras.models.inference import OverTexts
+from tcv_keras.recipes.defaults import UNITS
 from tcv_keras.text.batching import batches
 from tcv_keras.training.counting import count_units, inverse_frequencies
 

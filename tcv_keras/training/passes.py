@@ -14,9 +14,9 @@ from tcv_keras.files.read_ahead import read_ahead
 from tcv_keras.layers.indexing import Words
 from tcv_keras.layers.skip_gram import SkipGram
 from tcv_keras.layers.units import Units, is_phrase
-from tcv_keras.training.embedding import VectorTrainer
-from tcv_keras.training.journal import Journal
-from tcv_keras.training.recipes import Recipe
+from tcv_keras.recipes import Recipe
+from tcv_keras.training.progress import TrainingProgress
+from tcv_keras.training.vector_trainer import VectorTrainer
 
 _LOG = logging.getLogger(__name__)
 _SKIP_GRAM_BUDGET, _TEXT_BUDGET = 20e6, 100e6  # Units to train on when the epochs are left open.
@@ -25,7 +25,9 @@ _SKIP_GRAM_BUDGET, _TEXT_BUDGET = 20e6, 100e6  # Units to train on when the epoc
 class Passes:
     """Trains `layer`, a shard at a time, and resumes at the shard where it was interrupted."""
 
-    def __init__(self, corpus: Corpus, units: Units, counts: np.ndarray, recipe: Recipe, journal: Journal) -> None:
+    def __init__(
+        self, corpus: Corpus, units: Units, counts: np.ndarray, recipe: Recipe, journal: TrainingProgress
+    ) -> None:
         self.layer = SkipGram(units.count, recipe.dimensions, recipe.window, recipe.loss, recipe.cbow)
         self._trainer = VectorTrainer(self.layer, counts, recipe.vector_rate, recipe.subsample, recipe.workers)
         self._shards, self._counts, self._recipe, self._journal = corpus.shards, counts, recipe, journal

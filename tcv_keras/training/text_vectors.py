@@ -17,11 +17,11 @@ from tcv_keras.models.encoded_text import EncodedText
 from tcv_keras.models.inference import OverTexts
 from tcv_keras.models.text_concept_vector import TextConceptVector
 from tcv_keras.models.text_model import TextModel
-from tcv_keras.training import building, cluster
+from tcv_keras.recipes import Recipe
+from tcv_keras.training import building, devices
 from tcv_keras.training.counting import count_units, inverse_frequencies
-from tcv_keras.training.journal import Journal
 from tcv_keras.training.passes import Passes
-from tcv_keras.training.recipes import Recipe
+from tcv_keras.training.progress import TrainingProgress
 from tcv_keras.vectors.files import write_word2vec
 from tcv_keras.vectors.lexicon import build_lexicon
 
@@ -30,7 +30,11 @@ _INFERENCE_SAMPLE = 2048
 
 
 def train_text_vectors(
-    texts: Sequence[str], knowledge: KnowledgeBase, recipe: Recipe, journal: Journal, encoder: Encoder | None = None
+    texts: Sequence[str],
+    knowledge: KnowledgeBase,
+    recipe: Recipe,
+    journal: TrainingProgress,
+    encoder: Encoder | None = None,
 ) -> TextModel:
     """Also writes the skip-gram vectors of words and concepts to the journal's `vectors.txt`."""
     large = len(texts) > _LARGE_CORPUS
@@ -50,12 +54,12 @@ def train_text_vectors(
                 "The texts hold nothing to train on. Add words to --units, or use a --kb that covers them."
             )
         passes = Passes(corpus, units, counts, recipe, journal)
-        if cluster.join().is_chief:
+        if devices.join().is_chief:
             passes.train_concepts()
             passes.train_texts()
     layer = passes.layer
     # These passes update rows in place, which workers cannot share. They take the chief's result.
-    shared = cluster.join().from_chief(layer.outputs.numpy().tobytes())
+    shared = devices.join().from_chief(layer.outputs.numpy().tobytes())
     layer.outputs.assign(np.frombuffer(shared, np.float32).reshape(layer.outputs.shape))
     if journal.folder:
         names = units.names(lexicon.knowledge.words, lexicon.knowledge.concept_names)

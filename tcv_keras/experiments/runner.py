@@ -1,6 +1,7 @@
 """A whole run: from a data set and a recipe to a finished run folder."""
 
 import dataclasses
+import functools
 import importlib.metadata
 import json
 import logging
@@ -17,19 +18,21 @@ from tcv_keras.data.audit import audit
 from tcv_keras.data.examples import Dataset
 from tcv_keras.data.splits import Split, sample, split_dataset
 from tcv_keras.errors import InputError
+from tcv_keras.evaluation.board import Board, project_concepts
+from tcv_keras.evaluation.coverage import measure_coverage
+from tcv_keras.evaluation.report import write_report
+from tcv_keras.experiments.trial import run_trial
 from tcv_keras.export.saved_model import export_saved_model
 from tcv_keras.files.atomic import staged, write_json
 from tcv_keras.files.cache import content_digest
 from tcv_keras.knowledge.sources import compiled_concepts, compiled_folder, source_checksums
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.models.text_model import TextModel
-from tcv_keras.training import cluster, run_folder
-from tcv_keras.training.board import Board, project_concepts
-from tcv_keras.training.coverage import measure_coverage
-from tcv_keras.training.journal import Epoch, Journal, log_epoch
-from tcv_keras.training.recipes import Recipe
-from tcv_keras.training.report import write_report
-from tcv_keras.training.trial import run_trial, train_model
+from tcv_keras.recipes import Recipe
+from tcv_keras.runs import run_folder
+from tcv_keras.training import devices
+from tcv_keras.training.dispatch import train_model
+from tcv_keras.training.progress import Epoch, TrainingProgress, log_epoch
 
 _LOG = logging.getLogger(__name__)
 _LIBRARIES = ("tensorflow", "tensorflow-text", "keras", "numpy", "scikit-learn")
@@ -49,7 +52,7 @@ def train_run(
 
     The model kept is that of the first fold and seed. A worker other than the chief returns None.
     """
-    workers = cluster.join()
+    workers = devices.join()
     first_split = split_for(dataset, recipe, 0)
     knowledge_folder = compiled_folder(recipe.kb, data_dir, recipe.typical_concepts)
     knowledge = KnowledgeBase.open(knowledge_folder)
@@ -82,7 +85,16 @@ def train_run(
             if len(trials) > 1:
                 _LOG.info("Trial %d of %d: fold %d, seed %d.", number, len(trials), fold, seed)
             split = split_for(dataset, recipe, fold) if fold else first_split
-            result = _trial(split, knowledge, dataclasses.replace(recipe, seed=seed), work, name, keep=number == 1)
+            own, progress = dataclasses.replace(recipe, seed=seed), result_files[name].parent
+            # The kept model's events go in logs/ itself, where the projector looks.
+            board = Board(work / "logs" / (name if number > 1 else ""))
+            board.hyperparameters(own, [f"{part}/{split.train.main_metric}" for part in ("test", "dev")])
+            model, result = run_trial(
+                split, knowledge, own, TrainingProgress(progress, functools.partial(_show_epoch, board))
+            )
+            _show_result(board, result)
+            if number == 1:
+                result["saved_model"] = _keep(model, split, work, progress)
             write_json(result_files[name], {"fold": fold} | result)
             run_folder.drop_working_files(result_files[name])
         results = [json.loads(file.read_bytes()) for file in result_files.values()]
@@ -118,12 +130,14 @@ def _trials(recipe: Recipe) -> dict[str, tuple[int, int]]:
 
 
 def _follow_chief(dataset: Dataset, knowledge: KnowledgeBase, recipe: Recipe, config: dict[str, Any]) -> None:
-    identity, pending = json.loads(cluster.join().from_chief(b""))
+    identity, pending = json.loads(devices.join().from_chief(b""))
     if identity != run_folder.identity(config):
         raise InputError("This worker's flags or files differ from the chief's. Give every worker the same.")
     for fold, seed in map(_trials(recipe).__getitem__, pending):
-        train_model(split_for(dataset, recipe, fold), knowledge, dataclasses.replace(recipe, seed=seed), Journal())
-    cluster.join().from_chief(b"")
+        train_model(
+            split_for(dataset, recipe, fold), knowledge, dataclasses.replace(recipe, seed=seed), TrainingProgress()
+        )
+    devices.join().from_chief(b"")
 
 
 def split_for(dataset: Dataset, recipe: Recipe, fold: int) -> Split:
@@ -149,37 +163,27 @@ def _describe_data(dataset: Dataset, split: Split, knowledge: KnowledgeBase, rec
     }
 
 
-def _trial(split: Split, knowledge: KnowledgeBase, recipe: Recipe, work: Path, name: str, keep: bool) -> dict[str, Any]:
-    """With `keep`, the model becomes the run's. Its events go in logs/ itself, where the projector looks."""
-    logs = work / "logs" / ("" if keep else name)
-    board = Board(logs)
-    metric = split.train.main_metric
-    board.hyperparameters(recipe, [f"test/{metric}", f"dev/{metric}"])
+def _show_epoch(board: Board, number: int, epochs: int, values: Epoch) -> None:
+    board.scalars(number, values)
+    log_epoch(number, epochs, values)
 
-    def on_epoch(number: int, epochs: int, values: Epoch) -> None:
-        board.scalars(number, values)
-        log_epoch(number, epochs, values)
 
-    progress = work / run_folder.PROGRESS / name
-    model, result = run_trial(split, knowledge, recipe, Journal(progress, on_epoch=on_epoch))
+def _show_result(board: Board, result: dict[str, Any]) -> None:
     last, details = len(result["history"]), result.get("details", {})
     board.scalars(last, result.get("test", {}), "test_")
     if "confusion" in details:
         board.confusion(last, np.array(details["confusion"]), details["labels"])
-    if keep:
-        project_concepts(model, logs)
-        result["saved_model"] = _keep(model, split, work, progress)
-    return result
 
 
 def _keep(model: TextModel, split: Split, work: Path, progress: Path) -> dict[str, float]:
     _LOG.info("Saving and checking the model.")
+    project_concepts(model, work / "logs")
     with staged(work / run_folder.MODEL) as draft:
         model.save(draft)
     if (progress / "vectors.txt").exists():
         (progress / "vectors.txt").replace(work / "vectors.txt")
     run_folder.write_dev(work, split.dev)
-    if split.train.kind != "unlabelled":  # Such a run cannot teach.
+    if model.task.main_metric:  # Without labels, a run cannot teach.
         run_folder.write_seen(work, split.train, split.dev)
     shutil.rmtree(work / "saved_model", ignore_errors=True)  # From an attempt that was interrupted just after.
     check = export_saved_model(model, work / "saved_model", split.dev.take(range(min(len(split.dev), 100))))

@@ -12,12 +12,13 @@ from typing import Any
 import filelock
 import numpy as np
 
+from tcv_keras import migrations
 from tcv_keras.data.examples import Examples
 from tcv_keras.errors import InputError
 from tcv_keras.files.atomic import staged, write_json
 from tcv_keras.files.cache import cache_dir, value_digest
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = migrations.RUN_VERSION
 CONFIG, METRICS, MODEL, DEV, PROGRESS = "config.json", "metrics.json", "model.keras", "dev.json", "progress"
 SEEN = "seen.npy"
 _OWN = (
@@ -37,14 +38,16 @@ _MOST_DEV_ROWS, _MOST_DEV_CHARACTERS = 2000, 2_000_000
 
 
 def read_run(run: Path, name: str) -> Any:
-    """One of a finished run's JSON files."""
+    """One of a finished run's JSON files, in the newest format."""
     if not (run / CONFIG).is_file():
         raise InputError(f"{run} is not a run folder: it has no {CONFIG}. Give the folder that `tcv train` wrote.")
     if not (run / METRICS).is_file():
         raise InputError(f"The run in {run} is not finished. Repeat its training command to resume it.")
     try:
-        if json.loads((run / CONFIG).read_bytes())["format_version"] <= FORMAT_VERSION:
-            return json.loads((run / name).read_bytes())
+        config = json.loads((run / CONFIG).read_bytes())
+        if (version := config["format_version"]) <= FORMAT_VERSION:
+            current = migrations.upgraded(config, version, migrations.RUN_STEPS)
+            return current if name == CONFIG else json.loads((run / name).read_bytes())
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise damaged(run, name) from error
     raise InputError(f"{run} was trained by a newer tcv_keras. Upgrade to open it.")

@@ -10,7 +10,7 @@ _TEACHER_SHARE = 0.5  # Of the target of a row that has a true answer too.
 
 
 @dataclasses.dataclass(frozen=True)
-class Lessons:
+class TeacherAnswers:
     """The training rows and then further ones, with the teacher's probabilities or score for each."""
 
     examples: Examples

@@ -2,11 +2,13 @@
 
 import contextlib
 import dataclasses
+import logging
 import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from tcv_keras import recipes
 from tcv_keras.data.audit import check_labels
 from tcv_keras.data.columns import Columns
 from tcv_keras.data.examples import Dataset
@@ -15,9 +17,11 @@ from tcv_keras.data.tasks import TASKS, load_task
 from tcv_keras.data.tfds_source import PREFIX
 from tcv_keras.data.user_files import read_dataset, stream_texts
 from tcv_keras.errors import InputError
+from tcv_keras.recipes import Recipe
+from tcv_keras.runs import run_folder
 from tcv_keras.startup import each_op_on_one_thread, load_tensorflow
-from tcv_keras.training import recipes, run_folder
-from tcv_keras.training.recipes import Recipe
+
+_LOG = logging.getLogger(__name__)
 
 PathLike = str | os.PathLike[str]
 
@@ -73,7 +77,13 @@ def prepare(source: Source, recipe_name: str, settings: Mapping[str, Any]) -> tu
         raise InputError(f"CCRCNN needs single texts with labels, which {dataset.name} does not have. Use --model=tcv.")
     if model == "tcv" and kind != "pairs" and first.has_encoder:
         raise InputError("An encoder goes with CCRCNN on labelled texts, or with pairs. Leave out --model=tcv.")
-    return dataset, lambda **more: recipes.resolve(recipe_name, model, dataset.train, task, **overrides | more)
+
+    def resolve(**more: Any) -> Recipe:
+        return recipes.resolve(recipe_name, model, dataset.train, task, **overrides | more)
+
+    for name, scope in resolve().idle(settings, kind).items():
+        _LOG.warning("--%s has no effect here. It applies to %s.", name, scope.title)
+    return dataset, resolve
 
 
 def launch(
@@ -81,27 +91,27 @@ def launch(
 ) -> Path | None:
     """Trains, and returns the run folder. Of several workers, only the chief has one."""
     folder = Path(out).expanduser() if out else None
-    with each_op_on_one_thread() if settings.get("workers", 1) != 1 else contextlib.nullcontext():
-        return _train(source, recipe_name, settings, folder, overwrite)
+    # This must be settled before a benchmark is read, which starts TensorFlow.
+    model = settings.get("model") or recipes.default_model(source.task and source.task.lower(), "classes")
+    has_own_threads = settings.get("workers", 1) != 1 and model == "tcv"
+    with each_op_on_one_thread() if has_own_threads else contextlib.nullcontext():
+        if os.environ.get("TF_CONFIG"):
+            load_tensorflow()
+            from tcv_keras.training import devices
 
-
-def _train(
-    source: Source, recipe_name: str, settings: Mapping[str, Any], folder: Path | None, overwrite: bool
-) -> Path | None:
-    if os.environ.get("TF_CONFIG"):
+            devices.join()
+        if folder:
+            run_folder.refuse_to_overwrite(folder, overwrite)
+        dataset, resolve = prepare(source, recipe_name, settings)
+        recipe = resolve()
+        if dataset.train.kind == "unlabelled" and (recipe.folds or recipe.seeds > 1):
+            raise InputError(f"{dataset.name} has no labels, so repeats have no score. Leave out --folds and --seeds.")
         load_tensorflow()
-        from tcv_keras.training import cluster
+        from tcv_keras.experiments.runner import train_run
+        from tcv_keras.knowledge.sources import compiled_concepts, compiled_folder
 
-        cluster.join()
-    if folder:
-        run_folder.refuse_to_overwrite(folder, overwrite)
-    dataset, resolve = prepare(source, recipe_name, settings)
-    recipe = resolve()
-    if dataset.train.kind == "unlabelled" and (recipe.folds or recipe.seeds > 1):
-        raise InputError(f"{dataset.name} has no labels, so repeats have no score. Leave out --folds and --seeds.")
-    if recipe.model != "tcv" and recipe.workers > 1:
-        raise InputError("--workers goes with --model=tcv. Leave it out: CCRCNN uses every core without it.")
-    load_tensorflow()
-    from tcv_keras.training.runner import train_run
-
-    return train_run(dataset, recipe, recipe_name, folder, source.folder, overwrite)
+        if "typical_concepts" in settings:
+            kept = compiled_concepts(compiled_folder(recipe.kb, source.folder, recipe.typical_concepts))
+            if kept != recipe.typical_concepts:
+                _LOG.warning("--typical_concepts has no effect here. %s was compiled with %d.", recipe.kb, kept)
+        return train_run(dataset, recipe, recipe_name, folder, source.folder, overwrite)

@@ -14,7 +14,7 @@ from tensorboard.plugins import projector
 from tensorboard.plugins.hparams import api as hparams
 
 from tcv_keras.models.text_model import TextModel
-from tcv_keras.training.recipes import Recipe
+from tcv_keras.recipes import Recipe
 
 _LEADING_SETTINGS = ("model", "kb", "seed", "learning_rate", "epochs")
 _MOST_CLASSES = 30

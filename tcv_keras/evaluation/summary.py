@@ -3,7 +3,7 @@
 import shlex
 from pathlib import Path
 
-from tcv_keras.training import run_folder
+from tcv_keras.runs import run_folder
 
 _FEW_TEST_ROWS = 100
 _SHOWN = {

@@ -5,7 +5,7 @@ from pathlib import Path
 import keras
 
 from tcv_keras.models.text_model import TextModel
-from tcv_keras.training import run_folder
+from tcv_keras.runs import run_folder
 
 
 def load_run_model(run: Path) -> TextModel:

@@ -13,15 +13,15 @@ from scipy import stats
 
 from tcv_keras.data.examples import Dataset
 from tcv_keras.errors import InputError
+from tcv_keras.experiments.runner import input_checksums, split_for
+from tcv_keras.experiments.trial import score_from_cache
 from tcv_keras.files.atomic import staged, write_json
 from tcv_keras.files.cache import value_digest
 from tcv_keras.knowledge.sources import check_compiled_concepts, compiled_folder
 from tcv_keras.knowledge.store import KnowledgeBase
-from tcv_keras.training.journal import Journal
-from tcv_keras.training.recipes import Recipe
-from tcv_keras.training.runner import input_checksums, split_for
-from tcv_keras.training.scoring import score_parts
-from tcv_keras.training.trial import trained
+from tcv_keras.recipes import Recipe
+from tcv_keras.training.dispatch import train_model
+from tcv_keras.training.progress import TrainingProgress
 
 _LOG = logging.getLogger(__name__)
 
@@ -64,8 +64,8 @@ def _trial(dataset: Dataset, recipe: Recipe, knowledge: Path, metric: str, folde
         _LOG.info("Reusing %s.", file)
     else:
         split = split_for(dataset, recipe, 0)
-        with trained(split, KnowledgeBase.open(knowledge), recipe, Journal()) as (model, _):
-            dev, test = (part.metrics()[metric] for part in score_parts(model, split.dev, split.test))
+        model, _ = train_model(split, KnowledgeBase.open(knowledge), recipe, TrainingProgress())
+        dev, test = (part.metrics()[metric] for part in score_from_cache(model, split.dev, split.test))
         texts = len(split.train) + len(split.dev) * (dataset.dev is None)
         write_json(file, {"texts": texts, "dev": dev, "test": test})
     return json.loads(file.read_bytes())

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from tcv_keras.data.examples import Examples
-from tcv_keras.data.labels import label_key
-from tcv_keras.errors import InputError
 from tcv_keras.models import metrics
 from tcv_keras.models.classifier import Classifier
 from tcv_keras.models.conceptualizing import EntityDescriber
 from tcv_keras.models.inference import OverTexts
 from tcv_keras.models.text_model import TextModel
+from tcv_keras.vectors.states import NO_STATES, StateSupply
 
 _MISTAKES = 20
 _SHOWN_CHARACTERS = 1500
@@ -29,9 +28,7 @@ class Scored:
     outputs: np.ndarray
 
     def metrics(self) -> dict[str, Any]:
-        if isinstance(self.model, Classifier):
-            return metrics.class_metrics(self.truth, self.outputs, self.model.labels, self.model.multi_label)
-        return metrics.relatedness_metrics(self.truth, self.outputs)
+        return self.model.task.metrics(self.truth, self.outputs)
 
     def details(self) -> dict[str, Any]:
         """For the report: the worst `mistakes`, with `confusion` and `reliability`, or a `scatter` of scores."""
@@ -75,26 +72,13 @@ def score(model: TextModel, examples: Examples) -> Scored:
     return score_parts(model, examples)[0]
 
 
-def score_parts(model: TextModel, *parts: Examples) -> list[Scored]:
+def score_parts(model: TextModel, *parts: Examples, supply: StateSupply = NO_STATES) -> list[Scored]:
     """Scores several sets of examples, tracing the model once."""
-    answer = OverTexts(model.conceptualizer, model.answer, len(model.text_inputs))
+    answer = OverTexts(model.conceptualizer, supply.to_function(model.answer), len(model.text_inputs))
     scored = []
     for examples in parts:
-        truth = _truth(model, examples)
+        truth = model.task.truth(examples)
         scored.append(
             Scored(model, examples, truth, answer(*examples.text_columns, progress="Scoring")[model.main_output])
         )
     return scored
-
-
-def _truth(model: TextModel, examples: Examples) -> np.ndarray:
-    if model.main_output == "vector":
-        raise InputError("This model was trained without labels, so it cannot be scored. Use `tcv embed`.")
-    if isinstance(model, Classifier) and examples.kind == "classes":
-        spelling = {label_key(label): label for label in model.labels}
-        respelt = [tuple(spelling.get(label_key(label), label) for label in labels) for labels in examples.labels or ()]
-        return metrics.indicator(respelt, model.labels)
-    if not isinstance(model, Classifier) and examples.kind == "pairs":
-        return np.array(examples.scores)
-    wanted = "texts with labels" if isinstance(model, Classifier) else "pairs of texts with scores"
-    raise InputError(f"This model cannot be scored on this data. Give it {wanted}.")

@@ -13,7 +13,7 @@ import numpy as np
 
 from tcv_keras.files.atomic import staged
 from tcv_keras.files.cache import cache_dir
-from tcv_keras.training import cluster
+from tcv_keras.training import devices
 
 Epoch = dict[str, float]
 
@@ -24,7 +24,7 @@ def log_epoch(number: int, epochs: int, values: Epoch) -> None:
 
 
 @dataclasses.dataclass(frozen=True)
-class Journal:
+class TrainingProgress:
     """Where a trial keeps its progress, and who hears of each epoch. By default, nowhere and nobody."""
 
     folder: Path | None = None
@@ -47,7 +47,7 @@ class Journal:
     def load(self, name: str) -> tuple[list[np.ndarray], list] | None:
         """What the chief last saved, on every worker."""
         path = self.folder and self.folder / f"{name}.npz"
-        content = cluster.join().from_chief(path.read_bytes() if path and path.exists() else b"")
+        content = devices.join().from_chief(path.read_bytes() if path and path.exists() else b"")
         if not content:
             return None
         with np.load(io.BytesIO(content)) as stored:

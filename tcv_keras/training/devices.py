@@ -13,7 +13,7 @@ from tcv_keras.startup import silenced
 
 
 @dataclasses.dataclass(frozen=True)
-class Cluster:
+class Devices:
     """Every worker holds ordinary variables and applies the same summed gradients. Only the chief touches the run."""
 
     strategy: tf.distribute.Strategy
@@ -36,7 +36,7 @@ class Cluster:
 
 
 @functools.cache
-def join() -> Cluster:
+def join() -> Devices:
     """With several workers, this waits for them all, and must come before any other use of TensorFlow."""
     try:
         config = json.loads(os.environ.get("TF_CONFIG") or "{}")
@@ -50,6 +50,6 @@ def join() -> Cluster:
         ) from error
     with silenced():
         if len(tasks) > 1:
-            return Cluster(tf.distribute.MultiWorkerMirroredStrategy(), len(tasks), is_chief=place == 0)
+            return Devices(tf.distribute.MultiWorkerMirroredStrategy(), len(tasks), is_chief=place == 0)
         several = len(tf.config.list_logical_devices("GPU")) > 1
-    return Cluster(tf.distribute.MirroredStrategy() if several else tf.distribute.get_strategy())
+    return Devices(tf.distribute.MirroredStrategy() if several else tf.distribute.get_strategy())

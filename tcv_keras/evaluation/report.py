@@ -7,9 +7,9 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from tcv_keras.evaluation import charts
+from tcv_keras.evaluation.highlighting import highlight
 from tcv_keras.files.atomic import staged
-from tcv_keras.training import charts
-from tcv_keras.training.highlighting import highlight
 
 _TITLES = {
     "accuracy": "Accuracy",
@@ -36,7 +36,7 @@ def write_report(
     """`metrics` are means over the trials. `history` and `details` are the first trial's, and may be empty."""
     details = details or {}
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("tcv_keras.training", "."),
+        loader=jinja2.PackageLoader("tcv_keras.evaluation", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -1,6 +1,7 @@
-"""Settings for conceptualizing, which the compiler, the layers and the flags share."""
+"""Defaults that the recipes share with the compiler, the layers and the splits."""
 
 TYPICAL_CONCEPTS = 15
 TOP_CONCEPTS = 10
 UNAMBIGUOUS_PERCENT = 30
 UNITS = ("words", "phrases", "concepts")  # What a text can be made of.
+DEV_SHARE = 0.1

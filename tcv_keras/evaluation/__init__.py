@@ -1,0 +1,1 @@
+"""Scores, the baseline, the report and what TensorBoard shows."""

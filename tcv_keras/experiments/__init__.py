@@ -1,0 +1,1 @@
+"""Whole runs: a request, its folds and seeds, and ablations."""

@@ -1,0 +1,49 @@
+"""One model trained and scored on one split."""
+
+import time
+from typing import Any
+
+from tcv_keras.data.examples import Examples
+from tcv_keras.data.splits import Split
+from tcv_keras.evaluation.baseline import score_baseline
+from tcv_keras.evaluation.scoring import Scored, score_parts
+from tcv_keras.knowledge.store import KnowledgeBase
+from tcv_keras.models.task import Classes
+from tcv_keras.models.text_model import TextModel
+from tcv_keras.recipes import Recipe
+from tcv_keras.training.dispatch import train_model
+from tcv_keras.training.progress import TrainingProgress
+from tcv_keras.vectors.states import cached_states
+
+
+def run_trial(
+    split: Split, knowledge: KnowledgeBase, recipe: Recipe, journal: TrainingProgress
+) -> tuple[TextModel, dict[str, Any]]:
+    """The model, and its `dev`, `test` and `baseline` metrics, `history` and `details`, as far as they exist."""
+    start, cpu_start = time.monotonic(), time.process_time()
+    model, history = train_model(split, knowledge, recipe, journal)
+    result: dict[str, Any] = {
+        "seed": recipe.seed,
+        "rows": {name: len(getattr(split, name)) for name in ("train", "dev", "test")},
+        "training_seconds": round(time.monotonic() - start, 1),
+        "training_cpu_seconds": round(time.process_time() - cpu_start, 1),
+        "history": history,
+    }
+    task = model.task
+    if not task.main_metric:
+        return model, result | {"rows": {"train": len(split.train)}}
+    dev, test = score_from_cache(model, split.dev, split.test)
+    baseline = (
+        score_baseline(split, task.labels, task.multi_label) if isinstance(task, Classes) else score_baseline(split)
+    )
+    return model, result | {
+        "dev": dev.metrics(),
+        "test": test.metrics(),
+        "baseline": baseline,
+        "details": test.details(),
+    }
+
+
+def score_from_cache(model: TextModel, *parts: Examples) -> list[Scored]:
+    with cached_states(model.encoder, (text for part in parts for text in part.all_texts)) as supply:
+        return score_parts(model, *parts, supply=supply)

@@ -1,0 +1,43 @@
+"""Trains the model that a recipe and a split call for."""
+
+import keras
+
+from tcv_keras.data.splits import Split
+from tcv_keras.knowledge.sources import shuffled
+from tcv_keras.knowledge.store import KnowledgeBase
+from tcv_keras.models.task import Classes, Pairs, task_of
+from tcv_keras.models.text_model import TextModel
+from tcv_keras.recipes import Recipe
+from tcv_keras.training import building, heads
+from tcv_keras.training.ccrcnn import train_ccrcnn
+from tcv_keras.training.distilling import teach
+from tcv_keras.training.progress import Epoch, TrainingProgress, log_epoch
+from tcv_keras.training.text_vectors import train_text_vectors
+
+
+def train_model(
+    split: Split, knowledge: KnowledgeBase, recipe: Recipe, journal: TrainingProgress
+) -> tuple[TextModel, list[Epoch]]:
+    """The model, and what each epoch measured."""
+    if recipe.shuffle_kb:
+        knowledge = shuffled(knowledge, recipe.seed)
+
+    def train_teacher(settings: Recipe, own: KnowledgeBase) -> TextModel:
+        progress = TrainingProgress(journal.folder and journal.folder / "teacher", log_epoch)
+        return train_model(split, own, settings, progress)[0]
+
+    lessons = teach(split, knowledge, recipe, train_teacher) if recipe.teacher else None
+    encoder = building.encoder(recipe)
+    keras.utils.set_random_seed(recipe.seed)
+    if recipe.model == "ccrcnn":
+        return train_ccrcnn(split, knowledge, recipe, journal, encoder, lessons)
+    task, rows = task_of(split), lessons.examples if lessons else split.train
+    texts = list(dict.fromkeys(rows.all_texts)) if isinstance(task, Pairs) else rows.texts
+    backbone = train_text_vectors(texts, knowledge, recipe, journal, encoder)
+    # Anew, so that the head starts alike whether or not the vectors were resumed.
+    keras.utils.set_random_seed(recipe.seed)
+    if isinstance(task, Pairs):
+        return heads.train_relatedness_head(backbone, split, recipe, journal, lessons)
+    if isinstance(task, Classes):
+        return heads.train_document_head(backbone, split, recipe, journal, lessons)
+    return backbone, []

@@ -1,0 +1,49 @@
+"""Recipes: which settings apply to which model, how they suit the data, and how `--help` lists them."""
+
+import dataclasses
+import re
+
+import pytest
+from bare_training import LABELS, TEXTS
+from conftest import run_command
+
+from tcv_keras import migrations
+from tcv_keras.experiments.launch import Source, prepare
+from tcv_keras.recipes import Recipe
+
+CLASSES, UNLABELLED = Source(TEXTS, LABELS), Source(TEXTS)
+PAIRS = Source(list(zip(TEXTS, TEXTS[::-1], strict=True)), range(len(TEXTS)))
+
+
+@pytest.mark.parametrize(
+    ("source", "settings", "idle"),
+    [
+        (CLASSES, {"window": 5, "workers": 2, "filters": 8, "pair_hidden": 3}, ["window", "workers", "pair_hidden"]),
+        (CLASSES, {"model": "tcv", "window": 5, "filters": 8, "class_weights": "balanced"}, ["filters"]),
+        (CLASSES, {"vectors": "none", "encoder_rate": 1e-4, "augmentations": 1}, ["encoder_rate", "augmentations"]),
+        (PAIRS, {"pair_hidden": 3, "class_weights": "balanced"}, ["class_weights"]),
+        (UNLABELLED, {"model": "tcv", "dropout": 0.1, "dimensions": 8, "epochs": 2}, ["dropout"]),
+    ],
+)
+def test_a_setting_without_effect_gets_a_warning_and_no_refusal(caplog, source, settings, idle):
+    recipe = prepare(source, "default", settings)[1]()
+    assert re.findall(r"--(\w+) has no effect", caplog.text) == idle
+    assert {name: getattr(recipe, name) for name in settings} == settings
+
+
+def test_without_labels_the_epochs_are_those_of_the_vectors():
+    recipe = prepare(UNLABELLED, "default", {"model": "tcv", "epochs": 2, "text_epochs": 5})[1]()
+    assert (recipe.skip_gram_epochs, recipe.text_epochs) == (2, 5)
+
+
+def test_help_shows_a_dozen_flags_and_helpfull_every_setting():
+    short, full = (run_command("train", flag).stdout for flag in ("--help", "--helpfull"))
+    assert 10 <= len(re.findall(r"(?m)^  --", short)) <= 14
+    assert {field.name for field in dataclasses.fields(Recipe)} <= set(re.findall(r"(?m)^  --(\w+)", full))
+    assert "--window" in full.partition("For Text Concept Vector:")[2].partition("\n\n")[0]
+
+
+@pytest.mark.parametrize(("version", "path"), [(1, "abc"), (2, "ac"), (3, "a")])
+def test_a_stored_format_passes_through_each_later_step_in_turn(version, path):
+    steps = {1: lambda old: {"path": old["path"] + "b"}, 2: lambda old: {"path": old["path"] + "c"}}
+    assert migrations.upgraded({"path": "a"}, version, steps) == {"path": path}
