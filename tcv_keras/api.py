@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tcv_keras.data.columns import Columns
+from tcv_keras.files.dialect import reading_as
 from tcv_keras.runs import run_folder
 from tcv_keras.startup import load_tensorflow
 
@@ -27,12 +28,16 @@ def fit(
     out: PathLike | None = None,
     overwrite: bool = False,
     data_dir: PathLike | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    header: bool | None = None,
     **settings: Any,
 ) -> "TrainedModel":
     """Trains on a file, on lists, or on a benchmark `task`, and returns the model of the new run folder.
 
     `data` is a path, texts, or pairs of texts. `labels` has one label, a list of labels, or a pair's score for
     each. `settings` are the flags of `tcv train`, such as `kb="wordnet,products.csv"` or `epochs=5`.
+    `encoding`, `separator` and `header` say how the files are written, taxonomies included.
     """
     from tcv_keras.experiments.launch import Source, launch  # Here, so that `load` imports nothing that trains.
 
@@ -41,7 +46,9 @@ def fit(
         columns or Columns(), **{name.removesuffix("_column"): settings.pop(name) for name in flags}
     )
     source = Source(data, labels, task, test_data, columns, data_dir)
-    if (run := launch(source, recipe, settings, out, overwrite)) is None:
+    with reading_as(encoding, separator, header):
+        run = launch(source, recipe, settings, out, overwrite)
+    if run is None:
         raise SystemExit  # A worker other than the chief has done its part, and has no run to go on with.
     return load(run)
 

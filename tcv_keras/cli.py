@@ -17,11 +17,18 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 from tcv_keras.data.columns import Columns
 from tcv_keras.data.user_files import stream_texts
 from tcv_keras.errors import InputError
+from tcv_keras.files.dialect import reading_as
 from tcv_keras.files.json_lines import json_line
 from tcv_keras.startup import collect_garbage_rarely
 
 _INTERRUPTED = 130
+_DIALECT = ("encoding", "separator", "header")
 _LOST_WORKER = ("UnavailableError", "AbortedError", "CancelledError", "DeadlineExceededError")
+
+
+class _YesOrNo(flags.BooleanFlag):
+    def parse(self, argument: Any) -> None:
+        super().parse({"yes": True, "no": False, "none": False}.get(str(argument).lower(), argument))
 
 
 class Command:
@@ -48,7 +55,16 @@ class Command:
     def data_dir(self) -> Path | None:
         return Path(self.flags.data_dir).expanduser() if self.flags.data_dir else None
 
+    def add_dialect(self) -> None:
+        """The flags of every command that reads a user's file. `run` makes them hold for all that it reads."""
+        if "encoding" not in self.flags:
+            self.add("encoding", str, "The encoding of files that are not UTF-8, such as cp1251.")
+            self.add("separator", str, "The character between a file's columns, or tab, or none for one column.")
+            meaning = "Whether a file's first row names its columns: --header=yes or --header=no."
+            flags.DEFINE_flag(_YesOrNo("header", None, meaning), self.flags)
+
     def add_columns(self, labelled: bool) -> None:
+        self.add_dialect()
         self.add("text_column", str, "The column of the texts, by name or by number from 1.")
         self.add("text_b_column", str, "The column of each pair's second text.")
         if labelled:
@@ -109,7 +125,8 @@ class Command:
                     raise InputError(
                         f"Unexpected argument {arguments[0]!r}. Write flags as --name=value; --help lists them."
                     )
-                with logging_redirect_tqdm([log]):
+                dialect = (self.flags[name].value for name in _DIALECT if name in self.flags)
+                with logging_redirect_tqdm([log]), reading_as(*dialect):
                     main(arguments)
             sys.stdout.flush()
         except KeyboardInterrupt:

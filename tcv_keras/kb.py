@@ -19,6 +19,7 @@ COMMAND.add("overwrite", bool, "Replace the knowledge base in --out.", False)
 COMMAND.add("kb", str, "Where to look the term up: sources with commas between, or a compiled folder.", Recipe.kb)
 add_setting(COMMAND, "typical_concepts")
 COMMAND.add_data_dir()
+COMMAND.add_dialect()
 
 
 def main(arguments: list[str]) -> None:

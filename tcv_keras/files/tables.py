@@ -9,15 +9,18 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from tcv_keras.errors import InputError
+from tcv_keras.files.dialect import current_dialect
 from tcv_keras.files.numbers import parse_number
 from tcv_keras.files.rows import Row
+from tcv_keras.files.text import format_suffix
 
 logger = logging.getLogger(__name__)
 
 SAMPLE_ROWS = 1000
-TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls")
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".parquet")
 _MOST_TITLE_ROWS = 20
 _CERTAIN_HEADERS = ({"text", "label"}, {"instance", "concept"})
+_PLACEHOLDER = re.compile(r"(|v|x|_?c|var|col|column|field|unnamed:|spalte|colonne|columna)[ _]?(\d+)", re.IGNORECASE)
 
 # Given a row's cells and the rows below it, says whether the cells name the columns.
 HeaderTest = Callable[[list[str], Sequence[Row]], bool]
@@ -60,12 +63,30 @@ def holds_data(cells: list[str], below: Sequence[Row]) -> bool:
     )
 
 
+def are_placeholders(cells: Sequence[str]) -> bool:
+    """Says whether a program numbered the columns, as in "v1,v2", "Column1,Column2" and pandas' "0,1"."""
+    matches = [_PLACEHOLDER.fullmatch(cell) for cell in cells if cell]
+    if not (found := [match for match in matches if match]) or len(found) < len(matches):
+        return False
+    numbers = [int(match[2]) for match in found]
+    # Bare numbers count from 0. "v1,v2,Unnamed: 2" repeats one.
+    return all(0 <= number - index <= bool(found[0][1]) for index, number in enumerate(numbers))
+
+
 def find_table(path: Path, rows: Iterator[Row], names_columns: HeaderTest) -> Table:
     start = list(itertools.islice(rows, SAMPLE_ROWS))
     filled = [row for row in start if any(row.cells)]
     if not start:
         raise InputError(f"{path} is empty: check that it was saved in full.")
-    header = _find_header(filled, names_columns) if filled else None
+    has_header = current_dialect().header
+    if filled and format_suffix(path) == ".parquet":
+        return Table(str(path), start[0].cells, filled[1:], itertools.chain(start[1:], rows))
+    if not filled or has_header is False:
+        header = None
+    elif are_placeholders(filled[0].cells) and (format_suffix(path) in TABLE_SUFFIXES or len(filled[0].cells) > 1):
+        header = filled[0]
+    else:
+        header = _find_header(filled, (lambda cells, below: True) if has_header else names_columns)
     if header is None:
         return Table(str(path), None, filled, itertools.chain(start, rows))
     if header is not filled[0]:

@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from tcv_keras.errors import InputError
 from tcv_keras.files.cache import cache_dir, content_digest, value_digest
+from tcv_keras.files.dialect import current_dialect
 from tcv_keras.files.downloads import find_hearst, find_wordnet
 from tcv_keras.knowledge import compiler, naming
 from tcv_keras.knowledge.store import MANIFEST, KnowledgeBase
@@ -96,7 +97,8 @@ def compiled_folder(
                 check_compiled_concepts(source.path, typical_concepts)
             return source.path
     checksums = {source.name: content_digest(source.path) for source in found}
-    contents = [(source.layout, checksums[source.name]) for source in found]
+    said = [value for value in vars(current_dialect()).items() if value[1] is not None]  # How files are read.
+    contents = [(source.layout, checksums[source.name], *said * (source.layout != "wordnet")) for source in found]
     folder = cache_dir("knowledge") / value_digest([_COMPILER_REVISION, typical_concepts, contents])[:20]
     with filelock.FileLock(f"{folder}.lock"):
         if not folder.exists():

@@ -1,0 +1,58 @@
+"""Rows of cells, and the values of JSON, Parquet and data frames as cells."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+_NULLS = ("nan", "<NA>", "NaT", "NaN")  # As NumPy, pandas and decimal print them.
+
+
+class Cells(list[str]):
+    """Tidied cells that remember the values as the file had them, so that a row can be written back unchanged."""
+
+    __slots__ = ("originals",)
+
+    def __init__(self, cells: list[str], originals: Sequence[Any] | Mapping[str, Any]) -> None:
+        super().__init__(cells)
+        self.originals = originals
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+
+def plain(value: Any) -> Any:
+    """Unwraps the types of NumPy, pandas and Arrow, decodes bytes, and gives None for every kind of missing value."""
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if hasattr(value, "as_py"):
+        return plain(value.as_py())
+    if isinstance(value, Mapping):
+        return {str(plain(key)): plain(item) for key, item in value.items()}
+    if str(getattr(value, "dtype", "")) in ("float16", "float32") and getattr(value, "shape", None) == ():
+        return plain(float(str(value.dtype.type(value))))  # Keeps 0.1 from becoming 0.10000000149.
+    if getattr(value, "ndim", None) == 0 and hasattr(value, "item"):
+        return plain(value.item())
+    if hasattr(value, "numpy"):
+        return plain(value.numpy())
+    if hasattr(value, "__iter__") and not hasattr(value, "_value_"):  # A flag of an enumeration is one value.
+        return [plain(item) for item in value]
+    return None if str(value) in _NULLS else value
+
+
+def as_cell(value: object) -> str:
+    """A list or a dict is written as JSON."""
+    value = plain(value)
+    if isinstance(value, str):
+        # JSON can spell half of an emoji, which UTF-8 cannot.
+        return value.strip() if value.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", value.strip())
+    if isinstance(value, bool | int | float | list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return "" if value is None else str(value)
