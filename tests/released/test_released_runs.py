@@ -1,0 +1,146 @@
+"""What the release stored still opens and gives its answers. See README.md before changing this file."""
+
+import functools
+import json
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import released_answers as ask
+import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+from numpy.testing import assert_allclose
+
+import tcv_keras
+
+STORED = Path(__file__).with_name("stored")
+ANSWERS = {file.stem: json.loads(file.read_bytes()) for file in sorted(STORED.glob("*.json"))}
+RUNS = [name for name in ANSWERS if name != "knowledge_base"]
+WITH_ENCODER = ["bert_classifier", "roberta_pairs"]
+
+
+def assert_holds(found, stored, tolerance, where="answers"):
+    """`found` has every value of `stored`. It may have more keys."""
+    if isinstance(stored, dict):
+        for key, value in stored.items():
+            assert key in found, f"{where} has lost {key!r}"
+            assert_holds(found[key], value, tolerance, f"{where}[{key!r}]")
+    elif isinstance(stored, list):
+        assert len(found) == len(stored), f"{where} is {found}, and was {stored}"
+        for at, value in enumerate(stored):
+            assert_holds(found[at], value, tolerance, f"{where}[{at}]")
+    else:
+        assert found == (pytest.approx(stored, abs=tolerance) if isinstance(stored, float) else stored), where
+
+
+def assert_exported_answers(outputs, name, labels):
+    """`outputs` are those of `serving_default`, for all the texts or pairs."""
+    if "predictions" not in ANSWERS[name]:
+        assert_allclose(outputs["vector"], ANSWERS[name]["vectors"], atol=1e-3)
+        return
+    stored = ANSWERS[name]["predictions"]
+    if not labels:
+        assert_allclose(outputs["score"], [row["score"] for row in stored], atol=1e-3)
+        return
+    assert [label.decode() for label in outputs["label"]] == [row["label"] for row in stored]
+    chosen = [found[labels.index(row["label"])] for found, row in zip(outputs["probabilities"], stored, strict=True)]
+    assert_allclose(chosen, [row["probability"] for row in stored], atol=1e-3)
+
+
+def inputs_of(model):
+    if model.takes_pairs:
+        return [{"text_a": text_a, "text_b": text_b} for text_a, text_b in ask.PAIRS]
+    return [{"text": text} for text in ask.TEXTS]
+
+
+def assert_serves(folder, name, model):
+    loaded, rows = tf.saved_model.load(str(folder)), inputs_of(model)
+    outputs = loaded.signatures["serving_default"](**{key: tf.constant([row[key] for row in rows]) for key in rows[0]})
+    assert_exported_answers({key: values.numpy() for key, values in outputs.items()}, name, model.labels)
+    texts = tf.constant(ask.TEXTS)
+    assert_allclose(loaded.signatures["vector"](text=texts)["vector"], ANSWERS[name]["vectors"], atol=1e-3)
+    found = loaded.signatures["concepts"](text=texts)
+    for output, key in (("entities", "text"), ("concepts", "concept")):
+        stored = [[entity[key] for entity in row["entities"]] for row in ANSWERS[name]["entities"]]
+        assert [[each.decode() for each in row if each] for row in found[output].numpy()] == stored
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    unpacked = tmp_path_factory.mktemp("stored")
+    for file in STORED.glob("*.tar.xz"):
+        with tarfile.open(file) as archive:
+            archive.extractall(unpacked, filter="data")
+    return unpacked
+
+
+@pytest.fixture(scope="module")
+def load(folder):
+    return functools.cache(lambda name: tcv_keras.load(folder / name))
+
+
+def test_every_kind_of_run_is_stored():
+    assert len(RUNS) == 9
+    assert {file.name.removesuffix(".tar.xz") for file in STORED.glob("*.tar.xz")} == set(ANSWERS)
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_run_keeps_its_settings_and_metrics(folder, load, name):
+    config, metrics = (json.loads((folder / name / file).read_bytes()) for file in ("config.json", "metrics.json"))
+    assert_holds(load(name).config, {key: config[key] for key in ("dataset", "columns", "recipe", "settings")}, 0)
+    assert_holds(load(name).metrics, metrics, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "question"), [(name, kind) for name in RUNS for kind in ANSWERS[name] if kind != "explanations"]
+)
+def test_a_run_gives_its_answers(load, name, question):
+    assert_holds(getattr(ask, question)(load(name)), ANSWERS[name][question], 1e-4)
+
+
+@pytest.mark.parametrize("name", [name for name in RUNS if "explanations" in ANSWERS[name]])
+def test_a_run_gives_its_explanations(load, name):
+    def in_fixed_order(answer, least_weight):
+        """Weights that are all but equal can change places on another processor, and the faintest can vanish."""
+        explanation = answer["explanation"]
+        words = sorted(explanation["words"], key=lambda word: word["position"])
+        words = [word | {"concepts": {each["concept"]: each for each in word["concepts"]}} for word in words]
+        concepts = {each["concept"]: each for each in explanation["concepts"] if each["weight"] > least_weight}
+        return answer | {"explanation": explanation | {"words": words, "concepts": concepts}}
+
+    found = [in_fixed_order(answer, -1) for answer in ask.explanations(load(name))]
+    assert_holds(found, [in_fixed_order(answer, 0.003) for answer in ANSWERS[name]["explanations"]], 0.003)
+
+
+# Training exports every kind as a SavedModel. These are the kinds with no other export, and the one that has version 1.
+@pytest.mark.parametrize("name", ["ccrcnn", *WITH_ENCODER])
+def test_a_run_exports_a_saved_model_with_its_answers(folder, load, name):
+    version = folder / name / "saved_model" / ("2" if name == "ccrcnn" else "1")
+    assert Path(load(name).export()["path"]) == version
+    assert_serves(version, name, load(name))
+
+
+def test_the_stored_saved_model_gives_its_answers(folder, load):
+    assert_serves(folder / "ccrcnn" / "saved_model" / "1", "ccrcnn", load("ccrcnn"))
+
+
+@pytest.mark.parametrize("name", [name for name in RUNS if name not in WITH_ENCODER])
+def test_a_run_exports_a_tflite_file_with_its_answers(load, name, tmp_path):
+    model = load(name)
+    model.export(tmp_path / "model.tflite", "tflite", "none")
+    runner = Interpreter(str(tmp_path / "model.tflite")).get_signature_runner()
+    rows = [
+        runner(**{key: np.frombuffer(text.encode(), np.uint8) for key, text in row.items()}) for row in inputs_of(model)
+    ]
+    assert_exported_answers({key: np.concatenate([row[key] for row in rows]) for key in rows[0]}, name, model.labels)
+
+
+def test_the_compiled_knowledge_base_finds_its_entities(folder):
+    from tcv_keras.knowledge.sources import load_knowledge_base
+    from tcv_keras.layers.conceptualizer import Conceptualizer
+    from tcv_keras.models.conceptualizing import EntityDescriber, describe_term
+
+    knowledge = load_knowledge_base(str(folder / "knowledge_base"))
+    found = list(EntityDescriber(Conceptualizer(knowledge)).describe(ask.TEXTS))
+    assert_holds({"entities": found, "terms": [describe_term(knowledge, "jaguar")]}, ANSWERS["knowledge_base"], 1e-4)
