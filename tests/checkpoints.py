@@ -10,17 +10,19 @@ import numpy as np
 from safetensors.numpy import save_file
 
 WIDTH, INNER, POSITIONS = 32, 48, 130
+_DISTANCE_BUCKETS = 32
 _BERT_STEPS = ("clean_text", "handle_chinese_chars", "lowercase")
 _BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
 
 
-def _word_pieces(words):
+def _word_pieces(words, marks=("[PAD]", "[UNK]", "[CLS]", "[SEP]"), ends=("[CLS]", "[SEP]")):
     characters = string.ascii_lowercase + string.digits + string.punctuation
-    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *characters, *(f"##{each}" for each in [*characters, "ing"]), *words]
+    pieces = [*marks, *characters, *(f"##{each}" for each in [*characters, "ing"]), *words]
+    start, end = ([mark, marks.index(mark)] for mark in ends)
     return {
         "normalizer": {"type": "BertNormalizer", "strip_accents": None} | dict.fromkeys(_BERT_STEPS, True),
         "pre_tokenizer": {"type": "BertPreTokenizer"},
-        "post_processor": {"type": "BertProcessing", "cls": ["[CLS]", 2], "sep": ["[SEP]", 3]},
+        "post_processor": {"type": "BertProcessing", "cls": start, "sep": end},
         "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": True},
         "model": {
             "type": "WordPiece",
@@ -46,15 +48,31 @@ def _byte_pairs(words):
     }
 
 
+def _mpnet_pieces(words):
+    """BERT's pieces between RoBERTa's marks."""
+    return _word_pieces(words, ("<s>", "<pad>", "</s>", "[UNK]"), ("<s>", "</s>"))
+
+
+def _as_in_mpnet(name):
+    name = re.sub(r"attention\.self\.([qkv])\w+", r"attention.attn.\1", name)
+    return name.replace("attention.output.dense", "attention.attn.o").replace("attention.output", "attention")
+
+
 def write_checkpoint(folder, family, texts):
-    """Writes a `bert` or a `roberta` of two blocks, which knows the commonest words of `texts`."""
+    """Writes a `bert`, a `roberta` or an `mpnet` of two blocks, which knows the commonest words of `texts`."""
     counts = collections.Counter(re.findall("[a-z]+", " ".join(texts).lower()))
-    tokenizer = {"bert": _word_pieces, "roberta": _byte_pairs}[family]([word for word, _ in counts.most_common(300)])
+    pieces_of = {"bert": _word_pieces, "roberta": _byte_pairs, "mpnet": _mpnet_pieces}[family]
+    tokenizer = pieces_of([word for word, _ in counts.most_common(300)])
     (folder / "tokenizer.json").write_text(json.dumps({"version": "1.0", "added_tokens": [], **tokenizer}))
     sizes = {"num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": INNER, "pad_token_id": 1}
+    rows = {"word": len(tokenizer["model"]["vocab"]), "position": POSITIONS, "token_type": 2}
+    if family == "mpnet":
+        # It has no token types, and here has room for distances beyond the 128 that it tells apart.
+        rows = {"word": rows["word"], "position": 2 * POSITIONS}
+        sizes["layer_norm_eps"] = 1e-5
+    sizes |= {"hidden_size": WIDTH, "vocab_size": rows["word"], "max_position_embeddings": rows["position"]}
     (folder / "config.json").write_text(json.dumps({"model_type": family, **sizes}))
 
-    rows = {"word": len(tokenizer["model"]["vocab"]), "position": POSITIONS, "token_type": 2}
     layers = {"embeddings.LayerNorm": (WIDTH,)}
     for block in ("encoder.layer.0", "encoder.layer.1"):
         layers |= {f"{block}.attention.{part}": (WIDTH, WIDTH) for part in ("self.query", "self.key", "self.value")}
@@ -69,5 +87,8 @@ def write_checkpoint(folder, family, texts):
     for name, shape in layers.items():
         weights[f"{name}.weight"] = rng.normal("Norm" in name, 0.1, shape)
         weights[f"{name}.bias"] = rng.normal(0, 0.1, shape[0])
+    if family == "mpnet":
+        weights = {_as_in_mpnet(name): values for name, values in weights.items()}
+        weights["encoder.relative_attention_bias.weight"] = rng.normal(0, 1, (_DISTANCE_BUCKETS, 2))
     save_file({name: values.astype(np.float32) for name, values in weights.items()}, folder / "model.safetensors")
     return str(folder)
