@@ -6,15 +6,19 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
+from conftest import PRODUCTS
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tcv_keras
 from tcv_keras.errors import InputError
 from tcv_keras.export import tflite
+from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.byte_reader import ByteReader
+from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.runs.run_folder import read_dev
-from tcv_keras.text.byte_tokens import byte_tokens
+from tcv_keras.text.byte_tokens import byte_tokens, spell
+from tcv_keras.text.characters import Characters
 from tcv_keras.text.sentences import RESERVED_WORDS
 from tcv_keras.text.tokens import tokenize
 
@@ -67,6 +71,20 @@ def test_the_reader_finds_words_by_hash_and_ends_the_text():
     first = len(RESERVED_WORDS)
     words = reader.read(tf.constant(list("Silent enlist 東 LISTEN.".encode()), tf.uint8))
     assert words.ids.numpy().tolist() == [first + 1, 1, first + 2, first, 2, 0]
+
+
+def test_the_reader_reads_a_batch_as_the_string_ops_do():
+    conceptualizer, texts = Conceptualizer(load_knowledge_base(str(PRODUCTS))), [*AWKWARD, b"Nimbus Mini. ", b""]
+    found, expected = (
+        ByteReader(conceptualizer.knowledge().words).read_strings(tf.constant(texts)),
+        conceptualizer.read(texts),
+    )
+    assert [part.numpy().tolist() for part in found[:3]] == [part.numpy().tolist() for part in expected[:3]]
+
+
+def test_a_token_knows_where_it_was_written():
+    characters = Characters.of_strings(tf.constant(["", " ﬁne-day½!"]))
+    assert np.transpose(spell(characters).spans())[1:-1].tolist() == [[2, 4], [6, 9], [9, 9], [9, 9], [10, 10]]
 
 
 def run_file(path, names, rows, output):

@@ -1,4 +1,4 @@
-"""What `Conceptualizer.read` does, for one text given as bytes and without string ops."""
+"""What `Conceptualizer.read` does, without tensorflow-text and without a table of strings."""
 
 import itertools
 from collections.abc import Sequence
@@ -8,9 +8,10 @@ import numpy as np
 import tensorflow as tf
 
 from tcv_keras.knowledge.arrays import hash_layout, narrowed, owners_of
-from tcv_keras.layers.indexing import Words, find, longest_list, scatter_add, size, take
+from tcv_keras.layers.indexing import Words, find, longest_list, size, take
 from tcv_keras.layers.tables import TableLayer
-from tcv_keras.text.byte_tokens import byte_tokens
+from tcv_keras.text.byte_tokens import spell
+from tcv_keras.text.characters import Characters
 from tcv_keras.text.sentences import UNKNOWN_ID
 
 _PLACES = 251
@@ -49,9 +50,19 @@ class ByteReader(TableLayer):
         self.bucket_width = longest_list(buckets)
 
     def read(self, text: tf.Tensor) -> Words:
-        points, token, place = byte_tokens(text)
-        terms = tf.cast(points, tf.int64) * take(self.tables["factors"], place % _PLACES, tf.int64)
-        keys = scatter_add(token, terms, token[-1] + 1)
+        """One text as uint8 [bytes], in ops that TFLite has builtin."""
+        words = self._read(Characters.of_bytes(text))
+        return words._replace(
+            starts=tf.stack([0, size(words.ids)])
+        )  # Of known size, which tells layers that it is one.
+
+    def read_strings(self, texts: tf.Tensor) -> Words:
+        """Strings [batch], of which there is at least one, in core TensorFlow ops."""
+        return self._read(Characters.of_strings(texts))._replace(raw=texts)
+
+    def _read(self, characters: Characters) -> Words:
+        spelling = spell(characters)
+        factors = take(self.tables["factors"], spelling.place % _PLACES, tf.int64)
+        keys = spelling.by_token(tf.cast(spelling.points, tf.int64) * factors)
         ids = take(self.tables["ids"], find(keys, self.tables["keys"], self.tables["buckets"], self.bucket_width))
-        ids *= tf.cast(tf.not_equal(keys, 0), tf.int32)
-        return Words(ids, tf.fill([size(ids)], 0), tf.stack([0, size(ids)]))
+        return Words(ids * tf.cast(tf.not_equal(keys, 0), tf.int32), *spelling.token_texts(), characters=characters)

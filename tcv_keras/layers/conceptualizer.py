@@ -15,8 +15,12 @@ from tcv_keras.layers.matching import Matches, match_entities
 from tcv_keras.layers.senses import choose_senses
 from tcv_keras.layers.tables import Table, TableLayer
 from tcv_keras.recipes.defaults import TOP_CONCEPTS, UNAMBIGUOUS_PERCENT
+from tcv_keras.text.byte_tokens import Spelling, spell
+from tcv_keras.text.characters import Characters
 from tcv_keras.text.sentences import UNKNOWN_ID
 from tcv_keras.text.tokens import tokenize
+
+SPELT_CHARACTERS = 4096  # Of a text, for the layers that read characters.
 
 _IDS = tf.TensorSpec([None], tf.int32)
 
@@ -91,13 +95,26 @@ class Conceptualizer(TableLayer):
         tokens = tokenize(texts).with_row_splits_dtype(tf.int32)
         return Words(self.word_table.lookup(tokens.values), tokens.value_rowids(), tokens.row_splits, texts)
 
+    def spell(self, words: Words) -> tuple[Characters, Spelling]:
+        """Each text's first `SPELT_CHARACTERS` as they were written, and how they spell its tokens."""
+        characters = words.characters or Characters.of_strings(tf.strings.substr(words.raw, 0, 4 * SPELT_CHARACTERS))
+        return self._spell(characters)
+
     def match(self, words: Words) -> Matches:
         return self._match(words.ids)
 
-    # Tracing these two takes a second, so all the graphs that use this layer share one trace of each.
+    # Tracing these takes a second, so all the graphs that use this layer share one trace of each.
     @functools.cached_property
     def _match(self) -> Callable[[tf.Tensor], Matches]:
         return tf.function(lambda ids: match_entities(ids, self.tables, self.bucket_width), [_IDS], autograph=False)
+
+    @functools.cached_property
+    def _spell(self) -> Callable[[Characters], tuple[Characters, Spelling]]:
+        def spell_start(characters: Characters) -> tuple[Characters, Spelling]:
+            start = characters.first(SPELT_CHARACTERS)
+            return start, spell(start)
+
+        return tf.function(spell_start, [Characters(_IDS, tf.TensorSpec([None], tf.bool))], autograph=False)
 
     @functools.cached_property
     def _choose(self) -> Callable[..., tf.Tensor]:

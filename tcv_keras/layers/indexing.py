@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from tcv_keras.knowledge.arrays import PAIR
+from tcv_keras.text.characters import Characters
 
 
 class Words(NamedTuple):
@@ -21,6 +22,7 @@ class Words(NamedTuple):
     starts: tf.Tensor  # [texts + 1]
     raw: tf.Tensor | None = None  # [texts] the strings, which only a pretrained encoder needs.
     states: tf.Tensor | None = None  # What the encoder would make of `raw`, where that is known already.
+    characters: Characters | None = None  # Those of the texts, from a reader that has decoded them.
 
     @classmethod
     def of(cls, ids: np.ndarray | tf.Tensor) -> "Words":
