@@ -5,7 +5,7 @@
   evaluate       score a run on a labelled file
   embed          write text vectors, or list nearest texts and concepts
   conceptualize  show the entities of texts and their concepts
-  export         write a SavedModel or a TFLite file
+  export         write a SavedModel, a TFLite file or a web page
   kb             compile a knowledge base, or look a term up
   ablate         compare knowledge bases, or the values of any setting
   beam           conceptualize or embed a corpus with Apache Beam

@@ -1,6 +1,5 @@
 """A trained model, opened from its run folder."""
 
-import dataclasses
 import functools
 import logging
 import os
@@ -134,26 +133,20 @@ class TrainedModel:
         format: str | None = None,
         quantize: str = "int8",
         max_size_mb: float | None = None,
+        portable: bool = False,
+        max_bytes: int | None = None,
+        web_runtime: str | Path | None = None,
     ) -> dict[str, Any]:
         """Writes a checked artifact, by default into the run, and returns its path, size, latency and agreement.
 
-        Without `format`, it is TFLite if `out` ends in .tflite, and otherwise a SavedModel.
+        The arguments are the flags of `tcv export`. Without `format`, it is TFLite if `out` ends in .tflite or
+        `portable` is set, and otherwise a SavedModel.
         """
-        from tcv_keras.export.saved_model import export_saved_model
-        from tcv_keras.export.tflite import export_tflite
+        from tcv_keras.export.request import Request
+        from tcv_keras.export.writing import write_export
 
-        out = out and Path(out).expanduser()
-        format = format or ("tflite" if str(out).lower().endswith(".tflite") else "saved_model")
-        if format not in ("saved_model", "tflite") or quantize not in ("int8", "none"):
-            raise InputError("--format takes saved_model or tflite, and --quantize takes int8 or none.")
-        dev = run_folder.read_dev(self.run)
-        if format == "tflite":
-            return export_tflite(
-                self.keras_model, Path(out or self.run / "model.tflite"), dev, quantize == "int8", max_size_mb
-            )
-        if max_size_mb is not None:
-            raise InputError("--max_size_mb is for --format=tflite. Leave it out, or change the format.")
-        return dataclasses.asdict(export_saved_model(self.keras_model, Path(out or self.run / "saved_model"), dev))
+        request = Request.of(self.run, out, format, quantize, max_size_mb, portable, max_bytes, web_runtime)
+        return write_export(self.keras_model, request)
 
     @functools.cached_property
     def _answer(self) -> OverTexts:

@@ -175,7 +175,7 @@ def test_an_export_that_disagrees_leaves_the_old_file(classifier_run, float_file
     trained = tcv_keras.load(classifier_run)
     output = trained.keras_model.output_layer
     output.kernel.assign(-50 * output.kernel)
-    monkeypatch.setattr(tflite, "_convert", lambda *_: float_file.read_bytes())
+    monkeypatch.setattr(tflite, "_convert", lambda *_, **__: float_file.read_bytes())
     (tmp_path / "model.tflite").write_bytes(b"the last good export")
     with pytest.raises(InputError, match="differs from the model"):
         trained.export(tmp_path / "model.tflite", "tflite", "none")

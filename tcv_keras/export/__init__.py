@@ -1,1 +1,1 @@
-"""Artifacts that take raw text: SavedModel and TFLite."""
+"""Artifacts that take raw text: a SavedModel, a TFLite file and a web page."""

@@ -53,18 +53,15 @@ def check(
     draft: Path,
     target: Path,
     quantised: bool,
+    other_runs: Sequence[Callable[[TextColumns], np.ndarray]] = (),
 ) -> Check:
-    """Raises `InputError` if `run`, the artifact, does not give the model's main output."""
-    expected, found = keras_output(model, columns), run(columns)
-    agrees, difference = model.task.compare(found, expected)
-    mean_limit, worst_limit = (0.03, 0.3) if quantised else (1e-3, 1e-2)
-    if not (difference.mean() <= mean_limit and difference.max() <= worst_limit):
-        advice = (
-            "Export with --quantize=none." if quantised else "Check that the installed versions are the supported ones."
-        )
-        raise InputError(
-            f"The export differs from the model by up to {difference.max():.3g}, so nothing was written. {advice}"
-        )
+    """Raises `InputError` if `run`, the artifact, does not give the model's main output.
+
+    `other_runs` are the same artifact in other runtimes. They must agree too, and the worst figures are reported.
+    """
+    expected = keras_output(model, columns)
+    found = [each(columns) for each in (run, *other_runs)]
+    agreement = min(_agreement(model, each, expected, quantised) for each in found)
     seconds = []
     for row in range(len(expected))[-_TIMED_TEXTS:]:
         start = time.perf_counter()
@@ -76,6 +73,19 @@ def check(
         round(size / 1e6, 2),
         round(1000 * statistics.median(seconds), 2),
         len(expected),
-        float(agrees.mean()),
-        float(np.abs(found - expected).max()),
+        agreement,
+        float(np.abs(np.array(found) - expected).max()),
     )
+
+
+def _agreement(model: TextModel, found: np.ndarray, expected: np.ndarray, quantised: bool) -> float:
+    agrees, difference = model.task.compare(found, expected)
+    mean_limit, worst_limit = (0.03, 0.3) if quantised else (1e-3, 1e-2)
+    if not (difference.mean() <= mean_limit and difference.max() <= worst_limit):
+        advice = (
+            "Export with --quantize=none." if quantised else "Check that the installed versions are the supported ones."
+        )
+        raise InputError(
+            f"The export differs from the model by up to {difference.max():.3g}, so nothing was written. {advice}"
+        )
+    return float(agrees.mean())

@@ -1,10 +1,11 @@
-"""Rewrites the converter's TFLite file: vector tables as int8, and every table aligned.
+"""Rewrites the converter's TFLite file: vector tables as int8, every table aligned, and metadata added.
 
 The converter's own int8 mode also rounds the inputs of every dense layer, which moves a relatedness score by 0.1.
 """
 
 import collections
 import copy
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -25,10 +26,13 @@ class _AlignedBuffer(schema.BufferT):
         return super().Pack(builder)
 
 
-def rewrite(content: bytes, quantise: bool) -> bytes:
+def rewrite(content: bytes, quantise: bool, metadata: Mapping[str, bytes] | None = None) -> bytes:
     model = flatbuffer_utils.convert_bytearray_to_object(content)
     if quantise:
         _quantise_tables(model)
+    for name, value in (metadata or {}).items():
+        model.metadata = [*(model.metadata or []), schema.MetadataT(name=name, buffer=len(model.buffers))]
+        model.buffers.append(schema.BufferT(data=np.frombuffer(value, np.uint8)))
     for buffer in model.buffers:
         buffer.__class__ = _AlignedBuffer
     return bytes(flatbuffer_utils.convert_object_to_bytearray(model))

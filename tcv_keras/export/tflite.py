@@ -1,75 +1,83 @@
 """One TFLite file, of builtin ops only, that takes the UTF-8 bytes of a text."""
 
 import dataclasses
+import functools
+import json
 import logging
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
-from ai_edge_litert.interpreter import Interpreter
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.pipelines import Tensors
 from tcv_keras.errors import InputError
-from tcv_keras.export.checking import TextColumns, check, check_columns, keras_output
+from tcv_keras.export import portable
+from tcv_keras.export.checking import check, check_columns, keras_output
+from tcv_keras.export.edge import METADATA_NAME
 from tcv_keras.export.flatbuffer import rewrite
 from tcv_keras.export.pruning import fit_budget, pruning_cost
+from tcv_keras.export.runtimes import compiled, interpreted
 from tcv_keras.export.saved_model import with_label
-from tcv_keras.files.atomic import staged
+from tcv_keras.files.atomic import staged, write_json
 from tcv_keras.knowledge.arrays import unpack_strings
 from tcv_keras.layers.byte_reader import ByteReader
 from tcv_keras.models.classifier import Classifier
 from tcv_keras.models.text_model import TextModel
 from tcv_keras.startup import silenced
-from tcv_keras.text.tokens import as_strings
 
 _LOG = logging.getLogger(__name__)
 
 
 def export_tflite(
-    model: TextModel, path: Path, dev: Examples, quantise: bool = True, max_size_mb: float | None = None
+    model: TextModel,
+    path: Path,
+    dev: Examples,
+    quantise: bool = True,
+    max_size_mb: float | None = None,
+    max_bytes: int | None = None,
 ) -> dict[str, Any]:
-    """Writes the file if it agrees with the model. Returns the check and, after pruning, what that cost."""
+    """Writes the file if it agrees with the model. Returns the check and, after pruning, what that cost.
+
+    With `max_bytes` the file has the portable form, and its description is also written beside it.
+    """
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give --out a file name, such as {path / 'model.tflite'}.")
     if model.encoder is not None:
         raise InputError("A model with an encoder exports only as a SavedModel. Distil it with `tcv train --teacher`.")
-    exported, content = model, _convert(model, quantise)
+    convert = functools.partial(_convert, quantise=quantise, max_bytes=max_bytes)
+    exported, content = model, convert(model)
     if max_size_mb is not None:
-        exported, content = fit_budget(model, content, lambda smaller: _convert(smaller, quantise), max_size_mb)
-    with silenced():
-        runner = Interpreter(model_content=content, num_threads=1).get_signature_runner()
-        runner(**dict.fromkeys(model.text_inputs, np.zeros(0, np.uint8)))  # The first call announces its delegate.
-
-    def run(columns: TextColumns) -> np.ndarray:
-        rows = zip(*(as_strings(column).numpy() for column in columns), strict=True)
-        inputs = (
-            {name: np.frombuffer(text, np.uint8) for name, text in zip(model.text_inputs, row, strict=True)}
-            for row in rows
-        )
-        return np.concatenate([runner(**texts)[model.main_output] for texts in inputs])
+        exported, content = fit_budget(model, content, convert, max_size_mb)
 
     with staged(path) as draft:
         draft.write_bytes(content)
-        result = dataclasses.asdict(check(exported, run, check_columns(dev), draft, path, quantise))
+        run = interpreted(draft)
+        columns = check_columns(dev) if max_bytes is None else portable.cut_columns(check_columns(dev), max_bytes)
+        others = [] if max_bytes is None else [compiled(draft)]
+        result = dataclasses.asdict(check(exported, run, columns, draft, path, quantise, others))
         if exported is not model:
             columns = dev.text_columns
             result["pruning"] = pruning_cost(model, exported, dev, keras_output(model, columns), run(columns))
+        if max_bytes is not None:
+            result |= portable.report_limit(dev, max_bytes)
+            write_json(portable.description_path(path), portable.describe_file(draft))
     return result
 
 
-def _convert(model: TextModel, quantise: bool) -> bytes:
+def _convert(model: TextModel, quantise: bool, max_bytes: int | None = None) -> bytes:
     _LOG.info("Converting a model of %s words.", f"{model.conceptualizer.vocabulary_size:,}")
     reader = ByteReader(unpack_strings(model.conceptualizer.array("word_text")))
 
     def serve(*texts: tf.Tensor) -> Tensors:
+        if max_bytes is not None:
+            return portable.fixed_output(model, model.answer(*map(reader.read, map(portable.unpadded, texts))))
         outputs = with_label(model, model.answer(*map(reader.read, texts)))
         return outputs | {"labels": tf.constant(model.labels)} if isinstance(model, Classifier) else outputs
 
-    specs = [tf.TensorSpec([None], tf.uint8, name=name) for name in model.text_inputs]
+    specs = [tf.TensorSpec([max_bytes], tf.uint8, name=name) for name in model.text_inputs]
     traced = tf.function(serve, input_signature=specs, autograph=False)
     archive = keras.export.ExportArchive()
     # Only the variables in use: tracking the model would bring its string table along.
@@ -81,4 +89,4 @@ def _convert(model: TextModel, quantise: bool) -> bytes:
         converter = tf.lite.TFLiteConverter.from_saved_model(folder)
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
         content = converter.convert()
-    return rewrite(content, quantise)
+    return rewrite(content, quantise, {METADATA_NAME: json.dumps(portable.describe(model, max_bytes)).encode()})

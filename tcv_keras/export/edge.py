@@ -1,0 +1,130 @@
+"""Runs an exported TFLite file, plain or portable. Needs only ai-edge-litert and numpy, so it can be copied anywhere.
+
+As a script, it prints the outputs for one text, or for one pair, as JSON.
+"""
+
+import argparse
+import json
+import os
+import sys
+import threading
+import warnings
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter
+
+METADATA_NAME = "tcv_keras"
+
+
+class EdgeModel:
+    """Answers as `tcv_keras.load(run)` does, without TensorFlow. Threads may share one.
+
+    >>> EdgeModel("model.tflite").predict(["A warm, funny film"])
+    [{'text': 'A warm, funny film', 'label': 'positive', 'probability': 0.98}]
+    """
+
+    def __init__(self, path: str | os.PathLike[str], threads: int = 1) -> None:
+        content = Path(path).expanduser().read_bytes()
+        if content[4:8] != b"TFL3":
+            raise ValueError(f"{path} is not a TFLite file. Write one with `tcv export --format=tflite`.")
+        self._runner = Interpreter(model_content=content, num_threads=threads).get_signature_runner()
+        self._lock = threading.Lock()
+        description = read_description(content) or self._describe_by_running()
+        self.inputs: tuple[str, ...] = tuple(description["inputs"])  # `text`, or `text_a` and `text_b`.
+        self.output: str = description["output"]  # `probabilities`, `score` or `vector`.
+        self.labels: tuple[str, ...] = tuple(description.get("labels", ()))
+        self.multi_label: bool = description.get("multi_label", False)
+        self.max_bytes: int | None = description.get("max_bytes")  # None where a text may have any length.
+
+    def predict(self, texts: str | Iterable[str] | Iterable[Sequence[str]]) -> list[dict[str, Any]]:
+        """For each text its `label` and `probability`, or its `vector`; for each pair its `score`.
+
+        The answer to a text that was longer than `max_bytes` also has `"truncated": True`.
+        """
+        answers = []
+        for item in [texts] if isinstance(texts, str) else texts:
+            row = tuple(item) if isinstance(item, tuple | list) else (item,)
+            output, truncated = self.run(*row)
+            answer = dict(zip(self.inputs, row, strict=True)) | self._answer(output)
+            answers.append(answer | {"truncated": True} if truncated else answer)
+        return answers
+
+    def embed(self, texts: str | Iterable[str]) -> np.ndarray:
+        """Vectors [texts, width], from a model that was trained without labels. It warns if it cuts a text."""
+        if self.output != "vector":
+            raise ValueError(f"This file gives {self.output}, and no vectors. Use predict.")
+        results = [self.run(text) for text in ([texts] if isinstance(texts, str) else texts)]
+        if cut := sum(truncated for _, truncated in results):
+            warnings.warn(f"{cut} of the texts were cut to {self.max_bytes} bytes.", stacklevel=2)
+        return np.stack([vector for vector, _ in results]) if results else self.run("")[0][None][:0]
+
+    def run(self, *texts: str) -> tuple[np.ndarray, bool]:
+        """The output for one text or one pair, and whether a text had to be cut."""
+        if len(texts) != len(self.inputs) or not all(isinstance(text, str) for text in texts):
+            raise ValueError(f"This model takes exactly: {' '.join(self.inputs)}. Each is a string.")
+        encoded = [encode(text, self.max_bytes) for text in texts]
+        padded = (np.frombuffer(data.ljust(self.max_bytes or 0, b"\0"), np.uint8) for data, _ in encoded)
+        with self._lock:
+            outputs = self._runner(**dict(zip(self.inputs, padded, strict=True)))
+        return outputs[self.output][0], any(truncated for _, truncated in encoded)
+
+    def _answer(self, output: np.ndarray) -> dict[str, Any]:
+        rounded = output.astype(float).round(6).tolist()
+        if not self.labels:
+            return {self.output: rounded}
+        ranking = np.argsort(-output, kind="stable")
+        answer = {"label": self.labels[ranking[0]], "probability": rounded[ranking[0]]}
+        if self.multi_label:
+            answer["labels"] = {self.labels[at]: rounded[at] for at in ranking if output[at] >= 0.5}
+        return answer
+
+    def _describe_by_running(self) -> dict[str, Any]:
+        """Files from version 0.1.0 have no description, and give their labels as an output."""
+        inputs = sorted(self._runner.get_input_details())
+        outputs = self._runner(**dict.fromkeys(inputs, np.zeros(0, np.uint8)))
+        (output,) = outputs.keys() - {"label", "labels"}
+        return {"inputs": inputs, "output": output, "labels": [label.decode() for label in outputs.get("labels", ())]}
+
+
+def encode(text: str, max_bytes: int | None) -> tuple[bytes, bool]:
+    """As many of the text's characters as fit, in UTF-8, and whether any were left out."""
+    data = text.encode("utf-8", "surrogatepass")
+    if max_bytes is None or len(data) <= max_bytes:
+        return data, False
+    end = max_bytes
+    while data[end] & 0xC0 == 0x80:  # This byte continues a character.
+        end -= 1
+    return data[:end], True
+
+
+def read_description(content: bytes) -> dict[str, Any]:
+    """The labels, limit and names in a TFLite file's metadata. It is empty if the file has none."""
+    model = schema.Model.GetRootAs(content)
+    for entry in map(model.Metadata, range(model.MetadataLength())):
+        if entry.Name() == METADATA_NAME.encode():
+            return json.loads(model.Buffers(entry.Buffer()).DataAsNumpy().tobytes())
+    return {}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", help="the .tflite file")
+    parser.add_argument("texts", nargs="+", help="one text, or two for a relatedness model")
+    flags = parser.parse_args()
+    try:
+        model = EdgeModel(flags.model)
+        output, truncated = model.run(*flags.texts)
+    except (OSError, ValueError) as error:
+        sys.exit(f"Error: {error}")
+    answer = {model.output: output.tolist()}
+    if model.labels:
+        answer |= {"label": model.labels[output.argmax()], "labels": model.labels}
+    print(json.dumps(answer | {"truncated": True} if truncated else answer, ensure_ascii=False, sort_keys=True))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,82 @@
+// The worker behind tcv.js. It is a classic script, because LiteRT.js loads its WebAssembly with importScripts.
+"use strict";
+
+let litert, model;
+let turn = Promise.resolve();
+
+self.onmessage = ({ data }) => {
+  turn = turn
+    .then(() => (data.load ? load(data.load) : run(data.run)))
+    .then(
+      (result) => postMessage({ result }),
+      (error) => postMessage({ error: String(error?.message ?? error) }),
+    );
+};
+
+async function load(url) {
+  const descriptionUrl = new URL(url);
+  descriptionUrl.pathname += ".json";
+  const description = await explained(`The model's description could not be read from ${descriptionUrl}`, async () =>
+    (await get(descriptionUrl, { cache: "no-cache" })).json(),
+  );
+  const [core, utils] = ["core", "wasm-utils"].map((name) => new URL(description.runtime[name], descriptionUrl));
+  const [content] = await Promise.all([
+    explained(`The model could not be downloaded from ${url}`, () => download(url, description)),
+    explained(`The runtime, LiteRT.js, could not be loaded from ${core}`, () => startRuntime(core, utils)),
+  ]);
+  await explained("This browser could not start the model", async () => {
+    model = await litert.loadAndCompile(content, { accelerator: "wasm" });
+    await run(description.inputs.map(() => new Uint8Array(description.max_bytes))); // The first call is the slowest.
+  });
+  return description;
+}
+
+async function run(texts) {
+  const inputs = texts.map((bytes) => new litert.Tensor(bytes, [bytes.length]));
+  let outputs = [];
+  try {
+    outputs = await model.run(inputs);
+    return outputs[0].toTypedArray();
+  } finally {
+    for (const tensor of [...inputs, ...outputs]) tensor.delete();
+  }
+}
+
+async function startRuntime(core, utils) {
+  // The package imports its helper by a bare name, and a worker has no import map to resolve that.
+  const source = await (await get(new URL("dist/index.js", core))).text();
+  const linked = source.replace('"@litertjs/wasm-utils"', () => JSON.stringify(new URL("dist/index.js", utils)));
+  litert = await import(URL.createObjectURL(new Blob([linked], { type: "text/javascript" })));
+  const wasm = new URL("wasm/", core);
+  self.Module = { locateFile: (name) => new URL(name, wasm).href }; // It would otherwise look beside this file.
+  await litert.loadLiteRt(wasm.href);
+}
+
+async function download(url, { size, sha256 }) {
+  const address = new URL(url);
+  address.searchParams.set("version", sha256.slice(0, 16)); // An older model in a cache would have other labels.
+  const reader = (await get(address)).body.getReader();
+  const content = new Uint8Array(size);
+  let received = 0;
+  for (let part = await reader.read(); !part.done; part = await reader.read()) {
+    if (received + part.value.length <= size) content.set(part.value, received);
+    received += part.value.length;
+    postMessage({ progress: Math.min(received / size, 1) });
+  }
+  if (received !== size) throw new Error(`it has ${received} bytes, and should have ${size}`);
+  return content;
+}
+
+async function get(url, options) {
+  const response = await fetch(url, options);
+  if (!response.ok) throw new Error(`the server answered ${response.status}`);
+  return response;
+}
+
+async function explained(failure, step) {
+  try {
+    return await step();
+  } catch (error) {
+    throw new Error(`${failure} (${error?.message ?? error}).`);
+  }
+}

@@ -1,0 +1,95 @@
+// Runs an exported model in a worker, so that it never holds up the page.
+//
+//   const model = await load();
+//   const { label, probability } = await model.predict("A warm, funny film");
+
+/**
+ * Loads the model beside this file, or the model.tflite of another web export at `url`.
+ * `onProgress` is called with the share of the model that has arrived, from 0 to 1.
+ */
+export async function load({ url = new URL("model.tflite", import.meta.url), onProgress } = {}) {
+  const worker = new WorkerLine(new URL("tcv-worker.js", import.meta.url), onProgress);
+  try {
+    return new Model(worker, await worker.ask({ load: new URL(url, document.baseURI).href }));
+  } catch (error) {
+    worker.close();
+    throw error;
+  }
+}
+
+/** The text's UTF-8 bytes, padded with zeros. A longer text is cut after the last whole character that fits. */
+export function encode(text, maxBytes) {
+  const bytes = new Uint8Array(maxBytes);
+  const { read } = new TextEncoder().encodeInto(text, bytes);
+  return { bytes, truncated: read < text.length };
+}
+
+class Model {
+  #worker;
+
+  constructor(worker, description) {
+    this.#worker = worker;
+    /** The contents of model.tflite.json, such as `labels` and `max_bytes`. */
+    this.description = description;
+  }
+
+  /**
+   * For one text, a classifier gives `label`, `probability` and `ranking`, which has every label with its
+   * probability, the likeliest first. Text vectors give `vector`. For two texts, a relatedness model gives `score`.
+   * `truncated` says whether a text was longer than `max_bytes`.
+   */
+  async predict(...texts) {
+    const { inputs, output, max_bytes: maxBytes } = this.description;
+    if (texts.length !== inputs.length || texts.some((text) => typeof text !== "string")) {
+      throw new TypeError(`This model takes ${inputs.length === 1 ? "one string" : "two strings"}.`);
+    }
+    const encoded = texts.map((text) => encode(text, maxBytes));
+    const values = await this.#worker.ask({ run: encoded.map(({ bytes }) => bytes) });
+    const truncated = encoded.some((text) => text.truncated);
+    if (output === "score") return { score: values[0], truncated };
+    if (output === "vector") return { vector: values, truncated };
+    return { ...this.#rank(values), truncated };
+  }
+
+  /** Frees the model's memory. */
+  close() {
+    this.#worker.close();
+  }
+
+  #rank(probabilities) {
+    const ranking = this.description.labels.map((label, at) => ({ label, probability: probabilities[at] }));
+    ranking.sort((one, other) => other.probability - one.probability);
+    if (!this.description.multi_label) return { ...ranking[0], ranking };
+    const chosen = ranking.filter(({ probability }) => probability >= 0.5);
+    return { ...ranking[0], ranking, labels: Object.fromEntries(chosen.map((each) => [each.label, each.probability])) };
+  }
+}
+
+/** Questions to a worker that answers them in order. */
+class WorkerLine {
+  #worker;
+  #waiting = [];
+  #ended;
+
+  constructor(url, onProgress) {
+    this.#worker = new Worker(url);
+    this.#worker.onerror = (event) => this.close(event.message || `${url} could not be loaded.`);
+    this.#worker.onmessage = ({ data }) => {
+      if ("progress" in data) onProgress?.(data.progress);
+      else if ("error" in data) this.#waiting.shift()?.reject(new Error(data.error));
+      else this.#waiting.shift()?.resolve(data.result);
+    };
+  }
+
+  ask(question) {
+    if (this.#ended) return Promise.reject(this.#ended);
+    this.#worker.postMessage(question);
+    return new Promise((resolve, reject) => this.#waiting.push({ resolve, reject }));
+  }
+
+  close(reason = "The model has been closed.") {
+    this.#worker.terminate();
+    this.#ended ??= new Error(reason);
+    for (const { reject } of this.#waiting.splice(0)) reject(this.#ended);
+  }
+}

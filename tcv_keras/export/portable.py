@@ -1,0 +1,65 @@
+"""The portable form of a TFLite file: zero-padded inputs of a fixed length, one numeric output, and a description.
+
+LiteRT.js, `CompiledModel` and Swift have no string tensors, and the first needs every shape to be fixed.
+"""
+
+import hashlib
+import logging
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from tcv_keras.data.examples import Examples
+from tcv_keras.data.pipelines import Tensors
+from tcv_keras.export.checking import TextColumns
+from tcv_keras.export.edge import encode, read_description
+from tcv_keras.models.task import Classes, Pairs
+from tcv_keras.models.text_model import TextModel
+
+_LOG = logging.getLogger(__name__)
+
+
+def unpadded(text: tf.Tensor) -> tf.Tensor:
+    """Bytes [max_bytes] without their padding. An empty text keeps one zero, which is no token."""
+    places = tf.range(1, text.shape[0] + 1) * tf.minimum(tf.cast(text, tf.int32), 1)
+    return text[: tf.maximum(tf.reduce_max(places), 1)]
+
+
+def fixed_output(model: TextModel, answer: Tensors) -> Tensors:
+    """The main output alone, in a shape that a runtime can allocate before it has seen a text."""
+    output = answer[model.main_output]
+    return {model.main_output: tf.reshape(output, [1, *output.shape[1:]])}
+
+
+def describe(model: TextModel, max_bytes: int | None) -> dict[str, Any]:
+    """What a client needs to know. Files of both forms have it in their metadata."""
+    description: dict[str, Any] = {"inputs": model.text_inputs, "output": model.main_output, "max_bytes": max_bytes}
+    if isinstance(model.task, Classes):
+        description |= {"labels": model.task.labels, "multi_label": model.task.multi_label}
+    if isinstance(model.task, Pairs):
+        description["score_range"] = model.task.score_range
+    return description
+
+
+def describe_file(path: Path) -> dict[str, Any]:
+    """The description for the JSON file, which also says which TFLite file it belongs to."""
+    content = path.read_bytes()
+    return read_description(content) | {"size": len(content), "sha256": hashlib.sha256(content).hexdigest()}
+
+
+def description_path(path: Path) -> Path:
+    # With the whole name, since tickets.json beside tickets.tflite may well be the training data.
+    return path.with_name(f"{path.name}.json")
+
+
+def cut_columns(columns: TextColumns, max_bytes: int) -> TextColumns:
+    """The texts as a client would pass them on."""
+    return [[encode(text, max_bytes)[0].decode("utf-8", "surrogatepass") for text in column] for column in columns]
+
+
+def report_limit(dev: Examples, max_bytes: int) -> dict[str, int]:
+    cut = sum(encode(text, max_bytes)[1] for column in dev.text_columns for text in column)
+    if cut:
+        _LOG.warning("%d development texts are over %d bytes and would be cut. Raise --max_bytes.", cut, max_bytes)
+    return {"max_bytes": max_bytes, "truncated_texts": cut}

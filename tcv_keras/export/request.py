@@ -1,0 +1,59 @@
+"""What a user asked to export, checked without TensorFlow."""
+
+import dataclasses
+from pathlib import Path
+
+from tcv_keras.errors import InputError
+from tcv_keras.export.web_runtime import find_packages
+
+DEFAULT_MAX_BYTES = 4096  # The graph drops the padding first, so a short text does not pay for the limit.
+_MAX_BYTES_RANGE = range(4, 2**24 + 1)  # A character takes up to 4 bytes.
+_DEFAULT_NAMES = {"saved_model": "saved_model", "tflite": "model.tflite", "web": "web"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """`max_bytes` is set for the portable form only, and `web_packages` only for a page with its own runtime."""
+
+    run: Path
+    format: str
+    out: Path
+    quantise: bool
+    max_size_mb: float | None
+    max_bytes: int | None
+    web_packages: Path | None
+
+    @classmethod
+    def of(
+        cls,
+        run: Path,
+        out: str | Path | None,
+        format: str | None,
+        quantize: str,
+        max_size_mb: float | None,
+        portable: bool,
+        max_bytes: int | None,
+        web_runtime: str | Path | None,
+    ) -> "Request":
+        """From the flags of `tcv export`. A flag that would have no effect is refused."""
+        format = format or ("tflite" if portable or str(out).lower().endswith(".tflite") else "saved_model")
+        if format not in _DEFAULT_NAMES or quantize not in ("int8", "none"):
+            raise InputError("--format takes saved_model, tflite or web, and --quantize takes int8 or none.")
+        portable = portable or format == "web"
+        for flag, is_idle, use in (
+            ("max_size_mb", max_size_mb is not None and format == "saved_model", "--format=tflite or web"),
+            ("portable", portable and format == "saved_model", "--format=tflite"),
+            ("max_bytes", max_bytes is not None and not portable, "--portable or --format=web"),
+            ("web_runtime", web_runtime is not None and format != "web", "--format=web"),
+        ):
+            if is_idle:
+                raise InputError(f"--{flag} is for {use}. Leave it out, or change the format.")
+        if portable and max_bytes is None:
+            max_bytes = DEFAULT_MAX_BYTES
+        if max_bytes is not None and max_bytes not in _MAX_BYTES_RANGE:
+            raise InputError(f"--max_bytes takes a whole number from {_MAX_BYTES_RANGE[0]} to {_MAX_BYTES_RANGE[-1]}.")
+        # A name of its own, because programs that use the run's model.tflite could not run a portable one.
+        name = "portable.tflite" if portable and format == "tflite" else _DEFAULT_NAMES[format]
+        packages = None if web_runtime is None else find_packages(Path(web_runtime).expanduser())
+        target = Path(out).expanduser() if out else run / name
+        return cls(run, format, target, quantize == "int8", max_size_mb, max_bytes and int(max_bytes), packages)

@@ -1,0 +1,49 @@
+"""A static page that runs the portable TFLite file in its visitor's browser."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from tcv_keras.data.examples import Examples
+from tcv_keras.errors import InputError
+from tcv_keras.export import portable, web_runtime
+from tcv_keras.export.request import Request
+from tcv_keras.export.tflite import export_tflite
+from tcv_keras.files.atomic import write_json
+from tcv_keras.models.text_model import TextModel
+
+_PAGE = Path(__file__).with_name("page")
+_MODEL = "model.tflite"
+_MARK = "tcv-worker.js"  # A folder with this file holds an earlier export.
+
+
+def export_web(model: TextModel, dev: Examples, request: Request) -> dict[str, Any]:
+    """Replaces an earlier export's files, and leaves everything else in the folder alone."""
+    folder = request.out
+    _refuse_other_files(folder)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".staging-", dir=folder if folder.is_dir() else folder.parent) as scratch:
+        draft = Path(scratch)
+        result = export_tflite(model, draft / _MODEL, dev, request.quantise, request.max_size_mb, request.max_bytes)
+        for file in _PAGE.iterdir():
+            shutil.copyfile(file, draft / file.name)
+        title = os.fsencode(request.run.resolve().name).decode(errors="replace")
+        for_page = {"title": title, "runtime": web_runtime.provide(request.web_packages, draft)}
+        write_json(portable.description_path(draft / _MODEL), portable.describe_file(draft / _MODEL) | for_page)
+        for file in [path for path in draft.rglob("*") if path.is_file()]:
+            target = folder / file.relative_to(draft)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            file.replace(target)
+    return result | {"path": str(folder)}
+
+
+def _refuse_other_files(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give --out a folder for the page.")
+    if (folder / _MARK).exists():
+        return
+    for name in (*sorted(file.name for file in _PAGE.iterdir()), _MODEL):
+        if (folder / name).exists():
+            raise InputError(f"The page would replace {folder / name}. Give --out a folder of its own.")
