@@ -7,81 +7,112 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tcv_keras.layers.pieces import BytePairs, WordPieces
+from tcv_keras.layers.byte_pairs import BytePairTokenizer
+from tcv_keras.layers.conceptualizer import SPELT_CHARACTERS
+from tcv_keras.layers.piece_layout import Layout, Written, lay_out
+from tcv_keras.layers.pieces import BytePairs, WordPieces, lay_out_by_spaces
 from tcv_keras.layers.tables import Composite
 from tcv_keras.layers.transformer import Transformer
-from tcv_keras.text.tokens import tokenize
+from tcv_keras.layers.word_pieces import WordPieceTokenizer
+from tcv_keras.text.byte_tokens import spell
+from tcv_keras.text.characters import Characters
 
-_LONGEST_CHUNK = 200  # Characters. Merging byte pairs takes time with the square of this.
+_IDS = tf.TensorSpec([None], tf.int32)
 
 
 @keras.saving.register_keras_serializable("tcv_keras")
 class Encoder(Composite, keras.layers.Layer):
     """Maps strings [batch] to states [batch, 1 + tokens, width], padded with zeros.
 
-    Row 0 is the mean over the text's pieces, and the others follow the conceptualizer's tokens. The encoder reads
-    the raw text with its own tokeniser, between the piece ids `marks`, and at most `max_length` tokens of it. The
-    pieces between two spaces are shared out evenly among the tokens there.
+    Row 0 stands for the whole text, and each other row is the mean over the pieces of one of the conceptualizer's
+    tokens. The encoder reads the text with its own tokeniser, and at most `max_length` tokens of it.
+
+    Args:
+        marks: The ids of the pieces that open and close a text.
+        tunable: Whether training changes the weights.
+        revision: Names the pretrained weights.
+        prompt: The ids of pieces that the model expects before every text.
+        pooling: Row 0 is the `mean` over all pieces, or with `first` the opening mark's state.
+        tuned_blocks: If tunable, how many of the last blocks are. 0 is all, and the piece table too.
     """
 
     def __init__(
         self,
-        pieces: WordPieces | BytePairs,
+        pieces: WordPieceTokenizer | BytePairTokenizer | WordPieces | BytePairs,
         transformer: Transformer,
         marks: Sequence[int],
         max_length: int,
         tunable: bool = False,
         revision: str = "",
+        prompt: Sequence[int] = (),
+        pooling: str = "mean",
+        tuned_blocks: int = 0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.pieces, self.transformer = pieces, transformer
         self.marks, self.max_length, self.tunable = tuple(marks), max_length, tunable
-        self.revision = revision  # Names the pretrained weights.
+        self.revision, self.prompt, self.pooling, self.tuned_blocks = revision, tuple(prompt), pooling, tuned_blocks
         self.width = transformer.width
-        if not tunable:
-            transformer.trainable = False
+        # How many blocks give the same states throughout training. None if even the piece table changes.
+        self.fixed_blocks: int | None = None
+        if tuned_blocks or not tunable:
+            tuned = transformer.blocks[-tuned_blocks:] if tunable else []
+            self.fixed_blocks = len(transformer.blocks) - max(len(tuned), transformer.pooled_blocks)
+            transformer.freeze(but=tuned)
         self.built = True
 
-    def call(self, texts: tf.Tensor) -> tf.Tensor:
-        ids, present, first, last = self.read(texts)
-        places = tf.range(tf.shape(ids)[1])
-        weights = tf.cast((places >= first[..., None]) & (places < last[..., None]), tf.float32)
-        weights /= tf.maximum(tf.reduce_sum(weights, -1, keepdims=True), 1)
-        return weights @ self.transformer(ids, present)
+    @property
+    def cuts_at_spaces(self) -> bool:
+        """Whether it has a tokeniser of the first release, which needs the texts as strings."""
+        return isinstance(self.pieces, WordPieces | BytePairs)
 
-    def read(self, texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, tf.Tensor]:
-        """Piece ids and their mask [batch, pieces], and the range of pieces [batch, 1 + tokens] of each row."""
-        return self._traced_read(texts)
+    @property
+    def fits_tflite(self) -> bool:
+        return isinstance(self.pieces, WordPieceTokenizer)
+
+    def call(self, texts: tf.Tensor) -> tf.Tensor:
+        return self.encode(self.read(texts))
+
+    def encode(self, layout: Layout) -> tf.Tensor:
+        return by_token(layout, self._transform(layout.ids, layout.present))
+
+    def read(self, texts: tf.Tensor) -> Layout:
+        return self._read(texts)
+
+    def lay_out(self, written: Written) -> tuple[Layout, tf.Tensor]:
+        """The layout, and which texts [batch] are longer than the encoder reads."""
+        return self._lay_out(written)
+
+    # Tracing each of these takes seconds, so all the graphs that use this layer share one trace.
+    @functools.cached_property
+    def _transform(self) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
+        signature = [tf.TensorSpec([None, None], dtype) for dtype in (tf.int32, tf.bool)]
+        return tf.function(lambda ids, present: self.transformer(ids, present), signature, autograph=False)
 
     @functools.cached_property
-    def _traced_read(self) -> Callable[[tf.Tensor], Any]:
-        """Tracing ragged ops takes seconds, so all the graphs that use this layer share one trace."""
-        return tf.function(lambda texts: self._read(texts), [tf.TensorSpec([None], tf.string)], autograph=False)
+    def _read(self) -> Callable[[tf.Tensor], Layout]:
+        def read(texts: tf.Tensor) -> Layout:
+            if isinstance(self.pieces, WordPieces | BytePairs):
+                return lay_out_by_spaces(texts, self.pieces, self.marks, self.max_length, self.transformer.positions)
+            characters = Characters.of_strings(tf.strings.substr(texts, 0, 4 * SPELT_CHARACTERS)).first(
+                SPELT_CHARACTERS
+            )
+            return self.lay_out(Written.of(characters, spell(characters)))[0]
 
-    def _read(self, texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, tf.Tensor]:
-        chunks = tf.strings.split(tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8"))[:, : self.max_length]
-        pieces = self.pieces.split(tf.strings.substr(chunks.values, 0, _LONGEST_CHUNK, unit="UTF8_CHAR"))
-        piece_starts = tf.gather(pieces.row_splits, chunks.row_splits)
-        room = self.transformer.positions - 2
-        body = tf.RaggedTensor.from_row_splits(pieces.values, piece_starts, validate=False)[:, :room]
-        start, end = (tf.fill([tf.size(texts), 1], mark) for mark in self.marks)
-        ids = tf.concat([start, body, end], 1)
+        return tf.function(read, [tf.TensorSpec([None], tf.string)], autograph=False)
 
-        token_counts = tokenize(chunks.values).row_lengths() - 1
-        within = tf.ragged.range(token_counts)
-        chunk = within.value_rowids()
-        offset = 1 + pieces.row_splits[:-1] - tf.gather(piece_starts, chunks.value_rowids())
-        offset, count, tokens = (tf.gather(part, chunk) for part in (offset, pieces.row_lengths(), token_counts))
-        first, last = offset + within.values * count // tokens, offset - (-(within.values + 1) * count // tokens)
-        token_starts = tf.gather(within.row_splits, chunks.row_splits)
+    @functools.cached_property
+    def _lay_out(self) -> Callable[[Written], tuple[Layout, tf.Tensor]]:
+        def arrange(written: Written) -> tuple[Layout, tf.Tensor]:
+            pieces, opening = self.pieces.split(written.characters), (self.marks[0], *self.prompt)
+            layout, cut = lay_out(written, pieces, opening, self.marks[1], self.max_length, self.transformer.positions)
+            if self.pooling == "first":
+                layout = layout._replace(last=tf.pad(layout.last[:, 1:], [[0, 0], [1, 0]], constant_values=1))
+            return layout, cut
 
-        def by_text(whole: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
-            rows = tf.RaggedTensor.from_row_splits(tf.minimum(values, room + 1), token_starts, validate=False)
-            return tf.cast(tf.concat([whole[:, None], rows[:, : self.max_length].to_tensor()], 1), tf.int32)
-
-        lengths = ids.row_lengths()
-        return ids.to_tensor(), tf.sequence_mask(lengths), by_text(0 * lengths, first), by_text(lengths, last)
+        signature = Written(Characters(_IDS, tf.TensorSpec([None], tf.bool)), *[_IDS] * 4)
+        return tf.function(arrange, [signature], autograph=False)
 
     def in_precision(self, dtype: str) -> "Encoder":
         """A copy whose transformer computes under this Keras dtype policy."""
@@ -90,18 +121,18 @@ class Encoder(Composite, keras.layers.Layer):
         return Encoder(**self.get_config() | {"transformer": transformer})
 
     def get_config(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "pieces": self.pieces,
-            "transformer": self.transformer,
-            "marks": list(self.marks),
-            "max_length": self.max_length,
-            "tunable": self.tunable,
-            "revision": self.revision,
-        }
+        names = ("name", "pieces", "transformer", "max_length", "tunable", "revision", "pooling", "tuned_blocks")
+        return {name: getattr(self, name) for name in names} | {"marks": list(self.marks), "prompt": list(self.prompt)}
+
+
+def by_token(layout: Layout, states: tf.Tensor) -> tf.Tensor:
+    """From the pieces' states [batch, pieces, width] to an encoder's rows [batch, 1 + tokens, width]."""
+    places = tf.range(tf.shape(states)[1])
+    weights = tf.cast((places >= layout.first[..., None]) & (places < layout.last[..., None]), tf.float32)
+    return weights / tf.maximum(tf.reduce_sum(weights, -1, keepdims=True), 1) @ states
 
 
 def token_states(states: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
     """An encoder's rows for the tokens alone, cut or padded to [batch, length, width]."""
-    states = states[:, 1 : 1 + length]
-    return tf.pad(states, [[0, 0], [0, length - tf.shape(states)[1]], [0, 0]])
+    width, states = states.shape[-1], states[:, 1 : 1 + length]
+    return tf.ensure_shape(tf.pad(states, [[0, 0], [0, length - tf.shape(states)[1]], [0, 0]]), [None, None, width])

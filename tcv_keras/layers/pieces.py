@@ -1,6 +1,10 @@
-"""A pretrained encoder's own tokeniser, in the graph: WordPiece, or byte-level byte pair encoding."""
+"""The encoders' tokenisers of the first release, which its runs were trained with and still use.
 
-from collections.abc import MutableMapping
+They read at most 200 characters between two spaces, and need tensorflow-text. New runs use `word_pieces` and
+`byte_pairs`.
+"""
+
+from collections.abc import MutableMapping, Sequence
 from typing import Any
 
 import keras
@@ -8,12 +12,15 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_text
 
-from tcv_keras.layers.indexing import find, pair_keys, size, take
+from tcv_keras.layers.byte_pairs import merge_pairs
+from tcv_keras.layers.indexing import take
+from tcv_keras.layers.piece_layout import Layout
 from tcv_keras.layers.tables import Table, TableLayer
+from tcv_keras.text.tokens import tokenize
 
 _PUNCTUATION_OR_HAN = r"[\p{P}[:punct:]\p{Han}]"
 _GPT2_WORD = r"'s|'t|'re|'ve|'m|'ll|'d| ?\pL+| ?\pN+| ?[^ \pL\pN]+"
-_NO_MERGE = 2**30
+_LONGEST_CHUNK = 200
 
 
 @keras.saving.register_keras_serializable("tcv_keras")
@@ -81,26 +88,39 @@ class BytePairs(TableLayer):
         codes = tf.cast(tf.reshape(tf.io.decode_raw(points.values, tf.uint8), [-1]), tf.int32)
         inside = tf.not_equal(codes, ord("\n"))
         word = tf.cumsum(1 - tf.cast(inside, tf.int32))
-        state = [tf.boolean_mask(part, inside) for part in (take(self.tables["byte_ids"], codes), word)]
-        ids, _, chunk, _ = tf.while_loop(
-            lambda *state: state[-1],
-            self._merge,
-            [*state, tf.boolean_mask(points.value_rowids(), inside), True],
-            shape_invariants=[*[tf.TensorShape([None])] * 3, tf.TensorShape([])],
-        )
+        parts = take(self.tables["byte_ids"], codes), word, points.value_rowids()
+        ids, chunk = merge_pairs(self, *(tf.boolean_mask(part, inside) for part in parts))
         return tf.RaggedTensor.from_value_rowids(
             ids, tf.cast(chunk, tf.int64), tf.size(chunks, tf.int64), validate=False
         )
 
-    def _merge(self, ids: tf.Tensor, word: tf.Tensor, chunk: tf.Tensor, _: tf.Tensor) -> list[tf.Tensor]:
-        """Makes the earliest merge of every word at once, and says whether there was any."""
-        following, same_word = tf.roll(ids, -1, 0), tf.equal(word, tf.pad(word, [[0, 1]], constant_values=-1)[1:])
-        places = find(pair_keys(ids, following), self.tables["keys"], self.tables["buckets"], self.bucket_width)
-        ranks = tf.where(same_word & (places > 0), take(self.tables["ranks"], places), _NO_MERGE)
-        order = pair_keys(ranks, tf.range(size(ids)))
-        chosen = tf.equal(order, tf.gather(tf.math.segment_min(order, word), word)) & (ranks < _NO_MERGE)
-        ids = tf.where(chosen, take(self.tables["merged"], places), ids)
-        return [*(tf.boolean_mask(part, ~tf.roll(chosen, 1, 0)) for part in (ids, word, chunk)), tf.reduce_any(chosen)]
-
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, **self.table_specs(), "bucket_width": self.bucket_width}
+
+
+def lay_out_by_spaces(
+    texts: tf.Tensor, tokenizer: WordPieces | BytePairs, marks: Sequence[int], max_length: int, positions: int
+) -> Layout:
+    """The pieces between two spaces are shared out evenly among the tokens there."""
+    chunks = tf.strings.split(tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8"))[:, :max_length]
+    pieces = tokenizer.split(tf.strings.substr(chunks.values, 0, _LONGEST_CHUNK, unit="UTF8_CHAR"))
+    piece_starts = tf.gather(pieces.row_splits, chunks.row_splits)
+    room = positions - 2
+    body = tf.RaggedTensor.from_row_splits(pieces.values, piece_starts, validate=False)[:, :room]
+    start, end = (tf.fill([tf.size(texts), 1], mark) for mark in marks)
+    ids = tf.concat([start, body, end], 1)
+
+    token_counts = tokenize(chunks.values).row_lengths() - 1
+    within = tf.ragged.range(token_counts)
+    chunk = within.value_rowids()
+    offset = 1 + pieces.row_splits[:-1] - tf.gather(piece_starts, chunks.value_rowids())
+    offset, count, tokens = (tf.gather(part, chunk) for part in (offset, pieces.row_lengths(), token_counts))
+    first, last = offset + within.values * count // tokens, offset - (-(within.values + 1) * count // tokens)
+    token_starts = tf.gather(within.row_splits, chunks.row_splits)
+
+    def by_text(whole: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+        rows = tf.RaggedTensor.from_row_splits(tf.minimum(values, room + 1), token_starts, validate=False)
+        return tf.cast(tf.concat([whole[:, None], rows[:, :max_length].to_tensor()], 1), tf.int32)
+
+    lengths = ids.row_lengths()
+    return Layout(ids.to_tensor(), tf.sequence_mask(lengths), by_text(0 * lengths, first), by_text(lengths, last))

@@ -1,17 +1,42 @@
 """A post-norm transformer encoder, which is what BERT, DistilBERT, RoBERTa and MPNet all are."""
 
 import functools
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
+
+# By the names that Hugging Face's configurations give them.
+ACTIVATIONS = {
+    "gelu": "gelu",
+    "relu": "relu",
+    "silu": "silu",
+    "swish": "silu",
+    **dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh"), functools.partial(tf.nn.gelu, approximate=True)),
+}
+
+
+class Packing(NamedTuple):
+    """Between a padded batch and its real pieces laid end to end. Only attention pays for the padding."""
+
+    rows: tf.Tensor  # [batch, length] each place's piece. Padding repeats the one before it.
+    places: tf.Tensor  # [pieces] each piece's place in the flattened batch.
+
+    @classmethod
+    def of(cls, present: tf.Tensor) -> "Packing":
+        flat = tf.reshape(tf.cast(present, tf.int32), [-1])
+        rows = tf.reshape(tf.maximum(tf.cumsum(flat) - 1, 0), tf.shape(present))
+        return cls(rows, tf.cast(tf.reshape(tf.where(flat > 0), [-1]), tf.int32))
 
 
 @keras.saving.register_keras_serializable("tcv_keras")
 class TransformerBlock(keras.layers.Layer):
     """Self-attention, then a feed-forward network, each with a residual and a layer norm."""
 
-    def __init__(self, width: int, heads: int, inner_width: int, epsilon: float, **kwargs: Any) -> None:
+    def __init__(
+        self, width: int, heads: int, inner_width: int, epsilon: float, activation: str = "gelu", **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.width, self.heads = width, heads
         dtype = self.dtype_policy
@@ -19,7 +44,7 @@ class TransformerBlock(keras.layers.Layer):
         dense = functools.partial(keras.layers.Dense, kernel_initializer="zeros", dtype=dtype)
         self.query, self.key, self.value, self.merge = (dense(width) for _ in range(4))
         self.attention_norm = keras.layers.LayerNormalization(epsilon=epsilon, dtype=dtype)
-        self.expand = dense(inner_width, activation="gelu")
+        self.expand = dense(inner_width, activation=ACTIVATIONS[activation])
         self.contract = dense(width)
         self.output_norm = keras.layers.LayerNormalization(epsilon=epsilon, dtype=dtype)
         for layer in self.parts:
@@ -31,15 +56,20 @@ class TransformerBlock(keras.layers.Layer):
         attention = [self.query, self.key, self.value, self.merge, self.attention_norm]
         return [*attention, self.expand, self.contract, self.output_norm]
 
-    def call(self, states: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
-        """states [batch * length, width] and attention bias [batch, 1 or heads, 1 or length, length]."""
+    def call(self, states: tf.Tensor, bias: tf.Tensor, packing: Packing | None = None) -> tf.Tensor:
+        """states [pieces, width] and attention bias [batch, 1 or heads, 1 or length, length].
+
+        Without `packing`, the pieces are those of the padded batch.
+        """
         head_width = self.width // self.heads
         shape = [tf.shape(bias)[0], tf.shape(bias)[3], self.heads, head_width]
         query, key, value = (
-            tf.transpose(tf.reshape(layer(states), shape), [0, 2, 1, 3]) for layer in (self.query, self.key, self.value)
+            tf.transpose(tf.reshape(_rows(layer(states), packing and packing.rows), shape), [0, 2, 1, 3])
+            for layer in (self.query, self.key, self.value)
         )
         weights = tf.nn.softmax(tf.matmul(query, key, transpose_b=True) * head_width**-0.5 + bias)
         attended = tf.reshape(tf.transpose(weights @ value, [0, 2, 1, 3]), [-1, self.width])
+        attended = _rows(attended, packing and packing.places)
         states = self.attention_norm(states + self.merge(attended))
         return self.output_norm(states + self.contract(self.expand(states)))
 
@@ -63,6 +93,7 @@ class Transformer(keras.layers.Layer):
         epsilon: float,
         max_distance: int = 0,
         pooled_blocks: int = 1,
+        activation: str = "gelu",
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -72,23 +103,46 @@ class Transformer(keras.layers.Layer):
         self.position_table = self.add_weight((positions, width), "zeros")
         self.distance_table = self.add_weight((2 * max_distance + 1, heads), "zeros", trainable=max_distance > 0)
         self.norm = keras.layers.LayerNormalization(epsilon=epsilon, dtype=self.dtype_policy)
-        self.norm.build((None, width))
+        self.norm.build((None, None, width))
         self.blocks = [
-            TransformerBlock(width, heads, inner_width, epsilon, dtype=self.dtype_policy) for _ in range(blocks)
+            TransformerBlock(width, heads, inner_width, epsilon, activation, dtype=self.dtype_policy)
+            for _ in range(blocks)
         ]
         self.built = True
 
+    def freeze(self, but: Sequence[TransformerBlock] = ()) -> None:
+        tuned = {id(variable) for block in but for variable in block.weights}
+        for variable in self.weights:
+            variable.trainable = id(variable) in tuned
+
     def call(self, ids: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
-        places = tf.range(tf.shape(ids)[1])
+        return self.upper(self.lower(ids, present, 0), present, 0)
+
+    def lower(self, ids: tf.Tensor, present: tf.Tensor, blocks: int) -> tf.Tensor:
+        """The states [batch, length, width] after the first `blocks` blocks."""
         states = tf.cast(tf.gather(self.piece_table.value, ids), self.compute_dtype)
-        states = self.norm(tf.reshape(states + tf.gather(self.position_table, places), [-1, self.width]))
+        positions = tf.gather(self.position_table.value, tf.range(tf.shape(ids)[1]))
+        states = self.norm(states + tf.cast(positions, self.compute_dtype))
+        return self._through(self.blocks[:blocks], states, present, 1) if blocks else tf.cast(states, tf.float32)
+
+    def upper(self, states: tf.Tensor, present: tf.Tensor, blocks: int) -> tf.Tensor:
+        """The result, from what `lower` gives for that number of blocks."""
+        return self._through(self.blocks[blocks:], states, present, self.pooled_blocks)
+
+    def _through(self, blocks: list[TransformerBlock], states: tf.Tensor, present: tf.Tensor, pooled: int) -> tf.Tensor:
+        packing, places = Packing.of(present), tf.range(tf.shape(present)[1])
+        states = tf.cast(tf.gather(tf.reshape(states, [-1, self.width]), packing.places), self.compute_dtype)
         bias = (tf.cast(present, self.compute_dtype)[:, None, None, :] - 1) * 1e4
         if self.max_distance:
             distances = tf.clip_by_value(places[None] - places[:, None], -self.max_distance, self.max_distance)
-            bias += tf.transpose(tf.gather(self.distance_table, distances + self.max_distance), [2, 0, 1])
+            by_head = tf.transpose(tf.gather(self.distance_table.value, distances + self.max_distance), [2, 0, 1])
+            bias += tf.cast(by_head, self.compute_dtype)
         outputs = []
-        for block in self.blocks:
-            states = block(states, bias)
+        for block in blocks:
+            states = block(states, bias, packing)
             outputs.append(tf.cast(states, tf.float32))
-        pooled = tf.add_n(outputs[-self.pooled_blocks :]) / self.pooled_blocks
-        return tf.reshape(pooled, [tf.shape(ids)[0], tf.shape(ids)[1], self.width])
+        return tf.gather(tf.add_n(outputs[-pooled:]) / pooled, packing.rows)
+
+
+def _rows(values: tf.Tensor, rows: tf.Tensor | None) -> tf.Tensor:
+    return values if rows is None else tf.gather(values, rows)

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tcv_keras.layers.indexing import Words, scatter_add, take
 from tcv_keras.layers.tables import Table, TableLayer
-from tcv_keras.layers.units import Units
+from tcv_keras.layers.units import Units, unit_keys
 
 
 @keras.saving.register_keras_serializable("tcv_keras")
@@ -25,7 +25,10 @@ class UnitPool(TableLayer):
         self.width = self.tables["vectors"].shape[1]
 
     def pool(self, words: Words, concepts: tf.Tensor | None) -> tf.Tensor:
-        text, ids = self.units.bag(words, concepts, self.distinct)
+        return self.pool_keys(words, unit_keys(self.units.kinds, words.ids, concepts), words.text)
+
+    def pool_keys(self, words: Words, keys: tf.Tensor, text: tf.Tensor) -> tf.Tensor:
+        text, ids = self.units.bag_of_keys(keys, text, self.distinct)
         weights = take(self.tables["weights"], ids, tf.float32)
         norms = scatter_add(text, weights**2 if self.distinct else weights, words.text_count)
         weights /= tf.gather(tf.maximum(tf.sqrt(norms) if self.distinct else norms, 1e-12), text)

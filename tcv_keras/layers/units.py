@@ -10,10 +10,14 @@ import tensorflow as tf
 from tcv_keras.knowledge.arrays import PAIR, hash_layout, renumbering
 from tcv_keras.layers.indexing import Words, find, longest_list, pair_keys, select
 from tcv_keras.layers.tables import Table, TableLayer
+from tcv_keras.text.byte_tokens import Spelling
 from tcv_keras.text.sentences import UNKNOWN_ID
 
 # A key's upper half is 0 for a word, the first word of a phrase, or this, which starts no phrase, for a concept.
 _CONCEPT = UNKNOWN_ID
+# They hash a run of up to four characters, and whether it starts and ends its token. Stored runs rely on them.
+_RUN_FACTORS = (0x9E3779B97, 0xC2B2AE3D3, 0x165667B19, 0xD6E8FEB87)
+_OPENS, _CLOSES = 0x27D4EB2F1, 0x85EBCA77D
 
 
 def unit_keys(kinds: Sequence[str], words: tf.Tensor, concepts: tf.Tensor | None) -> tf.Tensor:
@@ -27,6 +31,18 @@ def unit_keys(kinds: Sequence[str], words: tf.Tensor, concepts: tf.Tensor | None
         keys.append(pair_keys(previous, known) * tf.cast(tf.minimum(previous, known) > 0, tf.int64))
     if "concepts" in kinds:
         keys.append(pair_keys(_CONCEPT * tf.minimum(concepts, 1), concepts))
+    return tf.stack(keys, 1)
+
+
+def character_keys(spelling: Spelling) -> tf.Tensor:
+    """Keys [characters, 3] of the runs of two, three and four characters of a token that end at each, or 0."""
+    points, place = tf.cast(spelling.points, tf.int64), tf.cast(spelling.place, tf.int64)
+    key = points * _RUN_FACTORS[0] + tf.cast(spelling.ends, tf.int64) * _CLOSES
+    keys = []
+    for back, factor in enumerate(_RUN_FACTORS[1:], start=1):
+        key += tf.pad(points, [[back, 0]])[:-back] * factor
+        fits = tf.cast((place >= back) & (points > 0), tf.int64)
+        keys.append((key + tf.cast(tf.equal(place, back), tf.int64) * _OPENS) * fits)
     return tf.stack(keys, 1)
 
 
@@ -57,9 +73,13 @@ class Units(TableLayer):
 
     def bag(self, words: Words, concepts: tf.Tensor | None, distinct: bool) -> tuple[tf.Tensor, tf.Tensor]:
         """The text and the id of each known unit, in order of text. The last entry may be unit 0."""
-        ids = self.ids(tf.reshape(unit_keys(self.kinds, words.ids, concepts), [-1]))
+        return self.bag_of_keys(unit_keys(self.kinds, words.ids, concepts), words.text, distinct)
+
+    def bag_of_keys(self, keys: tf.Tensor, text: tf.Tensor, distinct: bool) -> tuple[tf.Tensor, tf.Tensor]:
+        """The same for keys [n, several] and the text [n] of each row."""
+        ids = self.ids(tf.reshape(keys, [-1]))
         places = select(ids > 0)
-        text, ids = tf.gather(words.text, places // len(self.kinds)), tf.gather(ids, places)
+        text, ids = tf.gather(text, places // keys.shape[1]), tf.gather(ids, places)
         if not distinct:
             return text, ids
         pairs = tf.unique(pair_keys(text, ids))[0]

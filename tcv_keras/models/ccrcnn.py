@@ -13,11 +13,13 @@ from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.context import BidirectionalGRU
 from tcv_keras.layers.convolution import ConvolutionPool
 from tcv_keras.layers.encoder import Encoder, token_states
-from tcv_keras.layers.indexing import Words, size, take
+from tcv_keras.layers.indexing import Words, size
 from tcv_keras.layers.matching import Matches
+from tcv_keras.layers.speller import Speller
 from tcv_keras.layers.unit_pool import UnitPool
 from tcv_keras.layers.vector_table import VectorTable
 from tcv_keras.models.classifier import Classifier
+from tcv_keras.models.reading import Reading, top_concepts
 
 
 @keras.saving.register_keras_serializable("tcv_keras")
@@ -28,7 +30,8 @@ class CCRCNN(Classifier):
     narrows the word vectors; `add_concepts` narrows the concept vectors alike and takes x_t + c_t for [x_t; c_t],
     so that what is learned about words holds for concepts too; `join_context` adds h_t to what the CNN reads;
     `mean_pool` adds the mean of [x_t; c_t] to what it finds; `stand_in_weight` scales c_t where x_t is zero, so that
-    concepts make up for a missing vector; and `ngrams` is a linear model of the whole text.
+    concepts make up for a missing vector; `ngrams` and `characters` are a linear model of the text; and a
+    `speller` mends slips in unknown words.
     The network reads the first `max_length` tokens. With an `Encoder` as `word_vectors`, x_t depends on the text.
     """
 
@@ -52,6 +55,8 @@ class CCRCNN(Classifier):
         ngrams: UnitPool | None = None,
         add_concepts: bool = False,
         stand_in_weight: float = 1.0,
+        characters: UnitPool | None = None,
+        speller: Speller | None = None,
         **kwargs: Any,
     ) -> None:
         word_width = projection or word_vectors.width
@@ -62,7 +67,7 @@ class CCRCNN(Classifier):
         self.ngrams, self.add_concepts, self.stand_in_weight = ngrams, add_concepts, stand_in_weight
         self.context_units, self.filter_widths, self.filters = context_units, tuple(filter_widths), filters
         self.projection, self.join_context, self.mean_pool = projection, join_context, mean_pool
-        self.max_length = max_length
+        self.max_length, self.characters, self.speller = max_length, characters, speller
         self.drop_inputs = keras.layers.SpatialDropout1D(input_dropout)
         self.drop_words = keras.layers.Dropout(word_dropout, noise_shape=(None, None, 1))
         if projection:
@@ -75,17 +80,35 @@ class CCRCNN(Classifier):
         self.convolution = ConvolutionPool(joined_width, filter_widths, filters)
         self.built = True
 
-    def features(self, words: Words) -> Tensors:
-        return self._features(words, self.conceptualizer.match(words))
+    def reading(self, words: Words) -> Reading:
+        return Reading(self.conceptualizer, words, self.speller)
 
-    def _features(self, words: Words, matches: Matches) -> Tensors:
-        features = {
+    def features(self, words: Words) -> Tensors:
+        features = self.token_features(self.reading(words))
+        return features | {"text": words.raw} if isinstance(self.word_vectors, Encoder) else features
+
+    def token_features(self, reading: Reading) -> Tensors:
+        words, matches = reading.words, reading.matches
+        return {
             "words": words.padded(words.ids, self.max_length),
             "entities": words.padded(matches.spread(matches.entities), self.max_length),
         }
-        if isinstance(self.word_vectors, Encoder):
-            features |= {"text": words.raw} if words.states is None else {"states": words.states}
-        return features
+
+    def served_features(self, reading: Reading) -> Tensors:
+        """With an encoder's `states` in place of the text, which TFLite could not hold."""
+        features = self.token_features(reading)
+        return features | {"states": reading.states(self.word_vectors)} if self.encoder else features
+
+    def vector(self, words: Words) -> tf.Tensor:
+        return self.encode(self.served_features(self.reading(words)))
+
+    def is_cut(self, words: Words) -> tf.Tensor:
+        cut = words.lengths > self.max_length
+        if self.encoder is None or self.encoder.cuts_at_spaces:
+            return cut
+        written = self.reading(words).written
+        unspelt = written.starts[1:] - written.starts[:-1] - 1 < words.lengths
+        return cut | unspelt | self.encoder.lay_out(written)[1]
 
     def encode(self, features: Tensors, training: bool = False) -> tf.Tensor:
         present = features["words"] > 0
@@ -127,20 +150,19 @@ class CCRCNN(Classifier):
 
     def attention_by_token(self, words: Words) -> tf.Tensor:
         """For a batch of one text, the attention [tokens, top_concepts]: zero past what the network reads."""
-        attention = self.attend(self.features(words))[2][0]
+        attention = self.attend(self.served_features(self.reading(words)))[2][0]
         return tf.pad(attention, [[0, size(words.ids) - size(attention)], [0, 0]])
 
     def top_concepts(self, matches: Matches) -> tf.Tensor:
         """Each entity's most typical concept [tokens]: what `ngrams` counts beside the words."""
-        tables = self.conceptualizer.tables
-        return take(tables["concepts"], take(tables["concept_starts"], matches.entities))
+        return top_concepts(self.conceptualizer, matches)
 
     def scores(self, words: Words, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
-        matches = self.conceptualizer.match(words)
-        scores = [self.logits(self._features(words, matches), training)]
+        reading = self.reading(words)
+        scores = [self.logits(self.served_features(reading), training)]
         if self.ngrams is not None:
-            scores.append(self.ngrams.pool(words, self.top_concepts(matches)))
-        return tf.stack(scores), self.conceptualizer.informed(words, matches)
+            scores.append(reading.linear_scores(self.ngrams, self.characters))
+        return tf.stack(scores), reading.informed()
 
     def folded(self) -> Self:
         """The same function with the projection multiplied into the vectors, which makes them smaller."""
@@ -158,7 +180,8 @@ class CCRCNN(Classifier):
         conceptualizer, concepts = self.conceptualizer.subset(words)
         return self.replace(
             conceptualizer=conceptualizer,
-            word_vectors=self.word_vectors.subset(words),
+            word_vectors=self.encoder or self.word_vectors.subset(words),
+            speller=self.speller and self.speller.subset(words),
             concept_vectors=self.concept_vectors and self.concept_vectors.subset(concepts),
             ngrams=self.ngrams and self.ngrams.subset(words, concepts),
         )
@@ -184,4 +207,6 @@ class CCRCNN(Classifier):
             "ngrams": self.ngrams,
             "add_concepts": self.add_concepts,
             "stand_in_weight": self.stand_in_weight,
+            "characters": self.characters,
+            "speller": self.speller,
         }

@@ -11,6 +11,7 @@ from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.encoder import Encoder, token_states
 from tcv_keras.layers.indexing import Words, unit_length
 from tcv_keras.layers.vector_table import VectorTable
+from tcv_keras.models.reading import Reading
 from tcv_keras.models.text_concept_vector import TextConceptVector
 from tcv_keras.models.text_model import TextModel
 
@@ -41,7 +42,7 @@ class EncodedText(TextModel):
         return self.static.conceptualizer
 
     def vector(self, words: Words) -> tf.Tensor:
-        states = self.word_vectors(words.raw) if words.states is None else words.states
+        states = Reading(self.conceptualizer, words).states(self.word_vectors)
         parts = [unit_length(states[:, 0]), _STATIC_LENGTH * self.static.vector(words)]
         if self.concept_vectors is not None:
             matches = self.conceptualizer.match(words)

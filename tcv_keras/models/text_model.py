@@ -19,6 +19,7 @@ class TextModel(Composite, keras.Model):
     """A model from raw strings. Subclasses create their weights when constructed."""
 
     task: Task = Vectors()
+    held_out: Mapping[str, Any] | None = None  # In a model that went on to learn from its development texts.
     conceptualizer: Conceptualizer
     width: int  # Of the vectors, in models that can be a backbone.
 
@@ -47,6 +48,14 @@ class TextModel(Composite, keras.Model):
     def vector(self, words: Words) -> tf.Tensor:
         """The texts' vectors [batch, width]."""
         raise NotImplementedError
+
+    def is_cut(self, words: Words) -> tf.Tensor:
+        """Whether each text is longer than the model's network reads."""
+        return words.lengths < 0
+
+    def lighter(self) -> "TextModel | None":
+        """The model without its encoder, if the rest can answer alone."""
+        return None
 
     def subset(self, words: np.ndarray) -> Self:
         """A copy that knows only the marked words of the vocabulary."""

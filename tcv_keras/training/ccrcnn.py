@@ -1,35 +1,41 @@
 """Trains CCRCNN on one split."""
 
+from collections.abc import Sequence
+from typing import TypeVar
+
 import tensorflow as tf
 
 from tcv_keras.data.pipelines import Tensors, sequence_feed
 from tcv_keras.data.splits import Split
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.encoder import Encoder
+from tcv_keras.layers.speller import Speller
 from tcv_keras.models.ccrcnn import CCRCNN
 from tcv_keras.recipes import Recipe
 from tcv_keras.training import building, classifying
 from tcv_keras.training.fitting import fit
-from tcv_keras.training.ngrams import fit_ngrams
+from tcv_keras.training.ngrams import LinearTrainer
 from tcv_keras.training.progress import Epoch, TrainingProgress
 from tcv_keras.training.teacher_answers import TeacherAnswers
 from tcv_keras.vectors.lexicon import build_lexicon
 from tcv_keras.vectors.states import cached_states
 
+Model = TypeVar("Model", bound=CCRCNN)
 
-def train_ccrcnn(
-    split: Split,
+
+def build_ccrcnn(
+    kind: type[Model],
+    texts: Sequence[str],
     knowledge: KnowledgeBase,
     recipe: Recipe,
-    journal: TrainingProgress,
     encoder: Encoder | None,
-    lessons: TeacherAnswers | None,
-) -> tuple[CCRCNN, list[Epoch]]:
-    labels, multi_label = classifying.label_set(split)
-    rows, targets, weights = classifying.training_rows(split.train, labels, recipe.class_weights, lessons)
-    lexicon = build_lexicon(rows.texts, knowledge, recipe.vectors, recipe.seed)
+    labels: Sequence[str],
+    multi_label: bool,
+) -> Model:
+    """An untrained model that knows the words of the training `texts`."""
+    lexicon = build_lexicon(texts, knowledge, building.vector_source(recipe), recipe.seed)
     words = encoder or building.word_table(lexicon, recipe)
-    model = CCRCNN(
+    return kind(
         building.build_conceptualizer(lexicon, recipe),
         words,
         building.concept_table(lexicon, recipe),
@@ -47,7 +53,21 @@ def train_ccrcnn(
         max_length=recipe.max_length,
         add_concepts=recipe.add_concepts,
         stand_in_weight=recipe.stand_in_weight,
+        speller=Speller.of(lexicon.knowledge.words, lexicon.seen) if recipe.typos else None,
     )
+
+
+def train_ccrcnn(
+    split: Split,
+    knowledge: KnowledgeBase,
+    recipe: Recipe,
+    journal: TrainingProgress,
+    encoder: Encoder | None,
+    lessons: TeacherAnswers | None,
+) -> tuple[CCRCNN, list[Epoch]]:
+    labels, multi_label = classifying.label_set(split)
+    rows, targets, weights = classifying.training_rows(split.train, labels, recipe.class_weights, lessons)
+    model = build_ccrcnn(CCRCNN, rows.texts, knowledge, recipe, encoder, labels, multi_label)
 
     def features(texts: tf.Tensor) -> Tensors:
         return model.features(model.conceptualizer.read(texts))
@@ -58,6 +78,7 @@ def train_ccrcnn(
         history = fit(model, classifying.class_objective(model, supply), train, dev, recipe, journal)
         model = model.replace(word_vectors=building.for_serving(encoder)) if encoder else model.folded()
         if recipe.ngrams:
-            model = model.replace(ngrams=fit_ngrams(model, rows.texts, targets, weights))
+            linear = LinearTrainer(model.conceptualizer, multi_label, recipe.typos)
+            model = model.replace(**linear.fit(rows.texts, targets, weights))
         classifying.calibrate(model, split.dev, supply)
     return model, history

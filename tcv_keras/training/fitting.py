@@ -11,12 +11,13 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from tqdm import tqdm
 
-from tcv_keras.data.pipelines import Feed, Tensors
+from tcv_keras.data.pipelines import Batches, Tensors
 from tcv_keras.errors import InputError
 from tcv_keras.recipes import Recipe
 from tcv_keras.training import devices
+from tcv_keras.training.optimizers import build_optimizer, rate_share
+from tcv_keras.training.pace import Pace
 from tcv_keras.training.progress import Epoch, TrainingProgress
 
 _LOG = logging.getLogger(__name__)
@@ -26,7 +27,8 @@ _LOG = logging.getLogger(__name__)
 class Objective:
     """`logits` maps features and a training flag to logits; `losses` maps targets and logits to one loss each.
 
-    `judge` maps development targets and logits to metrics, of which the lowest `loss` picks the epoch.
+    `judge` maps development targets and logits to metrics, of which the lowest `loss` picks the epoch. With
+    `judged_epochs`, it is asked after only that many epochs, and the last epoch is kept.
     `pretrained` variables learn at the recipe's `encoder_rate`.
     """
 
@@ -34,89 +36,95 @@ class Objective:
     losses: Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
     judge: Callable[[np.ndarray, np.ndarray], Epoch]
     pretrained: Sequence[keras.Variable] = ()
+    judged_epochs: int | None = None
 
 
 def fit(
-    model: keras.Model, objective: Objective, train: Feed, dev: Feed, recipe: Recipe, journal: TrainingProgress
+    model: keras.Model, objective: Objective, train: Batches, dev: Batches, recipe: Recipe, journal: TrainingProgress
 ) -> list[Epoch]:
     """Trains until development loss stops falling, and leaves the best weights in the model.
 
     `recipe` comes from `resolve`, with the training data. It resumes from the journal's last epoch.
     """
-    strategy = devices.join().strategy
-    batch_size, epochs = recipe.batch_size, recipe.epochs
-    steps = train.steps(batch_size)
+    epochs, steps = recipe.epochs, train.steps(recipe.batch_size)
     variables = model.trainable_variables
-    pretrained = set(map(id, objective.pretrained))
-    groups = [
-        (_optimizer(recipe, rate, steps * epochs, group), group)
-        for rate, slow in ((recipe.learning_rate, False), (recipe.encoder_rate, True))
-        if (group := [variable for variable in variables if (id(variable) in pretrained) == slow])
-    ]
+    step, slots = _training_step(objective, variables, recipe, dev.signature)
+    predict = tf.function(lambda features: objective.logits(features, False), dev.signature[:1], autograph=False)
     # Dropout's generators are state too: with them a resumed run ends as an unbroken one would.
-    generators = [variable for variable in model.variables if "seed_generator" in variable.path]
-    state = [*variables, *(slot for optimizer, _ in groups for slot in optimizer.variables), *generators]
-
-    dev_data = dev.batches(256)
-    dev_batches, signature = list(dev_data), dev_data.element_spec
-
-    def replica_step(*batch: Any) -> tuple[tf.Tensor, list]:
-        features, targets, weights = _own_rows(*batch) if strategy.num_replicas_in_sync > 1 else batch
-        with tf.GradientTape() as tape:
-            total = tf.reduce_sum(objective.losses(targets, objective.logits(features, True)) * weights)
-            loss = total / batch_size
-        return total, tape.gradient(loss, [group for _, group in groups])
-
-    @tf.function(input_signature=signature, autograph=False)
-    def step(*batch: Any) -> tf.Tensor:
-        total, gradients = strategy.run(replica_step, batch)
-        if strategy.num_replicas_in_sync > 1:
-            total, gradients = tf.nest.map_structure(
-                lambda part: strategy.reduce("SUM", part, None), (total, gradients)
-            )
-        for (optimizer, group), own in zip(groups, gradients, strict=True):
-            optimizer.apply(own, group)
-        return total
-
-    predict = tf.function(lambda features: objective.logits(features, False), signature[:1], autograph=False)
+    state = [*variables, *slots, *(variable for variable in model.variables if "seed_generator" in variable.path)]
 
     history: list[Epoch] = []
-    best = [variable.numpy() for variable in variables]
+    best: list[np.ndarray] = []  # Empty where the last epoch is kept.
     if saved := journal.load("fit"):
         arrays, history = saved
         best = arrays[len(state) :]
         _assign(state, arrays[: len(state)])
         _LOG.info("Resuming after epoch %d.", len(history))
 
-    batches = iter(train.epochs(batch_size, recipe.seed, first=len(history)))
-    with tqdm(
-        total=steps * epochs,
-        initial=steps * len(history),
-        desc="Training",
-        unit="step",
-        leave=False,
-        disable=None,
-    ) as bar:
-        while len(history) < epochs and len(history) - _best_epoch(history, dev) < recipe.patience:
-            total = 0.0
+    def has_stalled() -> bool:
+        return not objective.judged_epochs and len(history) - _best_epoch(history, dev) >= recipe.patience
+
+    batches = iter(train.epochs(recipe.batch_size, recipe.seed, first=len(history)))
+    with Pace(steps * epochs, steps * len(history), recipe.time_budget, journal.started) as pace:
+        while len(history) < epochs and not has_stalled() and not pace.is_over:
+            total, rows = 0.0, 0
             for batch in itertools.islice(batches, steps):
-                total += float(step(*batch))
-                bar.update()
+                total += float(step(rate_share(recipe, pace.done, steps * epochs), *batch))
+                rows += len(batch[-1])
+                pace.advance()
+                if pace.is_over:
+                    break
             if not math.isfinite(total):
                 raise InputError("Training diverged. Lower --learning_rate.")
-            targets, logits = zip(*((targets, predict(features)) for features, targets, _ in dev_batches), strict=True)
-            judged = objective.judge(np.concatenate(targets), np.concatenate(logits))
-            history.append(
-                {"train_loss": total / len(train.lengths)} | {f"dev_{name}": value for name, value in judged.items()}
-            )
-            if _best_epoch(history, dev) == len(history):
+            history.append({"train_loss": total / rows})
+            if len(history) <= (objective.judged_epochs or epochs):
+                answers = ((targets, predict(features)) for features, targets, _ in dev.batches(64))
+                judged = objective.judge(*map(np.concatenate, zip(*answers, strict=True)))
+                history[-1] |= {f"dev_{name}": value for name, value in judged.items()}
+            if not objective.judged_epochs and _best_epoch(history, dev) == len(history):
                 best = [variable.numpy() for variable in variables]
-            journal.save("fit", [*(variable.numpy() for variable in state), *best], history)
+            if journal.folder:
+                journal.save("fit", [*(variable.numpy() for variable in state), *best], history)
             journal.on_epoch(len(history), epochs, history[-1])
-    _assign(variables, best)
+    if best:
+        _assign(variables, best)
     if devices.join().workers > 1:
-        _LOG.info("Checksum of the weights: %s", hashlib.sha256(b"".join(map(np.ndarray.tobytes, best))).hexdigest())
+        weights = b"".join(variable.numpy().tobytes() for variable in variables)
+        _LOG.info("Checksum of the weights: %s", hashlib.sha256(weights).hexdigest())
     return history
+
+
+def _training_step(
+    objective: Objective, variables: list[keras.Variable], recipe: Recipe, signature: tuple
+) -> tuple[Callable[..., tf.Tensor], list[keras.Variable]]:
+    """A function from a share of the learning rate and a batch to its total loss, and the optimizers' variables."""
+    strategy, pretrained = devices.join().strategy, set(map(id, objective.pretrained))
+    groups = [
+        (build_optimizer(recipe.optimizer, group), rate, group)
+        for rate, slow in ((recipe.learning_rate, False), (recipe.encoder_rate, True))
+        if (group := [variable for variable in variables if (id(variable) in pretrained) == slow])
+    ]
+
+    def replica_step(*batch: Any) -> tuple[tf.Tensor, list]:
+        features, targets, weights = _own_rows(*batch) if strategy.num_replicas_in_sync > 1 else batch
+        with tf.GradientTape() as tape:
+            total = tf.reduce_sum(objective.losses(targets, objective.logits(features, True)) * weights)
+            loss = total / recipe.batch_size
+        return total, tape.gradient(loss, [group for *_, group in groups])
+
+    @tf.function(input_signature=[tf.TensorSpec([]), *signature], autograph=False)
+    def step(share: tf.Tensor, *batch: Any) -> tf.Tensor:
+        total, gradients = strategy.run(replica_step, batch)
+        if strategy.num_replicas_in_sync > 1:
+            total, gradients = tf.nest.map_structure(
+                lambda part: strategy.reduce("SUM", part, None), (total, gradients)
+            )
+        for (optimizer, rate, group), own in zip(groups, gradients, strict=True):
+            optimizer.learning_rate.assign(rate * share)
+            optimizer.apply(own, group)
+        return total
+
+    return step, [slot for optimizer, *_ in groups for slot in optimizer.variables]
 
 
 def _own_rows(features: Tensors, targets: tf.Tensor, weights: tf.Tensor) -> tuple[Tensors, tf.Tensor, tf.Tensor]:
@@ -130,7 +138,7 @@ def _own_rows(features: Tensors, targets: tf.Tensor, weights: tf.Tensor) -> tupl
     return features, targets, weights * tf.cast(rows < count, tf.float32)
 
 
-def _best_epoch(history: list[Epoch], dev: Feed) -> int:
+def _best_epoch(history: list[Epoch], dev: Batches) -> int:
     """The last epoch whose loss is within about half a standard error of the lowest, counting from 1.
 
     On a few dozen development texts, the lowest itself is mostly luck.
@@ -143,16 +151,3 @@ def _best_epoch(history: list[Epoch], dev: Feed) -> int:
 def _assign(variables: list[keras.Variable], values: list[np.ndarray]) -> None:
     for variable, value in zip(variables, values, strict=True):
         variable.assign(value)
-
-
-def _optimizer(recipe: Recipe, rate: float, steps: int, variables: list[keras.Variable]) -> keras.Optimizer:
-    if recipe.cosine_decay:
-        warm_up = steps // 20
-        rate = keras.optimizers.schedules.CosineDecay(
-            rate / 10, steps - warm_up, warmup_target=rate, warmup_steps=warm_up
-        )
-    # Kim's CNN, which the paper builds on, runs Adadelta with this epsilon. Keras's is too small to get going.
-    extra = {"epsilon": 1e-6} if recipe.optimizer == "adadelta" else {}
-    optimizer = keras.optimizers.get({"class_name": recipe.optimizer, "config": {"learning_rate": rate, **extra}})
-    optimizer.build(variables)
-    return optimizer

@@ -1,7 +1,8 @@
-"""Fits the linear model that the default CCRCNN adds to its network. Being convex, it needs no epochs."""
+"""Fits the linear model that a classifier adds to its network. Being convex, it needs no epochs."""
 
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -10,43 +11,86 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
-from tcv_keras.data.corpus import Chunk
+from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.indexing import Words
 from tcv_keras.layers.unit_pool import UnitPool
-from tcv_keras.layers.units import Units
-from tcv_keras.models.ccrcnn import CCRCNN
+from tcv_keras.layers.units import Units, character_keys, unit_keys
 from tcv_keras.models.inference import OverTexts
+from tcv_keras.models.reading import Reading, top_concepts
 from tcv_keras.recipes.defaults import UNITS
 from tcv_keras.text.batching import batches
-from tcv_keras.training.counting import count_units, inverse_frequencies
+from tcv_keras.training.counting import Keys, count_keys, inverse_frequencies
 
 _MOST_UNITS = 150_000
-_MOST_WEIGHTS = 2_000_000
+_MOST_WEIGHTS = 2_000_000  # For each of the two views of a text.
+_BESIDE_ENCODER = 0.25  # Of those two, since an encoder leaves little room in a phone's file.
+_MOST_CHARACTERS = 5_000_000  # A larger corpus holds its own misspellings, and too many runs of characters.
 _COST = 0.5
 
 
-def fit_ngrams(model: CCRCNN, texts: Sequence[str], targets: np.ndarray, weights: np.ndarray) -> UnitPool:
-    """One linear SVM a class, over TF-IDF of words, word pairs and each entity's most typical concept."""
+class LinearTrainer:
+    """One linear SVM a class, over TF-IDF of words, word pairs and concepts, and of runs of `characters`."""
 
-    def read(words: Words) -> tuple[tf.Tensor, tf.Tensor]:
-        return words.ids, model.top_concepts(model.conceptualizer.match(words))
+    def __init__(
+        self, conceptualizer: Conceptualizer, multi_label: bool, characters: bool, beside_encoder: bool = False
+    ) -> None:
+        self._multi_label, self._share = multi_label, _BESIDE_ENCODER if beside_encoder else 1
+        self._pools: dict[str, UnitPool] = {}
 
-    chunks = list(map(OverTexts(model.conceptualizer, read).batch, batches(texts)))
-    limit = min(_MOST_UNITS, _MOST_WEIGHTS // targets.shape[1])
-    units, _, texts_with_unit = count_units(chunks, UNITS, min_count=1, min_phrase_count=2, limit=limit)
-    idf = inverse_frequencies(texts_with_unit, len(texts))
-    features = normalize(sparse.vstack([_bags(units, idf, chunk) for chunk in chunks], format="csr"))
-    members = targets >= 0.5 if model.multi_label else targets == targets.max(axis=1, keepdims=True)
-    coefficients = np.zeros((units.count, targets.shape[1]), np.float32)
-    for column, belongs in enumerate(members.T):
-        if belongs.any() and not belongs.all():
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                svm = LinearSVC(C=_COST, fit_intercept=False, tol=1e-2, random_state=0)
-                coefficients[:, column] = svm.fit(features, belongs, sample_weight=weights).coef_[0]
-    return UnitPool(units, idf, coefficients, distinct=True)
+        def units(words: Words) -> tuple[tf.Tensor, tf.Tensor]:
+            concepts = top_concepts(conceptualizer, conceptualizer.match(words))
+            return unit_keys(UNITS, words.ids, concepts), words.text
+
+        def runs(words: Words) -> tuple[tf.Tensor, tf.Tensor]:
+            spelling = Reading(conceptualizer, words).spelling
+            return character_keys(spelling), spelling.text
+
+        views = {"ngrams": units} | ({"characters": runs} if characters else {})
+        self._readers = {name: OverTexts(conceptualizer, view) for name, view in views.items()}
+
+    def fit(self, texts: Sequence[str], targets: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
+        """The model's `ngrams` and, unless the corpus is large, its `characters`."""
+        limit = int(self._share * min(_MOST_UNITS, _MOST_WEIGHTS / targets.shape[1]))
+        names = ["ngrams"] if sum(map(len, texts)) > _MOST_CHARACTERS else list(self._readers)
+        known, blocks = [], []
+        for name in names:
+            chunks = self._read(name, texts)
+            kinds, least = (UNITS, 1) if name == "ngrams" else (["characters"], 2)
+            units, _, texts_with_unit = count_keys(chunks, kinds, least, 2, limit)
+            known.append((units, inverse_frequencies(texts_with_unit, len(texts))))
+            blocks.append(_bags(*known[-1], chunks))
+        scale = len(names) ** -0.5  # The views share a length of 1.
+        coefficients = scale * self._solve(scale * sparse.hstack(blocks, format="csr"), targets, weights)
+        by_view = np.split(coefficients, np.cumsum([block.shape[1] for block in blocks])[:-1])
+        self._pools = {
+            name: UnitPool(*own, vectors, distinct=True) for name, own, vectors in zip(names, known, by_view, strict=True)
+        }
+        return {"characters": None} | self._pools if len(self._readers) > 1 else self._pools
+
+    def scores(self, texts: Sequence[str]) -> np.ndarray:
+        """What the last `fit` makes of other texts [texts, classes]."""
+        return sum(
+            _bags(pool.units, pool.array("weights"), self._read(name, texts)) @ pool.array("vectors")
+            for name, pool in self._pools.items()
+        )
+
+    def _read(self, name: str, texts: Sequence[str]) -> list[Keys]:
+        return list(map(self._readers[name].batch, batches(texts)))
+
+    def _solve(self, features: sparse.csr_matrix, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        members = targets >= 0.5 if self._multi_label else targets == targets.max(axis=1, keepdims=True)
+        coefficients = np.zeros((features.shape[1], targets.shape[1]), np.float32)
+        for column, belongs in enumerate(members.T):
+            if belongs.any() and not belongs.all():
+                with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                    svm = LinearSVC(C=_COST, fit_intercept=False, tol=1e-2, random_state=0)
+                    coefficients[:, column] = svm.fit(features, belongs, sample_weight=weights).coef_[0]
+        return coefficients
 
 
-def _bags(units: Units, idf: np.ndarray, chunk: Chunk) -> sparse.csr_matrix:
-    words = Words.of(chunk[0])
-    text, ids = (part.numpy() for part in units.bag(words, tf.constant(chunk[1]), distinct=True))
-    return sparse.csr_matrix((idf[ids], (text, ids)), shape=(int(words.text_count), units.count))
+def _bags(units: Units, idf: np.ndarray, chunks: Sequence[Keys]) -> sparse.csr_matrix:
+    bags = []
+    for keys, owners in chunks:
+        text, ids = (part.numpy() for part in units.bag_of_keys(tf.constant(keys), tf.constant(owners), distinct=True))
+        bags.append(sparse.csr_matrix((idf[ids], (text, ids)), shape=(owners[-1] + 1, units.count)))
+    return normalize(sparse.vstack(bags, format="csr"))

@@ -2,9 +2,11 @@
 
 import functools
 import json
+import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import huggingface_hub
 import numpy as np
@@ -13,7 +15,7 @@ import tokenizers
 
 from tcv_keras.errors import InputError
 from tcv_keras.files.cache import content_digest, value_digest
-from tcv_keras.layers.transformer import Transformer
+from tcv_keras.layers.transformer import ACTIVATIONS, Transformer
 
 _FILES = ("config.json", "tokenizer.json", "model.safetensors")
 _PIECE_TABLE = re.compile(r"(word_embeddings|wte|shared|embed_tokens|^embedding)\.weight$|^embeddings$")
@@ -42,24 +44,33 @@ _BLOCK_NAMES = {
 }
 
 
-def _locate(name: str) -> Path:
-    if Path(name).is_dir():
-        return Path(name)
-    cached = [huggingface_hub.try_to_load_from_cache(name, file) for file in _FILES]
-    if all(isinstance(path, str) for path in cached):
-        return Path(str(cached[0])).parent
-    return Path(huggingface_hub.snapshot_download(name, allow_patterns=list(_FILES)))
+def _fetch(repository: str, revision: str | None, file: str) -> Path | None:
+    """A file of a model on the hub, or None if it has none. The cache remembers both, and then needs no network."""
+    cached = huggingface_hub.try_to_load_from_cache(repository, file, revision=revision)
+    if cached is not None:
+        return Path(cached) if isinstance(cached, str) else None
+    try:
+        return Path(huggingface_hub.hf_hub_download(repository, file, revision=revision))
+    except huggingface_hub.errors.RemoteEntryNotFoundError:
+        return None
 
 
 class Checkpoint:
-    """A model on the Hugging Face hub, by name, or in a folder. Only safetensors weights are read."""
+    """A model in a folder, or on the Hugging Face hub as `name` or `name@revision`. Only safetensors are read."""
 
     def __init__(self, name: str) -> None:
-        self.name = name
-        if Path(name).is_dir() and (missing := [file for file in _FILES if not Path(name, file).exists()]):
+        self.name, self.folder = name, Path(name).expanduser()
+        self._repository: str | None = None
+        if not self.folder.is_dir() and name.startswith((".", "/", "~")):
+            raise InputError(f"There is no folder {self.folder}. Give one that holds {', '.join(_FILES)}.")
+        if self.folder.is_dir() and (missing := [file for file in _FILES if not (self.folder / file).exists()]):
             raise InputError(f"{name} lacks {', '.join(missing)}. Give a folder with a whole Hugging Face model.")
         try:
-            self.folder = _locate(name)
+            if not self.folder.is_dir():
+                self._repository, _, revision = name.partition("@")
+                self.folder = Path(str(_fetch(self._repository, revision or None, _FILES[0]))).parent
+                for file in _FILES[1:]:  # By the commit, which names that folder, so that the files match.
+                    _fetch(self._repository, self.folder.name, file)
             self.config = json.loads((self.folder / "config.json").read_text(encoding="utf-8"))
             self.tokenizer = tokenizers.Tokenizer.from_file(str(self.folder / "tokenizer.json")).compile()
             self._weights = safetensors.safe_open(self.folder / "model.safetensors", "np")
@@ -71,12 +82,23 @@ class Checkpoint:
             ) from error
         self._names = list(self._weights.keys())
 
-    @property
+    @functools.cached_property
     def revision(self) -> str:
         """Names this exact model: the hub's commit, or a digest of a folder's files."""
-        if Path(self.name).is_dir():
+        if not self._repository:
             return value_digest([content_digest(self.folder / file) for file in _FILES])
-        return f"{self.name}@{self.folder.name}"
+        return f"{self._repository}@{self.folder.name}"
+
+    def optional(self, file: str) -> Any:
+        """One of the model's JSON files, or None if it has no such file."""
+        try:
+            path = _fetch(self._repository, self.folder.name, file) if self._repository else self.folder / file
+            return json.loads(path.read_bytes()) if path and path.exists() else None
+        except huggingface_hub.errors.LocalEntryNotFoundError:
+            logging.getLogger(__name__).warning("Cannot reach the hub, so %s is read without its %s.", self.name, file)
+            return None
+        except ValueError as error:
+            raise InputError(f"{self.name} has a damaged {file}. Copy or download the model again.") from error
 
     @property
     def is_encoder(self) -> bool:
@@ -110,7 +132,13 @@ class Checkpoint:
         blocks = blocks if blocks > 0 else self.depth + blocks
         if not 0 < blocks <= self.depth:
             raise InputError(f"{self.name} has {self.depth} blocks. Keep --encoder_blocks within that.")
-        family = config["model_type"]
+        family, activation = config["model_type"], config.get("hidden_act") or config.get("activation", "gelu")
+        for key, value, supported in (
+            ("hidden_act", activation, ACTIVATIONS),
+            ("position_embedding_type", config.get("position_embedding_type") or "absolute", ["absolute"]),
+        ):
+            if value not in supported:
+                raise InputError(f"{self.name} has the {key} {value!r}, which is not supported. Choose another model.")
         prefix, part_names = _BLOCK_NAMES[family]
         positions = self._tensor("position_embeddings.weight")
         if family not in ("bert", "distilbert"):
@@ -127,6 +155,7 @@ class Checkpoint:
             epsilon=config.get("layer_norm_eps", 1e-12),
             max_distance=_MPNET_MAX_DISTANCE if family == "mpnet" else 0,
             pooled_blocks=min(pooled_blocks, blocks),
+            activation=activation,
             dtype=dtype,
         )
         transformer.piece_table.assign(self.piece_table)

@@ -49,6 +49,22 @@ def derive_vectors(name: str, wanted: Sequence[str]) -> dict[str, np.ndarray]:
     return vectors | {word: cached[word] for word in wanted if word not in vectors}
 
 
+def piece_vectors(checkpoint: Checkpoint, wanted: Sequence[str]) -> dict[str, np.ndarray]:
+    """The same words with the input view alone, which needs no pass through the model."""
+    words = list(dict.fromkeys([*_common_words(checkpoint), *wanted]))
+    vectors = _input_view(checkpoint, words)
+    return dict(zip(words, vectors - vectors.mean(axis=0), strict=True))
+
+
+def _input_view(checkpoint: Checkpoint, words: Sequence[str]) -> np.ndarray:
+    return np.stack([checkpoint.piece_table[ids or [0]].mean(axis=0) for ids in checkpoint.pieces(words)])
+
+
+def _common_words(checkpoint: Checkpoint) -> list[str]:
+    forms = dict.fromkeys(normal_forms(checkpoint.whole_words()))
+    return [word for word in forms if word and " " not in word][:_COMMON_WORDS]
+
+
 class _WordEncoder:
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._checkpoint = checkpoint
@@ -56,8 +72,7 @@ class _WordEncoder:
 
     def encode(self, words: Sequence[str]) -> np.ndarray:
         """[views, words, width]: the input view and, where the model is an encoder, the output view."""
-        table = self._checkpoint.piece_table
-        inputs = np.stack([table[ids or [0]].mean(axis=0) for ids in self._checkpoint.pieces(words)])
+        inputs = _input_view(self._checkpoint, words)
         return np.stack([inputs, self._outputs(words)] if self._checkpoint.is_encoder else [inputs])
 
     def _outputs(self, words: Sequence[str]) -> np.ndarray:
@@ -80,8 +95,7 @@ class _WordEncoder:
 
 
 def _fit_common_words(checkpoint: Checkpoint, encoder: _WordEncoder, path: Path) -> None:
-    forms = dict.fromkeys(normal_forms(checkpoint.whole_words()))
-    words = [word for word in forms if word and " " not in word][:_COMMON_WORDS]
+    words = _common_words(checkpoint)
     views = encoder.encode(words)
     means = views.mean(axis=1, keepdims=True)
     joined = _join(views, means)

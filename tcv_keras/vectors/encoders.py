@@ -1,39 +1,74 @@
-"""Builds an `Encoder` from a Hugging Face model."""
+"""Builds an `Encoder` from a Hugging Face model, to read texts as the model's authors meant."""
 
-import json
-
-import numpy as np
+import re
 
 from tcv_keras.errors import InputError
-from tcv_keras.knowledge.arrays import PAIR, hash_layout, pack_strings
+from tcv_keras.layers.byte_pairs import BytePairTokenizer
 from tcv_keras.layers.encoder import Encoder
-from tcv_keras.layers.indexing import longest_list
-from tcv_keras.layers.pieces import BytePairs, WordPieces
+from tcv_keras.layers.word_pieces import WordPieceTokenizer
 from tcv_keras.vectors.checkpoint import Checkpoint
+
+_MODULES = ("Transformer", "Pooling", "Normalize")  # Of sentence-transformers. A vector's length never matters here.
+_POOLINGS = {"mean_tokens": "mean", "mean": "mean", "cls_token": "first", "cls": "first"}
+_E5 = re.compile(r"(?i)(^|[/-])e5-(small|base|large)")  # Its prompt is in its model card, and in none of its files.
 
 
 def build_encoder(
-    checkpoint: Checkpoint, blocks: int, pooled_blocks: int, max_length: int, tunable: bool = False
+    checkpoint: Checkpoint,
+    blocks: int,
+    pooled_blocks: int,
+    max_length: int,
+    tunable: bool = False,
+    tuned_blocks: int = 0,
+    prompt: str = "auto",
 ) -> Encoder:
+    """`prompt` is the text to put before every text, or `auto` for the model's own."""
     transformer = checkpoint.transformer(blocks, pooled_blocks)
-    marks = checkpoint.pieces(["a"], special=True)[0]
-    return Encoder(_pieces(checkpoint), transformer, (marks[0], marks[-1]), max_length, tunable, checkpoint.revision)
+    prompt = _own_prompt(checkpoint) if prompt == "auto" else prompt
+    marked = checkpoint.tokenizer.encode_batch([prompt.rstrip()], add_special_tokens=True, padding=None)[0].ids
+    opening, *prompt_ids, closing = marked
+    tokenizer, pooling = _tokenizer(checkpoint, prompt), _pooling(checkpoint, prompt)
+    settings = max_length, tunable, checkpoint.revision, prompt_ids, pooling, tuned_blocks
+    return Encoder(tokenizer, transformer, (opening, closing), *settings)
 
 
-def _pieces(checkpoint: Checkpoint) -> WordPieces | BytePairs:
-    stored = json.loads((checkpoint.folder / "tokenizer.json").read_bytes())
-    model, ids = stored["model"], stored["model"]["vocab"]
-    if model.get("continuing_subword_prefix") == "##":
-        lower_case = bool((stored["normalizer"] or {}).get("lowercase"))
-        return WordPieces(pack_strings(sorted(ids, key=ids.get)), model["unk_token"], lower_case)
-    if "merges" not in model or (stored["pre_tokenizer"] or {}).get("type") != "ByteLevel":
-        raise InputError(f"{checkpoint.name} has neither BERT's tokeniser nor RoBERTa's. Choose another --encoder.")
-    # The vocabulary spells a printable byte as itself, and the others as the characters from 256 up.
-    printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
-    stand_ins = iter(range(256, 512))
-    byte_ids = np.array([ids[chr(byte if byte in printable else next(stand_ins))] for byte in range(256)], np.int32)
-    pairs = [merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"]]
-    keys = np.array([0, *(ids[left] * PAIR + ids[right] for left, right in pairs)])
-    merged = np.array([0, *(ids[left + right] for left, right in pairs)], np.int32)
-    order, buckets = hash_layout(keys)
-    return BytePairs(byte_ids, keys[order], buckets, order.astype(np.int32), merged[order], longest_list(buckets))
+def _own_prompt(checkpoint: Checkpoint) -> str:
+    config = checkpoint.optional("config_sentence_transformers.json") or {}
+    if name := config.get("default_prompt_name"):
+        return config["prompts"][name]
+    return "query: " if _E5.search(checkpoint.name) else ""
+
+
+def _pooling(checkpoint: Checkpoint, prompt: str) -> str:
+    pooling = "mean"
+    for module in checkpoint.optional("modules.json") or ():
+        kind = module["type"].rpartition(".")[2]
+        if kind not in _MODULES:
+            raise _unsupported(checkpoint, f"has a {kind} module")
+        if kind == "Pooling":
+            config = checkpoint.optional(f"{module['path']}/config.json") or {}
+            flagged = [key.removeprefix("pooling_mode_") for key in config if "_mode_" in key and config[key]]
+            mode = str(config.get("pooling_mode") or " and ".join(flagged) or "mean")
+            if mode not in _POOLINGS:
+                raise _unsupported(checkpoint, f"pools by {mode}")
+            if prompt and not config.get("include_prompt", True):
+                raise _unsupported(checkpoint, "leaves its prompt out of its pooling")
+            pooling = _POOLINGS[mode]
+    return pooling
+
+
+def _tokenizer(checkpoint: Checkpoint, prompt: str) -> WordPieceTokenizer | BytePairTokenizer:
+    stored = checkpoint.optional("tokenizer.json")
+    model, normalizer, first_cut = stored["model"], stored["normalizer"] or {}, stored["pre_tokenizer"] or {}
+    lower_case = (checkpoint.optional("sentence_bert_config.json") or {}).get("do_lower_case")
+    if model.get("continuing_subword_prefix") == "##" and normalizer.get("type") == "BertNormalizer":
+        if lower_case and not normalizer["lowercase"]:
+            normalizer |= {"lowercase": True, "strip_accents": bool(normalizer["strip_accents"])}
+        return WordPieceTokenizer.of(model, normalizer)
+    if "merges" in model and first_cut.get("type") == "ByteLevel" and not normalizer and not lower_case:
+        return BytePairTokenizer.of(model, first_cut["add_prefix_space"] or prompt.endswith(" "))
+    raise InputError(f"{checkpoint.name} has neither BERT's tokeniser nor RoBERTa's. Choose another --encoder.")
+
+
+def _unsupported(checkpoint: Checkpoint, what: str) -> InputError:
+    return InputError(f"{checkpoint.name} {what}, which is not supported. Choose another --encoder.")

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +13,8 @@ from tcv_keras.knowledge.arrays import owners_of
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.text.tokens import normal_forms
 from tcv_keras.vectors.sources import load_vectors
+
+FindVectors = Callable[[Sequence[str]], dict[str, np.ndarray]]
 
 _LOG = logging.getLogger(__name__)
 
@@ -30,17 +32,19 @@ class Lexicon:
     shares: np.ndarray  # [rows] each row's share of the training tokens.
     word_ranks: np.ndarray  # [words] 0 for the word most worth keeping when an export must shrink.
     known: np.ndarray  # [words] whether the word alone tells a model anything.
+    seen: Sequence[int] = ()  # The training words, the commonest first.
 
 
 def build_lexicon(
-    texts: Sequence[str], knowledge: KnowledgeBase, vectors: str | None, seed: int = 0, min_count: int = 1
+    texts: Sequence[str], knowledge: KnowledgeBase, vectors: str | FindVectors | None, seed: int = 0, min_count: int = 1
 ) -> Lexicon:
-    """`texts` are the training texts, and only those. `vectors` is as for --vectors, or None for no table."""
+    """`texts` are the training texts, and only those. `vectors` is as for --vectors, a function, or None."""
     counts: collections.Counter[str] = collections.Counter()
     for form in normal_forms(texts):
         counts.update(form.split())
     seen = [word for word, count in counts.most_common(_MAX_VOCABULARY) if count >= min_count]
-    found = {} if vectors is None else load_vectors(vectors, seen[:_MAX_TRAINING_VECTORS], seed)
+    wanted = seen[:_MAX_TRAINING_VECTORS]
+    found = vectors(wanted) if callable(vectors) else load_vectors(vectors, wanted, seed) if vectors else {}
     knowledge = _within_limit(knowledge, seen).with_words([*seen, *found])
     ids = {word: index for index, word in enumerate(knowledge.words)}
 
@@ -59,7 +63,7 @@ def build_lexicon(
     known[[ids[word] for word in seen]] = True
     known &= np.array([any(map(str.isalnum, word)) or (not word.isascii() and counts[word] > 1) for word in ids])
     shares = np.array([0, *(counts[word] for word in found)], np.float32) / max(counts.total(), 1)
-    return Lexicon(knowledge, rows, np.pad(table, [(1, 0), (0, 0)]), shares, ranks, known)
+    return Lexicon(knowledge, rows, np.pad(table, [(1, 0), (0, 0)]), shares, ranks, known, [ids[word] for word in seen])
 
 
 def concept_vectors(lexicon: Lexicon, name_weight: float = 0.0) -> np.ndarray:

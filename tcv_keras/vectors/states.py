@@ -61,11 +61,12 @@ class _StoredStates(StateSupply):
 @contextlib.contextmanager
 def cached_states(encoder: Encoder | None, texts: Iterable[str]) -> Iterator[StateSupply]:
     """Encodes those of `texts` that the cache lacks, and yields their supply. Only a frozen encoder has a cache."""
-    if encoder is None or encoder.tunable:
+    if encoder is None or encoder.tunable or encoder.cuts_at_spaces:
         yield NO_STATES
         return
     transformer = encoder.transformer
     settings = [encoder.revision, len(transformer.blocks), transformer.pooled_blocks, encoder.max_length]
+    settings += [encoder.prompt, encoder.pooling]
     path = cache_dir("states") / f"{value_digest(settings)[:20]}.sqlite"
     with contextlib.closing(sqlite3.connect(path, timeout=600, check_same_thread=False)) as store:
         store.execute("CREATE TABLE IF NOT EXISTS states (text BLOB PRIMARY KEY, states BLOB)")

@@ -1,0 +1,65 @@
+"""What an encoder's tokeniser makes of texts, and how its pieces line up with the conceptualizer's tokens."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tcv_keras.layers.indexing import Words, scatter_add, size
+from tcv_keras.text.byte_tokens import Spelling
+from tcv_keras.text.characters import Characters, where
+
+
+class Written(NamedTuple):
+    """Texts as they were written, and the conceptualizer's tokens in them, each text's END included."""
+
+    characters: Characters
+    first: tf.Tensor  # [tokens] the first character of each.
+    last: tf.Tensor  # [tokens]
+    text: tf.Tensor  # [tokens]
+    starts: tf.Tensor  # [texts + 1]
+
+    @classmethod
+    def of(cls, characters: Characters, spelling: Spelling) -> "Written":
+        return cls(characters, *spelling.spans(), *spelling.token_texts())
+
+
+class Pieces(NamedTuple):
+    """The pieces of texts laid end to end. The space that closes a text is one more, whose id means nothing."""
+
+    ids: tf.Tensor
+    origin: tf.Tensor  # The character at which each starts.
+
+
+class Layout(NamedTuple):
+    ids: tf.Tensor  # [batch, pieces]
+    present: tf.Tensor  # [batch, pieces]
+    first: tf.Tensor  # [batch, 1 + tokens] where the whole text's pieces start, and then each token's.
+    last: tf.Tensor  # [batch, 1 + tokens] one past where they end.
+
+
+def lay_out(
+    written: Written, pieces: Pieces, opening: Sequence[int], closing: int, most_tokens: int, most_pieces: int
+) -> tuple[Layout, tf.Tensor]:
+    """Puts each text's pieces between the ids `opening` and `closing`. Also says which texts [batch] were cut."""
+    starts = tf.pad(where(tf.gather(written.characters.closes, pieces.origin)) + 1, [[1, 0]])
+    starting_at = scatter_add(pieces.origin, tf.ones_like(pieces.origin), size(written.characters.points))
+    started = tf.cumsum(starting_at)
+    tokens = Words(written.first, written.text, written.starts)
+    is_real = tf.cast(tf.range(size(written.text)) < tf.gather(written.starts[1:], written.text) - 1, tf.int32)
+    first, last = (
+        tokens.padded((tf.gather(values, at) - tf.gather(starts, written.text)) * is_real, most_tokens)
+        for values, at in ((started - tf.maximum(starting_at, 1), written.first), (started, written.last))
+    )
+
+    whole = starts[1:] - starts[:-1] - 1
+    counts = tf.where(tokens.lengths > most_tokens, tf.reduce_max(last, 1), whole)
+    counts = tf.minimum(counts, most_pieces - len(opening) - 1)[:, None]
+    places = tf.range(-len(opening), tf.reduce_max(counts) + 1)
+    marks = tf.gather(tf.constant([*opening, closing]), tf.minimum(places, 0) + len(opening))
+    own = tf.gather(pieces.ids, starts[:-1, None] + tf.minimum(tf.maximum(places, 0), counts))
+    present = places <= counts
+    ids = tf.where((places >= 0) & (places < counts), own, marks) * tf.cast(present, tf.int32)
+    first, last = (tf.minimum(tf.maximum(bound, 0), counts) + len(opening) for bound in (first, last))
+    ranges = tf.concat([0 * counts, first], 1), tf.concat([counts + len(opening) + 1, last], 1)
+    return Layout(ids, present, *ranges), counts[:, 0] < whole

@@ -1,0 +1,116 @@
+"""Mends a word that the model does not know, if one slip of the keys parts it from a training word."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tcv_keras.knowledge.arrays import hash_layout, narrowed, renumbering
+from tcv_keras.layers.indexing import Words, find, longest_list, scatter_add, size, take
+from tcv_keras.layers.piece_layout import Written
+from tcv_keras.layers.tables import Table, TableLayer
+from tcv_keras.text.byte_tokens import Spelling
+from tcv_keras.text.characters import Characters, expand
+from tcv_keras.text.sentences import UNKNOWN_ID
+
+_SHORTEST, _LONGEST = 4, 24  # Of the words that others are mended to.
+_SHORTEST_MISTYPED = 5  # Below this, another or an extra letter is as likely to be another word.
+_MOST_WORDS = 5000
+_FACTORS = np.random.default_rng(0).integers(2**35, 2**36, _LONGEST + 2)
+
+
+@keras.saving.register_keras_serializable("tcv_keras")
+class Speller(TableLayer):
+    """Two words are a slip apart if they are the same once each has lost at most one letter.
+
+    That covers a missing, an extra and a wrong letter, and two letters swapped. `keys` has the hashes of the training
+    words and of each with a letter removed. A missing letter is tried first, and the commonest word wins.
+    """
+
+    def __init__(self, tables: Mapping[str, Table], bucket_width: int, **kwargs: Any) -> None:
+        super().__init__(tables, **kwargs)
+        self.bucket_width = bucket_width
+
+    @classmethod
+    def of(cls, vocabulary: Sequence[str], commonest_first: Sequence[int]) -> "Speller":
+        """Mends to the first few thousand of the ids `commonest_first` that are words of letters."""
+        ids = [
+            at for at in commonest_first if vocabulary[at].isalpha() and _SHORTEST <= len(vocabulary[at]) <= _LONGEST
+        ]
+        words = ["", *(vocabulary[at] for at in ids[:_MOST_WORDS])]
+        targets = {0: 0}
+        for target, word in enumerate(words):
+            for form in (word, *(word[:at] + word[at + 1 :] for at in range(len(word)))):
+                targets.setdefault(int(np.dot(np.fromiter(map(ord, form), np.int64), _FACTORS[: len(form)])), target)
+        keys = np.array(list(targets))
+        order, buckets = hash_layout(keys)
+        tables = {
+            "factors": _FACTORS,
+            "keys": keys[order],
+            "buckets": narrowed(buckets),
+            "targets": narrowed(np.array(list(targets.values()))[order]),
+            "ids": np.array([0, *ids[:_MOST_WORDS]], np.int32),
+            "letters": narrowed(np.array([0, *map(ord, "".join(words))])),
+            "letter_starts": np.cumsum([1, *map(len, words)], dtype=np.int32),
+        }
+        return cls(tables, longest_list(buckets))
+
+    def mend(self, words: Words, spelling: Spelling, written: Written) -> tuple[Words, Written]:
+        place_in_words = tf.range(size(written.text)) + tf.gather(words.starts - written.starts, written.text)
+        is_unknown = tf.equal(tf.gather(words.ids, place_in_words), UNKNOWN_ID)
+        targets = self._targets(spelling) * tf.cast(is_unknown, tf.int32)
+        ids = scatter_add(place_in_words, take(self.tables["ids"], targets), size(words.ids))
+        return words._replace(ids=tf.where(ids > 0, ids, words.ids)), self._respelt(written, targets)
+
+    def _targets(self, spelling: Spelling) -> tf.Tensor:
+        """For each token, the number of the word that it is a slip away from, or 0."""
+        points, token, place = tf.cast(spelling.points, tf.int64), spelling.token, spelling.place
+        lengths = spelling.by_token(tf.minimum(spelling.points, 1))
+        # Each letter's term of the hash, and its term once a letter before it is gone.
+        own, moved = (
+            points * take(self.tables["factors"], tf.minimum(tf.maximum(at, 0), _LONGEST + 1), tf.int64)
+            for at in (place, place - 1)
+        )
+        # Running sums over the batch may wrap around, which leaves their differences right.
+        shift = tf.cumsum(own - moved) - tf.gather(tf.cumsum(spelling.by_token(own - moved), exclusive=True), token)
+        shortened = tf.gather(spelling.by_token(moved), token) + shift - own
+
+        def look_up(keys: tf.Tensor) -> tf.Tensor:
+            places = find(keys, self.tables["keys"], self.tables["buckets"], self.bucket_width)
+            return take(self.tables["targets"], places)
+
+        found = look_up(shortened) * tf.minimum(spelling.points, 1)
+        ranks = tf.math.unsorted_segment_min(tf.where(found > 0, found, _MOST_WORDS + 1), token, size(lengths))
+        mistyped = tf.reshape(ranks, [-1]) % (_MOST_WORDS + 1) * tf.cast(lengths >= _SHORTEST_MISTYPED, tf.int32)
+        incomplete = look_up(spelling.by_token(own))
+        # A code or a number that is one digit off is another code.
+        digits = spelling.by_token(tf.cast((spelling.points >= ord("0")) & (spelling.points <= ord("9")), tf.int32))
+        return tf.where(incomplete > 0, incomplete, mistyped) * tf.cast(
+            digits + lengths // (_LONGEST + 2) < 1, tf.int32
+        )
+
+    def _respelt(self, written: Written, targets: tf.Tensor) -> Written:
+        points, closes = written.characters
+        is_mended, count = tf.minimum(targets, 1), size(points)
+        edges = scatter_add(written.first, is_mended, count + 1) - scatter_add(written.last + 1, is_mended, count + 1)
+        target_at = scatter_add(written.first, targets, count)
+        first_letter = take(self.tables["letter_starts"], target_at)
+        # A mended token's first character becomes the whole word, and its others vanish.
+        counts = 1 - tf.cumsum(edges)[:-1] + take(self.tables["letter_starts"], target_at + 1) - first_letter
+        origin, place = expand(counts)
+        is_letter = tf.gather(target_at, origin) > 0
+        letters = take(self.tables["letters"], (tf.gather(first_letter, origin) + place) * tf.cast(is_letter, tf.int32))
+        characters = Characters(tf.where(is_letter, letters, tf.gather(points, origin)), tf.gather(closes, origin))
+        ends = tf.cumsum(counts)
+        first, last = tf.gather(ends - counts, written.first), tf.gather(ends, written.last) - 1
+        return written._replace(characters=characters, first=first, last=last)
+
+    def subset(self, words: np.ndarray) -> "Speller":
+        """For a vocabulary of only the marked words."""
+        tables = {name: self.array(name) for name in self.tables}
+        return Speller(tables | {"ids": renumbering(words)[tables["ids"]]}, self.bucket_width)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"name": self.name, "tables": self.table_specs(), "bucket_width": self.bucket_width}

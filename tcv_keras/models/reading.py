@@ -1,0 +1,64 @@
+"""All that a model reads off its texts before any weights come in, and the linear model over it."""
+
+import functools
+
+import tensorflow as tf
+
+from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.layers.encoder import Encoder
+from tcv_keras.layers.indexing import Words, take
+from tcv_keras.layers.matching import Matches
+from tcv_keras.layers.piece_layout import Written
+from tcv_keras.layers.speller import Speller
+from tcv_keras.layers.unit_pool import UnitPool
+from tcv_keras.layers.units import character_keys
+from tcv_keras.text.byte_tokens import Spelling
+from tcv_keras.text.characters import Characters
+
+
+class Reading:
+    """Each part is worked out when it is first asked for. With a `speller`, `words` and `written` are mended."""
+
+    def __init__(self, conceptualizer: Conceptualizer, words: Words, speller: Speller | None = None) -> None:
+        self._conceptualizer, self.words = conceptualizer, words
+        if speller is not None:
+            self.words, self.written = speller.mend(words, self.spelling, self.written)
+
+    @functools.cached_property
+    def _spelt(self) -> tuple[Characters, Spelling]:
+        return self._conceptualizer.spell(self.words)
+
+    @property
+    def spelling(self) -> Spelling:
+        """As typed, slips and all."""
+        return self._spelt[1]
+
+    @functools.cached_property
+    def written(self) -> Written:
+        return Written.of(*self._spelt)
+
+    @functools.cached_property
+    def matches(self) -> Matches:
+        return self._conceptualizer.match(self.words)
+
+    def informed(self) -> tf.Tensor:
+        return self._conceptualizer.informed(self.words, self.matches)
+
+    def states(self, encoder: Encoder) -> tf.Tensor:
+        """The encoder's rows, unless they came with the words."""
+        if self.words.states is not None:
+            return self.words.states
+        return encoder(self.words.raw) if encoder.cuts_at_spaces else encoder.encode(encoder.lay_out(self.written)[0])
+
+    def linear_scores(self, ngrams: UnitPool, characters: UnitPool | None) -> tf.Tensor:
+        """Scores [batch, classes] from the words, word pairs and concepts, and from the runs of characters."""
+        scores = ngrams.pool(self.words, top_concepts(self._conceptualizer, self.matches))
+        if characters is None:
+            return scores
+        return scores + characters.pool_keys(self.words, character_keys(self.spelling), self.spelling.text)
+
+
+def top_concepts(conceptualizer: Conceptualizer, matches: Matches) -> tf.Tensor:
+    """Each entity's most typical concept [tokens]: what a linear model counts beside the words."""
+    tables = conceptualizer.tables
+    return take(tables["concepts"], take(tables["concept_starts"], matches.entities))

@@ -1,0 +1,113 @@
+"""Trains the default classifier, a `CosineCCRCNN`, on one split.
+
+With ten examples a class, no row can be spared for good. The development rows are held out for the first half of
+training, scored there for the calibration and the metrics, and then learned like the others.
+"""
+
+import dataclasses
+import re
+
+import numpy as np
+import tensorflow as tf
+from scipy import special
+
+from tcv_keras.data.examples import Examples
+from tcv_keras.data.pipelines import Tensors
+from tcv_keras.data.splits import Split
+from tcv_keras.files.tables import name_words
+from tcv_keras.knowledge.store import KnowledgeBase
+from tcv_keras.layers.encoder import Encoder
+from tcv_keras.models.cosine_ccrcnn import CosineCCRCNN
+from tcv_keras.recipes import Recipe
+from tcv_keras.training import building, classifying, devices
+from tcv_keras.training.calibrating import fit_factors
+from tcv_keras.training.ccrcnn import build_ccrcnn
+from tcv_keras.training.encoded_rows import Row, RowEncoder, RowFeed
+from tcv_keras.training.fitting import fit
+from tcv_keras.training.ngrams import LinearTrainer
+from tcv_keras.training.progress import Epoch, TrainingProgress
+from tcv_keras.training.teacher_answers import TeacherAnswers
+
+_CENTROID_ROWS, _CENTROID_ROWS_A_CLASS = 200, 10
+
+
+def train_cosine_ccrcnn(
+    split: Split,
+    knowledge: KnowledgeBase,
+    recipe: Recipe,
+    journal: TrainingProgress,
+    encoder: Encoder,
+    lessons: TeacherAnswers | None,
+) -> tuple[CosineCCRCNN, list[Epoch]]:
+    labels, multi_label = classifying.label_set(split)
+    early, targets, weights = classifying.training_rows(split.train, labels, recipe.class_weights, lessons)
+    dev_targets, dev_weights = classifying.targets_and_weights(split.dev, labels, recipe.class_weights)
+    texts = [*early.texts, *split.dev.texts]
+    targets, weights = np.concatenate([targets, dev_targets]), np.concatenate([weights, dev_weights])
+    held = slice(len(early), None)
+    # A data set's own development part stays out, since its owner may score on it.
+    learned = slice(len(texts) if split.dev_is_cut and recipe.epochs > 1 else len(early))
+
+    model = build_ccrcnn(CosineCCRCNN, texts[learned], knowledge, recipe, encoder, labels, multi_label)
+    row_encoder = RowEncoder(model, encoder, keep_states=recipe.epochs > 1)
+    rows = row_encoder.rows(texts)
+    _start_classes(model, row_encoder, rows, targets[: len(early)])
+    late = learned.stop - len(early)
+    train = RowFeed(row_encoder, rows[learned], targets[learned], weights[learned], recipe.epochs, late)
+    dev = RowFeed(row_encoder, rows[held], dev_targets, dev_weights)
+
+    plain = classifying.class_objective(model)
+    dev_logits = (journal.load("held_out") or ([], None))[0]
+
+    def logits(features: Tensors, training: bool) -> tf.Tensor:
+        return model.logits(features | {"states": row_encoder.states(features)}, training)
+
+    def judge(truth: np.ndarray, found: np.ndarray) -> Epoch:
+        dev_logits[:] = [found]
+        journal.save("held_out", dev_logits, None)
+        return plain.judge(truth, found)
+
+    objective = dataclasses.replace(plain, logits=logits, judge=judge, judged_epochs=train.early_epochs)
+    history = fit(model, objective, train, dev, recipe, journal)
+
+    scores, parts = dev_logits, {"word_vectors": building.for_serving(encoder)}
+    if recipe.ngrams:
+        linear = LinearTrainer(model.conceptualizer, multi_label, recipe.typos, beside_encoder=True)
+        parts |= linear.fit(early.texts, targets[: len(early)], weights[: len(early)])
+        scores.append(linear.scores(split.dev.texts))
+        if late:
+            parts |= linear.fit(texts, targets, weights)
+    model = model.replace(**parts)
+    _calibrate(model, np.stack(scores), dev_targets)
+    return model, history
+
+
+def _start_classes(model: CosineCCRCNN, row_encoder: RowEncoder, rows: list[Row], targets: np.ndarray) -> None:
+    """`targets` are those of the first rows, of which a few of each class are enough."""
+    order = np.random.default_rng(0).permutation(len(targets))
+    is_member = targets[order] >= np.minimum(targets[order].max(axis=1, keepdims=True), 0.5)
+    wanted = max(_CENTROID_ROWS // targets.shape[1], _CENTROID_ROWS_A_CLASS)
+    chosen = order[(is_member & (is_member.cumsum(axis=0) <= wanted)).any(axis=1)]
+    names = row_encoder.rows([" ".join(name_words(label)) or label for label in model.labels])
+    given = [*(rows[at] for at in chosen), *names]
+    encode = tf.function(lambda features: row_encoder.states(features)[:, 0], [row_encoder.signature], autograph=False)
+    vectors = np.concatenate([encode(row_encoder.batch(given[at : at + 32])) for at in range(0, len(given), 32)])
+    model.cosines.start_from(vectors[: len(chosen)], targets[chosen], vectors[len(chosen) :], model.multi_label)
+
+
+def _calibrate(model: CosineCCRCNN, scores: np.ndarray, truth: np.ndarray) -> None:
+    """From the development rows' scores [sources, texts, classes], as they were before the rows were learned."""
+
+    def measure(own: np.ndarray) -> tuple[np.ndarray, dict]:
+        factors = fit_factors(truth, own, model.multi_label)[0]
+        logits = np.tensordot(factors, own, 1)
+        probabilities = special.expit(logits) if model.multi_label else special.softmax(logits, axis=1)
+        return factors, model.task.metrics(truth, probabilities)
+
+    factors, metrics = measure(scores)
+    model.calibration.factors.assign(factors)
+    held_out: dict = {"metrics": metrics}
+    if len(scores) > 1:
+        (factor,), lighter = measure(scores[1:])
+        held_out |= {"lighter_factor": float(factor), "lighter_accuracy": lighter["accuracy"]}
+    model.held_out = held_out
