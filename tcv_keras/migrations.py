@@ -10,8 +10,16 @@ from typing import Any
 Stored = dict[str, Any]
 Step = Callable[[Stored], Stored]
 
+
+def _run_before_tuned_default(config: Stored) -> Stored:
+    """Version 2 mends typos unless told not to, and gives document classifiers a linear model."""
+    settings = config["settings"]
+    ngrams = settings["ngrams"] and settings["model"] == "ccrcnn"
+    return config | {"settings": settings | {"ngrams": ngrams, "typos": False, "encoder_prompt": ""}}
+
+
 # Step n takes version n to version n + 1.
-RUN_STEPS: dict[int, Step] = {}  # Over a run's config.json.
+RUN_STEPS: dict[int, Step] = {1: _run_before_tuned_default}  # Over a run's config.json.
 KNOWLEDGE_STEPS: dict[int, Step] = {}  # Over a compiled knowledge base's arrays, by name.
 
 RUN_VERSION = len(RUN_STEPS) + 1

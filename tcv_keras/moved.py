@@ -37,6 +37,7 @@ MODULES = {
 NAMES = {
     "training.devices": {"Cluster": "training.devices:Devices"},
     "training.dispatch": {"run_trial": "experiments.trial:run_trial", "trained": "superseded:trained"},
+    "training.ngrams": {"fit_ngrams": "superseded:fit_ngrams"},
     "training.progress": {"Journal": "training.progress:TrainingProgress"},
     "training.teacher_answers": {"Lessons": "training.teacher_answers:TeacherAnswers"},
     "vectors.encoders": {"recalling": "vectors.states:cached_states"},

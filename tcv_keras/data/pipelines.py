@@ -1,7 +1,7 @@
 """tf.data pipelines: features are computed once, cached, and then shuffled and bucketed for each epoch."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import tensorflow as tf
@@ -17,11 +17,33 @@ _SHUFFLE_BUFFER = 200_000
 _as_written = tf.autograph.experimental.do_not_convert
 
 
+class Batches(Protocol):
+    """What the training loop asks of its data. A batch is features, targets and weights, as in `signature`."""
+
+    @property
+    def lengths(self) -> np.ndarray: ...
+
+    @property
+    def signature(self) -> tuple: ...
+
+    def steps(self, batch_size: int) -> int: ...
+
+    def batches(self, batch_size: int) -> Iterable[tuple]: ...
+
+    def epochs(self, batch_size: int, seed: int, first: int = 0) -> Iterable[tuple]: ...
+
+
 class Feed(NamedTuple):
     """Single examples of features, target and weight. Sequences have the feature `words`."""
 
     examples: tf.data.Dataset
     lengths: np.ndarray
+
+    @property
+    def signature(self) -> tuple:
+        return tf.nest.map_structure(
+            lambda one: tf.TensorSpec([None, *one.shape], one.dtype), self.examples.element_spec
+        )
 
     def steps(self, batch_size: int) -> int:
         return int(np.ceil(np.bincount(np.digitize(self.lengths, _BUCKET_LENGTHS)) / batch_size).sum())

@@ -18,6 +18,7 @@ class Split:
     dev: Examples
     test: Examples
     columns: dict[str, str] = dataclasses.field(default_factory=dict)  # As in `Dataset`.
+    dev_is_cut: bool = False  # Out of the training data, where the data set has no development part of its own.
 
 
 def split_dataset(
@@ -47,7 +48,8 @@ def split_dataset(
     dev_rows = min(max(1, round(dev_share * len(order))), _MOST_DEV_ROWS, len(order) - len(set(_strata(train))))
     if dev_rows < 1:
         raise InputError(f"Too few rows of {dataset.name} are left to train on. Add rows, or raise --train_size.")
-    return Split(train.take(np.sort(order[:-dev_rows])), train.take(np.sort(order[-dev_rows:])), test, dataset.columns)
+    train, dev = train.take(np.sort(order[:-dev_rows])), train.take(np.sort(order[-dev_rows:]))
+    return Split(train, dev, test, dataset.columns, dev_is_cut=True)
 
 
 def sample(examples: Examples, count: int, seed: int = 0) -> Examples:

@@ -1,4 +1,4 @@
-"""What a model has to beat: TF-IDF and a linear SVM, on the training and development rows, or a sample."""
+"""What a model has to beat: TF-IDF of words and characters and a linear SVM, on the training and development rows."""
 
 import warnings
 from collections.abc import Sequence
@@ -8,6 +8,8 @@ import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LinearRegression
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import Normalizer
 from sklearn.svm import LinearSVC
 
 from tcv_keras.data.examples import Examples
@@ -15,14 +17,22 @@ from tcv_keras.data.splits import Split
 from tcv_keras.models import metrics
 
 _MOST_CHARACTERS = 40_000_000  # Beyond this the baseline would take more memory than the model.
+_MOST_CHARACTERS_FOR_RUNS = 5_000_000  # Beyond this, character n-grams would take longer than the model.
+_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han, where each character is a token.
+_TOKEN = rf"[^\W{_UNSPACED}]+|\S"
 
 
 def score_baseline(split: Split, labels: Sequence[str] = (), multi_label: bool = False) -> dict[str, Any]:
     """Test metrics, with the number of `train_rows` used. Pairs are scored by their TF-IDF cosine."""
-    stride = 1 + sum(map(len, split.train.all_texts)) // _MOST_CHARACTERS
+    characters = sum(map(len, split.train.all_texts))
+    stride = 1 + characters // _MOST_CHARACTERS
     parts = [part.take(range(0, len(part), stride)) for part in (split.train, split.dev)]
-    vectorizer = TfidfVectorizer(token_pattern=r"\w+|\S", ngram_range=(1, 2), sublinear_tf=True, dtype=np.float32)
-    features = vectorizer.fit_transform(text for part in parts for text in part.all_texts)
+    weighting = {"sublinear_tf": True, "dtype": np.float32}
+    views = [TfidfVectorizer(token_pattern=_TOKEN, ngram_range=(1, 2), **weighting)]
+    if split.test.kind != "pairs" and characters <= _MOST_CHARACTERS_FOR_RUNS:
+        views.append(TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), **weighting))
+    vectorizer = make_pipeline(make_union(*views), Normalizer())
+    features = vectorizer.fit_transform([text for part in parts for text in part.all_texts])
     used = {"train_rows": sum(map(len, parts))}
     if split.test.kind == "pairs":
 

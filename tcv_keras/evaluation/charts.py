@@ -18,7 +18,7 @@ def learning_curve(history: Sequence[Mapping[str, float]], metric: str, title: s
     axes = _axes("Epoch", title)
     for part, (name, colour) in _CURVES.items():
         if (key := f"{part}_{metric}") in history[0]:
-            values = [epoch[key] for epoch in history]
+            values = [epoch[key] for epoch in history if key in epoch]
             axes.plot(range(1, len(values) + 1), values, "o-", color=colour, markersize=4, label=name)
     axes.set_xlim(0.5, len(history) + 0.5)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))

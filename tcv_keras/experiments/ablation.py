@@ -14,7 +14,7 @@ from scipy import stats
 from tcv_keras.data.examples import Dataset
 from tcv_keras.errors import InputError
 from tcv_keras.experiments.runner import input_checksums, split_for
-from tcv_keras.experiments.trial import score_from_cache
+from tcv_keras.experiments.trial import score_model
 from tcv_keras.files.atomic import staged, write_json
 from tcv_keras.files.cache import value_digest
 from tcv_keras.knowledge.sources import check_compiled_concepts, compiled_folder
@@ -65,9 +65,9 @@ def _trial(dataset: Dataset, recipe: Recipe, knowledge: Path, metric: str, folde
     else:
         split = split_for(dataset, recipe, 0)
         model, _ = train_model(split, KnowledgeBase.open(knowledge), recipe, TrainingProgress())
-        dev, test = (part.metrics()[metric] for part in score_from_cache(model, split.dev, split.test))
+        dev, test = score_model(model, split)
         texts = len(split.train) + len(split.dev) * (dataset.dev is None)
-        write_json(file, {"texts": texts, "dev": dev, "test": test})
+        write_json(file, {"texts": texts, "dev": dev[metric], "test": test.metrics()[metric]})
     return json.loads(file.read_bytes())
 
 

@@ -18,6 +18,7 @@ from tcv_keras.data.tfds_source import PREFIX
 from tcv_keras.data.user_files import read_dataset, stream_texts
 from tcv_keras.errors import InputError
 from tcv_keras.recipes import Recipe
+from tcv_keras.recipes.settings import DEFAULT_ENCODER
 from tcv_keras.runs import run_folder
 from tcv_keras.startup import each_op_on_one_thread, load_tensorflow
 
@@ -72,7 +73,10 @@ def prepare(source: Source, recipe_name: str, settings: Mapping[str, Any]) -> tu
     if first.unlabelled and not any(stream_texts(first.unlabelled, Columns(trained=dataset.columns), kind == "pairs")):
         raise InputError(f"{first.unlabelled} has no texts. Check that it was saved in full.")
     task = source.task and source.task.lower()
-    model = model or recipes.default_model(task, kind, first.has_encoder)
+    if not model:
+        # Only CCRCNN keeps to a time budget.
+        needs_ccrcnn = first.has_encoder or bool(first.time_budget)
+        model = recipes.default_model(task, kind, needs_ccrcnn, dataset.train)
     if model == "ccrcnn" and kind != "classes":
         raise InputError(f"CCRCNN needs single texts with labels, which {dataset.name} does not have. Use --model=tcv.")
     if model == "tcv" and kind != "pairs" and first.has_encoder:
@@ -81,7 +85,15 @@ def prepare(source: Source, recipe_name: str, settings: Mapping[str, Any]) -> tu
     def resolve(**more: Any) -> Recipe:
         return recipes.resolve(recipe_name, model, dataset.train, task, **overrides | more)
 
-    for name, scope in resolve().idle(settings, kind).items():
+    recipe = resolve()
+    if (
+        recipe_name == "default"
+        and kind == "classes"
+        and not recipe.has_encoder
+        and not {"vectors", "encoder"} & {*settings}
+    ):
+        _LOG.info("Training without an encoder, as --recipe=small does. --encoder=%s adds one.", DEFAULT_ENCODER)
+    for name, scope in recipe.idle(settings, kind).items():
         _LOG.warning("--%s has no effect here. It applies to %s.", name, scope.title)
     return dataset, resolve
 

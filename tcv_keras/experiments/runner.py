@@ -33,6 +33,7 @@ from tcv_keras.runs import run_folder
 from tcv_keras.training import devices
 from tcv_keras.training.dispatch import train_model
 from tcv_keras.training.progress import Epoch, TrainingProgress, log_epoch
+from tcv_keras.vectors.checkpoint import Checkpoint
 
 _LOG = logging.getLogger(__name__)
 _LIBRARIES = ("tensorflow", "tensorflow-text", "keras", "numpy", "scikit-learn")
@@ -75,6 +76,7 @@ def train_run(
 
     with run_folder.working_folder(out, config, overwrite) as work:
         data = _describe_data(dataset, first_split, knowledge, recipe)
+        _LOG.info("%s", devices.describe())
         _LOG.info("Training in %s. To watch: tensorboard --logdir %s", out, shlex.quote(str(work / "logs")))
         trials = _trials(recipe)
         result_files = {name: work / run_folder.PROGRESS / name / "result.json" for name in trials}
@@ -115,6 +117,8 @@ def input_checksums(dataset: Dataset, recipe: Recipe, knowledge_folder: Path) ->
     }
     if (vectors := Path(recipe.vectors).expanduser()).is_file():
         checksums["vectors"] = content_digest(vectors)
+    if recipe.has_encoder:
+        checksums["encoder"] = Checkpoint(recipe.encoder).revision
     if recipe.teacher:
         checksums["teacher"] = content_digest(Path(recipe.teacher).expanduser() / run_folder.MODEL)
     if recipe.unlabelled:

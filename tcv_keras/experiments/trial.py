@@ -3,7 +3,6 @@
 import time
 from typing import Any
 
-from tcv_keras.data.examples import Examples
 from tcv_keras.data.splits import Split
 from tcv_keras.evaluation.baseline import score_baseline
 from tcv_keras.evaluation.scoring import Scored, score_parts
@@ -32,18 +31,21 @@ def run_trial(
     task = model.task
     if not task.main_metric:
         return model, result | {"rows": {"train": len(split.train)}}
-    dev, test = score_from_cache(model, split.dev, split.test)
+    dev, test = score_model(model, split)
     baseline = (
         score_baseline(split, task.labels, task.multi_label) if isinstance(task, Classes) else score_baseline(split)
     )
     return model, result | {
-        "dev": dev.metrics(),
+        "dev": dev,
         "test": test.metrics(),
         "baseline": baseline,
         "details": test.details(),
     }
 
 
-def score_from_cache(model: TextModel, *parts: Examples) -> list[Scored]:
+def score_model(model: TextModel, split: Split) -> tuple[dict[str, Any], Scored]:
+    """The development metrics, from before the model learned those rows if it did, and the test part scored."""
+    parts = [split.test] if model.held_out else [split.dev, split.test]
     with cached_states(model.encoder, (text for part in parts for text in part.all_texts)) as supply:
-        return score_parts(model, *parts, supply=supply)
+        scored = score_parts(model, *parts, supply=supply)
+    return model.held_out["metrics"] if model.held_out else scored[0].metrics(), scored[-1]

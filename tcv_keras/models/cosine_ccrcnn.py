@@ -1,5 +1,6 @@
 """The default classifier: a CCRCNN whose own layers correct what a tuned encoder says."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,10 +24,14 @@ class CosineCCRCNN(CCRCNN):
     `metrics` of the whole model, and the `lighter_accuracy` and `lighter_factor` of its linear part alone.
     """
 
-    def __init__(self, *arguments: Any, held_out: Mapping[str, Any] | None = None, **kwargs: Any) -> None:
+    def __init__(self, *arguments: Any, held_out_json: str = "null", **kwargs: Any) -> None:
         super().__init__(*arguments, **kwargs)
         self.cosines = ClassCosines(len(self.labels), self.word_vectors.width)
-        self.held_out = held_out
+        self.held_out_json = held_out_json  # Not a dict, in which Keras would look for layers and weights.
+
+    @property
+    def held_out(self) -> Mapping[str, Any] | None:
+        return json.loads(self.held_out_json)
 
     def logits(self, features: Tensors, training: bool = False) -> tf.Tensor:
         """`features` include the encoder's `states`."""
@@ -47,4 +52,4 @@ class CosineCCRCNN(CCRCNN):
         return lighter
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"held_out": self.held_out}
+        return super().get_config() | {"held_out_json": self.held_out_json}

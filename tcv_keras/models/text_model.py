@@ -19,7 +19,6 @@ class TextModel(Composite, keras.Model):
     """A model from raw strings. Subclasses create their weights when constructed."""
 
     task: Task = Vectors()
-    held_out: Mapping[str, Any] | None = None  # In a model that went on to learn from its development texts.
     conceptualizer: Conceptualizer
     width: int  # Of the vectors, in models that can be a backbone.
 
@@ -34,6 +33,11 @@ class TextModel(Composite, keras.Model):
     @property
     def main_output(self) -> str:
         return self.task.main_output
+
+    @property
+    def held_out(self) -> Mapping[str, Any] | None:
+        """What was measured on the development texts, in a model that went on to learn them."""
+        return None
 
     @property
     def encoder(self) -> Encoder | None:

@@ -19,6 +19,7 @@ STATIC_CCRCNN = Scope(
 ATTENDING = Scope(
     "CCRCNN, and pairs with an encoder", lambda recipe, kind: recipe.model == "ccrcnn" or recipe.has_encoder
 )
+ENCODED_CCRCNN = Scope("CCRCNN with an encoder", lambda recipe, kind: recipe.model == "ccrcnn" and recipe.has_encoder)
 ENCODER = Scope("models with an encoder", lambda recipe, kind: recipe.has_encoder)
 TUNED_ENCODER = Scope("models with a tuned encoder", lambda recipe, kind: recipe.has_encoder and recipe.tune_encoder)
 STUDENTS = Scope("models with a --teacher", lambda recipe, kind: bool(recipe.teacher))

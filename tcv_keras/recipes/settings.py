@@ -13,6 +13,7 @@ from tcv_keras.recipes.defaults import DEV_SHARE, TOP_CONCEPTS, TYPICAL_CONCEPTS
 from tcv_keras.recipes.scopes import Scope
 
 MODELS = ("ccrcnn", "tcv")
+DEFAULT_ENCODER = "intfloat/e5-small-v2"
 DEFAULT_VECTORS = "sentence-transformers/all-mpnet-base-v2"
 _FRACTION = (0, 0.95)
 
@@ -24,14 +25,16 @@ def _setting(default: Any, scope: Scope, meaning: str, allowed: tuple[Any, ...] 
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
-    """The values here are those of the default CCRCNN. Each field is also a flag of `train`."""
+    """The values here are those of the `small` CCRCNN. Each field is also a flag of `train`."""
 
     model: str = _setting("ccrcnn", scopes.EVERY_MODEL, "ccrcnn, or tcv for Text Concept Vector.", MODELS)
     kb: str = _setting(
         "wordnet", scopes.EVERY_MODEL, "wordnet, hearst, none, a taxonomy file or a compiled folder. Commas merge."
     )
     vectors: str = _setting(
-        DEFAULT_VECTORS, scopes.EVERY_MODEL, "A vector file, a Hugging Face model to derive them from, or none."
+        DEFAULT_VECTORS,
+        scopes.EVERY_MODEL,
+        "A vector file, a Hugging Face model to derive them from, encoder, or none.",
     )
     seed: int = _setting(
         0, scopes.EVERY_MODEL, "Seeds the weights, dropout and order of examples.", (0, 2**31 - 10_000)
@@ -97,7 +100,7 @@ class Recipe:
     word_dropout: float = _setting(
         0.1, scopes.CCRCNN, "Hide whole words, but not their concepts, this often.", _FRACTION
     )
-    ngrams: bool = _setting(True, scopes.CCRCNN, "Add a linear model of words, word pairs and concepts.")
+    ngrams: bool = _setting(True, scopes.CLASSIFIERS, "Add a linear model of words, word pairs and concepts.")
     max_length: int = _setting(400, scopes.ATTENDING, "Tokens of a text that the network reads.", (1, 100_000))
 
     # A pretrained encoder.
@@ -110,7 +113,7 @@ class Recipe:
     pooled_blocks: int = _setting(
         1, scopes.ENCODER, "Average the outputs of this many of the last blocks used.", (1, 100)
     )
-    tune_encoder: bool = _setting(False, scopes.ENCODER, "Train the encoder too. This wants a GPU.")
+    tune_encoder: bool = _setting(False, scopes.ENCODER, "Train the encoder too.")
     encoder_rate: float = _setting(2e-5, scopes.TUNED_ENCODER, "The peak learning rate of a tuned encoder.", (1e-9, 1))
 
     # Distillation.
@@ -155,6 +158,19 @@ class Recipe:
     pair_projection: int = _setting(512, scopes.PAIRS, "Learn to map both vectors of a pair to this width; 0 does not.")
     pair_hidden: int = _setting(128, scopes.PAIRS, "Hidden units of the relatedness head; 0 is the paper's.")
 
+    # Later settings come last, where they leave the order of the released ones alone.
+    time_budget: float = _setting(0.0, scopes.CCRCNN, "End training after this many seconds; 0 sets no limit.")
+    typos: bool = _setting(
+        True, scopes.CCRCNN, "Mend slips in unknown words, and give the linear model characters too."
+    )
+    class_cosines: bool = _setting(
+        False, scopes.ENCODED_CCRCNN, "Start each class from its examples and its name, and let CCRCNN correct that."
+    )
+    tuned_blocks: int = _setting(
+        0, scopes.TUNED_ENCODER, "Tune only this many of its last blocks; 0 tunes all, and the piece table.", (0, 100)
+    )
+    encoder_prompt: str = _setting("auto", scopes.ENCODER, "What it reads before every text. auto is the model's own.")
+
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value, allowed = getattr(self, field.name), field.metadata["allowed"]
@@ -170,15 +186,23 @@ class Recipe:
         if self.folds == 1:
             raise InputError("--folds must be at least 2. Leave it out to hold out one tenth.")
         if self.model == "ccrcnn" and self.add_concepts and self.has_encoder:
-            raise InputError("--encoder goes with --recipe=accurate, or else with --noadd_concepts. Add one of them.")
+            raise InputError(
+                "Concepts cannot be added to an encoder's states. Give --noadd_concepts or --encoder=none."
+            )
+        if self.vectors == "encoder" and not self.has_encoder:
+            raise InputError("--vectors=encoder takes them from an encoder. Name one with --encoder.")
         if self.model == "ccrcnn" and self.add_concepts and self.concept_width:
             raise InputError("Concepts can be added only to vectors of their own width. Give --noadd_concepts.")
         if self.unlabelled and not self.teacher:
             raise InputError("--unlabelled gives texts for a teacher to label. Add --teacher=RUN.")
 
     @classmethod
+    def check_types(cls, settings: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: _typed(name, value, getattr(cls, name)) for name, value in settings.items()}
+
+    @classmethod
     def from_json(cls, settings: Mapping[str, Any]) -> "Recipe":
-        return cls(**{name: _typed(name, value, getattr(cls, name)) for name, value in settings.items()})
+        return cls(**cls.check_types(settings))
 
     def idle(self, names: Iterable[str], kind: str) -> dict[str, Scope]:
         """Those of the named settings that have no effect on this model and kind of data, each with its scope."""

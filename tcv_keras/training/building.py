@@ -1,5 +1,7 @@
 """From a recipe and a lexicon to the layers that all models start with."""
 
+import functools
+
 import numpy as np
 import tensorflow as tf
 from sklearn.preprocessing import normalize
@@ -10,8 +12,9 @@ from tcv_keras.layers.encoder import Encoder
 from tcv_keras.layers.vector_table import VectorTable
 from tcv_keras.recipes import Recipe
 from tcv_keras.vectors.checkpoint import Checkpoint
+from tcv_keras.vectors.derived import piece_vectors
 from tcv_keras.vectors.encoders import build_encoder
-from tcv_keras.vectors.lexicon import Lexicon, concept_vectors
+from tcv_keras.vectors.lexicon import FindVectors, Lexicon, concept_vectors
 
 _COMMON_SHARE = 0.02
 _ELEMENT_SIZE = 0.3  # The root mean square of a vector's elements, at which the usual initialisers work well.
@@ -25,9 +28,15 @@ def encoder(recipe: Recipe) -> Encoder | None:
     if not recipe.has_encoder:
         return None
     settings = recipe.encoder_blocks, recipe.pooled_blocks, recipe.max_length, recipe.tune_encoder
-    built = build_encoder(Checkpoint(recipe.encoder), *settings)
+    built = build_encoder(Checkpoint(recipe.encoder), *settings, recipe.tuned_blocks, recipe.encoder_prompt)
     # bfloat16 has float32's range, so the loss needs no scaling.
     return built.in_precision("mixed_bfloat16") if built.tunable and tf.config.list_logical_devices("GPU") else built
+
+
+def vector_source(recipe: Recipe) -> str | FindVectors:
+    if recipe.vectors == "encoder":
+        return functools.partial(piece_vectors, Checkpoint(recipe.encoder))
+    return recipe.vectors
 
 
 def for_serving(trained: Encoder) -> Encoder:

@@ -11,6 +11,8 @@ from tcv_keras.layers.units import Units, is_phrase, unit_keys
 
 _PENDING_KEYS = 20_000_000
 
+Keys = tuple[np.ndarray, np.ndarray]  # The keys of units [n, several], or 0, and the text [n] of each row.
+
 
 def count_units(
     chunks: Iterable[Chunk], kinds: Sequence[str], min_count: int, min_phrase_count: int, limit: int
@@ -19,15 +21,25 @@ def count_units(
 
     The two minimums are numbers of texts. In a large corpus, rare units are forgotten along the way.
     """
+    keys = (
+        (unit_keys(kinds, tf.constant(words), tf.constant(concepts)).numpy(), np.cumsum(words == 0))
+        for words, concepts in chunks
+    )
+    return count_keys(keys, kinds, min_count, min_phrase_count, limit)
+
+
+def count_keys(
+    chunks: Iterable[Keys], kinds: Sequence[str], min_count: int, min_phrase_count: int, limit: int
+) -> tuple[Units, np.ndarray, np.ndarray]:
+    """As `count_units`, from their keys."""
     pending: list[pl.DataFrame] = []
 
     def merged(size: int) -> pl.DataFrame:
         summed = pl.concat(pending).group_by("key").sum()
         return summed.top_k(size, by=["texts", "key"], reverse=[False, True])
 
-    for words, concepts in chunks:
-        keys = unit_keys(kinds, tf.constant(words), tf.constant(concepts)).numpy()
-        rows = pl.DataFrame({"key": keys.ravel(), "text": np.repeat(np.cumsum(words == 0), len(kinds))})
+    for keys, text in chunks:
+        rows = pl.DataFrame({"key": keys.ravel(), "text": np.repeat(text, keys.shape[1])})
         pending.append(
             rows.filter(pl.col("key") > 0).group_by("key").agg(count=pl.len(), texts=pl.col("text").n_unique())
         )

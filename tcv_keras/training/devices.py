@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import json
 import os
+import shutil
 
 import numpy as np
 import tensorflow as tf
@@ -53,3 +54,12 @@ def join() -> Devices:
             return Devices(tf.distribute.MultiWorkerMirroredStrategy(), len(tasks), is_chief=place == 0)
         several = len(tf.config.list_logical_devices("GPU")) > 1
     return Devices(tf.distribute.MirroredStrategy() if several else tf.distribute.get_strategy())
+
+
+def describe() -> str:
+    """Says what training runs on, since TensorFlow's own word on that is hidden with the rest of its noise."""
+    if count := len(tf.config.list_logical_devices("GPU")):
+        return f"Using {count} GPU{'s' * (count > 1)}."
+    if shutil.which("nvidia-smi"):
+        return "Using the CPU. For this machine's NVIDIA GPU, install the `gpu` extra: pip install '.[gpu]'"
+    return "Using the CPU."

@@ -13,6 +13,7 @@ from tcv_keras.training.ccrcnn import train_ccrcnn
 from tcv_keras.training.distilling import teach
 from tcv_keras.training.progress import Epoch, TrainingProgress, log_epoch
 from tcv_keras.training.text_vectors import train_text_vectors
+from tcv_keras.training.tuning import train_cosine_ccrcnn
 
 
 def train_model(
@@ -29,6 +30,8 @@ def train_model(
     lessons = teach(split, knowledge, recipe, train_teacher) if recipe.teacher else None
     encoder = building.encoder(recipe)
     keras.utils.set_random_seed(recipe.seed)
+    if recipe.model == "ccrcnn" and recipe.class_cosines and encoder:
+        return train_cosine_ccrcnn(split, knowledge, recipe, journal, encoder, lessons)
     if recipe.model == "ccrcnn":
         return train_ccrcnn(split, knowledge, recipe, journal, encoder, lessons)
     task, rows = task_of(split), lessons.examples if lessons else split.train

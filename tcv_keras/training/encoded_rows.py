@@ -50,7 +50,7 @@ class RowEncoder:
         rows = []
         for padded in map(self._features.batch, batches(texts)):
             for at, pieces in enumerate(padded["present"].sum(axis=1)):
-                tokens = max(np.count_nonzero(padded["words"][at]), 1)
+                tokens = int(np.count_nonzero(padded["words"][at])) or 1
                 lengths = {"ids": pieces, "present": pieces, "first": 1 + tokens, "last": 1 + tokens}
                 rows.append({name: values[at, : lengths.get(name, tokens)].copy() for name, values in padded.items()})
         return rows

@@ -18,11 +18,13 @@ from tcv_keras.recipes import Recipe
 from tcv_keras.text.tokens import as_strings
 from tcv_keras.training import building, classifying
 from tcv_keras.training.fitting import Objective, fit
+from tcv_keras.training.ngrams import LinearTrainer
 from tcv_keras.training.progress import Epoch, TrainingProgress
 from tcv_keras.training.teacher_answers import TeacherAnswers
 from tcv_keras.vectors.states import cached_states
 
 _MOST_HEAD_TEXTS = 200_000  # A linear layer learns little from more, and their vectors are held in memory.
+_MOST_NGRAM_TEXTS = 50_000
 
 
 def train_document_head(
@@ -43,6 +45,12 @@ def train_document_head(
     train = feed(*classifying.training_rows(rows, labels, recipe.class_weights, lessons))
     dev = feed(dev_rows, *classifying.targets_and_weights(dev_rows, labels))
     history = fit(model, classifying.class_objective(model), train, dev, recipe, journal)
+    if recipe.ngrams:
+        own = sample(split.train, _MOST_NGRAM_TEXTS)
+        linear = LinearTrainer(backbone.conceptualizer, multi_label, characters=False)
+        model = model.replace(
+            **linear.fit(own.texts, *classifying.targets_and_weights(own, labels, recipe.class_weights))
+        )
     classifying.calibrate(model, split.dev)
     return model, history
 

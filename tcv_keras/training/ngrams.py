@@ -63,16 +63,18 @@ class LinearTrainer:
         coefficients = scale * self._solve(scale * sparse.hstack(blocks, format="csr"), targets, weights)
         by_view = np.split(coefficients, np.cumsum([block.shape[1] for block in blocks])[:-1])
         self._pools = {
-            name: UnitPool(*own, vectors, distinct=True) for name, own, vectors in zip(names, known, by_view, strict=True)
+            name: UnitPool(*own, vectors, distinct=True)
+            for name, own, vectors in zip(names, known, by_view, strict=True)
         }
         return {"characters": None} | self._pools if len(self._readers) > 1 else self._pools
 
     def scores(self, texts: Sequence[str]) -> np.ndarray:
         """What the last `fit` makes of other texts [texts, classes]."""
-        return sum(
+        views = (
             _bags(pool.units, pool.array("weights"), self._read(name, texts)) @ pool.array("vectors")
             for name, pool in self._pools.items()
         )
+        return np.sum(list(views), axis=0)
 
     def _read(self, name: str, texts: Sequence[str]) -> list[Keys]:
         return list(map(self._readers[name].batch, batches(texts)))

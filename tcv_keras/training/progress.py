@@ -6,6 +6,7 @@ import io
 import json
 import logging
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -29,6 +30,7 @@ class TrainingProgress:
 
     folder: Path | None = None
     on_epoch: Callable[[int, int, Epoch], None] = lambda number, epochs, metrics: None
+    started: float = dataclasses.field(default_factory=time.monotonic)  # From when a time budget counts.
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[Path]:

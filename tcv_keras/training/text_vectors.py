@@ -40,7 +40,7 @@ def train_text_vectors(
     large = len(texts) > _LARGE_CORPUS
     use_pretrained = recipe.vectors.lower() != "none" and recipe.pretrained_share > 0
     lexicon = build_lexicon(
-        texts, knowledge, recipe.vectors if use_pretrained or encoder else None, min_count=1 + large
+        texts, knowledge, building.vector_source(recipe) if use_pretrained or encoder else None, min_count=1 + large
     )
     conceptualizer = building.build_conceptualizer(lexicon, recipe)
     # Without a knowledge base, the paper's method is Paragraph Vector on words.

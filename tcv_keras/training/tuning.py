@@ -5,13 +5,12 @@ training, scored there for the calibration and the metrics, and then learned lik
 """
 
 import dataclasses
-import re
+import json
 
 import numpy as np
 import tensorflow as tf
 from scipy import special
 
-from tcv_keras.data.examples import Examples
 from tcv_keras.data.pipelines import Tensors
 from tcv_keras.data.splits import Split
 from tcv_keras.files.tables import name_words
@@ -19,7 +18,7 @@ from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.encoder import Encoder
 from tcv_keras.models.cosine_ccrcnn import CosineCCRCNN
 from tcv_keras.recipes import Recipe
-from tcv_keras.training import building, classifying, devices
+from tcv_keras.training import building, classifying
 from tcv_keras.training.calibrating import fit_factors
 from tcv_keras.training.ccrcnn import build_ccrcnn
 from tcv_keras.training.encoded_rows import Row, RowEncoder, RowFeed
@@ -110,4 +109,4 @@ def _calibrate(model: CosineCCRCNN, scores: np.ndarray, truth: np.ndarray) -> No
     if len(scores) > 1:
         (factor,), lighter = measure(scores[1:])
         held_out |= {"lighter_factor": float(factor), "lighter_accuracy": lighter["accuracy"]}
-    model.held_out = held_out
+    model.held_out_json = json.dumps(held_out)
