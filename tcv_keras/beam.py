@@ -14,6 +14,7 @@ from pathlib import Path
 from tcv_keras.cli import Command
 from tcv_keras.data.tfds_source import PREFIX
 from tcv_keras.errors import InputError
+from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.runs import run_folder
 from tcv_keras.startup import load_tensorflow, silenced
 from tcv_keras.training_flags import CONCEPTUALIZING, add_conceptualizing, conceptualizing_recipe
@@ -45,7 +46,7 @@ def main(arguments: list[str]) -> None:
     if job == "conceptualize":
         from tcv_keras.knowledge.sources import compiled_folder
 
-        folder = compiled_folder(recipe.kb, COMMAND.data_dir())
+        folder = compiled_folder(recipe.kb, COMMAND.data_dir(), columns=ColumnFlags.of(recipe))
     logging.getLogger("apache_beam").setLevel(logging.ERROR)
     logging.getLogger("apache_beam.options").setLevel(logging.WARNING)  # It names the flags that it ignores.
     with silenced():  # Beam warns of cloud libraries that it lacks.

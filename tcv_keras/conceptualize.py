@@ -4,6 +4,7 @@ Prints one JSON line for each text, with its entities, the concept chosen for ea
 """
 
 from tcv_keras.cli import Command, print_json_lines
+from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.startup import load_tensorflow
 from tcv_keras.training_flags import add_conceptualizing, conceptualizing_recipe
 
@@ -21,7 +22,7 @@ def main(arguments: list[str]) -> None:
     from tcv_keras.layers.conceptualizer import Conceptualizer
     from tcv_keras.models.conceptualizing import EntityDescriber
 
-    knowledge = load_knowledge_base(recipe.kb, COMMAND.data_dir())
+    knowledge = load_knowledge_base(recipe.kb, COMMAND.data_dir(), columns=ColumnFlags.of(recipe))
     conceptualizer = Conceptualizer(knowledge, *recipe.conceptualizing)
     print_json_lines(EntityDescriber(conceptualizer).describe(texts))
 

@@ -1,14 +1,18 @@
 """usage: tcv kb build SOURCE... --out=DIR
        tcv kb show TERM [--kb=SOURCE]
+       tcv kb check [--kb=SOURCE] [--data=FILE]
 
-Compiles and merges taxonomies, or prints a term's concepts. A source is wordnet, hearst or a file. Write
-probase:FILE when the concept comes first and table:FILE when the instance does, if the file does not tell.
+build compiles and merges taxonomies, and show prints a term's concepts. check lists the terms that were left out,
+and says how much of the texts in --data is covered. A source is wordnet, hearst or a file. Write probase:FILE when
+the concept comes first and table:FILE when the instance does, if the file does not tell.
 """
 
+import itertools
 from pathlib import Path
 
 from tcv_keras.cli import Command, print_json
 from tcv_keras.errors import InputError
+from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.recipes import Recipe
 from tcv_keras.startup import load_tensorflow
 from tcv_keras.training_flags import add_setting
@@ -16,30 +20,44 @@ from tcv_keras.training_flags import add_setting
 COMMAND = Command(__doc__)
 COMMAND.add("out", str, "The folder to compile into.")
 COMMAND.add("overwrite", bool, "Replace the knowledge base in --out.", False)
-COMMAND.add("kb", str, "Where to look the term up: sources with commas between, or a compiled folder.", Recipe.kb)
-add_setting(COMMAND, "typical_concepts")
+COMMAND.add("kb", str, "What to show or check: sources with commas between, or a compiled folder.", Recipe.kb)
+for name in (*ColumnFlags._fields, "typical_concepts"):
+    add_setting(COMMAND, name)
+COMMAND.add("data", str, "A file of texts, whose coverage check measures.")
+COMMAND.add("text_column", str, "The column of those texts, by name or by number from 1.")
 COMMAND.add_data_dir()
 COMMAND.add_dialect()
 
 
 def main(arguments: list[str]) -> None:
-    if len(arguments) < 2 or arguments[0] not in ("build", "show"):
-        raise InputError("Write `tcv kb build SOURCE... --out=DIR` or `tcv kb show TERM`.")
+    action, *names = arguments or [""]
+    if action != "check" and (action not in ("build", "show") or not names):
+        raise InputError("Write `tcv kb build SOURCE... --out=DIR`, `tcv kb show TERM` or `tcv kb check --kb=SOURCE`.")
     flags = COMMAND.flags
-    data_dir = COMMAND.data_dir()
+    if action == "check" and names and flags["kb"].present:
+        raise InputError(f"Unexpected argument {names[0]!r}. Give a file of texts with --data.")
+    data_dir, columns = COMMAND.data_dir(), ColumnFlags.of(flags)
     typical_concepts = Recipe(typical_concepts=flags.typical_concepts).typical_concepts  # Checks its range.
-    out = Path(COMMAND.required("out")).expanduser() if arguments[0] == "build" else None
+    out = Path(COMMAND.required("out")).expanduser() if action == "build" else None
+    texts = (text for (text,) in COMMAND.texts([])) if action == "check" and flags.data else None
+    first = [] if texts is None else list(itertools.islice(texts, 1))  # A bad file is refused before compiling.
     load_tensorflow()
-    from tcv_keras.knowledge.sources import build_knowledge_base, load_knowledge_base
+    from tcv_keras.knowledge.sources import build_knowledge_base, check_sources, load_knowledge_base
     from tcv_keras.models.conceptualizing import describe_term
+    from tcv_keras.models.entities import measure_gaps
 
     if out:
-        print_json(build_knowledge_base(arguments[1:], out, data_dir, flags.overwrite, typical_concepts))
-        return
-    term = " ".join(arguments[1:])
-    if not (found := describe_term(load_knowledge_base(flags.kb, data_dir, typical_concepts), term)):
-        raise InputError(f"{term!r} is not an entity of {flags.kb}. Try another spelling, or another --kb.")
-    print_json(found)
+        print_json(build_knowledge_base(names, out, data_dir, flags.overwrite, typical_concepts, columns))
+    elif action == "check":
+        sources = names if len(names) > 1 else [*names, flags.kb][0]
+        knowledge, found = check_sources(sources, data_dir, typical_concepts, columns)
+        print_json(
+            found | ({} if texts is None else {"coverage": measure_gaps(knowledge, itertools.chain(first, texts))})
+        )
+    elif shown := describe_term(load_knowledge_base(flags.kb, data_dir, typical_concepts, columns), " ".join(names)):
+        print_json(shown)
+    else:
+        raise InputError(f"{' '.join(names)!r} is not an entity of {flags.kb}. Try another spelling, or another --kb.")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,8 @@ memory. To change a format, add its step here, which raises its version, and sto
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 Stored = dict[str, Any]
 Step = Callable[[Stored], Stored]
 
@@ -15,12 +17,23 @@ def _run_before_tuned_default(config: Stored) -> Stored:
     """Version 2 mends typos unless told not to, and gives document classifiers a linear model."""
     settings = config["settings"]
     ngrams = settings["ngrams"] and settings["model"] == "ccrcnn"
-    return config | {"settings": settings | {"ngrams": ngrams, "typos": False, "encoder_prompt": ""}}
+    return config | {"settings": settings | {"ngrams": ngrams, "typos": False, "encoder_prompt": "", "longest_name": 5}}
+
+
+def _with_spellings(arrays: Stored) -> Stored:
+    """Format 2 has further spellings of entities, of which the first means nothing, and a tokenising rule."""
+    return arrays | {
+        "spelling_starts": np.arange(2, dtype=np.int32),
+        "spelling_words": np.zeros(1, np.int32),
+        "spelling_entities": np.zeros(1, np.int32),
+        "spelling_is_name": np.zeros(1, np.uint8),
+        "token_rule": np.ones(1, np.int32),
+    }
 
 
 # Step n takes version n to version n + 1.
 RUN_STEPS: dict[int, Step] = {1: _run_before_tuned_default}  # Over a run's config.json.
-KNOWLEDGE_STEPS: dict[int, Step] = {}  # Over a compiled knowledge base's arrays, by name.
+KNOWLEDGE_STEPS: dict[int, Step] = {1: _with_spellings}  # Over a compiled knowledge base's arrays, by name.
 
 RUN_VERSION = len(RUN_STEPS) + 1
 KNOWLEDGE_VERSION = len(KNOWLEDGE_STEPS) + 1

@@ -7,6 +7,7 @@ from tcv_keras.cli import Command
 from tcv_keras.data.tasks import TASKS
 from tcv_keras.errors import InputError
 from tcv_keras.experiments.launch import Source
+from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.recipes import RECIPES, Recipe
 
 _SETTINGS = {field.name: field for field in dataclasses.fields(Recipe)}
@@ -15,7 +16,7 @@ _COMMON = (
     "data test_data text_column label_column task data_dir kb recipe model time_budget folds out overwrite "
     "sweep values sizes"
 )
-CONCEPTUALIZING = ("kb", "unambiguous_percent", "sense_prior", "all_vote")
+CONCEPTUALIZING = ("kb", "unambiguous_percent", "sense_prior", "all_vote", *ColumnFlags._fields)
 
 
 def add_setting(command: Command, name: str, with_default: bool = True) -> None:

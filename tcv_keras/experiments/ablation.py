@@ -17,6 +17,7 @@ from tcv_keras.experiments.runner import input_checksums, split_for
 from tcv_keras.experiments.trial import score_model
 from tcv_keras.files.atomic import staged, write_json
 from tcv_keras.files.cache import value_digest
+from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.knowledge.sources import check_compiled_concepts, compiled_folder
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.recipes import Recipe
@@ -35,7 +36,10 @@ def ablate(
     if dataset.train.kind == "unlabelled":
         raise InputError(f"{dataset.name} has no labels, so there is no score to compare. Give labelled texts.")
     metric = dataset.train.main_metric
-    folders = {key: compiled_folder(recipe.kb, data_dir, recipe.typical_concepts) for key, recipe in plan.items()}
+    folders = {
+        key: compiled_folder(recipe.kb, data_dir, recipe.typical_concepts, ColumnFlags.of(recipe))
+        for key, recipe in plan.items()
+    }
     if sweep == "typical_concepts":
         for key, folder in folders.items():
             check_compiled_concepts(folder, plan[key].typical_concepts)

@@ -17,6 +17,7 @@ from tcv_keras.data.tasks import TASKS, load_task
 from tcv_keras.data.tfds_source import PREFIX
 from tcv_keras.data.user_files import read_dataset, stream_texts
 from tcv_keras.errors import InputError
+from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.recipes import Recipe
 from tcv_keras.recipes.settings import DEFAULT_ENCODER
 from tcv_keras.runs import run_folder
@@ -123,7 +124,9 @@ def launch(
         from tcv_keras.knowledge.sources import compiled_concepts, compiled_folder
 
         if "typical_concepts" in settings:
-            kept = compiled_concepts(compiled_folder(recipe.kb, source.folder, recipe.typical_concepts))
+            kept = compiled_concepts(
+                compiled_folder(recipe.kb, source.folder, recipe.typical_concepts, ColumnFlags.of(recipe))
+            )
             if kept != recipe.typical_concepts:
                 _LOG.warning("--typical_concepts has no effect here. %s was compiled with %d.", recipe.kb, kept)
         return train_run(dataset, recipe, recipe_name, folder, source.folder, overwrite)

@@ -25,6 +25,7 @@ from tcv_keras.experiments.trial import run_trial
 from tcv_keras.export.saved_model import export_saved_model
 from tcv_keras.files.atomic import staged, write_json
 from tcv_keras.files.cache import content_digest
+from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.knowledge.sources import compiled_concepts, compiled_folder, source_checksums
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.models.text_model import TextModel
@@ -55,7 +56,7 @@ def train_run(
     """
     workers = devices.join()
     first_split = split_for(dataset, recipe, 0)
-    knowledge_folder = compiled_folder(recipe.kb, data_dir, recipe.typical_concepts)
+    knowledge_folder = compiled_folder(recipe.kb, data_dir, recipe.typical_concepts, ColumnFlags.of(recipe))
     knowledge = KnowledgeBase.open(knowledge_folder)
     recipe = dataclasses.replace(recipe, typical_concepts=compiled_concepts(knowledge_folder))  # A folder has its own.
     config: dict[str, Any] = {

@@ -1,6 +1,6 @@
 """Compiles isA counts to a knowledge base (sections 3.2, 3.3 and 4.1.2 of the TCV paper)."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 import polars as pl
@@ -11,7 +11,6 @@ from tcv_keras.knowledge.arrays import SCALE, narrowed, pack_strings, starts_of
 from tcv_keras.knowledge.clusters import cluster_concepts, cluster_similarities
 from tcv_keras.knowledge.stop_concepts import find_stop_concepts
 from tcv_keras.knowledge.store import KnowledgeBase
-from tcv_keras.knowledge.trie import build_trie
 from tcv_keras.recipes.defaults import TYPICAL_CONCEPTS
 
 STAGES = 6
@@ -23,8 +22,15 @@ def compile_relations(
     inflections: Mapping[str, str] | None = None,
     typical_concepts: int = TYPICAL_CONCEPTS,
     on_stage: Callable[[str], object] = str,
+    spellings: pl.DataFrame | None = None,
+    listed_concepts: Collection[str] = (),
+    on_too_general: Callable[[pl.Series], object] = len,
 ) -> KnowledgeBase:
-    """Compiles normalised tables of instance, concept and count, and empties the list to free its memory."""
+    """Compiles normalised tables of instance, concept and count, and empties the list to free its memory.
+
+    `spellings` has spelling and instance. The `listed_concepts`, which somebody chose, are never stop concepts.
+    `on_too_general` is given the entities that have no others.
+    """
     on_stage("counting")
     relations, entity_names, concept_names = _count(tables)
     entity_totals = np.bincount(relations["entity"], relations["count"], len(entity_names))
@@ -32,6 +38,7 @@ def compile_relations(
 
     on_stage("stop concepts")
     stop = find_stop_concepts(relations, entity_names.is_in(concept_names.implode()).to_numpy())
+    stop = stop[~concept_names.gather(stop).is_in(list(listed_concepts)).to_numpy()]
     relations = relations.filter(~pl.col("concept").is_in(stop.tolist()))
     typical = relations.filter(pl.col("rank") < typical_concepts)
 
@@ -52,18 +59,16 @@ def compile_relations(
     entity, concept, count = (typical[name].to_numpy() for name in ("entity", "concept", "count"))
     # An entity that had only stop concepts leaves the dictionary.
     kept = np.union1d([0], entity)
+    on_too_general(entity_names.filter(np.bincount(kept, minlength=len(entity_names)) == 0))
     owner = np.searchsorted(kept, entity).astype(np.int32)
     senses = _senses(owner, central[concept].astype(np.int32), count)
     prior = senses["prior"].to_numpy()
     entropies = np.bincount(senses["entity"], -prior * np.log2(prior), len(kept))
 
     on_stage("dictionary")
-    words, lemmas, entity_words = naming.spell(entity_names.gather(kept), inflections or {})
+    spellings = pl.DataFrame(schema=naming.SPELLINGS) if spellings is None else spellings
     return KnowledgeBase(
-        word_text=pack_strings(words),
-        lemmas=lemmas,
-        entity_words=entity_words,
-        **build_trie(entity_words, len(words)),
+        **naming.dictionary(entity_names.gather(kept), spellings, inflections or {}),
         concept_text=pack_strings(concept_names),
         stop_concept_text=pack_strings(["", *concept_names.gather(stop)]),
         clusters=narrowed(central),

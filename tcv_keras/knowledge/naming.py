@@ -1,16 +1,18 @@
 """From the strings of a taxonomy to numbered words, entities and concepts."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
 
-from tcv_keras.knowledge.trie import MAX_ENTITY_WORDS
-from tcv_keras.text import english
-from tcv_keras.text.sentences import RESERVED_WORDS
-from tcv_keras.text.tokens import normal_forms
+from tcv_keras.knowledge.arrays import pack_strings
+from tcv_keras.knowledge.trie import MAX_ENTITY_WORDS, Spellings, build_trie
+from tcv_keras.text import english, korean
+from tcv_keras.text.sentences import MARK_WORDS, RESERVED_WORDS
+from tcv_keras.text.tokens import RULE, normal_forms
 
+SPELLINGS = {"spelling": pl.String, "instance": pl.String}
 _CHUNK = 500_000
 _LOG = logging.getLogger(__name__)
 
@@ -20,6 +22,19 @@ def normalise(table: pl.DataFrame, source: str | None = None) -> pl.DataFrame:
 
     With a `source`, says what was dropped from it.
     """
+    kept, left_out = sift(table)
+    if source and len(left_out):
+        _LOG.info("%s: left out %d rows, such as %r, which %s.", source, len(left_out), *left_out.row(0))
+    return kept
+
+
+def concept_name(written: str) -> str:
+    """As `sift` spells concepts."""
+    return " ".join(written.lower().replace("_", " ").split())
+
+
+def sift(table: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The normalised rows of a mined source, and the term and reason of each row that is left out."""
     instance = table["instance"].str.replace_all("_", " ", literal=True)
     # Lower-case ASCII words are their own normal form, and are most of a large taxonomy.
     irregular = instance.filter(~instance.str.contains(r"^[a-z0-9]+( [a-z0-9]+)*$")).unique()
@@ -30,18 +45,17 @@ def normalise(table: pl.DataFrame, source: str | None = None) -> pl.DataFrame:
     if spelt:
         instance = instance.replace(irregular, pl.concat(spelt).str.strip_chars(" .!?"))
     concept = pl.col("concept").str.to_lowercase().str.replace_all(r"[\s_]+", " ").str.strip_chars()
-    table = table.with_columns(instance=instance, concept=concept)
     empty_word = "(" + "|".join(sorted(english.FUNCTION_WORDS)) + r"|[[:punct:]])"
     reasons = {
-        f"have more than {MAX_ENTITY_WORDS} words": instance.str.count_matches(" ", literal=True) >= MAX_ENTITY_WORDS,
-        "are only function words or punctuation": instance.str.contains(f"^({empty_word}( {empty_word})*)?$"),
+        f"has more than {MAX_ENTITY_WORDS} tokens": instance.str.count_matches(" ", literal=True) >= MAX_ENTITY_WORDS,
+        "is only function words or punctuation": instance.str.contains(f"^({empty_word}( {empty_word})*)?$"),
     }
-    for reason, rows in reasons.items():
-        if source and rows.any():
-            example = instance.filter(rows)[0]
-            _LOG.info("%s: left out %d rows whose instances %s, such as %r.", source, rows.sum(), reason, example)
+    terms = table.select(term="instance")
+    left_out = pl.concat(terms.filter(rows).with_columns(reason=pl.lit(reason)) for reason, rows in reasons.items())
+    del terms
+    table = table.with_columns(instance=instance, concept=concept)
     too_long, meaningless = reasons.values()
-    return table.filter(~too_long & ~meaningless & (table["concept"] != ""))
+    return table.filter(~too_long & ~meaningless & (table["concept"] != "")), left_out
 
 
 def number(names: pl.Series) -> tuple[np.ndarray, pl.Series]:
@@ -52,28 +66,58 @@ def number(names: pl.Series) -> tuple[np.ndarray, pl.Series]:
     return ids, pl.concat([pl.Series(names.name, [""]), names.gather(rows)])
 
 
-def spell(entities: pl.Series, inflections: Mapping[str, str]) -> tuple[list[str], np.ndarray, np.ndarray]:
-    """Returns the vocabulary, each word's lemma, and each entity's word ids with the last word first."""
-    split = entities.str.split(" ")
+def spell(
+    entities: pl.Series, inflections: Mapping[str, str], others: Sequence[str] = ()
+) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """Returns the vocabulary, each word's lemma, and the ids of each entity's last five words, the last first.
+
+    The words of the `others`, which are further spellings, join the vocabulary.
+    """
+    split = pl.concat([entities, pl.Series(others, dtype=pl.String)]).str.split(" ")
     columns = [split.list.get(-1 - level, null_on_oob=True) for level in range(MAX_ENTITY_WORDS)]
+    earlier = pl.Series([word for name in others for word in name.split()[:-MAX_ENTITY_WORDS]], dtype=pl.String)
     del split
     last_words = columns[0].unique().sort().to_list()
     lemma_of = {
         form: word
         for word in last_words
-        if len(word) > 1 and word[-1].isalpha() and word.isascii()
-        for form in english.plurals(word)
+        for form in (english.inflected(word) if word.isascii() else korean.with_particles(word))
     }
     known = set(last_words)
     lemma_of |= {form: lemma for form, lemma in inflections.items() if lemma in known}
     lemma_of = {form: lemma for form, lemma in lemma_of.items() if english.FUNCTION_WORDS.isdisjoint((form, lemma))}
     forms = pl.Series(list(lemma_of), dtype=pl.String)
-    used = pl.concat([forms, *(column.drop_nulls().unique() for column in columns)]).unique().sort()
-    words = pl.concat([pl.Series(RESERVED_WORDS), used.filter(~used.is_in(["", *RESERVED_WORDS]))])
+    used = pl.concat([forms, earlier, *(column.drop_nulls().unique() for column in columns)]).unique().sort()
+    reserved = [*RESERVED_WORDS, *MARK_WORDS.values()]
+    words = pl.concat([pl.Series(reserved), used.filter(~used.is_in(["", *reserved]))])
 
     def ids(column: pl.Series) -> np.ndarray:
         return column.replace_strict(words, np.arange(len(words)), default=0, return_dtype=pl.Int32).to_numpy()
 
     lemmas = np.zeros(len(words), np.int32)
     lemmas[ids(forms)] = ids(pl.Series(list(lemma_of.values()), dtype=pl.String))
-    return words.to_list(), lemmas, np.stack([ids(column) for column in columns], axis=1)
+    return words.to_list(), lemmas, np.stack([ids(column.head(len(entities))) for column in columns], axis=1)
+
+
+def dictionary(entities: pl.Series, spellings: pl.DataFrame, inflections: Mapping[str, str]) -> dict[str, np.ndarray]:
+    """The arrays that say how entities are written. `spellings` has spelling and instance."""
+    numbered = pl.DataFrame({"instance": entities}).with_row_index("entity")
+    long_names = numbered.filter(pl.col("instance").str.count_matches(" ", literal=True) >= MAX_ENTITY_WORDS)
+    further = spellings.join(numbered, on="instance", maintain_order="left")
+    written = [*long_names["instance"], *further["spelling"]]
+    words, lemmas, entity_words = spell(entities, inflections, written)
+    needed = {word for name in written for word in name.split(" ")}
+    ids = {word: index for index, word in enumerate(words) if word in needed}
+    numbers = Spellings.of(
+        [np.array([ids[word] for word in reversed(name.split(" "))]) for name in written],
+        [*long_names["entity"], *further["entity"]],
+        np.arange(len(written)) < len(long_names),
+    )
+    return {
+        "word_text": pack_strings(words),
+        "lemmas": lemmas,
+        "entity_words": entity_words,
+        **numbers._asdict(),
+        **build_trie(entity_words, len(words), numbers),
+        "token_rule": np.array([RULE], np.int32),
+    }

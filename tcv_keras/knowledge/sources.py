@@ -2,8 +2,10 @@
 
 import dataclasses
 import json
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import filelock
 import numpy as np
@@ -14,15 +16,18 @@ from tcv_keras.errors import InputError
 from tcv_keras.files.cache import cache_dir, content_digest, value_digest
 from tcv_keras.files.dialect import current_dialect
 from tcv_keras.files.downloads import find_hearst, find_wordnet
-from tcv_keras.knowledge import compiler, naming
+from tcv_keras.knowledge import compiler, naming, notes
+from tcv_keras.knowledge.columns import ColumnFlags
+from tcv_keras.knowledge.lists import expand_lists
 from tcv_keras.knowledge.store import MANIFEST, KnowledgeBase
-from tcv_keras.knowledge.taxonomy import LAYOUTS, read_taxonomy
-from tcv_keras.knowledge.trie import build_trie
+from tcv_keras.knowledge.taxonomy import LAYOUTS, Taxonomy, check_flags_used, open_taxonomy
 from tcv_keras.knowledge.wordnet import WordNet
 from tcv_keras.recipes.defaults import TYPICAL_CONCEPTS
 
-_COMPILER_REVISION = 5  # Raise it when the same sources compile to something else.
+_COMPILER_REVISION = 6  # Raise it when the same sources compile to something else.
 _UNCOUNTED_SHARE = 3.0
+_NO_FLAGS = ColumnFlags()
+_LOG = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,14 +36,20 @@ class _Source:
     path: Path
     layout: str | None
 
+    @property
+    def is_users(self) -> bool:
+        """Whether it is a file that the flags for reading and for columns apply to."""
+        return self.name != "hearst" and self.path.is_file()
+
 
 def load_knowledge_base(
     sources: str | Sequence[str],
     data_dir: Path | None = None,
     typical_concepts: int = TYPICAL_CONCEPTS,
+    columns: ColumnFlags = _NO_FLAGS,
 ) -> KnowledgeBase:
     """Opens `wordnet`, `hearst`, `none`, a taxonomy file or a compiled folder; or several, merged."""
-    return KnowledgeBase.open(compiled_folder(sources, data_dir, typical_concepts))
+    return KnowledgeBase.open(compiled_folder(sources, data_dir, typical_concepts, columns))
 
 
 def build_knowledge_base(
@@ -47,18 +58,21 @@ def build_knowledge_base(
     data_dir: Path | None = None,
     overwrite: bool = False,
     typical_concepts: int = TYPICAL_CONCEPTS,
+    columns: ColumnFlags = _NO_FLAGS,
 ) -> dict[str, object]:
     """Compiles the sources into `out`, and returns its manifest."""
     if (out / MANIFEST).exists() and not overwrite:
         raise InputError(f"{out} already holds a knowledge base. Choose another --out, or add --overwrite.")
     if (
         out.is_file()
-        or any(path.suffix != ".npy" and path.name != MANIFEST for path in out.glob("*"))
+        or any(path.suffix != ".npy" and path.name not in (MANIFEST, *notes.FILES) for path in out.glob("*"))
         or (any(out.glob("*")) and not (out / MANIFEST).exists())
     ):
         raise InputError(f"{out} holds other files. Choose a new or empty folder for --out.")
-    compiled = compiled_folder(sources[0] if len(sources) == 1 else sources, data_dir, typical_concepts)
-    KnowledgeBase.open(compiled).save(out, source_checksums(compiled), compiled_concepts(compiled))
+    compiled = compiled_folder(sources[0] if len(sources) == 1 else sources, data_dir, typical_concepts, columns)
+    KnowledgeBase.open(compiled).save(
+        out, source_checksums(compiled), compiled_concepts(compiled), notes.stored_files(compiled)
+    )
     return {"path": str(out)} | json.loads((out / MANIFEST).read_bytes())
 
 
@@ -80,12 +94,38 @@ def compiled_folder(
     sources: str | Sequence[str],
     data_dir: Path | None = None,
     typical_concepts: int = TYPICAL_CONCEPTS,
+    columns: ColumnFlags = _NO_FLAGS,
 ) -> Path:
-    """Returns the folder that holds the sources compiled, which is in the cache unless they name one."""
+    """Returns the folder that holds the sources compiled, which is in the cache unless they name one.
+
+    Warns of what was left out, however long ago they were compiled.
+    """
+    folder, names = _find_or_compile(sources, data_dir, typical_concepts, columns)
+    notes.warn(folder, names)
+    return folder
+
+
+def check_sources(
+    sources: str | Sequence[str], data_dir: Path | None, typical_concepts: int, columns: ColumnFlags
+) -> tuple[KnowledgeBase, dict[str, Any]]:
+    """The knowledge base, and its size with all that was left out of it."""
+    folder, names = _find_or_compile(sources, data_dir, typical_concepts, columns)
+    notes.warn(folder, names)
+    knowledge = KnowledgeBase.open(folder)
+    sizes = {"entities": knowledge.entity_count, "concepts": knowledge.concept_count}
+    return knowledge, sizes | notes.listed(folder, names)
+
+
+def _find_or_compile(
+    sources: str | Sequence[str], data_dir: Path | None, typical_concepts: int, columns: ColumnFlags
+) -> tuple[Path, dict[str, str]]:
+    """The compiled folder, and what each source that it records is called now."""
     if isinstance(sources, str):
         sources = [sources] if Path(sources).exists() else sources.split(",")
     names = list(dict.fromkeys(name.strip() for name in sources if name.strip().lower() not in ("", "none")))
     found = [_locate(name, data_dir) for name in names]
+    if any(columns) and found and not any(source.is_users for source in found):
+        _LOG.warning("The flags that name a taxonomy's columns do not apply to %s.", " and ".join(names))
     for source in found:
         if source.path.is_dir() and source.layout != "wordnet":
             if len(found) > 1:
@@ -95,22 +135,26 @@ def compiled_folder(
             KnowledgeBase.open(source.path)  # Refuses any other folder, and reads nothing.
             if typical_concepts != TYPICAL_CONCEPTS:  # The default stands for whatever the folder has.
                 check_compiled_concepts(source.path, typical_concepts)
-            return source.path
+            return source.path, {}
     checksums = {source.name: content_digest(source.path) for source in found}
     said = [value for value in vars(current_dialect()).items() if value[1] is not None]  # How files are read.
-    contents = [(source.layout, checksums[source.name], *said * (source.layout != "wordnet")) for source in found]
+    contents = [(source.layout, checksums[source.name], *[*said, columns] * source.is_users) for source in found]
     folder = cache_dir("knowledge") / value_digest([_COMPILER_REVISION, typical_concepts, contents])[:20]
-    with filelock.FileLock(f"{folder}.lock"):
-        if not folder.exists():
-            _compile(found, typical_concepts).save(folder, checksums, typical_concepts)
-    return folder
+    if not folder.exists():  # It appears whole or not at all, so a read-only cache needs no lock.
+        with filelock.FileLock(f"{folder}.lock"):
+            if not folder.exists():
+                noted = notes.Notes()
+                knowledge = _compile(found, typical_concepts, columns, noted)
+                quiet = {source.name for source in found if source.layout == "wordnet"}
+                knowledge.save(folder, checksums, typical_concepts, noted.files(quiet))
+    return folder, dict(zip(source_checksums(folder), checksums, strict=False))
 
 
 def shuffled(knowledge: KnowledgeBase, seed: int) -> KnowledgeBase:
     """A control of the same size, in which every entity has the concepts of another."""
     other = np.append(0, 1 + np.random.default_rng(seed).permutation(knowledge.entity_count))
-    entity_words = knowledge.entity_words[other]
-    return dataclasses.replace(knowledge, entity_words=entity_words, **build_trie(entity_words, len(knowledge.lemmas)))
+    moved = np.argsort(other).astype(np.int32)[knowledge.spelling_entities]
+    return knowledge.with_names(knowledge.entity_words[other], knowledge.spellings._replace(spelling_entities=moved))
 
 
 def _locate(name: str, data_dir: Path | None) -> _Source:
@@ -119,17 +163,19 @@ def _locate(name: str, data_dir: Path | None) -> _Source:
     if name.lower() == "hearst":
         return _Source("hearst", find_hearst(data_dir), "table")
     layout, _, rest = name.partition(":")
-    path = Path(rest if layout in LAYOUTS else name).expanduser()
+    if layout.lower() in LAYOUTS and not rest.strip() and not Path(name).exists():
+        file = "Probase is no longer offered for download. Give the path of a kept copy"
+        cause = file if layout.lower() == "probase" else f"{layout} is a layout. Give the path of the file"
+        raise InputError(f"{cause}, as in --kb={layout.lower()}:PATH.")
+    path = Path(rest if layout in LAYOUTS and rest else name).expanduser()
     if not path.exists():
         raise InputError(f"No knowledge base {path}. Give wordnet, hearst, none, a taxonomy file or a compiled folder.")
     if (path / "data.noun").exists():
         return _Source(path.name, path, "wordnet")
-    return _Source(str(path), path, layout if layout in LAYOUTS else None)
+    return _Source(str(path), path, layout if layout in LAYOUTS and rest else None)
 
 
-def _compile(sources: list[_Source], typical_concepts: int) -> KnowledgeBase:
-    tables: list[pl.DataFrame] = []
-    inflections: dict[str, str] = {}
+def _compile(sources: list[_Source], typical_concepts: int, columns: ColumnFlags, noted: notes.Notes) -> KnowledgeBase:
     with tqdm(
         total=len(sources) + compiler.STAGES,
         desc="Compiling the knowledge base",
@@ -142,32 +188,70 @@ def _compile(sources: list[_Source], typical_concepts: int) -> KnowledgeBase:
             bar.set_postfix_str(stage, refresh=False)
             bar.update()
 
-        for source in sources:
-            if source.layout == "wordnet":
-                wordnet = WordNet(source.path)
-                tables.append(naming.normalise(wordnet.relations()))
-                inflections = wordnet.inflections()
-            else:
-                tables.append(naming.normalise(read_taxonomy(source.path, source.layout), source.name))
-            if tables[-1].is_empty():
-                raise InputError(
-                    f"{source.name} has no usable rows. Each needs an instance of up to five words and a concept."
-                )
-            on_stage(source.name)
-        return compiler.compile_relations(_balanced(tables), inflections, typical_concepts, on_stage)
+        def on_too_general(terms: pl.Series) -> None:
+            reason = pl.lit("has only concepts that are too general to say anything")
+            mined_sources = " and ".join(source.name for source in sources if source.name not in lists)
+            noted.leave_out(mined_sources, pl.DataFrame({"term": terms}).with_columns(reason=reason))
+
+        def in_mined(spellings: Iterable[str]) -> set[str]:
+            wanted = pl.Series(list(spellings), dtype=pl.String).implode()
+            return {
+                term for table in tables.values() for term in table["instance"].filter(table["instance"].is_in(wanted))
+            }
+
+        tables, lists, inflections = _read(sources, columns, noted, on_stage)
+        uncounted = {name for name, table in tables.items() if (table["count"] == 1).all()}
+        uncounted |= {name for name, taxonomy in lists.items() if (taxonomy.rows["count"] == 1).all()}
+        expanded, spellings = expand_lists(lists, in_mined, typical_concepts, noted)
+        listed_concepts = {concept for table in expanded.values() for concept in table["concept"].unique()}
+        tables |= expanded
+        if empty := next((name for name, table in tables.items() if table.is_empty()), None):
+            raise InputError(f"{empty} has no usable rows: {noted.first_loss(empty)}. Check its terms and columns.")
+        balanced = _balanced(tables, uncounted)
+        tables.clear()
+        return compiler.compile_relations(
+            balanced, inflections, typical_concepts, on_stage, spellings, listed_concepts, on_too_general
+        )
 
 
-def _balanced(tables: list[pl.DataFrame]) -> list[pl.DataFrame]:
+def _read(
+    sources: list[_Source], columns: ColumnFlags, noted: notes.Notes, on_read: Callable[[str], None]
+) -> tuple[dict[str, pl.DataFrame], dict[str, Taxonomy], dict[str, str]]:
+    """The normalised rows of the mined sources, the lists as they are written, and WordNet's inflections."""
+    tables, lists, inflections, flags_used = {}, {}, {}, set()
+    files = [source for source in sources if source.is_users]
+    for source in sources:
+        if source.layout == "wordnet":
+            wordnet = WordNet(source.path)
+            taxonomy, inflections = Taxonomy(wordnet.relations()), wordnet.inflections()
+        else:
+            flags = columns if source in files else _NO_FLAGS
+            with noted.reading(source.name):
+                taxonomy = open_taxonomy(source.path, source.layout, flags, is_alone=len(files) == 1)
+        flags_used |= taxonomy.flags_used
+        for doubt in taxonomy.doubts:
+            noted.add_doubt(source.name, doubt)
+        if taxonomy.is_list and source in files:
+            lists[source.name] = taxonomy
+        else:
+            tables[source.name], left_out = naming.sift(taxonomy.rows)
+            noted.leave_out(source.name, pl.concat([taxonomy.set_aside, left_out]))
+        on_read(source.name)
+    if files:
+        check_flags_used(columns, flags_used, "no taxonomy file of --kb has such a column")
+    return tables, lists, inflections
+
+
+def _balanced(tables: dict[str, pl.DataFrame], uncounted: set[str]) -> list[pl.DataFrame]:
     """Lets a list without counts outweigh the counted sources: a user's "Jaguar" is their product first."""
-    uncounted = [(table["count"] == 1).all() for table in tables]
-    if any(uncounted) and not all(uncounted):
-        counted = pl.concat([table for table, plain in zip(tables, uncounted, strict=True) if not plain])
-        totals = counted.group_by("instance").agg(total=pl.col("count").sum())
-        count = (_UNCOUNTED_SHARE * pl.col("total")).fill_null(1).clip(1)
-        for index in np.flatnonzero(uncounted):
-            tables[index] = (
-                tables[index]
-                .join(totals, on="instance", how="left", maintain_order="left")
-                .select("instance", "concept", count=count)
-            )
-    return tables
+    counted = [table for name, table in tables.items() if name not in uncounted]
+    if not counted or not uncounted:
+        return list(tables.values())
+    totals = pl.concat(counted).group_by("instance").agg(total=pl.col("count").sum())
+    count = pl.col("count") * (_UNCOUNTED_SHARE * pl.col("total")).fill_null(1).clip(1)
+    return [
+        table.join(totals, on="instance", how="left", maintain_order="left").select("instance", "concept", count=count)
+        if name in uncounted
+        else table
+        for name, table in tables.items()
+    ]

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -19,12 +19,18 @@ from tcv_keras.knowledge.arrays import (
     starts_of,
     unpack_strings,
 )
-from tcv_keras.knowledge.trie import build_trie
+from tcv_keras.knowledge.trie import MAX_ENTITY_WORDS, Spellings, build_trie
 from tcv_keras.recipes.defaults import TYPICAL_CONCEPTS
-from tcv_keras.text.sentences import RESERVED_WORDS
+from tcv_keras.text.sentences import MARK_WORDS, RESERVED_WORDS
+from tcv_keras.text.tokens import CAPITALS, DOTTED
 
 FORMAT_VERSION = migrations.KNOWLEDGE_VERSION
 MANIFEST = "knowledge_base.json"
+
+
+def _as_in_format_1(name: str) -> Callable[[], np.ndarray]:
+    """The default of a later field, for the tables of an old run and for programs that do not know the field."""
+    return lambda: migrations.upgraded({}, 1, migrations.KNOWLEDGE_STEPS)[name]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -60,6 +66,13 @@ class KnowledgeBase:
     similar: np.ndarray
     similarities: np.ndarray  # CS(m, n) of equation 3, in parts of SCALE.
 
+    # The four arrays of `Spellings`.
+    spelling_starts: np.ndarray = dataclasses.field(default_factory=_as_in_format_1("spelling_starts"))
+    spelling_words: np.ndarray = dataclasses.field(default_factory=_as_in_format_1("spelling_words"))
+    spelling_entities: np.ndarray = dataclasses.field(default_factory=_as_in_format_1("spelling_entities"))
+    spelling_is_name: np.ndarray = dataclasses.field(default_factory=_as_in_format_1("spelling_is_name"))
+    token_rule: np.ndarray = dataclasses.field(default_factory=_as_in_format_1("token_rule"))  # [1]
+
     @functools.cached_property
     def words(self) -> list[str]:
         return unpack_strings(self.word_text)
@@ -76,8 +89,41 @@ class KnowledgeBase:
     def concept_count(self) -> int:
         return len(self.similar_starts) - 2
 
+    @property
+    def rule(self) -> int:
+        """The version of the tokenising rule that spelt these words, and that must read the texts."""
+        return int(self.token_rule[0])
+
+    @property
+    def spellings(self) -> Spellings:
+        return Spellings(*(getattr(self, name) for name in Spellings._fields))
+
+    @functools.cached_property
+    def _name_spellings(self) -> dict[int, int]:
+        return dict(zip(self.spellings.named.tolist(), np.flatnonzero(self.spelling_is_name).tolist(), strict=True))
+
+    @property
+    def longest_name(self) -> int:
+        return max(MAX_ENTITY_WORDS, int(np.diff(self.spelling_starts).max()))
+
+    @property
+    def has_marks(self) -> bool:
+        """Whether any entity depends on how a word is written."""
+        marks = np.flatnonzero(self.reserved_words())[len(RESERVED_WORDS) :]
+        return bool(np.isin(self.entity_words[:, 1], marks).any() or np.isin(self.spelling_words, marks).any())
+
     def entity_name(self, entity: int) -> str:
-        return " ".join(self.words[word] for word in self.entity_words[entity, ::-1] if word)
+        spelling = self._name_spellings.get(int(entity))
+        ids = self.entity_words[entity] if spelling is None else self.spellings.words_of(spelling)
+        words = [self.words[word] for word in ids[::-1] if word]
+        if words[:1] == [MARK_WORDS[CAPITALS]]:
+            return words[1].upper()
+        return f".{words[1]}" if words[:1] == [MARK_WORDS[DOTTED]] else " ".join(words)
+
+    def with_names(self, entity_words: np.ndarray, spellings: Spellings) -> "KnowledgeBase":
+        """The same entities, spelt otherwise."""
+        trie = build_trie(entity_words, len(self.lemmas), spellings)
+        return dataclasses.replace(self, entity_words=entity_words, **trie, **spellings._asdict())
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -101,7 +147,12 @@ class KnowledgeBase:
         `words` must mark the reserved words. `most_concepts` keeps only that many concepts and their clusters'
         central ones, and drops the entities left with none. Also returns the marks of the concepts kept.
         """
-        kept = words[self.entity_words].all(axis=1) & (True if entities is None else entities)
+        spelt = self.spellings.spelt_with(words)
+        keeps_name = words[self.entity_words].all(axis=1)
+        keeps_name[self.spellings.named] = spelt[self.spelling_is_name > 0]
+        kept = keeps_name.copy()
+        kept[self.spelling_entities[spelt]] = True
+        kept &= True if entities is None else entities
         kept[0] = True
         concept_owners, sense_owners = owners_of(self.concept_starts), owners_of(self.sense_starts)
         allowed = self._commonest_concepts(kept[concept_owners], most_concepts)
@@ -114,11 +165,24 @@ class KnowledgeBase:
         similar_rows = concepts[similar_owners] & concepts[self.similar]
         new_word, new_entity, new_concept = renumbering(words), renumbering(kept), renumbering(concepts)
         entity_words = new_word[self.entity_words[kept]]
+        rows = np.flatnonzero(spelt & kept[self.spelling_entities])[1:]
+        owners, is_name = self.spelling_entities[rows], self.spelling_is_name[rows] > 0
+        further = [new_word[self.spellings.words_of(row)] for row in rows]
+        # An entity that has lost its name goes by the first spelling that is left.
+        for first in np.unique(owners, return_index=True)[1]:
+            if not keeps_name[owners[first]]:
+                is_name[first] = True
+                entity_words[new_entity[owners[first]]] = np.pad(further[first], (0, MAX_ENTITY_WORDS))[
+                    :MAX_ENTITY_WORDS
+                ]
+        spellings = Spellings.of(further, new_entity[owners], is_name)
         subset = KnowledgeBase(
             word_text=pack_strings(self.words[word] for word in np.flatnonzero(words)),
             lemmas=new_word[self.lemmas[words]],
             entity_words=entity_words,
-            **build_trie(entity_words, int(words.sum())),
+            **build_trie(entity_words, int(words.sum()), spellings),
+            **spellings._asdict(),
+            token_rule=self.token_rule,
             concept_text=pack_strings(self.concept_names[concept] for concept in np.flatnonzero(concepts)),
             stop_concept_text=self.stop_concept_text,
             clusters=narrowed(new_concept[self.clusters[concepts]]),
@@ -148,16 +212,25 @@ class KnowledgeBase:
 
     def reserved_words(self) -> np.ndarray:
         """Marks over the vocabulary, set for the words that every subset keeps."""
-        return np.arange(len(self.lemmas)) < len(RESERVED_WORDS)
+        return np.arange(len(self.lemmas)) < len(RESERVED_WORDS) + len(MARK_WORDS) * (self.rule > 1)
 
     def save(
-        self, folder: Path, sources: dict[str, str] | None = None, typical_concepts: int = TYPICAL_CONCEPTS
+        self,
+        folder: Path,
+        sources: dict[str, str] | None = None,
+        typical_concepts: int = TYPICAL_CONCEPTS,
+        notes: Mapping[str, bytes] | None = None,
     ) -> None:
-        """Writes a folder of .npy files. `sources` maps the names of the inputs to their checksums."""
+        """Writes a folder of .npy files. `sources` maps the names of the inputs to their checksums.
+
+        `notes` are further files, by name.
+        """
         with staged(folder) as draft:
             draft.mkdir()
             for name, array in self.arrays().items():
                 np.save(draft / f"{name}.npy", array)
+            for name, content in (notes or {}).items():
+                (draft / name).write_bytes(content)
             sizes = {
                 "entities": self.entity_count,
                 "concepts": self.concept_count,

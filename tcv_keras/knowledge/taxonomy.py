@@ -1,9 +1,10 @@
 """Reads isA rows from a Probase file, ConceptNet's assertions or a user's table."""
 
+import dataclasses
+import functools
 import json
 import logging
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 import polars as pl
@@ -11,18 +12,17 @@ import polars as pl
 from tcv_keras.errors import InputError
 from tcv_keras.files.numbers import parse_number
 from tcv_keras.files.rows import WORKBOOK_SUFFIXES, Row, find_separator, read_rows
-from tcv_keras.files.tables import Table, find_table, holds_data, name_words
+from tcv_keras.files.tables import Table, find_table, name_words
 from tcv_keras.files.text import format_suffix, open_bytes
+from tcv_keras.knowledge.columns import ColumnFlags, Roles, choose_columns, holds_relation, key_column, names_columns
+from tcv_keras.knowledge.hierarchy import path_steps
+from tcv_keras.knowledge.notes import LOSSES
 
 logger = logging.getLogger(__name__)
 
 LAYOUTS = ("probase", "table", "conceptnet")
+NO_CONCEPT = "has no concept, or a cell too many in its row"
 
-# Words of a header, the most telling first.
-_INSTANCE_NAMES = ("instance", "entity", "hyponym", "term", "name", "product", "item", "word", "child")
-_CONCEPT_NAMES = ("concept", "hypernym", "category", "type", "class", "parent", "group", "kind")
-_COUNT_NAMES = ("count", "frequency", "freq", "relations", "weight", "score", "n")
-_RELATIONS = {"type", "rdf:type", "isa", "is_a", "is a"}
 _KNOWN_FILES = {"data-concept-instance-relations": "probase", "hearst_counts": "table"}
 _START_BYTES = 1 << 16
 _DUMP_BYTES = 30_000_000
@@ -32,10 +32,38 @@ _TELLING_RATIO = 1.5
 _TELLING_DIFFERENCE = 20
 _SMALL_TABLE_ROWS = 100
 _TOLERATED_BAD_COUNTS = 0.001
+# A plain table with more rows than this, with counts and without, was mined from text and is kept by nobody.
+_LONGEST_COUNTED_LIST, _LONGEST_LIST = 100_000, 1_000_000
+_NO_ALIAS = ["", "-", "n/a", "#n/a", "nan", "null", "none"]
+
+
+@dataclasses.dataclass
+class Taxonomy:
+    """What a file says, with strings and repeats as written."""
+
+    rows: pl.DataFrame  # Instance, concept and count. Columns of levels are joined into one path.
+    set_aside: pl.DataFrame = dataclasses.field(
+        default_factory=lambda: pl.DataFrame(schema=LOSSES)
+    )  # Rows that say nothing.
+    aliases: list[tuple[str, str]] = dataclasses.field(default_factory=list)  # Instance and alias.
+    is_list: bool = False  # Kept by people, so that its chains can be trusted and its terms are worth respelling.
+    doubts: list[str] = dataclasses.field(default_factory=list)
+    flags_used: set[str] = dataclasses.field(default_factory=set)
 
 
 def read_taxonomy(path: Path, layout: str | None = None) -> pl.DataFrame:
     """Returns the columns instance, concept and count (above 0), with strings and repeats as written."""
+    taxonomy = open_taxonomy(path, layout, ColumnFlags())
+    if lost := len(taxonomy.set_aside):
+        total, first = lost + len(taxonomy.rows), taxonomy.set_aside.row(0)
+        logger.warning("%s: set aside %d of %d rows. The first is %r, which %s.", path, lost, total, *first)
+    for doubt in taxonomy.doubts:
+        logger.warning("%s: %s", path, doubt)
+    return taxonomy.rows
+
+
+def open_taxonomy(path: Path, layout: str | None, flags: ColumnFlags, is_alone: bool = True) -> Taxonomy:
+    """A flag for a column that the file lacks is refused if the file `is_alone`, and else meant for another."""
     if layout not in (None, *LAYOUTS):
         raise InputError(f"{layout!r} is not a taxonomy layout: use one of {', '.join(LAYOUTS)}.")
     with open_bytes(path) as stream:
@@ -43,121 +71,124 @@ def read_taxonomy(path: Path, layout: str | None = None) -> pl.DataFrame:
     if layout == "conceptnet" or re.match(rb"(\xef\xbb\xbf)?/a/\[/r/", start):
         return _usable_rows(path, _read_conceptnet(path))
 
-    known = [layout for name, layout in _KNOWN_FILES.items() if path.name.lower().startswith(name)]
+    known = next((layout for name, layout in _KNOWN_FILES.items() if path.name.lower().startswith(name)), None)
+    given = ColumnFlags() if known else flags
     dump_start = _start_of_dump(path, start, bool(known))
-    table = find_table(path, iter(dump_start) if dump_start else read_rows(path), _names_columns)
-    named = _named_columns(table.header or [])
-    columns = named if {"instance", "concept"} <= named.keys() else _columns_by_position(table, named)
-    cells = _read_dump(path, table, columns) if dump_start else _read_cells(table, columns)
-    rows = _usable_rows(path, cells)
+    is_header = functools.partial(names_columns, flags=given)
+    table = find_table(path, iter(dump_start) if dump_start else read_rows(path), is_header)
+    used = set(given.places(table.header or [], table.width))
+    if is_alone:
+        check_flags_used(flags, used, f"{path} has no such column among ({', '.join(table.header or [])[:200]})")
+    roles = choose_columns(table, given)
+    key = key_column(table, roles)
+    columns = sorted({*roles.taken, *([] if key is None else [key])})
+    cells = _read_dump(path, table, columns) if dump_start else _read_cells(table, columns, roles)
+    cells = _by_role(cells, table, roles, key)
+    taxonomy = _usable_rows(path, cells.select(pl.exclude(r"^\d+$")))
+    taxonomy.aliases = [pair for column in roles.alias for pair in _aliases(cells["instance"], cells[str(column)])]
+    del cells
+    taxonomy.flags_used = used
+    is_plain = not roles.alias and len(roles.instance) == len(roles.concept) == 1
+    longest = _LONGEST_COUNTED_LIST if roles.count else _LONGEST_LIST
+    taxonomy.is_list = not known and not (is_plain and len(taxonomy.rows) > longest)
+    if not known and not taxonomy.is_list:
+        logger.info("%s has over %s rows, and is taken as it stands: no ancestors or spellings.", path, f"{longest:,}")
+    _orient(path, taxonomy, table, roles, layout, known, bool(dump_start))
+    return taxonomy
 
-    first, second = table.describe(columns["instance"]), table.describe(columns["concept"])
-    if named.keys() & {"instance", "concept"}:
-        chosen, reason = "table", "by the header"
+
+def check_flags_used(flags: ColumnFlags, used: set[str], cause: str) -> None:
+    for flag, value in flags._asdict().items():
+        if value and flag not in used:
+            raise InputError(f"--{flag}={value}: {cause}. Give a name from the header, or a number from 1.")
+
+
+def _orient(
+    path: Path, taxonomy: Taxonomy, table: Table, roles: Roles, layout: str | None, known: str | None, is_dump: bool
+) -> None:
+    """Swaps instances and concepts where the file has Probase's order, and says how it was read."""
+    if roles.is_named:
+        chosen, reason = "table", "by the flags" if taxonomy.flags_used else "by the header"
     elif layout:
         chosen, reason = layout, "as asked"
     elif known:
-        chosen, reason = known[0], "by the file's name"
-    elif any(_holds_relation(table, column) for column in range(1, table.width - 1)):
+        chosen, reason = known, "by the file's name"
+    elif any(holds_relation(table, column) for column in range(1, table.width - 1)):
         chosen, reason = "table", "by the relation between them"
     else:
-        has_tabs = bool(dump_start) or (format_suffix(path) not in WORKBOOK_SUFFIXES and find_separator(path) == "\t")
-        chosen, reason = _infer_layout(path, rows, looks_like_probase=has_tabs and "count" in columns), ""
+        has_tabs = is_dump or (format_suffix(path) not in WORKBOOK_SUFFIXES and find_separator(path) == "\t")
+        chosen, reason = _infer_layout(path, taxonomy.rows, looks_like_probase=has_tabs and bool(roles.count)), ""
     if chosen == "probase":
-        rows = rows.select(instance="concept", concept="instance", count="count")
-        first, second = second, first
-    example = "{!r} is a {!r}".format(*rows.row(0))
-    if reason and _clearly_more(*reversed(_distinct_counts(rows))):
-        logger.warning(
-            "%s: the columns may be swapped, as its instances repeat more than its concepts. If %s is the "
-            "wrong way round, correct the header, or the probase: or table: before the path.",
-            path,
-            example,
+        taxonomy.rows = taxonomy.rows.select(instance="concept", concept="instance", count="count")
+        roles = dataclasses.replace(roles, instance=roles.concept, concept=roles.instance)
+    example = "{!r} is a {!r}".format(*taxonomy.rows.row(0))
+    if reason and _clearly_more(*reversed(_distinct_counts(taxonomy.rows))):
+        taxonomy.doubts.append(
+            f"the columns may be swapped, as its instances repeat more than its concepts. If {example} is the "
+            "wrong way round, name the columns with --instance_column and --concept_column."
         )
+    read = {"instances": roles.instance, "concepts": roles.concept, "aliases": roles.alias, "counts": roles.count}
+    read["nothing"] = [column for column, name in enumerate(table.header or []) if name and column not in roles.taken]
+    parts = (f"{role} from {' and '.join(map(table.describe, places))}" for role, places in read.items() if places)
     reason = reason or "by what repeats; probase:PATH or table:PATH overrides this"
-    counts = f"counts from {table.describe(columns['count'])}" if "count" in columns else "no counts"
-    reading = f"instances from {first}, concepts from {second} and {counts}"
-    logger.info("%s: %s, so %s (%s).", path, reading, example, reason)
-    return rows
+    logger.info("%s: %s, so %s (%s).", path, ", ".join(parts), example, reason)
 
 
-def _named_columns(header: list[str]) -> dict[str, int]:
-    words = {column: name_words(name) for column, name in enumerate(header)}
-    words = {column: found for column, found in words.items() if "id" not in found}
-    named = {}
-    # Concepts go before instances, so that "product type" and "category name" are concepts.
-    for role, names in (("count", _COUNT_NAMES), ("concept", _CONCEPT_NAMES), ("instance", _INSTANCE_NAMES)):
-        matches = [
-            (rank, len(found), column)
-            for rank, name in enumerate(names)
-            for column, found in words.items()
-            if {name, f"{name}s", f"{name[:-1]}ies", f"{name}es"} & set(found)
-            and (role != "count" or len(found) == 1 or name == "count")
-        ]
-        if matches:
-            named[role] = min(matches)[-1]
-        for *_, column in matches:
-            words.pop(column, None)
-    return named
-
-
-def _names_columns(cells: list[str], below: Sequence[Row]) -> bool:
-    named = _named_columns(cells)
-    if {"instance", "concept"} <= named.keys():
-        # A term may well be called "product", so only the next row is searched for a repeat.
-        return not holds_data(cells, below[:1])
-    if holds_data(cells, below) or (len(named) == 1 and _RELATIONS.intersection(cells[1:-1])):
-        return False
-    # "kettle, product" and "aspirin, drug class" are data, so a lone name must be exact and in its place.
-    return len(named) > 1 or any(
-        cells[column].casefold() in (_CONCEPT_NAMES if column else _CONCEPT_NAMES + _INSTANCE_NAMES)
-        for column in named.values()
-    )
-
-
-def _holds_relation(table: Table, column: int) -> bool:
-    values = {value.casefold() for value in table.values(column)}
-    return bool(values) and values <= _RELATIONS and bool(table.values(column + 1))
-
-
-def _columns_by_position(table: Table, named: dict[str, int]) -> dict[str, int]:
-    """Gives the roles that the header does not name to the remaining columns, in the table layout's order."""
-    width = max((len(row.cells) for row in table.sample), default=0)
-    free = [
-        column
-        for column in range(width)
-        if column not in named.values()
-        and (len(table.values(column)) > len(table.sample) / 100)
-        and not _holds_relation(table, column)
-    ]
-    numeric = [
-        column
-        for column in free
-        if sum(parse_number(value) is not None for value in table.values(column)) > len(table.values(column)) / 2
-    ]
-    worded = [column for column in free if column not in numeric]
-    missing = [role for role in ("instance", "concept") if role not in named]
-    if len(worded) != len(missing):
-        found = ", ".join(map(repr, table.header or (table.sample[0].cells if table.sample else [])))
-        raise InputError(
-            f"{table.source}: cannot tell the instance and concept columns in ({found[:200]}). "
-            "Give it a header row that names one column instance, one concept and, if there is one, count."
-        )
-    columns = named | dict(zip(missing, worded, strict=True))
-    if "count" not in columns and not named and numeric and numeric[-1] > worded[-1]:
-        columns["count"] = next(column for column in numeric if column > worded[-1])
-    return columns
-
-
-def _read_cells(table: Table, columns: dict[str, int]) -> pl.DataFrame:
-    cells: dict[str, list[str]] = {role: [] for role in columns}
-    width = max(table.width, max(columns.values()) + 1)
+def _read_cells(table: Table, columns: list[int], roles: Roles) -> pl.DataFrame:
+    cells: dict[str, list[str]] = {str(column): [] for column in columns}
+    width = max(table.width, max(columns) + 1)
     for row in table.rows:
         if any(row.cells):
             is_whole = not any(row.cells[width:])  # An unquoted separator shifts the cells after it.
-            for role, column in columns.items():
-                cells[role].append(row.cell(column) if is_whole or role == "instance" else "")
-    return pl.DataFrame(cells, schema=dict.fromkeys(columns, pl.String))
+            for column in columns:
+                is_kept = is_whole or column == (roles.instance or columns)[0]
+                cells[str(column)].append(row.cell(column) if is_kept else "")
+    return pl.DataFrame(cells, schema=dict.fromkeys(cells, pl.String))
+
+
+def _by_role(cells: pl.DataFrame, table: Table, roles: Roles, key: int | None) -> pl.DataFrame:
+    """Turns numbered columns into instance, concept and count. The columns of aliases stay."""
+    header_words = {word for column in roles.concept for word in name_words(table.describe(column))}
+    levels = [cells[str(column)] for column in roles.concept]
+    if header_words & {"path", "breadcrumb", "breadcrumbs"} and not levels[0].str.contains(">", literal=True).any():
+        levels[0] = levels[0].str.replace_all(r"[/\\]", ">")  # Elsewhere a slash is as in "TV/Audio".
+    if key is not None:
+        names = cells.filter(pl.col(str(key)) != "").unique(str(key), keep="first")
+        levels[-1] = levels[-1].replace(names[str(key)], names[str(roles.instance[0])])
+        levels[-1] = levels[-1].replace(["0", "-1", "NULL", "null", "\\N"], "")  # What a database gives a root.
+    if len(levels) == len(roles.instance) == 1:
+        instance, concept = cells[str(roles.instance[0])], levels[0]
+    else:
+        paths = _paths(levels, is_outline=not roles.instance and not header_words & {"parent", "broader"})
+        if roles.instance:
+            instance = cells[str(roles.instance[0])]
+        else:
+            instance = pl.Series([path.pop() if path else "" for path in paths], dtype=pl.String)
+        concept = pl.Series([" > ".join(path) for path in paths], dtype=pl.String)
+    count = {"count": cells[str(roles.count[0])]} if roles.count else {}
+    aliases = {str(column): cells[str(column)] for column in roles.alias}
+    return pl.DataFrame({"instance": instance, "concept": concept} | count | aliases)
+
+
+def _paths(levels: list[pl.Series], is_outline: bool) -> list[list[str]]:
+    """Each row's steps. In an outline, the empty cells before a row's first step repeat the row above."""
+    paths, above = [], [""] * len(levels)
+    for row in zip(*levels, strict=True):
+        indent = next((depth for depth, cell in enumerate(row) if cell), 0) if is_outline else 0
+        above = [*above[:indent], *row[indent:]]
+        paths.append([step for cell in above for step in path_steps(cell)])
+    return paths
+
+
+def _aliases(instances: pl.Series, cells: pl.Series) -> list[tuple[str, str]]:
+    """Commas separate the aliases of a cell, unless the column has a surer mark."""
+    mark = r"[|;\n]" if cells.str.contains(r"[|;\n]").any() else r"[、，]|,(?!\d{3}\b)"
+    return [
+        (instance, alias)
+        for instance, cell in zip(instances, cells, strict=True)
+        for part in re.split(mark, cell)
+        if (alias := part.strip(" \r[]'\"")).casefold() not in _NO_ALIAS
+    ]
 
 
 def _start_of_dump(path: Path, start: bytes, is_known: bool) -> list[Row]:
@@ -170,7 +201,7 @@ def _start_of_dump(path: Path, start: bytes, is_known: bool) -> list[Row]:
     return [Row(number, [cell.strip() for cell in line.split("\t")]) for number, line in enumerate(lines, 1)]
 
 
-def _read_dump(path: Path, table: Table, columns: dict[str, int]) -> pl.DataFrame:
+def _read_dump(path: Path, table: Table, columns: list[int]) -> pl.DataFrame:
     """Reads without quoting, because Probase's terms hold stray quotation marks."""
     cells = pl.scan_csv(
         path,
@@ -179,12 +210,12 @@ def _read_dump(path: Path, table: Table, columns: dict[str, int]) -> pl.DataFram
         separator="\t",
         quote_char=None,
         encoding="utf8-lossy",
-        schema={str(column): pl.String for column in range(max(columns.values()) + 1)},
+        schema={str(column): pl.String for column in range(max(columns) + 1)},
         truncate_ragged_lines=True,
         extra_columns="ignore",
         missing_columns="insert",
         glob=False,
-    ).select(**{role: pl.col(str(column)).str.strip_chars() for role, column in columns.items()})
+    ).select(pl.col(str(column)).str.strip_chars() for column in columns)
     try:
         return cells.filter(pl.any_horizontal(pl.all() != "")).fill_null("").collect()
     except (pl.exceptions.PolarsError, OSError) as error:
@@ -208,25 +239,28 @@ def _read_conceptnet(path: Path) -> pl.DataFrame:
     return pl.DataFrame(rows, schema=dict.fromkeys(("instance", "concept", "count"), pl.String), orient="row")
 
 
-def _usable_rows(path: Path, cells: pl.DataFrame) -> pl.DataFrame:
-    """Turns counts into numbers, and sets aside, with a warning, the rows that say nothing."""
+def _usable_rows(path: Path, cells: pl.DataFrame) -> Taxonomy:
+    """Turns counts into numbers, and sets aside the rows that say nothing."""
     rows = cells.with_columns(count=_parse_counts(path, cells["count"]) if "count" in cells else pl.lit(1.0))
     is_usable = ((pl.col("instance") != "") & (pl.col("concept") != "") & (pl.col("count") > 0)).fill_null(False)
-    usable = rows.select(is_usable).to_series()
-    if not usable.any():
+    unusable = rows.filter(~is_usable)
+    if len(unusable) == len(rows):
         raise InputError(f"{path} has no isA rows: each needs an instance, a concept and no count of 0.")
-    if not usable.all():
-        logger.warning(
-            "%s: set aside %d of %d rows with a cell too few or too many, or a bad count. The first: %s.",
-            path,
-            len(rows) - usable.sum(),
-            len(rows),
-            cells.filter(~usable).row(0),
-        )
-        rows = rows.filter(usable)
+    if len(unusable):
+        rows = rows.filter(is_usable)
+    has_instance = pl.col("instance") != ""
+    set_aside = unusable.select(
+        term=pl.when(has_instance).then("instance").otherwise("concept"),
+        reason=pl.when(~has_instance)
+        .then(pl.lit("is the concept of a row with no instance"))
+        .when(pl.col("concept") == "")
+        .then(pl.lit(NO_CONCEPT))
+        .otherwise(pl.lit("has a count that is not a number above 0")),
+    )
+    taxonomy = Taxonomy(rows.select("instance", "concept", "count"), set_aside)
     if damaged := rows.select(pl.any_horizontal(pl.col(pl.String).str.contains("\ufffd", literal=True)).sum()).item():
-        logger.warning("%s: %d rows hold bytes that are not UTF-8, which are read as \ufffd.", path, damaged)
-    return rows.select("instance", "concept", "count")
+        taxonomy.doubts.append(f"{damaged} rows hold bytes that are not UTF-8, which are read as \ufffd.")
+    return taxonomy
 
 
 def _parse_counts(path: Path, cells: pl.Series) -> pl.Series:
@@ -239,7 +273,7 @@ def _parse_counts(path: Path, cells: pl.Series) -> pl.Series:
     counts = cells.replace_strict(values, return_dtype=pl.Float64).cast(pl.Float64)
     if counts.null_count() > _TOLERATED_BAD_COUNTS * len(counts):
         bad = cells.filter(counts.is_null())[0]
-        raise InputError(f"{path}: the count {bad[:80]!r} is not a number. Correct it, or rename the column.")
+        raise InputError(f"{path}: the count {bad[:80]!r} is not a number. Correct it, or give --count_column=none.")
     return counts
 
 

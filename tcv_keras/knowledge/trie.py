@@ -1,24 +1,70 @@
 """The dictionary of Backward Maximum Matching: a trie that reads an entity from its last word."""
 
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
 import numpy as np
 
-from tcv_keras.knowledge.arrays import PAIR, hash_layout
+from tcv_keras.knowledge.arrays import PAIR, hash_layout, owners_of
 
-MAX_ENTITY_WORDS = 5
+MAX_ENTITY_WORDS = 5  # The paper's limit. Only a list's names may be longer, as spellings.
 
 
-def build_trie(entity_words: np.ndarray, vocabulary_size: int) -> dict[str, np.ndarray]:
+class Spellings(NamedTuple):
+    """Further ways to write entities. Spelling 0 means nothing, and keeps the tables from being empty."""
+
+    spelling_starts: np.ndarray
+    spelling_words: np.ndarray  # The last word first.
+    spelling_entities: np.ndarray
+    spelling_is_name: np.ndarray  # 1 where `entity_words` holds only the last words of this spelling.
+
+    @classmethod
+    def of(
+        cls, spelt: Sequence[np.ndarray] = (), entities: Iterable[int] = (), is_name: Iterable[bool] = ()
+    ) -> "Spellings":
+        return cls(
+            np.cumsum([0, 1, *map(len, spelt)], dtype=np.int32),
+            np.concatenate([[0], *spelt]).astype(np.int32),
+            np.array([0, *entities], np.int32),
+            np.array([0, *is_name], np.uint8),
+        )
+
+    def words_of(self, spelling: int) -> np.ndarray:
+        return self.spelling_words[self.spelling_starts[spelling] : self.spelling_starts[spelling + 1]]
+
+    def spelt_with(self, words: np.ndarray) -> np.ndarray:
+        """Marks the spellings that need only the marked words."""
+        return np.bincount(owners_of(self.spelling_starts), ~words[self.spelling_words]) == 0
+
+    @property
+    def named(self) -> np.ndarray:
+        """The entities whose name is a spelling."""
+        return self.spelling_entities[self.spelling_is_name > 0]
+
+
+def build_trie(
+    entity_words: np.ndarray, vocabulary_size: int, spellings: Spellings | None = None
+) -> dict[str, np.ndarray]:
     """entity_words [entities, 5] holds word ids, the last word first, padded with 0. Row 0 is no entity.
 
-    A node that completes an entity has that entity's id. Other nodes are numbered after the entities.
+    A node that completes an entity has that entity's id. Those that complete a spelling are numbered after the
+    entities, and the others after the spellings.
     """
-    lengths = np.count_nonzero(entity_words, axis=1)
-    node = np.zeros(len(entity_words), np.int64)
-    next_node = len(entity_words)
+    spellings = spellings or Spellings.of()
+    entity_count = len(entity_words)
+    lengths = np.concatenate([np.count_nonzero(entity_words, axis=1), np.diff(spellings.spelling_starts)])
+    lengths[entity_count] = lengths[spellings.named] = 0
+    node = np.zeros(len(lengths), np.int64)
+    next_node = len(lengths)
     keys, children = [], []
-    for level in range(MAX_ENTITY_WORDS):
+    for level in range(max(1, lengths.max())):
         rows = np.flatnonzero(lengths > level)
-        edges, edge_of_row = np.unique(node[rows] * PAIR + entity_words[rows, level], return_inverse=True)
+        own, further = np.split(rows, [np.searchsorted(rows, entity_count)])
+        words = np.append(
+            entity_words[own, min(level, MAX_ENTITY_WORDS - 1)],
+            spellings.spelling_words[spellings.spelling_starts[further - entity_count] + level],
+        )
+        edges, edge_of_row = np.unique(node[rows] * PAIR + words, return_inverse=True)
         child = np.zeros(len(edges), np.int32)
         complete = lengths[rows] == level + 1
         child[edge_of_row[complete]] = rows[complete]

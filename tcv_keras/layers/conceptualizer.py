@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tcv_keras.knowledge.store import KnowledgeBase
+from tcv_keras.knowledge.trie import MAX_ENTITY_WORDS
 from tcv_keras.layers.indexing import Words, list_places, longest_list, scatter_add, take
 from tcv_keras.layers.matching import Matches, match_entities
 from tcv_keras.layers.senses import choose_senses
@@ -44,20 +45,29 @@ class Conceptualizer(TableLayer):
         word_ranks: Table | None = None,
         known: Table | None = None,
         bucket_width: int | None = None,
+        longest: int | None = None,
+        rule: int = 1,
+        has_marks: bool = False,
         **kwargs: Any,
     ) -> None:
-        """`word_ranks` and `known` are as in `Lexicon`. By default every word of the vocabulary is known."""
+        """`word_ranks` and `known` are as in `Lexicon`. By default every word of the vocabulary is known.
+
+        `longest` limits the tokens of an entity. `bucket_width`, `rule` and `has_marks` come from the knowledge base.
+        """
         if isinstance(knowledge, KnowledgeBase):
             if word_ranks is None:
                 word_ranks = np.zeros(len(knowledge.lemmas), np.int32)
             known = np.asarray(~knowledge.reserved_words() if known is None else known, np.uint8)
             bucket_width = longest_list(knowledge.trie_buckets)
+            longest = min(longest or knowledge.longest_name, knowledge.longest_name)
+            rule, has_marks = knowledge.rule, knowledge.has_marks
             knowledge = knowledge.arrays()
         super().__init__({**knowledge, "word_ranks": word_ranks, "known": known}, **kwargs)  # type: ignore[dict-item]
         self.top_concepts = top_concepts
         self.unambiguous_percent = unambiguous_percent
         self.use_prior, self.all_vote = use_prior, all_vote
         self.bucket_width = bucket_width or 1
+        self.longest, self.rule, self.has_marks = longest or MAX_ENTITY_WORDS, rule, has_marks
         self._index_words()
 
     def _index_words(self) -> None:
@@ -71,14 +81,15 @@ class Conceptualizer(TableLayer):
         self._index_words()
 
     def knowledge(self) -> KnowledgeBase:
-        return KnowledgeBase(**{field.name: self.array(field.name) for field in dataclasses.fields(KnowledgeBase)})
+        names = (field.name for field in dataclasses.fields(KnowledgeBase))
+        return KnowledgeBase(**{name: self.array(name) for name in names if name in self.tables})
 
     def subset(self, words: np.ndarray) -> tuple["Conceptualizer", np.ndarray]:
         """A copy with only the marked words, and the marks of the concepts that it still has."""
         knowledge, concepts = self.knowledge().subset(words)
         settings = self.top_concepts, self.unambiguous_percent, self.use_prior, self.all_vote
         return Conceptualizer(
-            knowledge, *settings, self.array("word_ranks")[words], self.array("known")[words]
+            knowledge, *settings, self.array("word_ranks")[words], self.array("known")[words], longest=self.longest
         ), concepts
 
     @property
@@ -106,7 +117,8 @@ class Conceptualizer(TableLayer):
     # Tracing these takes a second, so all the graphs that use this layer share one trace of each.
     @functools.cached_property
     def _match(self) -> Callable[[tf.Tensor], Matches]:
-        return tf.function(lambda ids: match_entities(ids, self.tables, self.bucket_width), [_IDS], autograph=False)
+        settings = self.tables, self.bucket_width, self.longest, self.rule
+        return tf.function(lambda ids: match_entities(ids, *settings), [_IDS], autograph=False)
 
     @functools.cached_property
     def _spell(self) -> Callable[[Characters], tuple[Characters, Spelling]]:
@@ -165,4 +177,7 @@ class Conceptualizer(TableLayer):
             "use_prior": self.use_prior,
             "all_vote": self.all_vote,
             "bucket_width": self.bucket_width,
+            "longest": self.longest,
+            "rule": self.rule,
+            "has_marks": self.has_marks,
         }

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tcv_keras.knowledge.trie import MAX_ENTITY_WORDS
 from tcv_keras.layers.indexing import find, pair_keys, scatter_add, select, size, take
-from tcv_keras.text.sentences import sentence_ids
+from tcv_keras.text.sentences import MARK_OFFSET, sentence_ids
 
 
 class Matches(NamedTuple):
@@ -19,49 +19,72 @@ class Matches(NamedTuple):
 
     def spread(self, values: tf.Tensor) -> tf.Tensor:
         """Copies values [tokens] from each entity's last word to all its words."""
-        return tf.add_n(
-            [_ahead(values * tf.cast(self.lengths > offset, tf.int32), offset) for offset in range(MAX_ENTITY_WORDS)]
-        )
+        values *= tf.minimum(self.lengths, 1)
+        return _over_spans(values, tf.maximum(self.lengths, 1)) + values
 
 
-def match_entities(words: tf.Tensor, tables: Mapping[str, keras.Variable], bucket_width: int) -> Matches:
-    """Finds the entities in word ids [tokens]. None crosses a sentence's end."""
-    sentences = sentence_ids(words)
-    exact = _longest(words, words, sentences, tables, bucket_width)
-    inflected = _longest(take(tables["lemmas"], words), words, sentences, tables, bucket_width)
-    longer = inflected.lengths > exact.lengths
-    entities, lengths = (tf.where(longer, *choices) for choices in zip(inflected, exact, strict=True))
+def match_entities(
+    words: tf.Tensor,
+    tables: Mapping[str, keras.Variable],
+    bucket_width: int,
+    longest: int = MAX_ENTITY_WORDS,
+    rule: int = 1,
+    marks: tf.Tensor | None = None,
+) -> Matches:
+    """Finds the entities of up to `longest` words in word ids [tokens], whose `marks` say how they were written.
+
+    Under tokenising rule 1, none crosses a sentence's end. Later, one does if its own name has the full stop.
+    """
+    count = size(words)
+    sentences = sentence_ids(words) if rule == 1 else None
+
+    def child(nodes: tf.Tensor, word: tf.Tensor) -> tf.Tensor:
+        places = find(pair_keys(nodes, word), tables["trie_keys"], tables["trie_buckets"], bucket_width)
+        return take(tables["trie_children"], places)
+
+    # Two walks start back from each token: one reads it as it is, and one as the word that it inflects.
+    nodes = take(tables["trie_roots"], tf.concat([words, take(tables["lemmas"], words)], 0))
+    walks, best = tf.range(2 * count), _entities(nodes, tables)
+    if marks is not None:
+        marked = _entities(child(nodes[:count], marks + MARK_OFFSET), tables) * tf.minimum(marks, 1)
+        best = tf.concat([tf.where(marked > 0, marked, best[:count]), best[count:]], 0)
+    best_length = tf.minimum(best, 1)
+    # Few walks go far. Each step records only what it changes for them, and the changes are summed once.
+    changes = [(walks, best, best_length)]
+    for length in range(2, longest + 1):
+        alive = select(nodes > 0)
+        walks, nodes, best, best_length = (tf.gather(part, alive) for part in (walks, nodes, best, best_length))
+        ends = tf.where(walks < count, walks, walks - count)
+        first, inside = tf.maximum(ends - length + 1, 0), ends >= length - 1
+        if sentences is not None:
+            inside &= tf.equal(tf.gather(sentences, first), tf.gather(sentences, ends))
+        nodes = child(nodes, tf.gather(words, first)) * tf.cast(inside, tf.int32)
+        found = _entities(nodes, tables)
+        is_found = tf.minimum(found, 1)
+        changes.append((walks, (found - best) * is_found, (length - best_length) * is_found))
+        best, best_length = best + changes[-1][1], best_length + changes[-1][2]
+    walks, *summands = (tf.concat(parts, 0) for parts in zip(*changes, strict=True))
+    entities, lengths = (scatter_add(walks, summand, 2 * count) for summand in summands)
+
+    is_inflected = lengths[count:] > lengths[:count]
+    entities, lengths = (tf.where(is_inflected, both[count:], both[:count]) for both in (entities, lengths))
     reached = _reached(tf.maximum(lengths, 1))
     return Matches(entities * reached, lengths * reached)
 
 
-def _longest(
-    last_words: tf.Tensor,
-    words: tf.Tensor,
-    sentences: tf.Tensor,
-    tables: Mapping[str, keras.Variable],
-    bucket_width: int,
-) -> Matches:
-    """The longest entity that ends at each token, reading that token as in `last_words`."""
-    count, entity_limit = size(words), tables["entropies"].shape[0]
-    ends, nodes = tf.range(count), take(tables["trie_roots"], last_words)
-    entities = nodes * tf.cast(nodes < entity_limit, tf.int32)
-    lengths = tf.minimum(entities, 1)
-    for length in range(2, MAX_ENTITY_WORDS + 1):
-        alive = select(nodes > 0)
-        ends, nodes = tf.gather(ends, alive), tf.gather(nodes, alive)
-        first = tf.maximum(ends - length + 1, 0)
-        inside = (ends >= length - 1) & tf.equal(tf.gather(sentences, first), tf.gather(sentences, ends))
-        places = find(
-            pair_keys(nodes, tf.gather(words, first)),
-            tables["trie_keys"],
-            tables["trie_buckets"],
-            bucket_width,
-        )
-        nodes = take(tables["trie_children"], places) * tf.cast(inside, tf.int32)
-        found = scatter_add(ends, nodes * tf.cast(nodes < entity_limit, tf.int32), count)
-        entities, lengths = tf.where(found > 0, found, entities), tf.where(found > 0, length, lengths)
-    return Matches(entities, lengths)
+def _entities(nodes: tf.Tensor, tables: Mapping[str, keras.Variable]) -> tf.Tensor:
+    """The entity that each node of the trie completes, by its name or by another spelling, or 0."""
+    limit = tables["entropies"].shape[0]
+    entities = nodes * tf.cast(nodes < limit, tf.int32)
+    if (spelt := tables.get("spelling_entities")) is None or spelt.shape[0] == 1:
+        return entities
+    spellings = tf.maximum(nodes - limit, 0)
+    return entities + take(spelt, spellings * tf.cast(spellings < spelt.shape[0], tf.int32))
+
+
+def _over_spans(values: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+    """Adds each token's value to the other tokens of the span of that length which ends in it."""
+    return tf.cumsum(scatter_add(tf.range(size(values)) - lengths + 1, values, size(values)) - values)
 
 
 def _reached(steps: tf.Tensor) -> tf.Tensor:
@@ -71,7 +94,7 @@ def _reached(steps: tf.Tensor) -> tf.Tensor:
     jumps that double, so the rounds grow only with the logarithm of the longest chain of overlaps.
     """
     count = size(steps)
-    passed = tf.add_n([_ahead(tf.cast(steps > offset, tf.int32), offset) for offset in range(1, MAX_ENTITY_WORDS)])
+    passed = _over_spans(tf.ones_like(steps), steps)
     # The last token, END, is where finished walks rest.
     rest = count - 1
     targets = tf.range(count) - steps
@@ -87,7 +110,3 @@ def _reached(steps: tf.Tensor) -> tf.Tensor:
         (tf.cast(tf.equal(passed, 0), tf.int32), jumps),
         shape_invariants=(tf.TensorShape([None]),) * 2,
     )[0]
-
-
-def _ahead(values: tf.Tensor, offset: int) -> tf.Tensor:
-    return tf.pad(values, [[0, offset]])[offset:]

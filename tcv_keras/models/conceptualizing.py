@@ -11,6 +11,7 @@ from tcv_keras.layers.matching import match_entities
 from tcv_keras.models.entities import find_entities
 from tcv_keras.models.inference import OverTexts
 from tcv_keras.text.batching import batches
+from tcv_keras.text.sentences import TERMINATORS
 
 
 class EntityDescriber:
@@ -43,11 +44,13 @@ def describe_term(knowledge: KnowledgeBase, term: str) -> dict[str, Any] | None:
     conceptualizer = Conceptualizer(knowledge)
     words = conceptualizer.read([term])
     # Eagerly, since tracing takes far longer than matching one term.
-    matches = match_entities(words.ids, conceptualizer.tables, conceptualizer.bucket_width)
-    length = len(words.ids) - 1
-    if not length or matches.lengths[-2] != length:
+    settings = conceptualizer.bucket_width, conceptualizer.longest, conceptualizer.rule
+    matches = match_entities(words.ids, conceptualizer.tables, *settings)
+    # A name is stored without the full stop of "Acme Corp." or the mark of "Yahoo!".
+    inside = [place for place, word in enumerate(words.ids.numpy()[:-1]) if knowledge.words[word] not in TERMINATORS]
+    if not inside or matches.lengths[inside[-1]] != inside[-1] - inside[0] + 1:
         return None
-    entity = int(matches.entities[-2])
+    entity = int(matches.entities[inside[-1]])
     return {
         "entity": knowledge.entity_name(entity),
         "entropy": int(knowledge.entropies[entity]) / 1000,

@@ -1,18 +1,29 @@
 """The entities of texts, as strings."""
 
+import collections
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
 import tensorflow as tf
 
-from tcv_keras.knowledge.trie import MAX_ENTITY_WORDS
+from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.indexing import Words
-from tcv_keras.text.tokens import tokenize
+from tcv_keras.models.inference import OverTexts
+from tcv_keras.text.batching import batches
+from tcv_keras.text.english import FUNCTION_WORDS
+from tcv_keras.text.tokens import END, tokenize
+
+_LISTED_WORDS = 50
 
 
 def find_entities(conceptualizer: Conceptualizer, words: Words) -> dict[str, tf.Tensor]:
     """For each entity in order: the text it is `in`, its `id`, its `words` as found, and its `sense`."""
     matches = conceptualizer.match(words)
     ends = tf.cast(tf.where(matches.lengths > 0)[:, 0], tf.int32)
-    back = tf.range(MAX_ENTITY_WORDS - 1, -1, -1)
+    back = tf.range(conceptualizer.longest - 1, -1, -1)
     tokens = tf.gather(tokenize(words.raw).values, tf.maximum(ends[:, None] - back, 0))
     spelt = tf.where(back < tf.gather(matches.lengths, ends)[:, None], tokens, "")
     return {
@@ -20,4 +31,34 @@ def find_entities(conceptualizer: Conceptualizer, words: Words) -> dict[str, tf.
         "id": tf.gather(matches.entities, ends),
         "words": tf.strings.strip(tf.strings.reduce_join(spelt, 1, separator=" ")),
         "sense": tf.gather(conceptualizer.senses(words, matches), ends),
+    }
+
+
+def measure_gaps(knowledge: KnowledgeBase, texts: Iterable[str]) -> dict[str, Any]:
+    """How much of the texts the entities cover, and the words outside them that most texts have."""
+    conceptualizer = Conceptualizer(knowledge)
+
+    def cover(words: Words) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        matches = conceptualizer.match(words)
+        return tokenize(words.raw).values, words.text, matches.spread(matches.lengths) > 0
+
+    read = OverTexts(conceptualizer, cover)
+    text_count = covered_texts = token_count = covered_tokens = 0
+    uncovered: collections.Counter[bytes] = collections.Counter()
+    for batch in batches(texts):
+        tokens, text, is_covered = read.batch(batch)
+        text_count, covered_texts = text_count + len(batch), covered_texts + len(np.unique(text[is_covered]))
+        token_count, covered_tokens = token_count + len(tokens) - len(batch), covered_tokens + int(is_covered.sum())
+        uncovered.update(token for _, token in set(zip(text[~is_covered], tokens[~is_covered], strict=True)))
+    counts = ((unicodedata.normalize("NFC", token.decode()), count) for token, count in uncovered.items())
+    commonest = sorted(
+        (-count, word)
+        for word, count in counts
+        if word != END and word not in FUNCTION_WORDS and any(map(str.isalpha, word))
+    )
+    return {
+        "texts": text_count,
+        "text_share": round(covered_texts / max(text_count, 1), 4),
+        "token_share": round(covered_tokens / max(token_count, 1), 4),
+        "uncovered_words": {word: -count for count, word in commonest[:_LISTED_WORDS]},
     }

@@ -3,5 +3,6 @@
 TYPICAL_CONCEPTS = 15
 TOP_CONCEPTS = 10
 UNAMBIGUOUS_PERCENT = 30
+LONGEST_NAME = 32  # Tokens. Each is a step of the matching graph.
 UNITS = ("words", "phrases", "concepts")  # What a text can be made of.
 DEV_SHARE = 0.1

@@ -29,6 +29,7 @@ _PAPER: dict[str, Any] = {
     "all_vote": False,
     "ngrams": False,
     "typos": False,
+    "longest_name": 5,
 }
 _SETTINGS: dict[tuple[str, str], dict[str, Any]] = {
     ("ccrcnn", "default"): {

@@ -9,7 +9,14 @@ from typing import Any
 
 from tcv_keras.errors import InputError
 from tcv_keras.recipes import scopes
-from tcv_keras.recipes.defaults import DEV_SHARE, TOP_CONCEPTS, TYPICAL_CONCEPTS, UNAMBIGUOUS_PERCENT, UNITS
+from tcv_keras.recipes.defaults import (
+    DEV_SHARE,
+    LONGEST_NAME,
+    TOP_CONCEPTS,
+    TYPICAL_CONCEPTS,
+    UNAMBIGUOUS_PERCENT,
+    UNITS,
+)
 from tcv_keras.recipes.scopes import Scope
 
 MODELS = ("ccrcnn", "tcv")
@@ -170,6 +177,13 @@ class Recipe:
         0, scopes.TUNED_ENCODER, "Tune only this many of its last blocks; 0 tunes all, and the piece table.", (0, 100)
     )
     encoder_prompt: str = _setting("auto", scopes.ENCODER, "What it reads before every text. auto is the model's own.")
+
+    # Taxonomies. A column is given by its name, or by its number from 1.
+    instance_column: str = _setting("", scopes.EVERY_MODEL, "The column of a taxonomy's terms.")
+    concept_column: str = _setting("", scopes.EVERY_MODEL, "The column of their concepts, or several, broadest first.")
+    alias_column: str = _setting("", scopes.EVERY_MODEL, "The columns of their synonyms and codes, or none.")
+    count_column: str = _setting("", scopes.EVERY_MODEL, "The column of a taxonomy's counts, or none.")
+    longest_name: int = _setting(LONGEST_NAME, scopes.EVERY_MODEL, "The most tokens of an entity.", (1, LONGEST_NAME))
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

@@ -191,6 +191,14 @@ _IRREGULAR_PLURALS = {
     "bacterium": "bacteria", "medium": "media", "index": "indices", "matrix": "matrices", "larva": "larvae",
     "quiz": "quizzes",
 }  # fmt: skip
+_IRREGULAR_SINGULARS = {plural: singular for singular, plural in _IRREGULAR_PLURALS.items()}
+# These look like the plurals of other words, and mean something else.
+_FALSE_PLURALS = frozenset([
+    "news", "goods", "means", "series", "species", "lens", "canvas", "atlas", "alias", "bias", "chaos", "odds",
+    "thanks", "customs", "earnings", "savings", "premises", "shorts", "glasses", "physics", "graphics", "electronics",
+    "economics", "politics", "ethics", "athletics", "analytics", "logistics", "diabetes", "herpes", "rabies", "media",
+    "abdomen", "specimen", "regimen", "ramen",
+])  # fmt: skip
 _VOWELS = "aeiou"
 
 
@@ -217,6 +225,26 @@ def plurals(word: str) -> list[str]:
     if word in _IRREGULAR_PLURALS:
         forms.append(_IRREGULAR_PLURALS[word])
     return forms
+
+
+def inflected(word: str) -> list[str]:
+    """The plurals by which a listed word may be found."""
+    if len(word) < 2 or not word[-1].isalpha() or not word.isascii():
+        return []
+    return [form for form in plurals(word) if form not in _FALSE_PLURALS]
+
+
+def singulars(word: str) -> list[str]:
+    """The nouns that a word may be the plural of. Without a dictionary, "lenses" gives both "lense" and "lens"."""
+    if word in _FALSE_PLURALS or word.endswith(("ss", "us", "is")):
+        return []
+    forms = [word[:-1], word[:-3] + "y", word[:-3] + "f", word[:-3] + "fe", word[:-3] + "man"]
+    if word.endswith(("sses", "uses", "nses", "xes", "zes", "ches", "shes", "oes")):
+        forms.append(word[:-2])
+    if word.endswith(("oses", "yses", "heses", "stases")):
+        forms.append(word[:-2] + "is")
+    forms.append(_IRREGULAR_SINGULARS.get(word, ""))
+    return [form for form in forms if word in inflected(form)]
 
 
 def with_suffix(word: str, suffix: str) -> str:

@@ -4,7 +4,7 @@ import string
 
 import tensorflow as tf
 
-from tcv_keras.text.tokens import END
+from tcv_keras.text.tokens import CAPITALS, DOTTED, END
 
 UNKNOWN = "<unknown>"
 TERMINATORS = (".", "!", "?")
@@ -18,6 +18,10 @@ ABBREVIATIONS = (
 RESERVED_WORDS = (END, UNKNOWN, *TERMINATORS, *ABBREVIATIONS)
 END_ID, UNKNOWN_ID, _FULL_STOP_ID = 0, 1, 2
 _FIRST_ABBREVIATION_ID = _FULL_STOP_ID + len(TERMINATORS)
+
+# From rule 2 these follow. An entity that starts with one is a single word that must be written so: "IT", ".NET".
+MARK_WORDS = {CAPITALS: "<capitals>", DOTTED: "<dot>"}
+MARK_OFFSET = len(RESERVED_WORDS) - 1  # From a mark to the id of its word.
 
 
 def sentence_ids(words: tf.Tensor) -> tf.Tensor:

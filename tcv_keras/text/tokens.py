@@ -14,6 +14,8 @@ from tcv_keras.files.read_ahead import read_ahead
 from tcv_keras.text.batching import batches
 
 END = "<end>"  # Closes every text. No text can spell it, because "<" is a token of its own.
+RULE = 2
+CAPITALS, DOTTED = 1, 2  # Marks of how a word was written, which folding would hide.
 
 
 def fold(texts: tf.Tensor) -> tf.Tensor:

@@ -21,7 +21,9 @@ _ELEMENT_SIZE = 0.3  # The root mean square of a vector's elements, at which the
 
 
 def build_conceptualizer(lexicon: Lexicon, recipe: Recipe) -> Conceptualizer:
-    return Conceptualizer(lexicon.knowledge, *recipe.conceptualizing, lexicon.word_ranks, lexicon.known)
+    return Conceptualizer(
+        lexicon.knowledge, *recipe.conceptualizing, lexicon.word_ranks, lexicon.known, longest=recipe.longest_name
+    )
 
 
 def encoder(recipe: Recipe) -> Encoder | None:

@@ -108,7 +108,7 @@ def _within_limit(knowledge: KnowledgeBase, seen: Sequence[str]) -> KnowledgeBas
     entities[by_count[:MAX_ENTITIES]] = True
     entities[by_count[in_training[knowledge.entity_words].all(axis=1)[by_count]][:MAX_ENTITIES]] = True
     words = knowledge.reserved_words()
-    words[knowledge.entity_words[entities]] = True
+    words[knowledge.entity_words[entities]] = words[knowledge.spelling_words] = True
     words |= (knowledge.lemmas > 0) & words[knowledge.lemmas]
     carried = knowledge.subset(words, entities, MAX_CONCEPTS)[0]
     _LOG.info(

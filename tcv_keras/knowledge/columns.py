@@ -1,0 +1,222 @@
+"""Which columns of a taxonomy hold its terms, their concepts, their aliases and their counts."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from tcv_keras.errors import InputError
+from tcv_keras.files.numbers import parse_number
+from tcv_keras.files.rows import Row
+from tcv_keras.files.tables import Table, holds_data, name_words
+from tcv_keras.knowledge.hierarchy import STEP
+
+# Words of a header, the most telling first.
+_INSTANCE_NAMES = (
+    "instance",
+    "entity",
+    "hyponym",
+    "term",
+    "name",
+    "product",
+    "item",
+    "word",
+    "child",
+    "title",
+    "model",
+)
+_CONCEPT_NAMES = ("concept", "hypernym", "category", "type", "class", "parent", "group", "kind", "path", "breadcrumb")
+_RELATIONS = {"type", "rdf:type", "isa", "is_a", "is a"}
+
+# Whole headers, as their words with one space between.
+_KIND = r" ?(concepts?|categor(y|ies)|types?|class(es)?|groups?)( name)?"
+_COUNT = r"counts?|frequency|freq|relations|n"
+_CODE = r"(\w+ )?skus?|((product|item|article) )?codes?|mpn|ean|upc|gtin|barcode|(part|model|article|item) (number|no)"
+_ALIAS = (
+    r"((\w+ )?(alias(es)?|synonyms?|abbreviations?|acronyms?)|aka|also known as"
+    r"|(other|alternative|alternate|alt|short|former) (names?|terms?|labels?|spellings?))( \d+)?"
+)
+_NUMBERED_LEVEL = r"(\w+ )?(level|lvl|l|tier|category|cat) (?P<depth>\d+)( name| category)?"
+_UPPER_LEVELS = (
+    rf"department|grand ?parent({_KIND})?|(root|top|top level|main|super){_KIND}",
+    rf"(parent|broader)s?({_KIND}| term| name)?",
+)
+_LOWER_LEVELS = (rf"(sub|child){_KIND}", rf"sub ?sub{_KIND}")
+_REMARK = r"(\w+ )?(id|description|definition|notes?|comments?|url|slug|image)"
+
+
+class ColumnFlags(NamedTuple):
+    """What the flags say: a name or a number from 1, or several with commas between. "" leaves it to the header."""
+
+    instance_column: str = ""
+    concept_column: str = ""
+    alias_column: str = ""
+    count_column: str = ""
+
+    @classmethod
+    def of(cls, settings: Any) -> "ColumnFlags":
+        """From a recipe, or from a command's flags."""
+        return cls(*(getattr(settings, name) or "" for name in cls._fields))
+
+    def places(self, header: Sequence[str], width: int) -> dict[str, list[int]]:
+        """The columns of each flag that this table has them all for."""
+        known = {str(column + 1): column for column in range(width)}
+        known |= {name.casefold(): column for column, name in reversed(list(enumerate(header))) if name}
+        found: dict[str, list[int]] = {}
+        for flag, value in zip(self._fields, (value.strip().casefold() for value in self), strict=True):
+            takes_one = value in known or flag in ("instance_column", "count_column")
+            names = [value] if takes_one else [name.strip() for name in value.split(",")]
+            if all(name in known for name in names):
+                found[flag] = [known[name] for name in names]
+            elif value == "none" and flag != "concept_column":
+                found[flag] = []
+        return found
+
+
+@dataclasses.dataclass
+class Roles:
+    """Columns by number from 0. Without an `instance`, each row's term is its narrowest concept."""
+
+    instance: list[int] = dataclasses.field(default_factory=list)  # One at most, like `count`.
+    concept: list[int] = dataclasses.field(default_factory=list)  # The broadest first.
+    alias: list[int] = dataclasses.field(default_factory=list)
+    count: list[int] = dataclasses.field(default_factory=list)
+    is_named: bool = False  # Whether the header or a flag tells terms from concepts.
+
+    @property
+    def taken(self) -> list[int]:
+        return [*self.instance, *self.concept, *self.alias, *self.count]
+
+
+def choose_columns(table: Table, flags: ColumnFlags) -> Roles:
+    """A flag decides, then the header, and then the order of the remaining columns."""
+    header = table.header or []
+    width = max((len(row.cells) for row in table.sample), default=len(header))
+    given = {flag.removesuffix("_column"): places for flag, places in flags.places(header, width).items()}
+    flagged = {column for places in given.values() for column in places}
+    named = _by_name(["" if column in flagged else name for column, name in enumerate(header)])
+    roles = dataclasses.replace(named, **given)  # type: ignore[arg-type]
+    roles.is_named = bool(roles.instance or roles.concept)
+    if not roles.concept or not (roles.instance or "instance" in given):
+        _by_position(table, roles, [column for column in range(width) if column not in named.taken], set(given))
+    return roles
+
+
+def names_columns(cells: list[str], below: Sequence[Row], flags: ColumnFlags) -> bool:
+    """Says whether a row is the header."""
+    if any(flags.places(cells, 0).values()):
+        return True
+    roles = _by_name(cells)
+    if len(roles.instance + roles.concept) > 1:
+        # A term may well be called "product", so only the next row is searched for a repeat.
+        return not holds_data(cells, below[:1])
+    if holds_data(cells, below) or (len(roles.taken) == 1 and _RELATIONS.intersection(cells[1:-1])):
+        return False
+    # "kettle, product" and "aspirin, drug class" are data, so a lone name must be exact and in its place.
+    return len(roles.taken) > 1 or any(
+        cells[column].casefold() in (_CONCEPT_NAMES if column else _CONCEPT_NAMES + _INSTANCE_NAMES)
+        for column in roles.taken
+    )
+
+
+def holds_relation(table: Table, column: int) -> bool:
+    values = {value.casefold() for value in table.values(column)}
+    return bool(values) and values <= _RELATIONS and bool(table.values(column + 1))
+
+
+def key_column(table: Table, roles: Roles) -> int | None:
+    """The column of ids or codes by which a row may name its parent."""
+    names = _spelt(table.header or [])
+    if not roles.instance or "parent" not in names.get(roles.concept[-1], ""):
+        return None
+    keys = [column for column in _matching(names, rf"(\w+ )?id|{_CODE}") if column not in roles.concept]
+    parents = set(table.values(roles.concept[-1]))
+    return max(keys, key=lambda column: len(parents.intersection(table.values(column))), default=None)
+
+
+def _spelt(header: Sequence[str]) -> dict[int, str]:
+    return {column: " ".join(name_words(name)) for column, name in enumerate(header)}
+
+
+def _matching(names: dict[int, str], pattern: str) -> list[int]:
+    return [column for column, name in names.items() if re.fullmatch(pattern, name)]
+
+
+def _by_name(header: Sequence[str]) -> Roles:
+    names = _spelt(header)
+
+    def claim(pattern: str) -> list[int]:
+        found = _matching(names, pattern)
+        for column in found:
+            del names[column]
+        return found
+
+    def claim_best(words: Sequence[str]) -> list[int]:
+        """Beside "brand name", a header made only of known words, such as "title", goes first."""
+        forms = {form: word for word in words for form in (word, f"{word}s", f"{word[:-1]}ies", f"{word}es")}
+        ranked = sorted(
+            (not set(parts) <= {*forms, *_INSTANCE_NAMES}, words.index(forms[part]), len(parts), column)
+            for column, parts in ((column, name.split()) for column, name in names.items())
+            for part in parts
+            if part in forms
+        )
+        for *_, column in ranked:
+            names.pop(column, None)
+        return [column for *_, column in ranked[:1]]
+
+    parent_keys = claim(r"parent (\w+ )?(id|code|sku)")
+    claim(r"(.+ )?id( .+)?")
+    # In a catalogue, a weight is in grams and a score in stars.
+    count = claim(_COUNT) + claim("weight|score") * bool(_matching(names, "concept|hypernym"))
+    alias = sorted(claim(_ALIAS) + claim(_CODE))
+    depths = {
+        column: int(found["depth"]) for column, name in names.items() if (found := re.fullmatch(_NUMBERED_LEVEL, name))
+    }
+    concept = sorted(claim(_NUMBERED_LEVEL), key=depths.__getitem__) if len(depths) > 1 else []
+    upper, lower = (
+        [column for level in part for column in claim(level)[:1]] for part in (_UPPER_LEVELS, _LOWER_LEVELS)
+    )
+    # Concepts go before instances, so that "product type" and "category name" are concepts.
+    middle = claim_best(_CONCEPT_NAMES)
+    concept = concept or upper + middle + lower or parent_keys[:1]
+    return Roles(claim_best(_INSTANCE_NAMES), concept, alias, count[:1])
+
+
+def _by_position(table: Table, roles: Roles, columns: list[int], given: set[str]) -> None:
+    """Gives the roles that are still open to the remaining columns, in the table layout's order."""
+    free = [
+        column
+        for column in columns
+        if column not in roles.taken
+        and len(table.values(column)) > len(table.sample) / 100
+        and not holds_relation(table, column)
+    ]
+    numeric = [column for column in free if _mostly(table.values(column), lambda cell: parse_number(cell) is not None)]
+    remarks = _matching(_spelt(table.header or []), _REMARK)
+    worded = [column for column in free if column not in numeric]
+    plain = [column for column in worded if column not in remarks]
+    if not roles.instance:
+        levels = roles.concept or plain
+        holds_paths = len(levels) == 1 and _mostly(table.values(levels[0]), STEP.search)
+        if (len(roles.concept) > 1 or holds_paths) and set(plain) <= set(levels):
+            roles.concept, roles.is_named = levels, True
+            return
+    missing = [role for role in (roles.instance, roles.concept) if not role]
+    if len(plain) == len(missing):
+        worded = plain
+    elif roles.alias and not roles.instance and len(plain) < len(missing):  # The codes are all that names a row.
+        worded = [roles.alias.pop(0), *plain]
+    if len(worded) != len(missing):
+        found = ", ".join(map(repr, table.header or (table.sample[0].cells if table.sample else [])))
+        raise InputError(
+            f"{table.source}: cannot tell the instance and concept columns in ({found[:200]}). Give it a header row "
+            "that names one column instance and one concept, or name them with --instance_column and --concept_column."
+        )
+    if not roles.taken and "count" not in given:
+        roles.count = [column for column in numeric if column > worded[-1]][:1]
+    for role, column in zip(missing, worded, strict=True):
+        role.append(column)
+
+
+def _mostly(cells: list[str], holds: Callable[[str], object]) -> bool:
+    return sum(map(bool, map(holds, cells))) > len(cells) / 2

@@ -1,0 +1,158 @@
+"""From the lists that people keep to isA counts with all ancestors, and the other spellings of their terms."""
+
+import collections
+import itertools
+import re
+import string
+from collections.abc import Callable, Iterable, Mapping
+
+import polars as pl
+
+from tcv_keras.knowledge import naming
+from tcv_keras.knowledge.hierarchy import Concept, Hierarchy, Path, path_steps
+from tcv_keras.knowledge.notes import LOSSES, Notes
+from tcv_keras.knowledge.spellings import other_spellings
+from tcv_keras.knowledge.taxonomy import NO_CONCEPT, Taxonomy
+from tcv_keras.recipes.defaults import LONGEST_NAME
+from tcv_keras.text.english import FUNCTION_WORDS
+from tcv_keras.text.sentences import MARK_WORDS
+from tcv_keras.text.tokens import CAPITALS, DOTTED, normal_forms
+
+_SHORTEST_NUMBER = 4  # A code of fewer digits would be found in every price and date.
+_SCHEMA = {"instance": pl.String, "concept": pl.String, "count": pl.Float64}
+
+Weights = dict[str, dict[str, float]]  # By term, then by concept.
+
+
+def expand_lists(
+    lists: Mapping[str, Taxonomy], in_other_sources: Callable[[Iterable[str]], set[str]], limit: int, notes: Notes
+) -> tuple[dict[str, pl.DataFrame], pl.DataFrame]:
+    """Returns each list's normalised counts, and a table of spelling and instance.
+
+    The lists are read together, so that a file of products can go on in a file of categories. `limit` is the
+    number of concepts that an entity will keep.
+    """
+    listed = {source: _listed_paths(taxonomy) for source, taxonomy in lists.items()}
+    names = {name for rows in listed.values() for term, steps in rows for name in (term, *steps)}
+    keys = _keys(names.union(*(taxonomy.set_aside["term"] for taxonomy in lists.values())))
+    weights = _with_ancestors(listed, keys, limit, notes)
+    placed = {keys[name] for name in names}
+    for source, taxonomy in lists.items():
+        # A root has no concept, and is not lost for that.
+        lost = [row for row in taxonomy.set_aside.iter_rows() if row[1] != NO_CONCEPT or keys[row[0]] not in placed]
+        terms = taxonomy.rows["instance"].unique(maintain_order=True)
+        lost += [(term, reason) for term in terms if (reason := _fault(keys[term]))]
+        notes.leave_out(source, pl.DataFrame(lost, LOSSES, orient="row"))
+
+    entities = {key for terms in weights.values() for key in terms if not _fault(key)}
+    terms_written = {term for rows in listed.values() for term, _ in rows}
+    claims = _claims(lists, {term: keys[term] for term in terms_written}, entities, notes)
+    taken = entities | in_other_sources(claims)
+    spellings = []
+    for spelling, owners in claims.items():
+        if len(owners) == 1 and owners <= entities and spelling not in taken:
+            spellings.append((spelling, *owners))
+            continue
+        # A spelling with several meanings is an entity of its own, whose sense the context will choose.
+        for terms_of_list in weights.values():
+            meanings = [terms_of_list[key] for key in {spelling, *owners} if key in terms_of_list]
+            by_weight = sorted((pair for meaning in meanings for pair in meaning.items()), key=lambda pair: pair[1])
+            if by_weight:
+                terms_of_list[spelling] = dict(by_weight)
+    tables = {source: _table(terms_of_list) for source, terms_of_list in weights.items()}
+    return tables, pl.DataFrame(sorted(spellings), naming.SPELLINGS, orient="row")
+
+
+def _listed_paths(taxonomy: Taxonomy) -> dict[tuple[str, tuple[str, ...]], float]:
+    """The count of each term with each of its paths, the nearest step first. A path's steps are terms as well."""
+    counts: dict[tuple[str, tuple[str, ...]], float] = collections.defaultdict(float)
+    for term, cell, count in taxonomy.rows.iter_rows():
+        for path in cell.split("|"):
+            steps = path_steps(path)[::-1] or [cell]
+            ends_in_term = len(steps) > 1 and steps[0].casefold() == term.casefold()
+            counts[term, tuple(steps[ends_in_term:])] += count
+    for path in dict.fromkeys(steps for _, steps in counts):
+        for depth in range(1, len(path)):
+            counts.setdefault((path[depth - 1], path[depth:]), 1.0)
+    return counts
+
+
+def _with_ancestors(
+    listed: Mapping[str, Mapping[tuple[str, tuple[str, ...]], float]], keys: Mapping[str, str], limit: int, notes: Notes
+) -> dict[str, Weights]:
+    counts: dict[str, dict[str, dict[Path, float]]] = {source: {} for source in listed}
+    paths: dict[str, list[Path]] = {}
+    written: dict[str, tuple[str, str]] = {}
+    for source, rows in listed.items():
+        for (term, steps), count in rows.items():
+            path = tuple(Concept(naming.concept_name(step), keys[step]) for step in steps)
+            own = counts[source].setdefault(keys[term], {})
+            own[path] = own.get(path, 0) + count
+            paths.setdefault(keys[term], []).append(path)
+            written.setdefault(keys[term], (source, term))
+    hierarchy = Hierarchy(paths)
+    for cycle in hierarchy.cycles():
+        notes.add_cycle(written[cycle[0]][0], [written[key][1] for key in cycle])
+    return {
+        source: {term: hierarchy.weights(term, own, limit) for term, own in terms.items()}
+        for source, terms in counts.items()
+    }
+
+
+def _claims(
+    lists: Mapping[str, Taxonomy], terms: Mapping[str, str], entities: set[str], notes: Notes
+) -> dict[str, set[str]]:
+    """Maps each further spelling to the entities that it may mean. What is listed goes before what is derived."""
+    aliases = [(source, *pair) for source, taxonomy in lists.items() for pair in taxonomy.aliases if pair[0] in terms]
+    variants = {name: other_spellings(name) for name in {*terms, *(alias for *_, alias in aliases)}}
+    keys = _keys(itertools.chain(variants, *variants.values()))
+    listed, derived, lost = collections.defaultdict(set), collections.defaultdict(set), collections.defaultdict(list)
+    for source, term, alias in aliases:
+        is_number = alias.isdigit() and len(alias) < _SHORTEST_NUMBER
+        if reason := f"is a code of under {_SHORTEST_NUMBER} digits" if is_number else _fault(keys[alias]):
+            lost[source].append((alias, reason))
+        elif keys[alias] != terms[term]:
+            listed[keys[alias]].add(terms[term])
+    for source, rows in lost.items():
+        notes.leave_out(source, pl.DataFrame(rows, LOSSES, orient="row"))
+    for term, name in [*zip(terms, terms, strict=True), *((term, alias) for _, term, alias in aliases)]:
+        for key in {keys[variant] for variant in variants[name]}:
+            if key not in entities and not _fault(key) and _stands_out(key):
+                derived[key].add(terms[term])
+    return derived | listed
+
+
+def _keys(names: Iterable[str]) -> dict[str, str]:
+    """Spells names as the tokeniser would. A lone word that needs its capitals or its dot gets a mark before it."""
+    distinct = list(set(names))
+    keys = {}
+    for name, form in zip(distinct, normal_forms(distinct), strict=True):
+        key = form.strip(" .!?")
+        if " " not in key and re.match(r"\.[A-Za-z0-9]", name):
+            key = f"{MARK_WORDS[DOTTED]} {key}"
+        elif key in FUNCTION_WORDS and re.fullmatch(r"\W*[A-Z]{2,}\W*", name):
+            key = f"{MARK_WORDS[CAPITALS]} {key}"
+        keys[name] = key
+    return keys
+
+
+def _fault(key: str) -> str | None:
+    """Why no text could be matched with this spelling, if so."""
+    if key in FUNCTION_WORDS:
+        return "is a function word, and not an acronym in capitals"
+    if not key.strip(string.punctuation + " "):
+        return "is only punctuation"
+    return f"has more than {LONGEST_NAME} tokens" if key.count(" ") >= LONGEST_NAME else None
+
+
+def _stands_out(key: str) -> bool:
+    """Whether a derived spelling is safe: "S20" must not be found in "it's 20", nor "12-34" in "1234"."""
+    words = key.split()
+    return "&" in words or not all(
+        word in FUNCTION_WORDS or word.isdigit() or word in string.punctuation for word in words
+    )
+
+
+def _table(weights: Weights) -> pl.DataFrame:
+    rows = [(key, *pair) for key, concepts in weights.items() if not _fault(key) for pair in concepts.items()]
+    return pl.DataFrame(rows, _SCHEMA, orient="row").filter(pl.col("concept") != "")
