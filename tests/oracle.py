@@ -11,35 +11,44 @@ import unicodedata
 from fractions import Fraction
 
 from tcv_keras.knowledge.arrays import SCALE
-from tcv_keras.text.english import FUNCTION_WORDS, plurals
+from tcv_keras.text.english import FUNCTION_WORDS, inflected
 from tcv_keras.text.sentences import ABBREVIATIONS
 
 MAXLEN = 5
-INVISIBLE = "\u00ad\u200b\u200c\u200d\u2060\ufe0f\ufeff"  # The common ones of those that Unicode's folding drops.
+INVISIBLE = "\u00ad\u200c\u200d\u2060\ufe0f\ufeff"  # The common ones of those that Unicode's folding drops.
+SEPARATE_UNFOLDED = dict.fromkeys(map(ord, "™℠®©\u200b\u2012\u2013\u2212"), " ")
+UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "COMBINING KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
 QUOTES = str.maketrans(dict.fromkeys("‘’‚‛′`ʼ", "'") | dict.fromkeys("“”„‟", '"'))
 
 
 def tokens(text):
     if isinstance(text, bytes):
         text = text.decode(errors="replace")
-    text = unicodedata.normalize("NFKD", unicodedata.normalize("NFKC", text).casefold()).translate(QUOTES)
+    text = unicodedata.normalize("NFKC", text.translate(SEPARATE_UNFOLDED))
+    text = unicodedata.normalize("NFKD", text.casefold()).translate(QUOTES)
     text = [char for char in text if char not in INVISIBLE and not "\u0300" <= char <= "\u036f"]
-    found, word = [], ""
-    for char, following in itertools.pairwise([*text, " ", " "]):
-        if _is_part_of_word(char):
-            word += char
+    found = []
+    for previous, char, following in zip([" ", *text], text, [*text[1:], " "], strict=False):
+        kind = _kind(char)
+        if kind == "space" or (kind == "dot" and _kind(following) == "letter"):
             continue
-        if word:
-            found.append(word)
-            word = ""
-        separates = unicodedata.category(char) in ("Cc", "Cf", "Zs", "Zl", "Zp") or char in "-_\u2010\ufffd"
-        if not separates and not (char == "." and _is_part_of_word(following)):
+        is_in_run = kind in ("letter", "korean") and _kind(previous) == kind
+        if is_in_run or (kind == "mark" and _kind(previous) in ("single", "mark")):
+            found[-1] += char
+        else:
             found.append(char)
     return found
 
 
-def _is_part_of_word(char):
-    return unicodedata.category(char)[0] in "LNM" and not unicodedata.name(char, "").startswith("CJK")
+def _kind(char):
+    category, name = unicodedata.category(char), unicodedata.name(char, "")
+    if category in ("Cc", "Cf", "Zs", "Zl", "Zp") or char in "-_\u2010\ufffd":
+        return "space"
+    if name.startswith(UNSPACED):
+        return "mark" if category[0] == "M" else "single"
+    if name.startswith("HANGUL"):
+        return "korean"
+    return "dot" if char == "." else "letter" if category[0] in "LNM" else "single"
 
 
 def sentences(words):
@@ -63,7 +72,7 @@ class Oracle:
                 self.n[" ".join(words), concept] += count
         self.entities = {entity for entity, _ in self.n}
         last_words = sorted({entity.split()[-1] for entity in self.entities})
-        lemma = {form: word for word in last_words if len(word) > 1 and word[-1].isalpha() for form in plurals(word)}
+        lemma = {form: word for word in last_words for form in inflected(word)}
         lemma |= {form: word for form, word in (inflections or {}).items() if word in last_words}
         self.lemma = {form: word for form, word in lemma.items() if FUNCTION_WORDS.isdisjoint((form, word))}
         clusters = set(central.values())
@@ -105,13 +114,13 @@ class Oracle:
     def match(self, text):
         """Backward Maximum Matching. The text in order, as (number of words, entity or None)."""
         found = []
-        for sentence in reversed(sentences(tokens(text))):
-            while sentence:
-                chosen, entity = sentence[-MAXLEN:], None
-                while chosen and not (entity := self._entity(chosen)):
-                    chosen = chosen[1:]
-                found.insert(0, (len(chosen) or 1, entity))
-                sentence = sentence[: -found[0][0]]
+        words = tokens(text)  # Only a name that has a full stop can cross one, so sentences need no splitting.
+        while words:
+            chosen, entity = words[-MAXLEN:], None
+            while chosen and not (entity := self._entity(chosen)):
+                chosen = chosen[1:]
+            found.insert(0, (len(chosen) or 1, entity))
+            words = words[: -found[0][0]]
         return found
 
     def _entity(self, words):

@@ -15,7 +15,9 @@ from tcv_keras.models.conceptualizing import EntityDescriber
 from tcv_keras.text.sentences import sentence_ids
 from tcv_keras.text.tokens import END, as_strings, normal_forms, tokenize
 
-CHARACTERS = [*"aZ9  ...-_'!?,<>$\n\t\0ÉñßİﬁＡ½Σж中文한कि’“—…🙂\u0301\u00a0\u2028\u2010\u200d\u00ad\ufe0f"]
+CHARACTERS = [
+    *"aZ9  ...-_'!?,<>$\n\t\0ÉñßİﬁＡ½Σж中文한プーのน้ำ™–\u200bकि’“—…🙂\u0301\u00a0\u2028\u2010\u200d\u00ad\ufe0f"
+]
 WORDS = ["red", "fox", "goose", "city", "new", "york", "bank", "banks", "run", "of", "the", "it", "st.", "9"]
 FILLERS = ["foxes", "geese", "cities", "ran", "its", "zzqx", ".", "!", "?", ",", "Dr.", "RED", "fox."]
 INFLECTIONS = {"ran": "run"}
@@ -57,6 +59,7 @@ def world(request):
         ("U.S. sales rose 3.5%... really?!", "u s . sales rose 3 5 % . . . really ? !"),
         ("snake_case\tand\0more🙂🙂 中文", "snake case and more 🙂 🙂 中 文"),
         (b"caf\xff\xfebar", "caf bar"),
+        ("Zed™ XR–2\u200bไม้ S24가", "zed xr 2 ไ ม้ s24 \u1100\u1161"),
         ("<end>", "< end >"),
         (" \n", ""),
     ],

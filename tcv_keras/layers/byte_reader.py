@@ -10,9 +10,9 @@ import tensorflow as tf
 from tcv_keras.knowledge.arrays import hash_layout, narrowed, owners_of
 from tcv_keras.layers.indexing import Words, find, longest_list, size, take
 from tcv_keras.layers.tables import TableLayer
-from tcv_keras.text.byte_tokens import spell
+from tcv_keras.text.byte_tokens import spell_with_marks
 from tcv_keras.text.characters import Characters
-from tcv_keras.text.sentences import UNKNOWN_ID
+from tcv_keras.text.sentences import UNKNOWN_ID, rule_of
 
 _PLACES = 251
 
@@ -48,6 +48,7 @@ class ByteReader(TableLayer):
             {"factors": factors, "keys": keys[order], "buckets": narrowed(buckets), "ids": found}, **kwargs
         )
         self.bucket_width = longest_list(buckets)
+        self.rule = rule_of(vocabulary)
 
     def read(self, text: tf.Tensor) -> Words:
         """One text as uint8 [bytes], in ops that TFLite has builtin."""
@@ -61,8 +62,10 @@ class ByteReader(TableLayer):
         return self._read(Characters.of_strings(texts))._replace(raw=texts)
 
     def _read(self, characters: Characters) -> Words:
-        spelling = spell(characters)
+        spelling, marks = spell_with_marks(characters, self.rule)
         factors = take(self.tables["factors"], spelling.place % _PLACES, tf.int64)
         keys = spelling.by_token(tf.cast(spelling.points, tf.int64) * factors)
         ids = take(self.tables["ids"], find(keys, self.tables["keys"], self.tables["buckets"], self.bucket_width))
-        return Words(ids * tf.cast(tf.not_equal(keys, 0), tf.int32), *spelling.token_texts(), characters=characters)
+        return Words(
+            ids * tf.cast(tf.not_equal(keys, 0), tf.int32), *spelling.token_texts(), characters=characters, marks=marks
+        )

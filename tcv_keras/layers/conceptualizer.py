@@ -19,7 +19,7 @@ from tcv_keras.recipes.defaults import TOP_CONCEPTS, UNAMBIGUOUS_PERCENT
 from tcv_keras.text.byte_tokens import Spelling, spell
 from tcv_keras.text.characters import Characters
 from tcv_keras.text.sentences import UNKNOWN_ID
-from tcv_keras.text.tokens import tokenize
+from tcv_keras.text.tokens import token_marks, tokenize
 
 SPELT_CHARACTERS = 4096  # Of a text, for the layers that read characters.
 
@@ -103,8 +103,11 @@ class Conceptualizer(TableLayer):
     def read(self, texts: tf.Tensor) -> Words:
         """The only step that uses string ops. TFLite replaces it with `ByteReader`."""
         texts = tf.reshape(texts, [-1])
-        tokens = tokenize(texts).with_row_splits_dtype(tf.int32)
-        return Words(self.word_table.lookup(tokens.values), tokens.value_rowids(), tokens.row_splits, texts)
+        tokens = tokenize(texts, self.rule).with_row_splits_dtype(tf.int32)
+        marks = token_marks(texts) if self.has_marks else None
+        return Words(
+            self.word_table.lookup(tokens.values), tokens.value_rowids(), tokens.row_splits, texts, marks=marks
+        )
 
     def spell(self, words: Words) -> tuple[Characters, Spelling]:
         """Each text's first `SPELT_CHARACTERS` as they were written, and how they spell its tokens."""
@@ -112,19 +115,23 @@ class Conceptualizer(TableLayer):
         return self._spell(characters)
 
     def match(self, words: Words) -> Matches:
-        return self._match(words.ids)
+        if not self.has_marks:
+            return self._match(words.ids)
+        return self._match(words.ids, tf.zeros_like(words.ids) if words.marks is None else words.marks)
 
     # Tracing these takes a second, so all the graphs that use this layer share one trace of each.
     @functools.cached_property
-    def _match(self) -> Callable[[tf.Tensor], Matches]:
+    def _match(self) -> Callable[..., Matches]:
         settings = self.tables, self.bucket_width, self.longest, self.rule
-        return tf.function(lambda ids: match_entities(ids, *settings), [_IDS], autograph=False)
+        return tf.function(
+            lambda ids, *marks: match_entities(ids, *settings, *marks), [_IDS] * (1 + self.has_marks), autograph=False
+        )
 
     @functools.cached_property
     def _spell(self) -> Callable[[Characters], tuple[Characters, Spelling]]:
         def spell_start(characters: Characters) -> tuple[Characters, Spelling]:
             start = characters.first(SPELT_CHARACTERS)
-            return start, spell(start)
+            return start, spell(start, self.rule)
 
         return tf.function(spell_start, [Characters(_IDS, tf.TensorSpec([None], tf.bool))], autograph=False)
 

@@ -47,12 +47,14 @@ class Encoder(Composite, keras.layers.Layer):
         prompt: Sequence[int] = (),
         pooling: str = "mean",
         tuned_blocks: int = 0,
+        rule: int = 1,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.pieces, self.transformer = pieces, transformer
         self.marks, self.max_length, self.tunable = tuple(marks), max_length, tunable
         self.revision, self.prompt, self.pooling, self.tuned_blocks = revision, tuple(prompt), pooling, tuned_blocks
+        self.rule = rule  # The conceptualizer's tokenising rule.
         self.width = transformer.width
         # How many blocks give the same states throughout training. None if even the piece table changes.
         self.fixed_blocks: int | None = None
@@ -98,7 +100,7 @@ class Encoder(Composite, keras.layers.Layer):
             characters = Characters.of_strings(tf.strings.substr(texts, 0, 4 * SPELT_CHARACTERS)).first(
                 SPELT_CHARACTERS
             )
-            return self.lay_out(Written.of(characters, spell(characters)))[0]
+            return self.lay_out(Written.of(characters, spell(characters, self.rule)))[0]
 
         return tf.function(read, [tf.TensorSpec([None], tf.string)], autograph=False)
 
@@ -121,7 +123,17 @@ class Encoder(Composite, keras.layers.Layer):
         return Encoder(**self.get_config() | {"transformer": transformer})
 
     def get_config(self) -> dict[str, Any]:
-        names = ("name", "pieces", "transformer", "max_length", "tunable", "revision", "pooling", "tuned_blocks")
+        names = (
+            "name",
+            "pieces",
+            "transformer",
+            "max_length",
+            "tunable",
+            "revision",
+            "pooling",
+            "tuned_blocks",
+            "rule",
+        )
         return {name: getattr(self, name) for name in names} | {"marks": list(self.marks), "prompt": list(self.prompt)}
 
 

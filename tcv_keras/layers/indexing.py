@@ -23,6 +23,7 @@ class Words(NamedTuple):
     raw: tf.Tensor | None = None  # [texts] the strings, which only a pretrained encoder needs.
     states: tf.Tensor | None = None  # What the encoder would make of `raw`, where that is known already.
     characters: Characters | None = None  # Those of the texts, from a reader that has decoded them.
+    marks: tf.Tensor | None = None  # [tokens] as in `token_marks`, where an entity needs them.
 
     @classmethod
     def of(cls, ids: np.ndarray | tf.Tensor) -> "Words":

@@ -110,7 +110,7 @@ def lay_out_by_spaces(
     start, end = (tf.fill([tf.size(texts), 1], mark) for mark in marks)
     ids = tf.concat([start, body, end], 1)
 
-    token_counts = tokenize(chunks.values).row_lengths() - 1
+    token_counts = tokenize(chunks.values, rule=1).row_lengths() - 1  # Only runs of that rule have these pieces.
     within = tf.ragged.range(token_counts)
     chunk = within.value_rowids()
     offset = 1 + pieces.row_splits[:-1] - tf.gather(piece_starts, chunks.value_rowids())

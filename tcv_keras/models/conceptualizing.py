@@ -45,7 +45,7 @@ def describe_term(knowledge: KnowledgeBase, term: str) -> dict[str, Any] | None:
     words = conceptualizer.read([term])
     # Eagerly, since tracing takes far longer than matching one term.
     settings = conceptualizer.bucket_width, conceptualizer.longest, conceptualizer.rule
-    matches = match_entities(words.ids, conceptualizer.tables, *settings)
+    matches = match_entities(words.ids, conceptualizer.tables, *settings, words.marks)
     # A name is stored without the full stop of "Acme Corp." or the mark of "Yahoo!".
     inside = [place for place, word in enumerate(words.ids.numpy()[:-1]) if knowledge.words[word] not in TERMINATORS]
     if not inside or matches.lengths[inside[-1]] != inside[-1] - inside[0] + 1:

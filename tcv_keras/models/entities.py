@@ -24,7 +24,7 @@ def find_entities(conceptualizer: Conceptualizer, words: Words) -> dict[str, tf.
     matches = conceptualizer.match(words)
     ends = tf.cast(tf.where(matches.lengths > 0)[:, 0], tf.int32)
     back = tf.range(conceptualizer.longest - 1, -1, -1)
-    tokens = tf.gather(tokenize(words.raw).values, tf.maximum(ends[:, None] - back, 0))
+    tokens = tf.gather(tokenize(words.raw, conceptualizer.rule).values, tf.maximum(ends[:, None] - back, 0))
     spelt = tf.where(back < tf.gather(matches.lengths, ends)[:, None], tokens, "")
     return {
         "in": tf.gather(words.text, ends),
@@ -40,7 +40,7 @@ def measure_gaps(knowledge: KnowledgeBase, texts: Iterable[str]) -> dict[str, An
 
     def cover(words: Words) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         matches = conceptualizer.match(words)
-        return tokenize(words.raw).values, words.text, matches.spread(matches.lengths) > 0
+        return tokenize(words.raw, conceptualizer.rule).values, words.text, matches.spread(matches.lengths) > 0
 
     read = OverTexts(conceptualizer, cover)
     text_count = covered_texts = token_count = covered_tokens = 0

@@ -11,7 +11,7 @@ from tcv_keras.layers.indexing import Words
 from tcv_keras.models.ccrcnn import CCRCNN
 from tcv_keras.models.classifier import Classifier
 from tcv_keras.models.inference import OverTexts
-from tcv_keras.text.tokens import normal_forms
+from tcv_keras.text.tokens import normal_forms, with_marks
 
 MOST_TOKENS = 500  # The work grows with the square of the length.
 _TOP_CONCEPTS = 5
@@ -45,14 +45,15 @@ class Explainer:
 
     def explain(self, text: str, label: str) -> dict[str, Any]:
         """`words` in order of weight, each with its `position` among the tokens, and the leading `concepts`."""
-        every_token = next(normal_forms([text])).split()
+        every_token = next(normal_forms([text], self._model.conceptualizer.rule)).split()
         tokens = every_token[:MOST_TOKENS]
-        lengths, concepts, attention = self._read.batch([" ".join(tokens)])
+        written = with_marks(tokens, text) if self._model.conceptualizer.has_marks else tokens
+        lengths, concepts, attention = self._read.batch([" ".join(written)])
         spans, end = [], min(len(tokens), len(lengths) - 1)
         while end > 0:
             spans.append((end - max(1, int(lengths[end - 1])), end))
             end = spans[-1][0]
-        variants = [" ".join(tokens[:start] + tokens[end:]) for start, end in [(0, 0), *spans]]
+        variants = [" ".join(written[:start] + written[end:]) for start, end in [(0, 0), *spans]]
         chances = self._answer(variants)["probabilities"][:, self._model.labels.index(label)].clip(1e-12, 1 - 1e-7)
         odds = np.log(chances) - np.log1p(-chances)
         words: list[dict[str, Any]] = []

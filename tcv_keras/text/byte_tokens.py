@@ -12,7 +12,9 @@ import tensorflow as tf
 from tcv_keras.text import tokens
 from tcv_keras.text.characters import Characters, assigned_characters, character_table, rewrite, where
 
-SPACE, LETTER, SYMBOL, DOT = range(4)
+# A run of LETTER is a token, and so is a run of KOREAN. ATTACHED is a mark that stays with the SYMBOL before it.
+SPACE, LETTER, SYMBOL, DOT, KOREAN, ATTACHED = range(6)
+_CLASS_COUNT = 8
 
 
 class Spelling(NamedTuple):
@@ -48,30 +50,48 @@ class Spelling(NamedTuple):
         return self.by_token(self.origin * tf.cast(opens, tf.int32)), tf.gather(self.origin, where(self.ends))
 
 
-def spell(characters: Characters) -> Spelling:
-    folded, classes, origin = rewrite(characters, _character_table())
-    following = tf.pad(classes, [[0, 1]])[1:]
-    classes = tf.where(tf.equal(classes, DOT), tf.where(tf.equal(following, LETTER), SPACE, SYMBOL), classes)
-    letter = tf.equal(classes, LETTER)
-    ends = tf.equal(classes, SYMBOL) | (letter & tf.not_equal(following, LETTER)) | folded.closes
+def spell(characters: Characters, rule: int = tokens.RULE) -> Spelling:
+    return spell_with_marks(characters, rule)[0]
+
+
+def spell_with_marks(characters: Characters, rule: int) -> tuple[Spelling, tf.Tensor]:
+    """Also gives what `tokens.token_marks` does."""
+    folded, classes, origin = rewrite(characters, _character_table(rule), _CLASS_COUNT)
+    following, previous = tf.pad(classes, [[0, 1]])[1:], tf.pad(classes, [[1, 0]])[:-1]
+    is_dot, is_run = tf.equal(classes, DOT), tf.equal(classes, LETTER) | tf.equal(classes, KOREAN)
+    separates = tf.equal(classes, SPACE) | (is_dot & tf.equal(following, LETTER))
+    goes_on = (is_run & tf.equal(following, classes)) | (~is_run & ~is_dot & tf.equal(following, ATTACHED))
+    ends = (~separates & ~goes_on) | folded.closes
     token = tf.cumsum(tf.cast(ends, tf.int32), exclusive=True)
-    visible = tf.cast(classes > SPACE, tf.int32)
+    visible = tf.cast(~separates, tf.int32)
     lengths = tf.scatter_nd(token[:, None], visible, token[-1:] + 1)
     place = tf.cumsum(visible, exclusive=True) - tf.gather(tf.cumsum(lengths, exclusive=True), token)
-    return Spelling(folded.points * visible, token, place, ends, origin, folded.text)
+    spelling = Spelling(folded.points * visible, token, place, ends, origin, folded.text)
+
+    capitals = spelling.by_token(tf.cast(_among(tf.gather(characters.points, origin), "A", "Z"), tf.int32))
+    next_point = tf.pad(folded.points, [[0, 1]])[1:]
+    opens_word = is_dot & tf.not_equal(previous, LETTER) & tf.not_equal(previous, DOT)
+    opens_word &= _among(next_point, "a", "z") | _among(next_point, "0", "9")
+    in_capitals = tokens.CAPITALS * tf.cast(tf.equal(capitals, lengths) & (lengths > 0), tf.int32)
+    return spelling, tf.where(spelling.by_token(tf.cast(opens_word, tf.int32)) > 0, tokens.DOTTED, in_capitals)
 
 
-def byte_tokens(text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+def byte_tokens(text: tf.Tensor, rule: int = tokens.RULE) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """For one text as uint8 [bytes]: the `points`, `token` and `place` of its `Spelling`."""
-    return spell(Characters.of_bytes(text))[:3]
+    return spell(Characters.of_bytes(text), rule)[:3]
+
+
+def _among(points: tf.Tensor, first: str, last: str) -> tf.Tensor:
+    return (points >= ord(first)) & (points <= ord(last))
 
 
 @functools.cache
-def _character_table() -> dict[str, np.ndarray]:
+def _character_table(rule: int) -> dict[str, np.ndarray]:
     with tf.init_scope():
-        folded = [text.decode() for text in tokens.fold(tokens.as_strings(list(assigned_characters()))).numpy()]
-        results = sorted(set("".join(folded)))
-        probes = tokens.separate(tokens.as_strings([f"a{character}a" for character in results])).numpy()
-    by_token_count = {1: LETTER, 2: SPACE, 3: SYMBOL}
+        folded = [text.decode() for text in tokens.fold(tokens.as_strings(list(assigned_characters())), rule).numpy()]
+        results = sorted(set("".join(folded)) - set(" ."))
+        probes = tokens.separate(tokens.as_strings([f"a{each}{each}a#{each}" for each in results]), rule).numpy()
+    # The number of tokens in a probe tells the classes apart.
+    by_token_count = {3: LETTER, 6: SYMBOL, 5: KOREAN, 4: ATTACHED}
     classes = {character: by_token_count[len(probe.split())] for character, probe in zip(results, probes, strict=True)}
-    return character_table(folded, classes | {".": DOT}, SYMBOL)
+    return character_table(folded, classes | {" ": SPACE, ".": DOT}, SYMBOL, _CLASS_COUNT)

@@ -79,17 +79,19 @@ def assigned_characters() -> Iterator[str]:
     return (chr(point) for block in _ASSIGNED for point in block)
 
 
-def character_table(results: Sequence[str], classes: Mapping[str, int], other: int | None) -> dict[str, np.ndarray]:
+def character_table(
+    results: Sequence[str], classes: Mapping[str, int], other: int | None, class_count: int = _CLASSES
+) -> dict[str, np.ndarray]:
     """The arrays by which `rewrite` turns `assigned_characters` into their `results`.
 
-    `classes` gives each character of the results one of four classes. Any other character keeps itself and gets the
+    `classes` gives each character of the results a class below `class_count`. Any other keeps itself and gets the
     class `other`, or is deleted if that is None. A space must not be deleted.
     """
-    # An expansion is code point * 4 + class for each character, or the class alone for one that stays itself.
-    expansions: dict[tuple[int, ...], int] = {(kind,): kind for kind in range(_CLASSES)} | {(): _CLASSES}
-    entries = np.full(_CODE_POINTS, _CLASSES if other is None else other, np.int16)
+    # An expansion is code point * class_count + class for each character, or the class alone for one that stays.
+    expansions: dict[tuple[int, ...], int] = {(kind,): kind for kind in range(class_count)} | {(): class_count}
+    entries = np.full(_CODE_POINTS, class_count if other is None else other, np.int16)
     for character, result in zip(assigned_characters(), results, strict=True):
-        codes = tuple((result != character) * ord(part) * _CLASSES + classes[part] for part in result)
+        codes = tuple((result != character) * ord(part) * class_count + classes[part] for part in result)
         entries[ord(character)] = expansions.setdefault(codes, len(expansions))
     pages, page_of = np.unique(entries.reshape(-1, _PAGE), axis=0, return_inverse=True)
     return {
@@ -100,7 +102,9 @@ def character_table(results: Sequence[str], classes: Mapping[str, int], other: i
     }
 
 
-def rewrite(characters: Characters, table: Mapping[str, tf.Tensor]) -> tuple[Characters, tf.Tensor, tf.Tensor]:
+def rewrite(
+    characters: Characters, table: Mapping[str, tf.Tensor], class_count: int = _CLASSES
+) -> tuple[Characters, tf.Tensor, tf.Tensor]:
     """The characters that a `character_table` makes of these, the class of each, and its origin among these."""
     points = characters.points
     page = tf.cast(tf.gather(table["page_of"], points // _PAGE), tf.int32)
@@ -108,5 +112,5 @@ def rewrite(characters: Characters, table: Mapping[str, tf.Tensor]) -> tuple[Cha
     first = tf.gather(table["starts"], entry)
     origin, place = expand(tf.gather(table["starts"], entry + 1) - first)
     codes = tf.gather(table["expansions"], tf.gather(first, origin) + place)
-    points = tf.where(codes < _CLASSES, tf.gather(points, origin), codes // _CLASSES)
-    return Characters(points, tf.gather(characters.closes, origin)), codes % _CLASSES, origin
+    points = tf.where(codes < class_count, tf.gather(points, origin), codes // class_count)
+    return Characters(points, tf.gather(characters.closes, origin)), codes % class_count, origin

@@ -1,6 +1,7 @@
 """Sentence splitting, on word ids."""
 
 import string
+from collections.abc import Sequence
 
 import tensorflow as tf
 
@@ -22,6 +23,11 @@ _FIRST_ABBREVIATION_ID = _FULL_STOP_ID + len(TERMINATORS)
 # From rule 2 these follow. An entity that starts with one is a single word that must be written so: "IT", ".NET".
 MARK_WORDS = {CAPITALS: "<capitals>", DOTTED: "<dot>"}
 MARK_OFFSET = len(RESERVED_WORDS) - 1  # From a mark to the id of its word.
+
+
+def rule_of(vocabulary: Sequence[str]) -> int:
+    """The tokenising rule that spelt a knowledge base's vocabulary."""
+    return 2 if MARK_WORDS[CAPITALS] in vocabulary[len(RESERVED_WORDS) : len(RESERVED_WORDS) + 1] else 1
 
 
 def sentence_ids(words: tf.Tensor) -> tf.Tensor:

@@ -3,9 +3,15 @@
 Case and accents are folded. A token is a run of letters and digits, or any other single character. Hyphens,
 underscores and a full stop directly before a letter or digit only separate, as spaces do. Every step but the
 last looks at one character at a time, which is what lets `byte_tokens` follow the rule from a table.
+
+A knowledge base, and so a run, keeps the version of the rule that it was made with. Rule 2 adds these:
+- Trade marks, zero-width spaces and en dashes separate too.
+- In Japanese, Thai, Lao, Khmer and Burmese, as in Chinese before, each letter with its marks is a token.
+- Korean letters do not run on into others, so that a particle leaves a Latin name whole.
 """
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 
 import tensorflow as tf
 import tensorflow_text
@@ -14,13 +20,23 @@ from tcv_keras.files.read_ahead import read_ahead
 from tcv_keras.text.batching import batches
 
 END = "<end>"  # Closes every text. No text can spell it, because "<" is a token of its own.
-RULE = 2
+RULE = 2  # The newest.
 CAPITALS, DOTTED = 1, 2  # Marks of how a word was written, which folding would hide.
 
+_UNSPACED = ("Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar")
+_UNSPACED_LETTERS = "".join(rf"\p{{{script}}}" for script in _UNSPACED) + r"\x{30fc}\x{3099}\x{309a}"
+_UNSPACED_MARK = "|".join([r"[\x{3099}\x{309a}]", *(rf"[^\PM\P{{{script}}}]" for script in _UNSPACED[2:])])
+_SET_APART = {
+    1: r"[^\pL\pN\pM .]|\p{Han}",
+    2: rf"(?:[^\pL\pN\pM .]|[\p{{Han}}{_UNSPACED_LETTERS}])(?:{_UNSPACED_MARK})*|[\x{{1100}}-\x{{11ff}}]+",
+}
 
-def fold(texts: tf.Tensor) -> tf.Tensor:
+
+def fold(texts: tf.Tensor, rule: int = RULE) -> tf.Tensor:
     """Repairs UTF-8, folds case, accents and curly quotes, and turns separators into spaces."""
     texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", replacement_char=ord(" "))
+    if rule > 1:  # Before folding, which would spell ™ as "tm" and delete the zero-width space.
+        texts = tf.strings.regex_replace(texts, r"[™℠®©\x{200b}\x{2012}\x{2013}\x{2212}]", " ")
     texts = tensorflow_text.normalize_utf8(tensorflow_text.case_fold_utf8(texts), "NFD")
     texts = tf.strings.regex_replace(texts, r"[\x{300}-\x{36f}]", "")
     texts = tf.strings.regex_replace(texts, r"[‘’‚‛′`ʼ]", "'")
@@ -28,24 +44,55 @@ def fold(texts: tf.Tensor) -> tf.Tensor:
     return tf.strings.regex_replace(texts, r"[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\x{1680}\x{2010}\x{fffd}_-]", " ")
 
 
-def separate(folded: tf.Tensor) -> tf.Tensor:
+def separate(folded: tf.Tensor, rule: int = RULE) -> tf.Tensor:
     """Puts spaces between the tokens of folded texts."""
-    folded = tf.strings.regex_replace(folded, r"[^\pL\pN\pM .]|\p{Han}", r" \0 ")
-    folded = tf.strings.regex_replace(folded, r"\.([^ .])", r" \1")
-    return tf.strings.regex_replace(folded, r"\.", " . ")
+    return _separate_at_dots(tf.strings.regex_replace(folded, _SET_APART[rule], r" \0 "))
+
+
+def _separate_at_dots(folded: tf.Tensor) -> tf.Tensor:
+    return tf.strings.regex_replace(tf.strings.regex_replace(folded, r"\.([^ .])", r" \1"), r"\.", " . ")
+
+
+def tokenize(texts: tf.Tensor, rule: int = RULE) -> tf.RaggedTensor:
+    """Maps strings [batch] to tokens [batch, (length)], each row closed by END."""
+    return _tokenizer(rule)(texts)
 
 
 # Tracing the tokeniser's own checks is slow, so every graph shares one trace.
-@tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
-def tokenize(texts: tf.Tensor) -> tf.RaggedTensor:
-    """Maps strings [batch] to tokens [batch, (length)], each row closed by END."""
-    return tensorflow_text.WhitespaceTokenizer().tokenize(separate(fold(texts)) + f" {END}")
+@functools.cache
+def _tokenizer(rule: int) -> Callable[[tf.Tensor], tf.RaggedTensor]:
+    def split(texts: tf.Tensor) -> tf.RaggedTensor:
+        return tensorflow_text.WhitespaceTokenizer().tokenize(separate(fold(texts, rule), rule) + f" {END}")
+
+    return tf.function(split, [tf.TensorSpec([None], tf.string)], autograph=False)
 
 
-def normal_forms(texts: Sequence[str]) -> Iterator[str]:
+def token_marks(texts: tf.Tensor) -> tf.Tensor:
+    """For each token of strings [batch], END included: DOTTED for a word like ".net", CAPITALS for one of A to Z, or 0.
+
+    The texts are cut a second time, with a stand-in for each capital and for each dot that starts a word.
+    """
+    stand_ins = tf.strings.regex_replace(tf.strings.regex_replace(texts, "0", "1"), "[A-Z]", "0")
+    spaced = tf.strings.regex_replace(fold(stand_ins), _SET_APART[RULE], r" \0 ")
+    spaced = _separate_at_dots(tf.strings.regex_replace(spaced, r"(?:^| )\.([^ .])", r" #\1"))
+    found = tensorflow_text.WhitespaceTokenizer().tokenize(spaced + f" {END}").values
+    in_capitals = CAPITALS * tf.cast(tf.strings.regex_full_match(found, "0+"), tf.int32)
+    return tf.where(tf.strings.regex_full_match(found, "#[0-9a-z].*"), DOTTED, in_capitals)
+
+
+def with_marks(tokens: Sequence[str], text: str) -> list[str]:
+    """A text's first tokens, each written so that it has its mark again."""
+    marks = token_marks(as_strings([text])).numpy()
+    return [
+        {CAPITALS: token.upper(), DOTTED: f".{token}"}.get(mark, token)
+        for token, mark in zip(tokens, marks, strict=False)
+    ]
+
+
+def normal_forms(texts: Sequence[str], rule: int = RULE) -> Iterator[str]:
     """Yields each text as its tokens with one space between them."""
     chunks = map(as_strings, batches(texts, 20_000, 5_000_000))
-    for chunk in read_ahead(lambda strings: separate(fold(strings)).numpy(), chunks):
+    for chunk in read_ahead(lambda strings: separate(fold(strings, rule), rule).numpy(), chunks):
         for spaced in chunk:
             yield b" ".join(spaced.split()).decode()
 

@@ -11,6 +11,7 @@ from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.encoder import Encoder
 from tcv_keras.layers.vector_table import VectorTable
 from tcv_keras.recipes import Recipe
+from tcv_keras.text.tokens import RULE
 from tcv_keras.vectors.checkpoint import Checkpoint
 from tcv_keras.vectors.derived import piece_vectors
 from tcv_keras.vectors.encoders import build_encoder
@@ -26,11 +27,11 @@ def build_conceptualizer(lexicon: Lexicon, recipe: Recipe) -> Conceptualizer:
     )
 
 
-def encoder(recipe: Recipe) -> Encoder | None:
+def encoder(recipe: Recipe, rule: int = RULE) -> Encoder | None:
     if not recipe.has_encoder:
         return None
     settings = recipe.encoder_blocks, recipe.pooled_blocks, recipe.max_length, recipe.tune_encoder
-    built = build_encoder(Checkpoint(recipe.encoder), *settings, recipe.tuned_blocks, recipe.encoder_prompt)
+    built = build_encoder(Checkpoint(recipe.encoder), *settings, recipe.tuned_blocks, recipe.encoder_prompt, rule)
     # bfloat16 has float32's range, so the loss needs no scaling.
     return built.in_precision("mixed_bfloat16") if built.tunable and tf.config.list_logical_devices("GPU") else built
 

@@ -28,7 +28,7 @@ def train_model(
         return train_model(split, own, settings, progress)[0]
 
     lessons = teach(split, knowledge, recipe, train_teacher) if recipe.teacher else None
-    encoder = building.encoder(recipe)
+    encoder = building.encoder(recipe, knowledge.rule)
     keras.utils.set_random_seed(recipe.seed)
     if recipe.model == "ccrcnn" and recipe.class_cosines and encoder:
         return train_cosine_ccrcnn(split, knowledge, recipe, journal, encoder, lessons)

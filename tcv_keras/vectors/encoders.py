@@ -6,6 +6,7 @@ from tcv_keras.errors import InputError
 from tcv_keras.layers.byte_pairs import BytePairTokenizer
 from tcv_keras.layers.encoder import Encoder
 from tcv_keras.layers.word_pieces import WordPieceTokenizer
+from tcv_keras.text.tokens import RULE
 from tcv_keras.vectors.checkpoint import Checkpoint
 
 _MODULES = ("Transformer", "Pooling", "Normalize")  # Of sentence-transformers. A vector's length never matters here.
@@ -21,6 +22,7 @@ def build_encoder(
     tunable: bool = False,
     tuned_blocks: int = 0,
     prompt: str = "auto",
+    rule: int = RULE,
 ) -> Encoder:
     """`prompt` is the text to put before every text, or `auto` for the model's own."""
     transformer = checkpoint.transformer(blocks, pooled_blocks)
@@ -28,7 +30,7 @@ def build_encoder(
     marked = checkpoint.tokenizer.encode_batch([prompt.rstrip()], add_special_tokens=True, padding=None)[0].ids
     opening, *prompt_ids, closing = marked
     tokenizer, pooling = _tokenizer(checkpoint, prompt), _pooling(checkpoint, prompt)
-    settings = max_length, tunable, checkpoint.revision, prompt_ids, pooling, tuned_blocks
+    settings = max_length, tunable, checkpoint.revision, prompt_ids, pooling, tuned_blocks, rule
     return Encoder(tokenizer, transformer, (opening, closing), *settings)
 
 

@@ -40,7 +40,7 @@ def build_lexicon(
 ) -> Lexicon:
     """`texts` are the training texts, and only those. `vectors` is as for --vectors, a function, or None."""
     counts: collections.Counter[str] = collections.Counter()
-    for form in normal_forms(texts):
+    for form in normal_forms(texts, knowledge.rule):
         counts.update(form.split())
     seen = [word for word, count in counts.most_common(_MAX_VOCABULARY) if count >= min_count]
     wanted = seen[:_MAX_TRAINING_VECTORS]

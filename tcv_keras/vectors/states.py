@@ -66,7 +66,7 @@ def cached_states(encoder: Encoder | None, texts: Iterable[str]) -> Iterator[Sta
         return
     transformer = encoder.transformer
     settings = [encoder.revision, len(transformer.blocks), transformer.pooled_blocks, encoder.max_length]
-    settings += [encoder.prompt, encoder.pooling]
+    settings += [encoder.prompt, encoder.pooling, encoder.rule]
     path = cache_dir("states") / f"{value_digest(settings)[:20]}.sqlite"
     with contextlib.closing(sqlite3.connect(path, timeout=600, check_same_thread=False)) as store:
         store.execute("CREATE TABLE IF NOT EXISTS states (text BLOB PRIMARY KEY, states BLOB)")
