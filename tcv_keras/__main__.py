@@ -9,6 +9,7 @@
   kb             compile a knowledge base, or look a term up
   ablate         compare knowledge bases, or the values of any setting
   beam           conceptualize or embed a corpus with Apache Beam
+  cache          show how much disk the cache takes, or clear it
 
 `tcv COMMAND --help` lists a command's flags. `python -m tcv_keras.COMMAND` is the same command.
 """
@@ -16,12 +17,15 @@
 import runpy
 import sys
 
-_COMMANDS = ("train", "predict", "evaluate", "embed", "conceptualize", "export", "kb", "ablate", "beam")
+from tcv_keras.startup import exit_at_interrupt
+
+_COMMANDS = ("train", "predict", "evaluate", "embed", "conceptualize", "export", "kb", "ablate", "beam", "cache")
 
 
 def main() -> None:
     name = sys.argv.pop(1) if len(sys.argv) > 1 else "--help"
     if name in _COMMANDS:
+        exit_at_interrupt()
         runpy.run_module(f"tcv_keras.{name}", run_name="__main__")
     elif name in ("-h", "--help", "help"):
         print(__doc__.strip())

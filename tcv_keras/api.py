@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tcv_keras.data.columns import Columns
+from tcv_keras.data.frames import Frame, frame_as_file, is_frame
 from tcv_keras.files.dialect import reading_as
 from tcv_keras.runs import run_folder
-from tcv_keras.startup import load_tensorflow
+from tcv_keras.startup import load_tensorflow, refuse_forked_process
 
 PathLike = str | os.PathLike[str]
 
@@ -18,11 +19,11 @@ if TYPE_CHECKING:
 
 
 def fit(
-    data: PathLike | Iterable[str] | Iterable[tuple[str, str]] | None = None,
+    data: PathLike | Iterable[str] | Iterable[tuple[str, str]] | Frame | None = None,
     labels: Iterable[Any] | None = None,
     *,
     task: str | None = None,
-    test_data: PathLike | None = None,
+    test_data: PathLike | Frame | None = None,
     columns: Columns | None = None,
     recipe: str = "default",
     out: PathLike | None = None,
@@ -35,8 +36,9 @@ def fit(
 ) -> "TrainedModel":
     """Trains on a file, on lists, or on a benchmark `task`, and returns the model of the new run folder.
 
-    `data` is a path, texts, or pairs of texts. `labels` has one label, a list of labels, or a pair's score for
-    each. `settings` are the flags of `tcv train`, such as `kb="wordnet,products.csv"` or `epochs=5`.
+    `data` is a path, a data frame, texts, or pairs of texts. `labels` has one label, a list of labels, a row of
+    0 and 1, or a pair's score for each text.
+    `settings` are the flags of `tcv train`, such as `kb="wordnet,products.csv"` or `epochs=5`.
     `encoding`, `separator` and `header` say how the files are written, taxonomies included.
     """
     from tcv_keras.experiments.launch import Source, launch  # Here, so that `load` imports nothing that trains.
@@ -45,6 +47,10 @@ def fit(
     columns = dataclasses.replace(
         columns or Columns(), **{name.removesuffix("_column"): settings.pop(name) for name in flags}
     )
+    for name in ("kb", "unlabelled"):
+        if is_frame(settings.get(name)):
+            settings[name] = str(frame_as_file(settings[name]))
+    refuse_forked_process()
     source = Source(data, labels, task, test_data, columns, data_dir)
     with reading_as(encoding, separator, header):
         run = launch(source, recipe, settings, out, overwrite)

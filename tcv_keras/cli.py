@@ -18,10 +18,9 @@ from tcv_keras.data.columns import Columns
 from tcv_keras.data.user_files import stream_texts
 from tcv_keras.errors import InputError
 from tcv_keras.files.dialect import reading_as
-from tcv_keras.files.json_lines import json_line
-from tcv_keras.startup import collect_garbage_rarely
+from tcv_keras.files.json_lines import json_pieces
+from tcv_keras.startup import INTERRUPTED, collect_garbage_rarely, raise_at_interrupt
 
-_INTERRUPTED = 130
 _DIALECT = ("encoding", "separator", "header")
 _LOST_WORKER = ("UnavailableError", "AbortedError", "CancelledError", "DeadlineExceededError")
 
@@ -46,6 +45,7 @@ class Command:
             float: flags.DEFINE_float,
             bool: flags.DEFINE_bool,
             tuple: flags.DEFINE_list,
+            list: flags.DEFINE_multi_string,  # The flag can be repeated.
         }
         define[kind](name, default, meaning, flag_values=self.flags)  # type: ignore[operator]
 
@@ -65,17 +65,24 @@ class Command:
 
     def add_columns(self, labelled: bool) -> None:
         self.add_dialect()
-        self.add("text_column", str, "The column of the texts, by name or by number from 1.")
-        self.add("text_b_column", str, "The column of each pair's second text.")
+        self.add(
+            "text_column",
+            list,
+            "The column of the texts, by name or by number from 1. Several, as in subject,body, are joined.",
+        )
+        self.add("text_b_column", list, "The column of each pair's second text.")
         if labelled:
-            self.add("label_column", str, "The column of the labels.")
-            self.add("score_column", str, "The column of each pair's score.")
+            self.add("label_column", list, "The column of the labels, or several columns with 0 or 1 for a class each.")
+            self.add("score_column", list, "The column of each pair's score.")
             self.add("label_separator", str, "What separates several labels in one cell.")
 
     def columns(self, config: Mapping[str, Any] | None = None) -> Columns:
         """With a run's `config`, its training file's columns stand in for flags that were not given."""
         values = self.flags.flag_values_dict()
-        names: dict[str, Any] = {role: values.get(f"{role}_column") for role in ("text", "label", "text_b", "score")}
+        names: dict[str, Any] = {}
+        for role in ("text", "label", "text_b", "score"):
+            repeats = values.get(f"{role}_column") or [None]
+            names[role] = tuple(repeats) if repeats[1:] else repeats[0]
         given = Columns(**names, label_separator=values.get("label_separator"))
         return given.after(config) if config else given
 
@@ -116,6 +123,7 @@ class Command:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")
         try:
+            raise_at_interrupt()
             options = sys.argv[1 : sys.argv.index("--")] if "--" in sys.argv else sys.argv[1:]
             if {"-h", "--help", "--helpfull", "--helpshort"} & set(options):
                 print(self._help(full="--helpfull" in options))
@@ -129,13 +137,13 @@ class Command:
                 with logging_redirect_tqdm([log]), reading_as(*dialect):
                     main(arguments)
             sys.stdout.flush()
-        except KeyboardInterrupt:
-            print("Interrupted. Training resumes when you repeat its command.", file=sys.stderr)
-            sys.exit(_INTERRUPTED)
         except BrokenPipeError:  # The reader, such as `head`, has what it wanted.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(1)
-        except Exception as error:
+        except (Exception, KeyboardInterrupt) as error:
+            if _is_interruption(error):
+                print("Interrupted. Training resumes when you repeat its command.", file=sys.stderr)
+                sys.exit(INTERRUPTED)
             if not (message := _message(error)):
                 raise
             sys.exit("Error: " + " ".join(message.splitlines()))
@@ -154,14 +162,20 @@ class Command:
 
 def print_json_lines(rows: Iterable[object]) -> None:
     for row in rows:
-        print(json_line(row))
+        sys.stdout.writelines(json_pieces(row))
+        print()
 
 
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2, ensure_ascii=False))
 
 
-def _message(error: Exception) -> str | None:
+def _is_interruption(error: BaseException | None) -> bool:
+    """A library that is interrupted while it is imported may raise an error of its own instead."""
+    return error is not None and (isinstance(error, KeyboardInterrupt) or _is_interruption(error.__context__))
+
+
+def _message(error: BaseException) -> str | None:
     if isinstance(error, InputError):
         return str(error)
     if isinstance(error, flags.CantOpenFlagFileError):

@@ -5,10 +5,43 @@ import contextlib
 import functools
 import gc
 import os
+import signal
 import sys
 from collections.abc import Iterator
 
+from tcv_keras.errors import InputError
+
+INTERRUPTED = 130
+
 _OP_THREADS = "TF_NUM_INTRAOP_THREADS"
+_running_in: list[int] = []  # The process in which TensorFlow has started its threads.
+
+
+def exit_at_interrupt() -> None:
+    """For a command's imports, where there is nothing to clean up and Ctrl-C would print a traceback."""
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _exit_now)
+
+
+def raise_at_interrupt() -> None:
+    if signal.getsignal(signal.SIGINT) is _exit_now:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def _exit_now(*_: object) -> None:
+    os.write(2, b"Interrupted.\n")
+    os._exit(INTERRUPTED)
+
+
+def refuse_forked_process() -> None:
+    """Call it before running a model. A fork has none of TensorFlow's threads, and would wait for them for ever."""
+    if not _running_in:
+        _running_in.append(os.getpid())
+    if _running_in != [os.getpid()]:
+        raise InputError(
+            "This process was forked after a model was loaded, and TensorFlow cannot run in it. "
+            'Load the model in each worker and not before, or start the workers with "spawn".'
+        )
 
 
 @contextlib.contextmanager

@@ -130,11 +130,11 @@ def test_a_pair_with_nothing_known_gets_the_lowest_score(pairs):
     assert [answer["score"] for answer in pairs.predict([("zzqx", "vvkj"), ("", ""), (TEXTS[0], "🙂")])] == [1, 1, 1]
 
 
-def test_evaluate_takes_a_file_or_lists_and_no_method_takes_a_dict(classifier):
+def test_evaluate_takes_a_file_or_lists_and_no_method_takes_a_dict_of_texts(classifier):
     assert classifier.evaluate(TICKETS) == classifier.evaluate(TEXTS, LABELS)
     for method in (classifier.predict, classifier.embed, classifier.evaluate, tcv_keras.fit):
-        with pytest.raises(tcv_keras.InputError, match="one of its columns"):
-            method({"text": TEXTS})
+        with pytest.raises(tcv_keras.InputError, match="not a table"):
+            method(dict(zip(TEXTS, LABELS, strict=True)))
 
 
 @pytest.mark.parametrize(

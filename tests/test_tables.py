@@ -4,8 +4,9 @@ import openpyxl
 import pytest
 
 from tcv_keras.errors import InputError
+from tcv_keras.files.dialect import reading_as
 from tcv_keras.files.numbers import parse_number
-from tcv_keras.files.rows import read_rows
+from tcv_keras.files.rows import has_more_rows, read_rows
 
 ROWS = [["text", "label"], ["A café, “truly” good", "yes"], ["Bad", "no"]]
 TSV = "".join("\t".join(row) + "\n" for row in ROWS)
@@ -89,3 +90,89 @@ def test_other_bytes_are_refused(tmp_path, name):
 )
 def test_numbers(cell, value):
     assert parse_number(cell) == value
+
+
+@pytest.mark.parametrize("damage", [b"\xc3", b"\xe2\x80", b"\xff", b"\x92"])
+def test_a_bad_byte_leaves_utf8_as_it_is_and_its_line_is_named(tmp_path, caplog, damage):
+    rows = cells(tmp_path, "a.csv", "text,label\nIt’s a café,é\n".encode() + b"cut" + damage + b",x\n")
+    assert rows[1:] == [["It’s a café", "é"], ["cut\ufffd", "x"]]
+    (warning,) = caplog.messages
+    assert all(part in warning for part in ("line 3", "cut\ufffd,x", "--encoding"))
+
+
+@pytest.mark.parametrize("text", ["Très bien où", "£5 – ok", "naïve", "Sonara™", "perché così", "¿qué?", "It’s"])
+def test_windows_1252_is_read_with_a_warning_that_shows_the_line(tmp_path, caplog, text):
+    assert cells(tmp_path, "a.csv", f"text,label\n{text},x\n".encode("cp1252"))[1] == [text, "x"]
+    (warning,) = caplog.messages
+    assert f"'{text},x'" in warning
+    assert "--encoding" in warning
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [("cp1251", "Лампа горит"), ("cp1250", "Żółta łódź"), ("cp949", "고장 났어요"), ("sjis", "故障"), ("gbk", "坏了")],
+)
+def test_another_code_page_is_never_silent_and_the_flag_reads_it(tmp_path, caplog, encoding, text):
+    content = f"text,label\n{text},x\n"
+    try:
+        cells(tmp_path, "a.csv", content.encode(encoding))
+        said = caplog.text
+    except InputError as error:
+        said = str(error)
+    assert "--encoding" in said
+    caplog.clear()
+    with reading_as(encoding=encoding):
+        assert cells(tmp_path, "a.csv", content.encode(encoding))[1] == [text, "x"]
+        assert cells(tmp_path, "beside.csv", content)[1] == [text, "x"]
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize(
+    ("name", "lines"),
+    [
+        ("a.csv", ["It costs 1,000 pounds", "We sold 20,000 of them"]),
+        ("a.csv", ["Well, that was very fine", "Sorry, not today", "Yes, it is"]),
+        ("a.csv", ["It was late, and cold,bad", "Fine, thanks a lot,good", "Very slow,bad"]),
+        ("a.txt", ["A|B, or C", "Tea, or toast|jam"]),
+        ("a.txt", ["Fish &amp;chips, twice"]),
+    ],
+)
+def test_thin_evidence_of_a_separator_asks_for_the_flag(tmp_path, name, lines):
+    with pytest.raises(InputError, match="--separator=none"):
+        cells(tmp_path, name, "\n".join(lines))
+    with reading_as(separator="none"):
+        assert cells(tmp_path, name, "\n".join(lines)) == [[line] for line in lines]
+
+
+@pytest.mark.parametrize(("given", "mark"), [("tab", "\t"), ("\\t", "\t"), ("~", "~"), (",", ",")])
+def test_a_given_separator_is_obeyed(tmp_path, given, mark):
+    with reading_as(separator=given):
+        assert cells(tmp_path, "a.txt", f"a;b{mark} c|d\n") == [["a;b", "c|d"]]
+
+
+@pytest.mark.parametrize("said", [{"encoding": "klingon"}, {"encoding": "hex"}, {"separator": "::"}, {"header": "no"}])
+def test_a_dialect_that_cannot_be_is_refused(said):
+    with pytest.raises(InputError, match=f"--{next(iter(said))} cannot be"), reading_as(**said):
+        pass
+
+
+def test_a_merged_cell_holds_for_all_its_rows_but_a_title_stays_one_cell(tmp_path):
+    workbook = openpyxl.Workbook()
+    for row in (["Stock"], ["a", "lamp"], ["b"], ["c"], ["d"]):
+        workbook.active.append(row)
+    for merged in ("A1:B1", "B2:B4"):
+        workbook.active.merge_cells(merged)
+    workbook.save(tmp_path / "a.xlsx")
+    assert [row.cells[1] for row in read_rows(tmp_path / "a.xlsx")] == ["", "lamp", "lamp", "lamp", ""]
+
+
+def test_rows_are_counted_without_the_line_breaks_inside_cells(tmp_path):
+    for name, row in (("a.csv", '"a\nb\nc",x\n'), ("a.jsonl", '{"text": "5\\" disk"}\n')):
+        (tmp_path / name).write_text(row * 1000)
+        assert (has_more_rows(tmp_path / name, 800), has_more_rows(tmp_path / name, 1000)) == (True, False)
+
+
+def test_an_endless_line_is_refused_before_it_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr("tcv_keras.files.text.MOST_LINE_CHARACTERS", 100)
+    with pytest.raises(InputError, match="line 2: split this text"):
+        cells(tmp_path, "a.txt", "short\n" + "long " * 100)

@@ -1,15 +1,21 @@
+import datetime
 import io
 import json
 import logging
 import subprocess
 import sys
 
+import pandas as pd
+import polars as pl
 import pytest
 
 from tcv_keras.data import user_files
 from tcv_keras.data.examples import Examples
+from tcv_keras.data.frames import frame_as_file
 from tcv_keras.data.user_files import Columns, read_dataset, read_examples, stream_texts
 from tcv_keras.errors import InputError
+from tcv_keras.files.dialect import reading_as
+from tcv_keras.knowledge.taxonomy import read_taxonomy
 
 TEXTS = ["The app will not start", "I was charged twice", "It crashes on every login", "Please send a refund"]
 LABELS = ["bug", "bill", "bug", "bill"]
@@ -303,3 +309,89 @@ def test_twin_names_in_a_sheet_of_classes_are_not_taken_for_a_pair(tmp_path, hea
 def test_a_title_of_two_cells_is_not_the_header(tmp_path, title, header, row):
     examples = read_examples(table_file(tmp_path, header, row, title), Columns())
     assert (len(examples), examples.texts[0], examples.labels[0]) == (12, "It broke on day 0", ("a",))
+
+
+@pytest.mark.parametrize(
+    "header", ["v1,v2", "Column1,Column2", "0,1", "V1,V2", "_c0,_c1", "col_1,col_2", "sep=,\nx1,x2"]
+)
+def test_numbered_columns_are_a_header_and_no_pair(write, header):
+    source = write(f"{header}\n" + lines("{label},{text}"))
+    assert read_examples(source, Columns()) == read_examples(source, Columns(text=2, label=1)) == EXPECTED
+
+
+@pytest.mark.parametrize("top", ["sep=;\ntext", '"sep=,"\ntext', "0", "Column1"])
+def test_what_programs_write_above_one_column_is_no_text(write, top):
+    assert list(stream_texts(write(f"{top}\n" + lines("{text}")), Columns(), False)) == [(text,) for text in TEXTS]
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "header", "expected"),
+    [
+        ("a.txt", "Anliegen", True, []),
+        ("a.csv", "What went wrong this time", True, []),
+        ("a.csv", "text", False, ["text"]),
+    ],
+)
+def test_the_user_can_say_whether_there_is_a_header(write, name, first, header, expected):
+    with reading_as(header=header):
+        found = [text for (text,) in stream_texts(write(f"{first}\n" + lines("{text}"), name), Columns(), False)]
+    assert found == expected + TEXTS
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("orient", ["columns", "records", "index", "split", "table", "values"])
+def test_pandas_json_is_read_or_refused_and_never_one_text(write, orient, indent):
+    source = write(pd.DataFrame({"text": TEXTS, "label": LABELS}).to_json(orient=orient, indent=indent), "a.json")
+    if orient in ("columns", "records"):
+        assert read_examples(source, Columns()) == EXPECTED
+    else:
+        with pytest.raises(InputError, match="write"):
+            list(stream_texts(source, Columns(), False))
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "message"),
+    [
+        ("a.xls", b"\xd0\xcf\x11\xe0", r"\.xls files are not read"),
+        ("a.ods", b"PK\x03\x04", r"\.ods files are not read"),
+        ("a.csv", b"PK\x03\x04", "workbook"),
+        ("a.parquet", b"PAR1", "not a readable Parquet file"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named(tmp_path, name, start, message):
+    (tmp_path / name).write_bytes(start + bytes(range(256)))
+    with pytest.raises(InputError, match=message):
+        read_examples(str(tmp_path / name), Columns())
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, dict, "parquet"])
+def test_parquet_and_data_frames_read_as_a_file_does(tmp_path, make):
+    columns = {"Anliegen": [*TEXTS, None], "team": [*LABELS, "bug"], "day": [datetime.date(2024, 1, 2)] * 5}
+    source = str(tmp_path / "a.parquet") if make == "parquet" else make(columns)
+    pl.DataFrame(columns).write_parquet(tmp_path / "a.parquet")
+    dataset = read_dataset(source, source, Columns())
+    assert dataset.train == dataset.test == EXPECTED
+    assert "1 row set aside for having no text, the first at line 5" in dataset.notes[0]
+    assert list(stream_texts(source, Columns(), False)) == [(text,) for text in [*TEXTS, ""]]
+
+
+def test_a_data_frame_can_be_a_taxonomy():
+    path = frame_as_file(pd.DataFrame({"product": ["Aurora 9", "Nimbus"], "category": ["phone", "speaker"]}))
+    assert read_taxonomy(path).select("instance", "concept").rows() == [("Aurora 9", "phone"), ("Nimbus", "speaker")]
+
+
+@pytest.mark.parametrize("choice", ["subject,body", "Subject, Body", ("subject", "body"), "2,3", [2, "body"]])
+def test_text_columns_are_joined_and_remembered(write, caplog, choice):
+    dataset = read_dataset(
+        write("id,subject,body,team\n" + lines("{n},Case {n},{text},{label}")), None, Columns(choice)
+    )
+    assert dataset.train == Examples([f"Case {n}\n{text}" for n, text in enumerate(TEXTS)], EXPECTED.labels)
+    later = Columns().after({"columns": dataset.columns})
+    assert list(stream_texts(write("body,subject\nb,a\nd,\n,\n"), later, False)) == [("a\nb",), ("d",), ("",)]
+    assert list(stream_texts(write("body\nb\n"), later, False)) == [("b",)]
+    assert "lacks some of the columns" in caplog.text
+
+
+def test_a_column_whose_name_has_a_comma_is_one_column(write):
+    source = write('"what, exactly",what,exactly\na,b,c\n')
+    assert list(stream_texts(source, Columns("what, exactly"), False)) == [("a",)]

@@ -68,8 +68,12 @@ def check_labels(dataset: Dataset) -> None:
             f"{name} has only one class, {next(iter(counts))[:60]!r}: add examples of another, "
             "or choose the labels with --label_column."
         )
+    if train.labels and not counts:
+        raise InputError(f"{name} has no text with a class: fill in the labels.")
     if len(train) < FEWEST_ROWS:
         raise InputError(f"{name} has {len(train)} usable rows, too few to hold some out: give at least {FEWEST_ROWS}.")
+    if constant := [label for label, count in counts.items() if count == len(train)]:
+        raise InputError(f"{name}: every row has the label {constant[0][:60]!r}, so it tells nothing. Remove it.")
     if lone := [label for label, count in counts.items() if count == 1]:
         raise InputError(
             f"{name} has classes with only one example ({_listed(map(repr, lone))}): add examples, "

@@ -4,19 +4,23 @@ import dataclasses
 import logging
 import re
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from tcv_keras.data.labels import tick
 from tcv_keras.errors import InputError
 from tcv_keras.files.numbers import parse_number
 from tcv_keras.files.rows import Row
-from tcv_keras.files.tables import TABLE_SUFFIXES, Table, holds_data, name_words
+from tcv_keras.files.tables import TABLE_SUFFIXES, Table, are_placeholders, holds_data, name_words
 from tcv_keras.files.text import format_suffix
 
 logger = logging.getLogger(__name__)
 
-Roles = dict[str, int]  # "text", "label", "text_b" or "score" to a column's index.
+# "text", "label", "text_b" or "score" to a column's index. A role's further columns are "text 2", "text 3" and so on.
+Roles = dict[str, int]
+Choice = str | int | Sequence[str | int] | None
+T = TypeVar("T")
 
 _ROLES = ("text", "label", "text_b", "score")
 _USUAL_NAMES = {
@@ -43,13 +47,14 @@ _FEWEST_WORDS_IN_PROSE = 3
 class Columns:
     """The user's choices. A column is given by its name, or by its number counted from 1.
 
+    Several columns, as a list or with commas between them, are joined into one text, or hold one class each.
     `trained` has the names that a model's training file gave to the roles. They hold where a file has them too.
     """
 
-    text: str | int | None = None
-    label: str | int | None = None
-    text_b: str | int | None = None
-    score: str | int | None = None
+    text: Choice = None
+    label: Choice = None
+    text_b: Choice = None
+    score: Choice = None
     label_separator: str | None = None
     trained: Mapping[str, str] = dataclasses.field(default_factory=dict, hash=False)
 
@@ -61,20 +66,38 @@ class Columns:
 
     def found_in(self, table: Table, roles: Sequence[str]) -> Roles:
         """The columns of those `roles` that need no guess."""
-        given = {role: _find(table, role, name) for role, name in self.by_role.items() if role in roles}
+        given: dict[str, list[int]] = {role: [] for role in roles}
+        for key, name in self.by_role.items():
+            if (role := _role(key)) in roles:
+                given[role] += _find(table, role, name)
+        if len(given.get("score", ())) > 1:
+            raise _unclear(table, "a pair has only one score", "score")
+        taken = {column for columns in given.values() for column in columns}
+        chosen = {role: given[role] or self._trained_in(table, role, taken) for role in roles}
+        return {key: column for role in roles for key, column in _numbered(role, dict.fromkeys(chosen[role])).items()}
+
+    def _trained_in(self, table: Table, role: str, taken: set[int]) -> list[int]:
         header = [name_words(name) for name in table.header or ()]
-        named = {role: name_words(name) for role, name in self.trained.items() if role in roles}
-        known = {role: header.index(name) for role, name in named.items() if header.count(name) == 1}
-        return {role: column for role, column in known.items() if column not in given.values()} | given
+        names = [name for key, name in self.trained.items() if _role(key) == role]
+        found = [header.index(name_words(name)) for name in names if header.count(name_words(name)) == 1]
+        if len(names) > max(len(found), 1):
+            logger.warning("%s lacks some of the columns of the model's %s: %s.", table.source, role, ", ".join(names))
+        return [column for column in found if column not in taken]
 
     @property
     def by_role(self) -> dict[str, str]:
-        return {role: str(name) for role in _ROLES if (name := getattr(self, role)) not in (None, "")}
+        named: dict[str, str] = {}
+        for role in _ROLES:
+            choice = getattr(self, role)
+            names = choice if isinstance(choice, list | tuple) else [choice]
+            named |= _numbered(role, (str(name) for name in names if name not in (None, "")))
+        return named
 
     def names_columns(self, cells: list[str], below: Sequence[Row]) -> bool:
         """Says whether `cells` are a header, given the rows below them."""
         names = {" ".join(name_words(cell)) for cell in cells if len(cell) < 200}
-        expected = [*self.by_role.values(), *self.trained.values()]
+        given = [part for name in self.by_role.values() for part in (name, *name.split(","))]
+        expected = [*given, *self.trained.values()]
         if names & {" ".join(name_words(name)) for name in expected if not name.isdigit()} - {""}:
             return True
         if holds_data(cells, below):
@@ -87,10 +110,24 @@ class Columns:
         return is_brief and len(cells) > 1 and any(map(_repeats, columns)) and any(map(_is_prose, columns))
 
 
+def columns_of(roles: Roles, role: str) -> list[int]:
+    return [column for key, column in roles.items() if _role(key) == role]
+
+
+def _role(key: str) -> str:
+    return key.partition(" ")[0]
+
+
+def _numbered(role: str, values: Iterable[T]) -> dict[str, T]:
+    return {f"{role} {number}" if number > 1 else role: value for number, value in enumerate(values, start=1)}
+
+
 def choose_for_training(table: Table, columns: Columns, allow_unlabelled: bool) -> Roles:
     given = columns.found_in(table, _ROLES)
     roles = dict(given)
     if given.keys() & {"text_b", "score"} or ("label" not in given and _holds_pairs(table, given)):
+        if "label 2" in roles:
+            raise _unclear(table, "a pair has only one score", "score")
         if "label" in roles:
             roles.setdefault("score", roles.pop("label"))
         _add_pair(table, roles)
@@ -108,13 +145,18 @@ def choose_for_training(table: Table, columns: Columns, allow_unlabelled: bool) 
 
 
 def choose_texts(table: Table, columns: Columns, pairs: bool) -> list[int]:
+    """The column of the text or of each of a pair's texts. Of joined columns, it is the first."""
+    roles = choose_for_predicting(table, columns, pairs)
+    return [roles[role] for role in ("text", "text_b") if role in roles]
+
+
+def choose_for_predicting(table: Table, columns: Columns, pairs: bool) -> Roles:
     """Ignores the label and score, which a file to predict on need not have."""
-    wanted = ("text", "text_b") if pairs else ("text",)
-    given = columns.found_in(table, wanted)
+    given = columns.found_in(table, ("text", "text_b") if pairs else ("text",))
     roles = dict(given)
     (_add_pair if pairs else _add_text)(table, roles)
     _announce(table, roles, given)
-    return [roles[role] for role in wanted]
+    return roles
 
 
 def _add_text(table: Table, roles: Roles) -> None:
@@ -134,7 +176,9 @@ def _add_label(table: Table, roles: Roles, allow_unlabelled: bool) -> None:
     ]
     if not candidates and len(others) == 1 and not allow_unlabelled and not _is_prose(table.values(others[0])):
         candidates = others  # Too few rows to repeat, or one class: the check of the labels says so.
-    if allow_unlabelled and len(_prefer_named(table, "label", candidates)) != 1:
+    if ticks := _class_columns(table, others, candidates):
+        roles |= _numbered("label", ticks)
+    elif allow_unlabelled and len(_prefer_named(table, "label", candidates)) != 1:
         logger.info("%s is read without labels. If it has some, give --label_column.", table.source)
     elif not free:
         raise InputError(
@@ -143,6 +187,14 @@ def _add_label(table: Table, roles: Roles, allow_unlabelled: bool) -> None:
         )
     else:
         roles["label"] = _only(table, "label", candidates)
+
+
+def _class_columns(table: Table, others: list[int], candidates: list[int]) -> list[int]:
+    """Finds a column of 0 and 1 for each class, unless another column could be the label."""
+    ticks = [column for column in others if table.header and all(tick(cell) in (0, 1) for cell in table.values(column))]
+    varied = [column for column in ticks if len({tick(row.cell(column)) for row in table.sample}) > 1]
+    named = [column for column in candidates if _has_usual_name(table, column, "label")]
+    return ticks if len(varied) > 1 and set(candidates) <= set(ticks) and len(named) != 1 else []
 
 
 def _add_pair(table: Table, roles: Roles) -> None:
@@ -159,7 +211,7 @@ def _holds_pairs(table: Table, given: Roles) -> bool:
     """A title, a body and a class number are no pair: that takes twin names, or scores with fractions."""
     if twins := _named_pair(table):
         if given:
-            return given["text"] == twins[0]
+            return given["text"] == twins[0] and twins[1] not in given.values()
         # "Address 1" and "Address 2" beside a message and its category are no pair.
         rest = _free(table, dict(zip(_ROLES, twins, strict=False)))
         has_class = any(
@@ -185,7 +237,7 @@ def _holds_pairs(table: Table, given: Roles) -> bool:
 
 def _named_pair(table: Table) -> list[int]:
     """Finds twins such as sentence_A and sentence_B, text1 and text2, or text and text_b."""
-    names = [" ".join(name_words(name)) for name in table.header or ()]
+    names = [" ".join(name_words(name)) for name in table.header or () if not are_placeholders(table.header or ())]
     for second, name in enumerate(names):
         stem, _, mark = name.rpartition(" ")
         if mark in ("b", "2") and (stem in _USUAL_NAMES["text"] or not _named(table, {}, "text")):
@@ -257,14 +309,18 @@ def _only(table: Table, role: str, candidates: list[int]) -> int:
     return candidates[0]
 
 
-def _find(table: Table, role: str, name: str) -> int:
+def _find(table: Table, role: str, name: str) -> list[int]:
+    """A name that no column has may be several, with commas between them."""
     header = table.header or []
+    is_number = name.isdecimal() and 1 <= int(name) <= table.width
     exact = [column for column, cell in enumerate(header) if cell == name]
+    if "," in name and not exact:
+        return [column for part in name.split(",") if part.strip() for column in _find(table, role, part.strip())]
     found = exact or [column for column, cell in enumerate(header) if name_words(cell) == name_words(name)]
-    if len(found) == 1:
-        return found[0]
-    if name.isdecimal() and 1 <= int(name) <= table.width:
-        return int(name) - 1
+    if len(found) == 1 and not (is_number and are_placeholders(header)):  # pandas calls the second column 1.
+        return found
+    if is_number:
+        return [int(name) - 1]
     raise _unclear(table, f"there is {'more than one' if found else 'no'} column {name!r}", role)
 
 
@@ -278,10 +334,11 @@ def _unclear(table: Table, problem: str, *roles: str) -> InputError:
 
 def _announce(table: Table, roles: Roles, given: Roles) -> None:
     if len(set(roles.values())) < len(roles):
-        raise _unclear(table, "one column is given two roles", *roles)
+        raise _unclear(table, "one column is given two roles", *dict.fromkeys(map(_role, roles)))
     is_plain = all(role in given or _words(table, column) == name_words(role) for role, column in roles.items())
     if not is_plain and (table.header or table.width > 1 or format_suffix(Path(table.source)) in TABLE_SUFFIXES):
-        taken = ", ".join(f"{role} from {table.describe(roles[role])}" for role in _ROLES if role in roles)
+        sources = {role: " and ".join(map(table.describe, columns_of(roles, role))) for role in _ROLES}
+        taken = ", ".join(f"{role} from {source}" for role, source in sources.items() if source)
         logger.info(
             "%s: taking %s%s.",
             table.source,

@@ -7,11 +7,13 @@ import mimetypes
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from tcv_keras.errors import InputError
-from tcv_keras.files.rows import Row, read_rows
+from tcv_keras.files.cells import Cells, as_cell
+from tcv_keras.files.rows import Row, read_rows, refuse_other_format
 from tcv_keras.files.tables import SAMPLE_ROWS, TABLE_SUFFIXES, HeaderTest, Table, find_table
-from tcv_keras.files.text import format_suffix, open_text
+from tcv_keras.files.text import MOST_TEXT_CHARACTERS, format_suffix, open_text, read_lines
 
 logger = logging.getLogger(__name__)
 
@@ -22,75 +24,97 @@ _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S*)\s*")
 _SYSTEM_FILES = ("thumbs.db", "desktop.ini", "__macosx")
 
 
-def open_file(path: Path, names_columns: HeaderTest) -> Table:
+def open_file(path: Path, names_columns: HeaderTest, exactly: bool = False) -> Table:
+    """With `exactly`, each row's cells are `Cells`, which keep the values as the file has them."""
     suffix = format_suffix(path)
     if path.is_dir():
         return table_of_records(str(path), _folder_records(path))
+    refuse_other_format(path)
     if suffix == ".ss":
         return table_of_records(str(path), _ss_records(path))
     if suffix in _JSON_SUFFIXES:
-        return table_of_records(str(path), _json_records(path))
-    if suffix not in (".csv", ".xlsx", ".xlsm"):
+        return _json_table(path, exactly)
+    if suffix not in (".csv", ".xlsx", ".xlsm", ".parquet"):
         start = [line for _, line in itertools.islice(_filled_lines(path), 20)]
         if start and all(re.match(r'\{\s*"', line) for line in start):
-            return table_of_records(str(path), _json_records(path))
+            return _json_table(path, exactly)
         if any(map(_FASTTEXT_LABEL.search, start)):
             return table_of_records(str(path), _fasttext_records(path))
     # The first line of plain text is a text, even when it reads "review".
     is_table = suffix in TABLE_SUFFIXES
     return find_table(
         path,
-        read_rows(path),
+        read_rows(path, exactly),
         lambda cells, below: (is_table or len(cells) > 1) and names_columns(cells, below),
     )
 
 
-def table_of_records(source: str, records: Iterator[Record]) -> Table:
+def table_of_records(source: str, records: Iterator[Record], more: Iterable[Record] = ()) -> Table:
+    """The columns are the keys of the first records, and of any `more`."""
     start = list(itertools.islice(records, SAMPLE_ROWS))
-    header = list(dict.fromkeys(name for _, values in start for name in values))
+    header = list(dict.fromkeys(name for _, values in itertools.chain(start, more) for name in values))
     if not header:
         raise InputError(f"{source} is empty: check that it was saved in full.")
 
     def as_rows(some: Iterable[Record]) -> Iterator[Row]:
-        return (Row(line, [_as_cell(values.get(name)) for name in header]) for line, values in some)
+        return (Row(line, Cells([as_cell(values.get(name)) for name in header], values)) for line, values in some)
 
     return Table(source, header, list(as_rows(start)), as_rows(itertools.chain(start, records)))
 
 
-def _as_cell(value: object) -> str:
-    if isinstance(value, str):
-        # JSON can spell half of an emoji, which UTF-8 cannot.
-        return value.strip() if value.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", value.strip())
-    return "" if value is None or value != value else json.dumps(value, ensure_ascii=False)
-
-
 def _filled_lines(path: Path) -> Iterator[tuple[int, str]]:
-    with open_text(path) as stream:
-        yield from ((number, line.strip("\n ")) for number, line in enumerate(stream, 1) if not line.isspace())
+    return ((number, line.strip("\n ")) for number, line in enumerate(read_lines(path), 1) if line.strip())
+
+
+def _json_table(path: Path, with_every_key: bool) -> Table:
+    return table_of_records(str(path), _json_records(path), _json_records(path) if with_every_key else ())
 
 
 def _json_records(path: Path) -> Iterator[Record]:
-    documents: Iterable[tuple[int, str]] = _filled_lines(path)
-    if next(_filled_lines(path), (0, ""))[1].startswith("["):
-        with open_text(path) as stream:
-            documents = [(1, stream.read())]
-    for number, document in documents:
-        try:
-            value = json.loads(document, strict=False)
-        except json.JSONDecodeError as error:
-            raise InputError(
-                f"{path}, line {number + error.lineno - 1} is not JSON ({error.msg}): "
-                "write one whole object on each line."
-            ) from error
+    with open_text(path) as stream:
+        start = stream.read(4096).lstrip("\ufeff")
+        is_one_document = re.match(r"\s*(\[|\{\s*\n)", start)
+        whole = start + stream.read() if is_one_document else ""
+    if whole or len(list(itertools.islice(_filled_lines(path), 2))) == 1:
+        number, document = (1, whole) if whole else next(_filled_lines(path))
+        values: Iterable[tuple[int, Any]] = enumerate(_rows_of(path, _parsed(path, number, document)), start=1)
+    else:
+        values = ((number, _parsed(path, number, line)) for number, line in _filled_lines(path))
+    for number, value in values:
         for record in value if isinstance(value, list) else [value]:
             if not isinstance(record, dict):
                 raise InputError(f'{path}, line {number}: write each row as {{"text": ..., "label": ...}}.')
             yield number, record
 
 
+def _parsed(path: Path, number: int, document: str) -> Any:
+    try:
+        return json.loads(document, strict=False)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{path}, line {number + error.lineno - 1} is not JSON ({error.msg}): write one whole object on each line."
+        ) from error
+
+
+def _rows_of(path: Path, document: Any) -> list[Any]:
+    """The rows of a file that is one JSON value: an array, pandas' dict of columns, or a single row."""
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+    columns = list(document.values())
+    rows = columns[0] if columns and isinstance(columns[0], dict) else {}
+    is_even = all(isinstance(each, dict) and each.keys() == rows.keys() for each in columns)
+    if rows and is_even and all(map(str.isdigit, rows)):
+        return [{name: column[row] for name, column in document.items()} for row in rows]
+    has_text = any(isinstance(value, str) and not name.isdigit() for name, value in document.items())
+    has_rows = any(isinstance(each, list) and isinstance(each and each[0], dict) for each in columns)
+    if has_text and ("text" in document or not has_rows):
+        return [document]
+    raise InputError(f'{path} does not list its rows: write one object a line, as to_json(orient="records") does.')
+
+
 def _fasttext_records(path: Path) -> Iterator[Record]:
     for number, line in _filled_lines(path):
-        yield number, {"text": _FASTTEXT_LABEL.sub("", line), "label": _FASTTEXT_LABEL.findall(line)}
+        yield number, {"text": _FASTTEXT_LABEL.sub("", line), "label": _FASTTEXT_LABEL.findall(line) or None}
 
 
 def _ss_records(path: Path) -> Iterator[Record]:
@@ -128,7 +152,7 @@ def _folder_records(folder: Path) -> Iterator[Record]:
         )
     for number, file in enumerate(texts, start=1):
         with open_text(file) as stream:
-            text = stream.read()
+            text = stream.read(2 * MOST_TEXT_CHARACTERS)  # A longer one is refused anyway.
         label = file.relative_to(folder).parts[0]
         # IMDB's archive keeps its unlabelled reviews beside the classes.
         yield number, {"text": text} | ({"label": "" if label == "unsup" else label} if has_classes else {})

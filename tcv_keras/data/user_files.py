@@ -1,8 +1,8 @@
 """Reads a user's texts for training, for evaluating, and as a stream for predicting."""
 
-import collections
 import dataclasses
 import functools
+import io
 import json
 import logging
 import random
@@ -12,83 +12,133 @@ from pathlib import Path
 from typing import Any
 
 from tcv_keras.data import formats, labels, tfds_source
-from tcv_keras.data.columns import Columns, Roles, choose_for_training, choose_texts
+from tcv_keras.data.columns import Columns, Roles, choose_for_predicting, choose_for_training, columns_of
 from tcv_keras.data.examples import Dataset, Examples
+from tcv_keras.data.frames import Frame, frame_digest, frame_rows, is_frame
+from tcv_keras.data.lists import dataset_from_lists
+from tcv_keras.data.table_examples import check_row, joined_text, table_examples
 from tcv_keras.errors import InputError
 from tcv_keras.files.cache import content_digest
-from tcv_keras.files.numbers import parse_number
-from tcv_keras.files.rows import Row
+from tcv_keras.files.dialect import current_dialect
+from tcv_keras.files.rows import Row, has_more_rows
 from tcv_keras.files.spool import Collector
 from tcv_keras.files.tables import SAMPLE_ROWS, Table
+from tcv_keras.files.text import MOST_TEXT_CHARACTERS, checked_lines
 
-__all__ = ["Columns", "read_dataset", "read_examples", "stream_texts"]
+__all__ = ["MOST_TEXT_CHARACTERS", "Columns", "read_dataset", "read_examples", "stream_rows", "stream_texts"]
 
 logger = logging.getLogger(__name__)
 
 MOST_BYTES = 4 * 10**9
 MOST_ROWS = 5_000_000
-MOST_TEXT_CHARACTERS = 20_000_000
+
+Data = str | Frame  # A path, tfds:NAME, or a data frame.
 
 _SPLIT_NAMES = {"train": ("train",), "dev": ("dev", "validation", "valid", "val"), "test": ("test",)}
 
 
-def read_dataset(source: str, test_source: str | None, columns: Columns, allow_unlabelled: bool = False) -> Dataset:
+def read_dataset(source: Data, test_source: Data | None, columns: Columns, allow_unlabelled: bool = False) -> Dataset:
     """Reads a source with its own splits, if it has any. `test_source` replaces its test split."""
     sources = _split_sources(source)
-    if test_source:
+    if is_frame(test_source) or test_source:
         sources["test"] = _test_split(test_source)
     splits, notes, taken = _read_splits(sources, columns, allow_unlabelled)
-    paths = {split: _path(each) for split, each in sources.items() if not each.startswith(tfds_source.PREFIX)}
-    names = [path.name for path in paths.values()]
+    names = {split: _name(each) for split, each in sources.items() if not _is_tfds(each)}
     checksums = {
-        path.name if names.count(path.name) == 1 else f"{split}/{path.name}": content_digest(path)
-        for split, path in paths.items()
+        name if [*names.values()].count(name) == 1 else f"{split}/{name}": _digest(sources[split])
+        for split, name in names.items()
     }
-    name = source if source.startswith(tfds_source.PREFIX) else _path(source).absolute().name
+    name = _name(source)
     return Dataset(name, splits["train"], splits.get("dev"), splits.get("test"), checksums, tuple(notes), taken)
 
 
-def read_examples(source: str, columns: Columns, allow_unlabelled: bool = False) -> Examples:
-    """Reads one file, or the test split of a folder or TFDS data set that has one."""
-    splits, notes, _ = _read_splits({"test": _test_split(source)}, columns, allow_unlabelled)
+def read_examples(
+    source: Data, columns: Columns, allow_unlabelled: bool = False, several_labels: bool = False
+) -> Examples:
+    """Reads one file, or the test split of a folder or TFDS data set that has one.
+
+    With `several_labels`, an empty list means that no class applies, even if no row has more than one.
+    """
+    splits, notes, _ = _read_splits({"test": _test_split(source)}, columns, allow_unlabelled, several_labels)
     for note in notes:
         logger.warning("%s", note)
     return splits["test"]
 
 
-def stream_texts(source: str, columns: Columns, pairs: bool) -> Iterator[tuple[str, ...]]:
+def dataset_from_frame(frame: Frame, answers: Any, columns: Columns) -> Dataset:
+    """The texts of a data frame, with labels or scores that are given beside it."""
+    table, roles, rows = stream_rows(frame, columns, pairs=bool(columns.text_b or columns.trained.get("text_b")))
+    dataset = dataset_from_lists(([text or None for text in texts] for _, texts in rows), answers)
+    names = {role: (table.header or [])[column] for role, column in roles.items()}
+    return dataclasses.replace(dataset, name=table.source, columns=names)
+
+
+def stream_texts(source: Data, columns: Columns, pairs: bool) -> Iterator[tuple[str, ...]]:
     """Yields the text, or the two texts, of every row in order, empty ones too. "-" is standard input."""
-    if source == "-":
+    if isinstance(source, str) and source == "-":
         yield from _standard_input(pairs)
-        return
-    table = _open(_test_split(source), columns)
-    chosen = choose_texts(table, columns, pairs)
+    else:
+        yield from (texts for _, texts in stream_rows(source, columns, pairs, exactly=False)[2])
+
+
+def stream_rows(
+    source: Data, columns: Columns, pairs: bool, exactly: bool = True
+) -> tuple[Table, Roles, Iterator[tuple[Row, tuple[str, ...]]]]:
+    """The table, the columns of its texts, and each row with its texts. With `exactly`, a row's cells are `Cells`."""
+    table = _open(_test_split(source), columns, exactly)
+    roles = choose_for_predicting(table, columns, pairs)
+    parts = [columns_of(roles, role) for role in ("text", "text_b") if role in roles]
     width = table.width
-    for row in table.rows:
-        if width == 1 or len(row.cells) > 1 or any(row.cells):  # Only in one column is a blank line a row.
-            _check_row(table.source, row, width)
-            yield tuple(row.cell(column) for column in chosen)
+
+    def rows() -> Iterator[tuple[Row, tuple[str, ...]]]:
+        for row in table.rows:
+            if width == 1 or len(row.cells) > 1 or any(row.cells):  # Only in one column is a blank line a row.
+                check_row(table.source, row, width)
+                yield row, tuple(joined_text(row, part) for part in parts)
+
+    return table, roles, rows()
 
 
 def _standard_input(pairs: bool) -> Iterator[tuple[str, ...]]:
-    for number, data in enumerate(sys.stdin.buffer, start=1):
-        line = data.decode("utf-8-sig", errors="replace").rstrip("\r\n")
-        texts = (line.split("\t") if line else ["", ""]) if pairs else [line]
-        if pairs and len(texts) != 2:
-            raise InputError(f"Standard input, line {number}: write a pair as two texts with one tab between.")
-        _check_row("Standard input", Row(number, texts), len(texts))
-        yield tuple(texts)
+    stream = io.TextIOWrapper(sys.stdin.buffer, current_dialect().encoding or "utf-8", "replace", newline="\n")
+    try:
+        for number, ended in enumerate(checked_lines(stream, "Standard input"), start=1):
+            line = ended.rstrip("\r\n")
+            texts = (line.split("\t") if line else ["", ""]) if pairs else [line]
+            if pairs and len(texts) != 2:
+                raise InputError(f"Standard input, line {number}: write a pair as two texts with one tab between.")
+            check_row("Standard input", Row(number, texts), len(texts))
+            yield tuple(texts)
+    finally:
+        if not stream.closed:
+            stream.detach()  # Or it would close standard input.
+
+
+def _is_tfds(source: Data) -> bool:
+    return isinstance(source, str) and source.startswith(tfds_source.PREFIX)
+
+
+def _name(source: Data) -> str:
+    if is_frame(source):
+        return type(source).__name__
+    return source if _is_tfds(source) else _path(source).absolute().name
+
+
+def _digest(source: Data) -> str:
+    return frame_digest(source) if is_frame(source) else content_digest(_path(source))
 
 
 def _path(source: str) -> Path:
     return Path(source).expanduser()
 
 
-def _split_sources(source: str) -> dict[str, str]:
+def _split_sources(source: Data) -> dict[str, Data]:
     """Finds the splits of a TFDS data set, of NAME.train.ss, or of a folder that holds train and test."""
+    if is_frame(source):
+        return {"train": source}
     path = _path(source)
     spellings = [name for names in _SPLIT_NAMES.values() for name in names]
-    if source.startswith(tfds_source.PREFIX):
+    if _is_tfds(source):
         found = tfds_source.split_sources(source)
     elif path.is_dir():
         found = {name: str(path / name) for name in spellings if (path / name).is_dir()}
@@ -102,7 +152,9 @@ def _split_sources(source: str) -> dict[str, str]:
     return splits if "train" in splits and (len(splits) > 1 or not path.is_dir()) else {"train": source}
 
 
-def _test_split(source: str) -> str:
+def _test_split(source: Data) -> Data:
+    if is_frame(source):
+        return source
     splits = {} if _path(source).is_file() else _split_sources(source)
     chosen = splits.get("test") or splits.get("dev") or splits.get("train", source)
     if chosen != source:
@@ -110,14 +162,16 @@ def _test_split(source: str) -> str:
     return chosen
 
 
-def _open(source: str, columns: Columns) -> Table:
-    if source.startswith(tfds_source.PREFIX):
+def _open(source: Data, columns: Columns, exactly: bool = False) -> Table:
+    if is_frame(source):
+        return formats.table_of_records(_name(source), enumerate(frame_rows(source), start=1))
+    if _is_tfds(source):
         return formats.table_of_records(source, tfds_source.records(source))
-    return formats.open_file(_path(source), columns.names_columns)
+    return formats.open_file(_path(source), columns.names_columns, exactly)
 
 
 def _read_splits(
-    sources: dict[str, str], columns: Columns, allow_unlabelled: bool
+    sources: dict[str, Data], columns: Columns, allow_unlabelled: bool, several_labels: bool = False
 ) -> tuple[dict[str, Examples], list[str], dict[str, str]]:
     """The splits, notes on them, and the training file's `Dataset.columns`."""
     names: dict[str, str] = {}
@@ -132,30 +186,35 @@ def _read_splits(
         if split == "train" and table.header:
             names = {role: table.header[column] for role, column in roles_by_shape[shape].items()}
             columns = dataclasses.replace(columns, trained=dict(names))
-        examples = _examples(table, roles_by_shape[shape], columns.label_separator, notes)
-        if not examples and split != "train" and "train" in sources and source.startswith(tfds_source.PREFIX):
+        examples = table_examples(table, roles_by_shape[shape], columns.label_separator, several_labels, notes)
+        several_labels |= split == "train" and any(len(row) != 1 for row in examples.labels or ())
+        if not examples and split != "train" and "train" in sources and _is_tfds(source):
             continue  # Benchmarks withhold their test labels.
         if not examples:
-            raise InputError(f"{source} has no row with both a text and a label or score: fill them in.")
+            raise InputError(f"{table.source} has no row with both a text and a label or score: fill them in.")
         if splits and examples.kind != splits["train"].kind:
-            raise InputError(f"{source} holds another kind of data than {sources['train']}: match their columns.")
+            raise InputError(f"{table.source} holds another kind of data than the training file: match their columns.")
         splits[split] = examples
     if columns.label_separator:
         names["label_separator"] = columns.label_separator
     return _respell(splits, columns, notes), notes, names
 
 
-def _load(source: str, columns: Columns) -> Table:
+def _load(source: Data, columns: Columns) -> Table:
     """Reads every row, and samples them all: a sorted file starts with a single class."""
+    name = _name(source) if is_frame(source) else source
     too_large = InputError(
-        f"{source} is over the limit of {MOST_BYTES / 1e9:g} GB or {MOST_ROWS:,} rows: use a sample of it."
+        f"{name} is over the limit of {MOST_BYTES / 1e9:g} GB or {MOST_ROWS:,} rows: use a sample of it."
     )
-    if _path(source).is_file() and _path(source).stat().st_size > MOST_BYTES:
+    is_file = not is_frame(source) and _path(source).is_file()
+    if is_file and _path(source).stat().st_size > MOST_BYTES:
         raise too_large
     table = _open(source, columns)
+    if is_file and has_more_rows(_path(source), MOST_ROWS):
+        raise too_large
     collector, filled, size, width = Collector(), [], 0, table.width
     for index, row in enumerate(table.rows):
-        _check_row(source, row, width)
+        check_row(name, row, width)
         collector.append(json.dumps([row.line, row.cells], ensure_ascii=False))
         filled += [index] * any(row.cells)
         size += sum(map(len, row.cells))
@@ -163,54 +222,10 @@ def _load(source: str, columns: Columns) -> Table:
             raise too_large
     rows = collector.done()
     if not filled:
-        raise InputError(f"{source} has no rows of data: check that it was saved in full.")
+        raise InputError(f"{name} has no rows of data: check that it was saved in full.")
     sampled = sorted(random.Random(0).sample(filled, min(len(filled), SAMPLE_ROWS)))
     sample = [Row(*json.loads(rows[index])) for index in sampled]
     return dataclasses.replace(table, sample=sample, rows=(Row(*json.loads(row)) for row in rows))
-
-
-def _check_row(source: str, row: Row, width: int) -> None:
-    if any(row.cells[width:]):
-        raise InputError(
-            f"{source}, line {row.line} has {len(row.cells)} cells where the table has {width}: "
-            "put quotes around a text that holds the separator."
-        )
-    if max(map(len, row.cells), default=0) > MOST_TEXT_CHARACTERS:
-        raise InputError(f"{source}, line {row.line}: split this text of over {MOST_TEXT_CHARACTERS:,} characters.")
-
-
-def _examples(table: Table, roles: Roles, separator: str | None, notes: list[str]) -> Examples:
-    """Takes the chosen columns, and adds to `notes` the rows that are set aside."""
-    split_labels = functools.cache(lambda cell: labels.split_labels(cell, separator))
-    kept: dict[str, Any] = {role: Collector() if role == "text" else [] for role in roles}
-    lines_by_finding = collections.defaultdict(list)
-    for row in table.rows:
-        values: dict[str, object] = {role: row.cell(column) for role, column in roles.items()}
-        if "label" in roles:
-            values["label"] = split_labels(values["label"])
-        if "score" in roles:
-            values["score"] = _score(table.source, row.line, row.cell(roles["score"]))
-        if lacking := [role for role, value in values.items() if value in ("", (), None)]:
-            finding = "no text" if {"text", "text_b"} & set(lacking) else f"no {lacking[0]}"
-            lines_by_finding[f"set aside for having {finding}"].append(row.line)
-            continue
-        if any("\ufffd" in row.cell(column) for column in roles.values()):
-            lines_by_finding["kept with unreadable characters (\ufffd)"].append(row.line)
-        for role, value in values.items():
-            kept[role].append(value)
-    notes.extend(
-        f"{Path(table.source).name}: {len(lines):,} {'row' if len(lines) == 1 else 'rows'} {finding}, "
-        f"the first at line {lines[0]}."
-        for finding, lines in lines_by_finding.items()
-    )
-    return Examples(kept["text"].done(), kept.get("label"), kept.get("text_b"), kept.get("score"))
-
-
-def _score(source: str, line: int, cell: str) -> float | None:
-    score = parse_number(cell, decimal_comma=True)
-    if score is None and cell.casefold() not in labels.MISSING:
-        raise InputError(f"{source}, line {line}: the score {cell[:40]!r} is not a number. Correct it.")
-    return score
 
 
 def _respell(splits: dict[str, Examples], columns: Columns, notes: list[str]) -> dict[str, Examples]:

@@ -12,10 +12,11 @@ from tcv_keras import recipes
 from tcv_keras.data.audit import check_labels
 from tcv_keras.data.columns import Columns
 from tcv_keras.data.examples import Dataset
+from tcv_keras.data.frames import is_frame
 from tcv_keras.data.lists import dataset_from_lists
 from tcv_keras.data.tasks import TASKS, load_task
 from tcv_keras.data.tfds_source import PREFIX
-from tcv_keras.data.user_files import read_dataset, stream_texts
+from tcv_keras.data.user_files import dataset_from_frame, read_dataset, stream_texts
 from tcv_keras.errors import InputError
 from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.recipes import Recipe
@@ -43,6 +44,10 @@ class Source:
     def folder(self) -> Path | None:
         return Path(self.data_dir).expanduser() if self.data_dir else None
 
+    @property
+    def _test_source(self) -> Any:
+        return self.test_data if is_frame(self.test_data) else str(self.test_data or "") or None
+
     def read(self, allow_unlabelled: bool = False) -> Dataset:
         if (self.data is None) == (self.task is None):
             raise InputError(f"Give either --data=FILE or --task, which is one of {', '.join(TASKS)}.")
@@ -51,8 +56,12 @@ class Source:
                 raise InputError("A file brings its own labels. Give the texts as a list, or leave `labels` out.")
             if str(self.data).startswith(PREFIX):
                 load_tensorflow()
-            return read_dataset(str(self.data), str(self.test_data or "") or None, self.columns, allow_unlabelled)
-        if self.test_data or self.columns != Columns():
+            return read_dataset(str(self.data), self._test_source, self.columns, allow_unlabelled)
+        if is_frame(self.data) and self.labels is None:
+            return read_dataset(self.data, self._test_source, self.columns, allow_unlabelled)
+        if is_frame(self.data) and self.test_data is None:
+            return dataset_from_frame(self.data, self.labels, self.columns)
+        if self._test_source is not None or self.columns != Columns():
             raise InputError("--test_data and the column flags go with --data=FILE. Leave them out, or name a file.")
         if self.data is not None:
             return dataset_from_lists(self.data, self.labels)

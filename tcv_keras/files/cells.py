@@ -2,8 +2,10 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 _NULLS = ("nan", "<NA>", "NaT", "NaN")  # As NumPy, pandas and decimal print them.
 
@@ -28,21 +30,20 @@ class Row(NamedTuple):
 
 def plain(value: Any) -> Any:
     """Unwraps the types of NumPy, pandas and Arrow, decodes bytes, and gives None for every kind of missing value."""
-    if value is None or isinstance(value, str):
+    if value is None or isinstance(value, str | int):
         return value
-    if isinstance(value, bytes):
-        return value.decode(errors="replace")
     if hasattr(value, "as_py"):
         return plain(value.as_py())
-    if isinstance(value, Mapping):
-        return {str(plain(key)): plain(item) for key, item in value.items()}
-    if str(getattr(value, "dtype", "")) in ("float16", "float32") and getattr(value, "shape", None) == ():
-        return plain(float(str(value.dtype.type(value))))  # Keeps 0.1 from becoming 0.10000000149.
-    if getattr(value, "ndim", None) == 0 and hasattr(value, "item"):
-        return plain(value.item())
     if hasattr(value, "numpy"):
         return plain(value.numpy())
-    if hasattr(value, "__iter__") and not hasattr(value, "_value_"):  # A flag of an enumeration is one value.
+    if isinstance(value, np.generic | np.ndarray):
+        # By way of its digits, or a float32 of 0.1 would become 0.10000000149.
+        return plain(float(str(value)) if isinstance(value, np.floating) else value.tolist())
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, Mapping):
+        return {str(plain(key)): plain(item) for key, item in value.items()}
+    if isinstance(value, Iterable):
         return [plain(item) for item in value]
     return None if str(value) in _NULLS else value
 

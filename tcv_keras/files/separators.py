@@ -30,7 +30,7 @@ def find_separator(path: Path) -> str | None:
     cuts, bare_cuts = (statistics.median_high(line.count(mark) for line in each) for each in (lines, bare))
     if all("\t" in line for line in written) or (cuts and mark == "\t"):
         return "\t"
-    if cuts and _has_header(lines[0] if is_table else bare[0], lines, mark):
+    if cuts and _has_header(lines, mark, is_table or lines[0] == bare[0]):
         return mark
     is_even = sum(line.count(mark) == bare_cuts for line in bare) >= 0.8 * len(bare)
     if not cuts or not (bare_cuts or mark in lines[0] if is_table else bare_cuts and is_even):
@@ -43,8 +43,8 @@ def find_separator(path: Path) -> str | None:
     )
 
 
-def _has_header(first: str, lines: list[str], mark: str) -> bool:
-    """Brief names on the `first` line, or text or label on the first that has the mark."""
+def _has_header(lines: list[str], mark: str, may_be_any: bool) -> bool:
+    """Text or label on the first line that has the mark or, with `may_be_any`, any brief names on the top line."""
     names = [name.strip().lower() for name in next(line for line in lines if mark in line).split(mark)]
-    are_brief = mark in first and all(len(name.split()) <= 2 and not name[:1].isdigit() for name in names)
-    return are_brief or bool({"text", "label"} & set(names))
+    are_brief = mark in lines[0] and all(len(name.split()) <= 2 and not name[:1].isdigit() for name in names)
+    return (may_be_any and are_brief) or bool({"text", "label"} & set(names))

@@ -124,7 +124,8 @@ def _encoding(path: Path, version: object, given: str | None) -> str:
         return "utf_8_sig"
     if given:
         return given
-    match = charset_normalizer.from_bytes(block, cp_isolation=ENCODINGS, threshold=1, preemptive_behaviour=False).best()
+    possible = ENCODINGS if b"\0" in block or block[:2] in (codecs.BOM_BE, codecs.BOM_LE) else ["cp1252"]
+    match = charset_normalizer.from_bytes(block, cp_isolation=possible, threshold=1, preemptive_behaviour=False).best()
     if match is None:
         raise InputError(f"{path} is not text in UTF-8: name its --encoding, or save it as CSV in UTF-8.")
     if match.encoding == "cp1252":

@@ -8,7 +8,8 @@ import tensorflow as tf
 from tqdm import tqdm
 
 from tcv_keras.layers.conceptualizer import Conceptualizer
-from tcv_keras.text.batching import batches
+from tcv_keras.startup import refuse_forked_process
+from tcv_keras.text.batching import batches_by_length
 from tcv_keras.text.tokens import as_strings
 
 STRINGS = tf.TensorSpec([None], tf.string)
@@ -26,18 +27,19 @@ class OverTexts:
 
     def batch(self, *columns: Sequence[str]) -> Any:
         """The function's result for one batch, as NumPy arrays."""
+        refuse_forked_process()
         return tf.nest.map_structure(lambda tensor: tensor.numpy(), self._traced(*map(as_strings, columns)))
 
     def __call__(self, *columns: Sequence[str], progress: str | None = None) -> Any:
         """The function's results, which have one row a text, in the order of the texts."""
         if not columns[0]:
             return tf.nest.map_structure(lambda array: array[:0], self.batch(*[[""]] * len(columns)))
-        # Texts of like length need less padding.
-        order = np.argsort([len(text) for text in columns[0]], kind="stable")
-        rows = (
-            tuple(column[row] for column in columns)
-            for row in tqdm(order, progress, unit="text", delay=3, leave=False, disable=None if progress else True)
-        )
-        results = [self.batch(*zip(*batch, strict=True)) for batch in batches(rows)]
-        restore = np.argsort(order)
+        groups = list(batches_by_length([sum(map(len, row)) for row in zip(*columns, strict=True)]))
+        results = []
+        hidden = None if progress else True
+        with tqdm(total=len(columns[0]), desc=progress, unit="text", delay=3, leave=False, disable=hidden) as bar:
+            for rows in groups:
+                results.append(self.batch(*([column[row] for row in rows] for column in columns)))
+                bar.update(len(rows))
+        restore = np.argsort(np.concatenate(groups))
         return tf.nest.map_structure(lambda *parts: np.concatenate(parts)[restore], *results)

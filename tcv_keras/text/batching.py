@@ -1,9 +1,11 @@
 """Batches of texts whose size in memory is bounded."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 Row = TypeVar("Row", str, tuple[str, ...])
+
+_FREE_PADDING = 5_000  # Characters of padding that cost less than one more batch would.
 
 
 def batches(rows: Iterable[Row], most_texts: int = 256, most_characters: int = 200_000) -> Iterator[list[Row]]:
@@ -16,5 +18,22 @@ def batches(rows: Iterable[Row], most_texts: int = 256, most_characters: int = 2
         if len(batch) == most_texts or characters >= most_characters:
             yield batch
             batch, characters = [], 0
+    if batch:
+        yield batch
+
+
+def batches_by_length(
+    lengths: Sequence[int], most_texts: int = 256, most_characters: int = 200_000
+) -> Iterator[list[int]]:
+    """Groups the numbers of rows, the shortest first, so that padding each batch at most doubles it."""
+    batch: list[int] = []
+    characters = 0
+    for row in sorted(range(len(lengths)), key=lengths.__getitem__):
+        is_wasteful = len(batch) * lengths[row] > 2 * characters + _FREE_PADDING
+        if is_wasteful or len(batch) == most_texts or characters >= most_characters:
+            yield batch
+            batch, characters = [], 0
+        batch.append(row)
+        characters += lengths[row]
     if batch:
         yield batch

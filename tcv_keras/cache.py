@@ -1,0 +1,30 @@
+"""usage: tcv cache
+       tcv cache clear [KIND...]
+
+Shows how much disk each kind of thing in the cache takes, or clears it. Without a KIND, all but the downloads are
+cleared. Trained runs do not need the cache, but do not clear it while a model is training.
+"""
+
+from tcv_keras.cli import Command
+from tcv_keras.errors import InputError
+from tcv_keras.files.cache import KINDS, cache_root, disk_size, remove, states_limit
+
+COMMAND = Command(__doc__)
+
+
+def main(arguments: list[str]) -> None:
+    if arguments[:1] not in ([], ["clear"]) or not set(arguments[1:]) <= set(KINDS):
+        raise InputError(f"Write `tcv cache`, or `tcv cache clear` with any of {', '.join(KINDS)}.")
+    root, limit = cache_root(), states_limit()
+    if arguments:
+        for kind in arguments[1:] or KINDS.keys() - {"downloads"}:
+            for entry in (root / kind).glob("*"):
+                remove(entry)
+    print(root)
+    for kind, meaning in KINDS.items():
+        kept_to = f", kept to {limit / 1e9:g} GB" if kind == "states" else ""
+        print(f"  {kind:<10} {disk_size(root / kind) / 1e6:>9,.1f} MB  {meaning}{kept_to}")
+
+
+if __name__ == "__main__":
+    COMMAND.run(main)

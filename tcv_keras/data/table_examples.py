@@ -1,0 +1,100 @@
+"""Takes the texts, labels and scores out of a table whose columns are chosen."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from tcv_keras.data import labels
+from tcv_keras.data.columns import Roles, columns_of
+from tcv_keras.data.examples import Examples
+from tcv_keras.errors import InputError
+from tcv_keras.files.numbers import parse_number
+from tcv_keras.files.rows import Row
+from tcv_keras.files.spool import Collector
+from tcv_keras.files.tables import Table
+from tcv_keras.files.text import MOST_TEXT_CHARACTERS, too_long
+
+
+def check_row(source: str, row: Row, width: int) -> None:
+    if any(row.cells[width:]):
+        raise InputError(
+            f"{source}, line {row.line} has {len(row.cells)} cells where the table has {width}: "
+            "put quotes around a text that holds the separator, or give the right --separator."
+        )
+    if max(map(len, row.cells), default=0) > MOST_TEXT_CHARACTERS:
+        raise too_long(f"{source}, line {row.line}")
+
+
+def joined_text(row: Row, columns: list[int]) -> str:
+    """Each column gets a line of its own, so that no entity runs from one into the next."""
+    return "\n".join(filter(None, map(row.cell, columns)))
+
+
+def table_examples(
+    table: Table, roles: Roles, separator: str | None, several_labels: bool, notes: list[str]
+) -> Examples:
+    """Takes the chosen columns, and adds to `notes` the rows that are set aside."""
+    parts = {role: columns_of(roles, role) for role in ("text", "text_b", "label", "score") if role in roles}
+    read_labels = functools.cache(_label_reader(table, parts.get("label", []), separator))
+    kept: dict[str, Any] = {role: Collector() if role == "text" else [] for role in parts}
+    lines_by_finding = collections.defaultdict(list)
+    empty_lists: dict[int, int] = {}  # Their places among the kept rows, and their lines.
+    for row in table.rows:
+        values: dict[str, Any] = {role: joined_text(row, columns) for role, columns in parts.items()}
+        is_empty_list = labels.NO_LABELS.fullmatch(values.get("label", ""))
+        try:
+            if "label" in roles:
+                values["label"] = () if is_empty_list else read_labels(*map(row.cell, parts["label"]))
+            if "score" in roles:
+                values["score"] = _score(values["score"])
+        except InputError as error:
+            raise InputError(f"{table.source}, line {row.line}: {str(error)[0].lower()}{str(error)[1:]}") from None
+        if lacking := [role for role, value in values.items() if value in ("", None)]:
+            finding = "no text" if {"text", "text_b"} & set(lacking) else f"no {lacking[0]}"
+            lines_by_finding[f"set aside for having {finding}"].append(row.line)
+            continue
+        if any("\ufffd" in row.cell(column) for column in roles.values()):
+            lines_by_finding["kept with unreadable characters (\ufffd)"].append(row.line)
+        if is_empty_list:
+            empty_lists[len(kept["label"])] = row.line
+        for role, value in values.items():
+            kept[role].append(value)
+    examples = Examples(kept["text"].done(), kept.get("label"), kept.get("text_b"), kept.get("score"))
+    # Where a text has one class, an empty list is a row that nobody has labelled yet.
+    if empty_lists and not several_labels and all(len(row) <= 1 for row in kept["label"]):
+        lines_by_finding["set aside for having no label"] += empty_lists.values()
+        examples = examples.take(row for row in range(len(examples)) if row not in empty_lists)
+    notes.extend(
+        f"{Path(table.source).name}: {len(lines):,} {'row' if len(lines) == 1 else 'rows'} {finding}, "
+        f"the first at line {min(lines)}."
+        for finding, lines in lines_by_finding.items()
+    )
+    if examples.labels and len(parts["label"]) == 1:
+        return dataclasses.replace(examples, labels=labels.from_matrix(examples.labels))
+    return examples
+
+
+def _label_reader(table: Table, columns: list[int], separator: str | None) -> Callable[..., labels.Labels | None]:
+    """A function from a row's label cells to its labels, or to None if they are missing."""
+    names = [table.header[column] if table.header else str(number) for number, column in enumerate(columns)]
+    sampled = [labels.tick(cell) for column in columns for cell in table.values(column)]
+    has_class_columns = len(columns) > 1 and 2 * sampled.count(None) < max(len(sampled), 1)
+    writes_zeros = 0 in sampled
+
+    def read(*cells: str) -> labels.Labels | None:
+        if has_class_columns:
+            return labels.ticked(dict(zip(names, cells, strict=True))) if any(cells) or not writes_zeros else None
+        found = tuple(label for cell in cells for label in labels.split_labels(cell, separator))
+        return found if found or labels.cell_scores(cells[0]) else None
+
+    return read
+
+
+def _score(cell: str) -> float | None:
+    score = parse_number(cell, decimal_comma=True)
+    if score is None and cell.casefold() not in labels.MISSING:
+        raise InputError(f"The score {cell[:40]!r} is not a number. Correct it.")
+    return score

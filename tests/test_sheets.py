@@ -1,0 +1,115 @@
+"""Answers written beside the user's own rows."""
+
+import csv
+import datetime
+import json
+
+import openpyxl
+import polars as pl
+import pytest
+from conftest import assert_refused, run_command
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tcv_keras.data.answer_sheets import sheet_of_file, write_answers
+from tcv_keras.data.user_files import Columns, stream_texts
+from tcv_keras.errors import InputError
+from tcv_keras.files.sheets import write_sheet
+
+ROWS = [["id", " text ", "note"], ["007", " Très lent, hélas ", "1.50"], ["1e5", "", "two\nlines"], ["-3", 'a "b"', ""]]
+
+
+def lengths(rows):
+    return ({"text": text, "label": f"n{len(text)}", "probability": 0.5} for (text,) in rows)
+
+
+def read_back(path):
+    if path.suffix == ".xlsx":
+        return [list(row) for row in openpyxl.load_workbook(path).active.values]
+    if path.suffix == ".jsonl":
+        records = [json.loads(line) for line in path.read_bytes().splitlines()]
+        return [list(records[0]), *(list(record.values()) for record in records)]
+    with path.open(encoding="utf-8-sig", newline="") as stream:
+        return list(csv.reader(stream))
+
+
+def save(path, rows):
+    with path.open("w", encoding="utf-8", newline="") as stream:
+        csv.writer(stream).writerows(rows)
+    return path
+
+
+def answered(source, out):
+    write_answers(out, sheet_of_file(str(source), Columns(), pairs=False), lengths)
+    return read_back(out)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".jsonl"])
+def test_every_row_and_column_is_kept(tmp_path, suffix):
+    rows = answered(save(tmp_path / "in.csv", ROWS), tmp_path / f"out{suffix}")
+    assert [[cell or "" for cell in row[:3]] for row in rows] == ROWS
+    assert [row[3] for row in rows] == ["label", "n16", "n0", "n5"]
+    assert (rows[0][4], float(rows[1][4])) == ("probability", 0.5)
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.lists(st.lists(st.text("ab 0,;\"'\né", max_size=6), min_size=2, max_size=2), min_size=1, max_size=5))
+def test_any_cells_come_back_unchanged(tmp_path_factory, cells):
+    folder = tmp_path_factory.mktemp("sheets")
+    rows = [["id", "text", "note"], *([f"0{at}", *row] for at, row in enumerate(cells))]
+    assert [row[:3] for row in answered(save(folder / "in.csv", rows), folder / "out.csv")] == rows
+
+
+def test_numbers_and_dates_keep_their_types_unless_excel_would_round_them(tmp_path):
+    day = datetime.datetime(2024, 5, 6, 7, 8)
+    pl.DataFrame({"text": ["a"], "n": [3], "day": [day], "id": [2**60]}).write_parquet(tmp_path / "in.parquet")
+    assert answered(tmp_path / "in.parquet", tmp_path / "a.xlsx")[1][:4] == ["a", 3, day, str(2**60)]
+    assert answered(tmp_path / "a.xlsx", tmp_path / "b.jsonl")[1][:3] == ["a", 3, "2024-05-06 07:08:00"]
+
+
+def test_a_key_that_first_appears_late_is_kept(tmp_path):
+    (tmp_path / "in.jsonl").write_text('{"text": "a"}\n' * 1001 + '{"text": "b", "more": {"n": [1]}}\n')
+    assert answered(tmp_path / "in.jsonl", tmp_path / "out.jsonl")[-1][:2] == ["b", {"n": [1]}]
+
+
+def test_an_existing_column_is_not_replaced(tmp_path):
+    rows = answered(save(tmp_path / "in.csv", [["text", "Label"], ["a", "mine"]]), tmp_path / "out.csv")
+    assert rows == [["text", "Label", "predicted_label", "predicted_probability"], ["a", "mine", "n1", "0.5"]]
+
+
+def test_semicolons_stay_semicolons(tmp_path):
+    (tmp_path / "in.csv").write_text("id;text\n1;a\n")
+    assert answered(tmp_path / "in.csv", tmp_path / "out.csv")[1] == ["1;a;n1;0.5"]
+
+
+def test_a_text_that_looks_like_a_formula_stays_a_text(tmp_path, caplog):
+    texts = ["=SUM(A1:A9)", "+44 20 call me", "@support help", "- first point", "#N/A"]
+    for name in ("a.xlsx", "a.csv"):
+        write_sheet(tmp_path / name, ["text"], [[text] for text in texts])
+    assert {cell.data_type for cell in openpyxl.load_workbook(tmp_path / "a.xlsx").active["A"]} == {"s"}
+    assert [row[0][0] for row in read_back(tmp_path / "a.csv")[1:]] == ["'", "'", "'", "'", "#"]
+    assert "apostrophe" in caplog.text
+    for name in ("a.xlsx", "a.csv"):
+        assert [text for (text,) in stream_texts(str(tmp_path / name), Columns(), False)] == texts
+
+
+def test_a_text_too_long_for_a_workbook_is_refused_and_not_cut(tmp_path):
+    with pytest.raises(InputError, match="Row 3 does not fit"):
+        write_sheet(tmp_path / "a.xlsx", ["text"], [["bell \a"], ["a" * 40_000]])
+    assert not list(tmp_path.iterdir())
+
+
+def test_predict_writes_a_sheet_and_never_over_a_file(classifier_run, tmp_path):
+    source, out = tmp_path / "in.csv", tmp_path / "out.xlsx"
+    source.write_bytes("№~a~b\n007~Please refund~my invoice\n008~~\n".encode("cp1251"))
+    flags = [f"--run={classifier_run}", f"--data={source}", "--encoding=cp1251", "--separator=~", "--header=yes"]
+    done = run_command("predict", *flags, "--text_column=a", "--text_column=b", "--top=2", f"--out={out}")
+    assert not done.stdout
+    header, first, empty = rows = read_back(out)
+    assert header == ["№", "a", "b", "label", "probability", "label_2", "probability_2"]
+    assert first[:4] == ["007", "Please refund", "my invoice", "billing"]
+    assert first[4] > first[6]
+    assert empty[0] == "008"
+    assert_refused(run_command("predict", *flags, f"--out={out}", check=False), "--overwrite")
+    assert_refused(run_command("predict", *flags, f"--out={source}", "--overwrite", check=False), "same file")
+    assert read_back(out) == rows
