@@ -4,8 +4,9 @@ import dataclasses
 
 import numpy as np
 import pytest
-from bare_training import TEXTS, accuracy, train
-from conftest import PRODUCTS, TICKETS
+from bare_training import TEXTS
+from conftest import OFFLINE, PRODUCTS, TICKETS
+from finished_runs import assert_exported_and_reported
 from numpy.testing import assert_allclose
 
 import tcv_keras
@@ -89,6 +90,7 @@ def test_a_student_without_the_knowledge_base_learns_products_from_its_teacher(c
     assert not any(name in text for name in unseen for text in TEXTS)
     questions, file = [f"My {name} is not working." for name in unseen], tmp_path / "more.txt"
     file.write_text("".join(f"{name} {end}\n" for name in unseen for end in ("broke", "is dead", "fails") * 4))
-    settings = {"kb": "none", "teacher": classifier_run, "unlabelled": file, "augmentations": 0}
-    student, _ = train(epochs=10, learning_rate=0.005, filters=16, **settings)
-    assert accuracy(student, questions, list(unseen.values())) == 1
+    settings = OFFLINE | {"kb": "none", "teacher": classifier_run, "unlabelled": file, "augmentations": 0}
+    student = tcv_keras.fit(TICKETS, out=tmp_path / "run", epochs=10, learning_rate=0.005, filters=16, **settings)
+    assert [answer["label"] for answer in student.predict(questions)] == list(unseen.values())
+    assert_exported_and_reported(student, [*questions, ""])

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from bare_training import LABELS, TEXTS, accuracy, outputs, train
 from conftest import OFFLINE_FLAGS, TICKETS, run_command, user_environment
+from finished_runs import assert_exported_and_reported
 from numpy.testing import assert_allclose
 
 import tcv_keras
@@ -19,7 +20,7 @@ SETTINGS = {"epochs": 8, "filters": 16, "context_units": 8, "dropout": 0, "input
 FLAGS = [f"--data={TICKETS}", *OFFLINE_FLAGS, *(f"--{name}={value}" for name, value in SETTINGS.items())]
 
 # Two logical CPUs stand in for two GPUs.
-MIRRORED = f"""
+MIRRORED = """
 from tcv_keras.startup import collect_garbage_rarely
 
 collect_garbage_rarely()
@@ -27,12 +28,12 @@ import tensorflow as tf
 
 (cpu,) = tf.config.list_physical_devices("CPU")
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-from bare_training import TEXTS, outputs, train
+from tcv_keras import train
 from tcv_keras.training import devices
 
 mirrored = devices.Devices(tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]))
 devices.join = lambda: mirrored
-print(outputs(train(**{SETTINGS})[0], TEXTS).tolist())
+train.COMMAND.run(train.main)
 """
 
 
@@ -63,11 +64,13 @@ def test_two_workers_resume_after_a_kill_and_end_as_one_process_does(alone, tmp_
     assert accuracy(together, TEXTS, LABELS) == pytest.approx(accuracy(alone, TEXTS, LABELS), abs=0.01)
 
 
-def test_two_devices_end_as_one_does(alone):
-    command = [sys.executable, "-c", MIRRORED]
-    done = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True, timeout=600)
+def test_two_devices_end_as_one_does_and_their_run_is_whole(alone, tmp_path):
+    command = [sys.executable, "-c", MIRRORED, *FLAGS, "--out=run"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
-    assert_allclose(json.loads(done.stdout), outputs(alone, TEXTS), atol=0.02)
+    together = tcv_keras.load(tmp_path / "run")
+    assert_allclose(outputs(together.keras_model, TEXTS), outputs(alone, TEXTS), atol=0.02)
+    assert_exported_and_reported(together, [*TEXTS[:10], ""])
 
 
 def test_a_bad_tf_config_is_explained(tmp_path):

@@ -6,9 +6,10 @@ import shutil
 import numpy as np
 import pytest
 import tensorflow as tf
-from bare_training import LABELS, TEXTS, train
+from bare_training import TEXTS
 from checkpoints import WIDTH, write_checkpoint
 from conftest import OFFLINE, TICKETS
+from finished_runs import assert_exported_and_reported
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
@@ -109,11 +110,13 @@ def test_the_accurate_classifier_serves_raw_text_without_its_checkpoint(folders,
         model.export(format="tflite")
 
 
-def test_tuning_moves_the_encoder_of_a_pair_model(folders, encoder):
-    pairs = list(zip(TEXTS[:100], TEXTS[100:], strict=True))
-    scores = [1 + 4 * (a == b) for a, b in zip(LABELS[:100], LABELS[100:], strict=True)]
+def test_tuning_moves_the_encoder_of_a_pair_model(folders, encoder, tmp_path):
+    pairs = [(text, other) for at, text in enumerate(TEXTS[:50]) for other in (TEXTS[-at - 1], f"{text} Thanks.")]
+    scores = [1, 5] * 50
     settings = SMALL | {"encoder": folders["bert"], "tune_encoder": True, "epochs": 2, "dimensions": 8}
-    model, _ = train(pairs, scores, "accurate", "tcv", **settings)
+    tuned = tcv_keras.fit(pairs, scores, recipe="accurate", out=tmp_path / "run", **settings)
+    assert_exported_and_reported(tuned, pairs[:10])
+    model = tuned.keras_model
     before, after = (each.transformer.blocks[0].query.kernel.numpy() for each in (encoder, model.encoder))
     assert 0 < np.abs(after - before).max() < 0.01
     one, other = model([tf.constant(pairs[0]), tf.constant(pairs[0][::-1])]).numpy()
