@@ -114,9 +114,10 @@ def test_flags_beside_a_label_are_not_classes(tmp_path):
         in_file(tmp_path, flags | {"team": list("ab" * 6)})
 
 
-def test_a_class_column_with_something_else_in_it_names_the_line(tmp_path):
+@pytest.mark.parametrize("choice", [None, "a,b"])
+def test_a_class_column_with_something_else_in_it_names_the_line(tmp_path, choice):
     with pytest.raises(InputError, match="line 13: the class 'b' has '7'"):
-        in_file(tmp_path, {"a": [0, 1] * 6, "b": [1] * 11 + [7]}, label="a,b")
+        in_file(tmp_path, {"a": [0, 1] * 6, "b": [1] * 11 + [7]}, label=choice)
 
 
 @pytest.mark.parametrize(

@@ -191,7 +191,8 @@ def _add_label(table: Table, roles: Roles, allow_unlabelled: bool) -> None:
 
 def _class_columns(table: Table, others: list[int], candidates: list[int]) -> list[int]:
     """Finds a column of 0 and 1 for each class, unless another column could be the label."""
-    ticks = [column for column in others if table.header and all(tick(cell) in (0, 1) for cell in table.values(column))]
+    # Most cells, not all: a stray value is then refused with its line, and does not hide its class.
+    ticks = [column for column in others if table.header and _share_of_ticks(table.values(column)) > 2 / 3]
     varied = [column for column in ticks if len({tick(row.cell(column)) for row in table.sample}) > 1]
     named = [column for column in candidates if _has_usual_name(table, column, "label")]
     return ticks if len(varied) > 1 and set(candidates) <= set(ticks) and len(named) != 1 else []
@@ -292,6 +293,10 @@ def _repeats(values: Sequence[str]) -> bool:
 def _is_prose(values: Sequence[str]) -> bool:
     words = [len(re.findall(r"[^\W\d]\S*", value[:200])) for value in values]
     return bool(words) and statistics.fmean(words) >= _FEWEST_WORDS_IN_PROSE
+
+
+def _share_of_ticks(values: Sequence[str]) -> float:
+    return statistics.fmean(tick(value) in (0, 1) for value in values)
 
 
 def _is_numeric(values: Sequence[str]) -> bool:
