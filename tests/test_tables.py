@@ -134,7 +134,6 @@ def test_another_code_page_is_never_silent_and_the_flag_reads_it(tmp_path, caplo
         ("a.csv", ["Well, that was very fine", "Sorry, not today", "Yes, it is"]),
         ("a.csv", ["It was late, and cold,bad", "Fine, thanks a lot,good", "Very slow,bad"]),
         ("a.txt", ["A|B, or C", "Tea, or toast|jam"]),
-        ("a.txt", ["Fish &amp;chips, twice"]),
     ],
 )
 def test_thin_evidence_of_a_separator_asks_for_the_flag(tmp_path, name, lines):

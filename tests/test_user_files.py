@@ -151,6 +151,7 @@ def test_plain_text_has_no_labels(write):
     "texts",
     [
         ['It took 1,000 days, "too long" they said'],
+        ["Fish &amp;chips, twice"],
         ["It costs 1,000 pounds", "We sold 20,000 of them"],
         [f"We sold {count},000 of them" for count in range(1, 30)],
         [*(f"Well, that was {count} times too many" for count in range(10)), "Fine,thanks"],

@@ -32,10 +32,12 @@ def find_separator(path: Path) -> str | None:
         return "\t"
     if cuts and _has_header(lines, mark, is_table or lines[0] == bare[0]):
         return mark
-    is_even = sum(line.count(mark) == bare_cuts for line in bare) >= 0.8 * len(bare)
-    if not cuts or not (bare_cuts or mark in lines[0] if is_table else bare_cuts and is_even):
+    # A few lines of plain text may cut evenly by chance. That leaves a doubt only if they start with a key.
+    is_even, is_few = sum(line.count(mark) == bare_cuts for line in bare) >= 0.8 * len(bare), len(lines) < 5
+    is_prose = not (bare_cuts and is_even) or (is_few and " " in lines[0].partition(mark)[0].strip())
+    if not cuts or (not bare_cuts and mark not in lines[0] if is_table else is_prose):
         return None
-    if cuts == bare_cuts and (is_table or len(lines) >= 5):  # Fewer lines of plain text may cut evenly by chance.
+    if cuts == bare_cuts and (is_table or not is_few):
         return mark
     raise InputError(
         f"{path}: cannot tell whether {mark!r} separates columns in {next(x for x in written if mark in x)[:80]!r}. "
