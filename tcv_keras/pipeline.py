@@ -4,7 +4,6 @@ import contextlib
 import functools
 import glob
 import io
-import itertools
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -19,17 +18,14 @@ from tcv_keras.errors import InputError
 from tcv_keras.files.json_lines import json_line
 from tcv_keras.recipes import Recipe
 from tcv_keras.startup import load_tensorflow
-from tcv_keras.text.batching import batches
-
-_BATCHES_A_SHARD = 8
+from tcv_keras.text.batching import stretches
 
 Shard = tuple[int, list[str]]
 
 
 def read_shards(data: str, columns: Columns) -> Iterator[Shard]:
     """Cuts between the batches that a single process would make, so that even rounding errors are the same."""
-    remaining = batches(text for (text,) in stream_texts(data, columns, pairs=False))
-    yield from enumerate(iter(lambda: [*itertools.chain(*itertools.islice(remaining, _BATCHES_A_SHARD))], []))
+    yield from enumerate(stretches(text for (text,) in stream_texts(data, columns, pairs=False)))
 
 
 def _shard_path(out: str, index: int) -> str:

@@ -30,14 +30,12 @@ from tcv_keras.models.text_model import TextModel
 from tcv_keras.runs import run_folder
 from tcv_keras.runs.loading import load_run_model
 from tcv_keras.startup import refuse_forked_process
-from tcv_keras.text.batching import batches
+from tcv_keras.text.batching import stretches
 
 _LOG = logging.getLogger(__name__)
 
 Answer = dict[str, Any]
 Texts = str | Iterable[str] | Iterable[Sequence[str]] | os.PathLike[str] | Frame
-
-_SORTED_AT_ONCE = 4096, 2_000_000  # Texts and characters, which are then batched by length.
 
 
 class TrainedModel:
@@ -102,7 +100,7 @@ class TrainedModel:
         if top < 1 or (top > 1 and self.takes_pairs):
             raise InputError("--top takes a number from 1 up, and only a classifier has runners-up.")
         cut = 0
-        for batch in batches(self._rows(texts, len(model.text_inputs)), *_SORTED_AT_ONCE):
+        for batch in stretches(self._rows(texts, len(model.text_inputs))):
             outputs = self._answer(*zip(*batch, strict=True))
             cut += int((outputs["tokens"] > getattr(model, "max_length", np.inf)).sum())
             for row, output in zip(batch, outputs[model.main_output], strict=True):
@@ -125,7 +123,7 @@ class TrainedModel:
 
     def stream_vectors(self, texts: Texts) -> Iterator[tuple[list[str], np.ndarray]]:
         """Yields batches of texts, in order, with their vectors."""
-        for batch in batches((text for (text,) in self._rows(texts, 1)), *_SORTED_AT_ONCE):
+        for batch in stretches(text for (text,) in self._rows(texts, 1)):
             yield batch, self._vector(batch)
 
     def vector_rows(self, texts: Texts) -> Iterator[Answer]:

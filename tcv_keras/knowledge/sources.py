@@ -1,5 +1,6 @@
 """From the value of --kb to a knowledge base, compiled once for each distinct content."""
 
+import contextlib
 import dataclasses
 import json
 import logging
@@ -14,7 +15,7 @@ from tqdm import tqdm
 
 from tcv_keras.errors import InputError
 from tcv_keras.files.cache import cache_dir, content_digest, value_digest
-from tcv_keras.files.dialect import current_dialect
+from tcv_keras.files.dialect import current_dialect, reading_as
 from tcv_keras.files.downloads import find_hearst, find_wordnet
 from tcv_keras.knowledge import compiler, naming, notes
 from tcv_keras.knowledge.columns import ColumnFlags
@@ -226,7 +227,7 @@ def _read(
             taxonomy, inflections = Taxonomy(wordnet.relations()), wordnet.inflections()
         else:
             flags = columns if source in files else _NO_FLAGS
-            with noted.reading(source.name):
+            with noted.reading(source.name), contextlib.nullcontext() if source in files else reading_as():
                 taxonomy = open_taxonomy(source.path, source.layout, flags, is_alone=len(files) == 1)
         flags_used |= taxonomy.flags_used
         for doubt in taxonomy.doubts:

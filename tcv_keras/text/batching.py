@@ -1,10 +1,12 @@
 """Batches of texts whose size in memory is bounded."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 Row = TypeVar("Row", str, tuple[str, ...])
 
+_BATCHES_A_STRETCH = 16
 _FREE_PADDING = 5_000  # Characters of padding that cost less than one more batch would.
 
 
@@ -20,6 +22,13 @@ def batches(rows: Iterable[Row], most_texts: int = 256, most_characters: int = 2
             batch, characters = [], 0
     if batch:
         yield batch
+
+
+def stretches(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    """Several whole `batches` at a time: enough rows to find others of like length among, and few enough to hold."""
+    remaining = batches(rows)
+    while stretch := [row for batch in itertools.islice(remaining, _BATCHES_A_STRETCH) for row in batch]:
+        yield stretch
 
 
 def batches_by_length(
