@@ -30,7 +30,9 @@ class _FusedAdam(keras.optimizers.Adam):
 def build_optimizer(name: str, variables: list[keras.Variable]) -> keras.Optimizer:
     # Kim's CNN, which the paper builds on, runs Adadelta with this epsilon. Keras's is too small to get going.
     config = {"epsilon": 1e-6} if name == "adadelta" else {}
-    optimizer = _FusedAdam() if name == "adam" else keras.optimizers.get({"class_name": name, "config": config})
+    optimizer = (
+        _FusedAdam(name=name) if name == "adam" else keras.optimizers.get({"class_name": name, "config": config})
+    )
     optimizer.build(variables)
     return optimizer
 
