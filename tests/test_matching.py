@@ -57,7 +57,7 @@ CASES = [
     ("M&S", ["M&S", "m & s"], ["m and s"]),
     ("Salt & Pepper", ["salt and pepper"], []),
     ("All-in-One", ["an all in one"], []),
-    ("IT", ["ask IT.", "(IT)"], ["it", "It is", "ITS", "bIT"]),
+    ("IT", ["ask IT.", "(IT)", "I\u00adT"], ["it", "It is", "ITS", "bIT"]),
     ("U.S.", ["the US", "the U.S. is"], ["tell us"]),
     (".NET", ["on .NET", "(.net)", "用.Net开发"], ["net profit", "NET", "it fell. Net pay", "example.net", "so...net"]),
     (LONG_NAME, [f"some {LONG_NAME}, please", "tom and annies old farm ciders"], ["Old Farm Cider"]),

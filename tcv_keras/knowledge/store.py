@@ -21,7 +21,7 @@ from tcv_keras.knowledge.arrays import (
 )
 from tcv_keras.knowledge.trie import MAX_ENTITY_WORDS, Spellings, build_trie
 from tcv_keras.recipes.defaults import TYPICAL_CONCEPTS
-from tcv_keras.text.sentences import MARK_WORDS, RESERVED_WORDS
+from tcv_keras.text.sentences import MARK_OFFSET, MARK_WORDS, RESERVED_WORDS
 from tcv_keras.text.tokens import CAPITALS, DOTTED
 
 FORMAT_VERSION = migrations.KNOWLEDGE_VERSION
@@ -106,11 +106,16 @@ class KnowledgeBase:
     def longest_name(self) -> int:
         return max(MAX_ENTITY_WORDS, int(np.diff(self.spelling_starts).max()))
 
+    def marked_words(self, mark: int) -> np.ndarray:
+        """The words that are an entity when they are written with this mark, in order."""
+        if self.rule == 1:
+            return np.zeros(0, np.int32)
+        named = self.entity_words[self.entity_words[:, 1] == MARK_OFFSET + mark, 0]
+        return np.union1d(named, self.spelling_words[np.flatnonzero(self.spelling_words == MARK_OFFSET + mark) - 1])
+
     @property
     def has_marks(self) -> bool:
-        """Whether any entity depends on how a word is written."""
-        marks = np.flatnonzero(self.reserved_words())[len(RESERVED_WORDS) :]
-        return bool(np.isin(self.entity_words[:, 1], marks).any() or np.isin(self.spelling_words, marks).any())
+        return any(len(self.marked_words(mark)) for mark in MARK_WORDS)
 
     def entity_name(self, entity: int) -> str:
         spelling = self._name_spellings.get(int(entity))

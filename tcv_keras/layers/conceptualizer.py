@@ -19,7 +19,7 @@ from tcv_keras.recipes.defaults import TOP_CONCEPTS, UNAMBIGUOUS_PERCENT
 from tcv_keras.text.byte_tokens import Spelling, spell
 from tcv_keras.text.characters import Characters
 from tcv_keras.text.sentences import UNKNOWN_ID
-from tcv_keras.text.tokens import token_marks, tokenize
+from tcv_keras.text.tokens import CAPITALS, DOTTED, token_marks, tokenize
 
 SPELT_CHARACTERS = 4096  # Of a text, for the layers that read characters.
 
@@ -104,10 +104,28 @@ class Conceptualizer(TableLayer):
         """The only step that uses string ops. TFLite replaces it with `ByteReader`."""
         texts = tf.reshape(texts, [-1])
         tokens = tokenize(texts, self.rule).with_row_splits_dtype(tf.int32)
-        marks = token_marks(texts) if self.has_marks else None
-        return Words(
-            self.word_table.lookup(tokens.values), tokens.value_rowids(), tokens.row_splits, texts, marks=marks
-        )
+        words = Words(self.word_table.lookup(tokens.values), tokens.value_rowids(), tokens.row_splits, texts)
+        return words._replace(marks=self._marks(words)) if self.has_marks else words
+
+    def _marks(self, words: Words) -> tf.Tensor:
+        """Finding marks costs as much as tokenising, so it is done only for the texts in which one may matter."""
+        acronyms, dotted = self._marked_words
+        nearest = tf.gather(dotted, tf.searchsorted(dotted, words.ids))
+        texts = tf.boolean_mask(words.text, tf.equal(nearest, words.ids))
+        wanted = scatter_add(texts, tf.ones_like(texts), words.text_count) > 0
+        if acronyms:
+            wanted |= tf.not_equal(tf.strings.regex_replace(words.raw, acronyms, "", replace_global=False), words.raw)
+        places = tf.cast(tf.where(tf.gather(wanted, words.text)), tf.int32)
+        return tf.scatter_nd(places, token_marks(tf.boolean_mask(words.raw, wanted)), tf.shape(words.ids))
+
+    @functools.cached_property
+    def _marked_words(self) -> tuple[str, np.ndarray]:
+        """A pattern for the acronyms, with room for what folding deletes; and the dotted words, then one id more."""
+        with tf.init_scope():
+            knowledge = self.knowledge()
+        acronyms = (knowledge.words[word].upper() for word in knowledge.marked_words(CAPITALS))
+        dotted = np.append(knowledge.marked_words(DOTTED), self.vocabulary_size).astype(np.int32)
+        return "|".join(map(r"[^\x00-\x7f]*".join, acronyms)), dotted
 
     def spell(self, words: Words) -> tuple[Characters, Spelling]:
         """Each text's first `SPELT_CHARACTERS` as they were written, and how they spell its tokens."""

@@ -46,11 +46,14 @@ def match_entities(
     nodes = take(tables["trie_roots"], tf.concat([words, take(tables["lemmas"], words)], 0))
     walks, best = tf.range(2 * count), _entities(nodes, tables)
     if marks is not None:
-        marked = _entities(child(nodes[:count], marks + MARK_OFFSET), tables) * tf.minimum(marks, 1)
-        best = tf.concat([tf.where(marked > 0, marked, best[:count]), best[count:]], 0)
-    best_length = tf.minimum(best, 1)
+        places = select(marks > 0)
+        marked = child(tf.gather(nodes, places), tf.gather(marks, places) + MARK_OFFSET)
+        marked = scatter_add(places, _entities(marked, tables), 2 * count)
+        best = tf.where(marked > 0, marked, best)
+    entities = best
+    lengths = best_length = tf.minimum(best, 1)
     # Few walks go far. Each step records only what it changes for them, and the changes are summed once.
-    changes = [(walks, best, best_length)]
+    changes = []
     for length in range(2, longest + 1):
         alive = select(nodes > 0)
         walks, nodes, best, best_length = (tf.gather(part, alive) for part in (walks, nodes, best, best_length))
@@ -63,8 +66,10 @@ def match_entities(
         is_found = tf.minimum(found, 1)
         changes.append((walks, (found - best) * is_found, (length - best_length) * is_found))
         best, best_length = best + changes[-1][1], best_length + changes[-1][2]
-    walks, *summands = (tf.concat(parts, 0) for parts in zip(*changes, strict=True))
-    entities, lengths = (scatter_add(walks, summand, 2 * count) for summand in summands)
+    if changes:
+        walks, to_entities, to_lengths = (tf.concat(parts, 0) for parts in zip(*changes, strict=True))
+        entities += scatter_add(walks, to_entities, 2 * count)
+        lengths += scatter_add(walks, to_lengths, 2 * count)
 
     is_inflected = lengths[count:] > lengths[:count]
     entities, lengths = (tf.where(is_inflected, both[count:], both[:count]) for both in (entities, lengths))
@@ -84,7 +89,10 @@ def _entities(nodes: tf.Tensor, tables: Mapping[str, keras.Variable]) -> tf.Tens
 
 def _over_spans(values: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     """Adds each token's value to the other tokens of the span of that length which ends in it."""
-    return tf.cumsum(scatter_add(tf.range(size(values)) - lengths + 1, values, size(values)) - values)
+    ends = select(lengths > 1)
+    steps = tf.gather(values, ends)
+    places = tf.concat([ends - tf.gather(lengths, ends) + 1, ends], 0)
+    return tf.cumsum(scatter_add(places, tf.concat([steps, -steps], 0), size(values)))
 
 
 def _reached(steps: tf.Tensor) -> tf.Tensor:
