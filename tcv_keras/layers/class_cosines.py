@@ -18,7 +18,7 @@ class ClassCosines(keras.layers.Layer):
     The vectors are centred first, since an encoder may put all texts into one narrow cone.
     """
 
-    def __init__(self, classes: int, width: int, scale: float = 16.0, **kwargs: Any) -> None:
+    def __init__(self, classes: int, width: int, scale: float = 12.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.classes, self.width, self.scale = classes, width, scale
         self.class_vectors = self.add_weight((classes, width), "random_normal", name="class_vectors")

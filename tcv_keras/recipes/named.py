@@ -38,7 +38,7 @@ _SETTINGS: dict[tuple[str, str], dict[str, Any]] = {
         "class_cosines": True,
         "tune_encoder": True,
         "tuned_blocks": 6,
-        "encoder_rate": 1.5e-4,
+        "encoder_rate": 1e-4,
         "learning_rate": 1e-3,
         "batch_size": 16,
         "max_length": 256,

@@ -1,0 +1,85 @@
+"""The encoders' tokenisers in the graph, held to the `tokenizers` library; and the speller."""
+
+import unicodedata
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from bare_training import TEXTS
+from checkpoints import write_checkpoint
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from tcv_keras.knowledge.sources import load_knowledge_base
+from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.layers.speller import Speller
+from tcv_keras.models.reading import Reading
+from tcv_keras.vectors.checkpoint import Checkpoint
+from tcv_keras.vectors.encoders import build_encoder
+
+# The library and Python follow different versions of Unicode, so characters whose category has changed are left out.
+SETTLED = st.characters(codec="utf-8", exclude_categories=["Cn"]).filter(
+    lambda each: unicodedata.ucd_3_2_0.category(each) == unicodedata.category(each)
+)
+PARTS = ["working", "My", "ing", "É", " ", "  ", "\n", "\u00a0", "\u200b", "'s", "'ll", "'", "-", "12", "🙂", "東", "ก", "か"]
+
+
+@pytest.fixture(scope="module", params=["bert", "roberta"])
+def reader(request, tmp_path_factory):
+    checkpoint = Checkpoint(write_checkpoint(tmp_path_factory.mktemp(request.param), request.param, TEXTS))
+    return checkpoint.tokenizer, build_encoder(checkpoint, 0, 1, 128)
+
+
+def pieces_of(encoder, texts):
+    ids, present, _, _ = encoder.read(tf.constant(texts))
+    return [row[mask].tolist() for row, mask in zip(ids.numpy(), present.numpy(), strict=True)]
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(st.lists(st.lists(st.sampled_from(PARTS) | SETTLED, max_size=12).map("".join), min_size=1, max_size=3))
+@example(["not\u00a0working", "é" * 60, "a" * 100, "a" * 101 + " my", "aaaaaaa tttt", "", " "])
+def test_the_graph_cuts_any_text_as_the_library_does(reader, texts):
+    tokenizer, encoder = reader
+    assert pieces_of(encoder, texts) == [list(each.ids) for each in tokenizer.encode_batch(texts)]
+
+
+def test_unspaced_text_is_read_as_far_as_the_model_has_room(reader):
+    tokenizer, encoder = reader
+    text = "working," * 40
+    (found,), (expected,) = pieces_of(encoder, [text]), tokenizer.encode_batch([text])
+    assert len(found) == min(len(expected.ids), encoder.transformer.positions) > 60
+    assert found[:-1] == list(expected.ids)[: len(found) - 1]
+
+
+@pytest.fixture(scope="module")
+def mend():
+    words = ["transfer", "account", "declined", "card", "cart", "passwort", "überweisung", "the"]
+    knowledge = load_knowledge_base("none").with_words(words)
+    conceptualizer, speller = Conceptualizer(knowledge), Speller.of(knowledge.words, list(map(knowledge.words.index, words)))
+
+    def mend(*texts):
+        reading = Reading(conceptualizer, conceptualizer.read(tf.constant(texts)), speller)
+        written = "".join(map(chr, reading.written.characters.points))
+        spans = [written[first : last + 1] for first, last in zip(*reading.written[1:3], strict=True)]
+        return [knowledge.words[word] for word in reading.words.ids], written, spans
+
+    return mend
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        *((slip, "transfer") for slip in ("tranfer", "ransfer", "transfe", "transffer", "trasnfer", "trensfer")),
+        ("car", "card"),  # The commoner of two.
+        ("cart", "cart"),
+        *((other, "<unknown>") for other in ("cord", "th", "trnsfr", "transfer2", "transfer" * 5)),
+    ],
+)
+def test_one_slip_is_mended_and_no_more(mend, typed, meant):
+    assert mend("", f"the {typed}")[0] == ["<end>", "the", meant, "<end>"]
+
+
+def test_the_encoder_gets_the_mended_words_and_all_else_as_written(mend):
+    _, written, spans = mend("Acount  DECLINED, Zoë!", "my tranfer")
+    assert written == "account  DECLINED, Zoë! my transfer "
+    assert np.delete(spans, [5, 8]).tolist() == ["account", "DECLINED", ",", "Zoë", "!", "my", "transfer"]
