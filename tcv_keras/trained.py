@@ -102,7 +102,7 @@ class TrainedModel:
         cut = 0
         for batch in stretches(self._rows(texts, len(model.text_inputs))):
             outputs = self._answer(*zip(*batch, strict=True))
-            cut += int((outputs["tokens"] > getattr(model, "max_length", np.inf)).sum())
+            cut += int(outputs["is_cut"].sum())
             for row, output in zip(batch, outputs[model.main_output], strict=True):
                 answer: Answer = dict(zip(model.text_inputs, row, strict=True))
                 answer |= model.task.answer(output)
@@ -115,7 +115,9 @@ class TrainedModel:
                     answer["explanation"] = self._explainer.explain(answer["text"], answer["label"])
                 yield answer
         if cut:
-            _LOG.warning("The network read only the first %d tokens of %d of the texts.", model.max_length, cut)
+            _LOG.warning(
+                "The network read only the start of %d of the texts, %d tokens at most.", cut, model.max_length
+            )
 
     def embed(self, texts: Texts) -> np.ndarray:
         """Vectors [texts, width]."""
@@ -217,7 +219,7 @@ class TrainedModel:
         model = self.keras_model
 
         def answer(*texts: Words) -> Tensors:
-            return model.answer(*texts) | {"tokens": texts[0].lengths}
+            return model.answer(*texts) | {"is_cut": model.is_cut(texts[0])}
 
         return OverTexts(model.conceptualizer, answer, len(model.text_inputs))
 

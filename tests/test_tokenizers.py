@@ -21,7 +21,26 @@ from tcv_keras.vectors.encoders import build_encoder
 SETTLED = st.characters(codec="utf-8", exclude_categories=["Cn"]).filter(
     lambda each: unicodedata.ucd_3_2_0.category(each) == unicodedata.category(each)
 )
-PARTS = ["working", "My", "ing", "É", " ", "  ", "\n", "\u00a0", "\u200b", "'s", "'ll", "'", "-", "12", "🙂", "東", "ก", "か"]
+PARTS = [
+    "working",
+    "My",
+    "ing",
+    "É",
+    " ",
+    "  ",
+    "\n",
+    "\u00a0",
+    "\u200b",
+    "'s",
+    "'ll",
+    "'",
+    "-",
+    "12",
+    "🙂",
+    "東",
+    "ก",
+    "か",
+]
 
 
 @pytest.fixture(scope="module", params=["bert", "roberta"])
@@ -55,7 +74,10 @@ def test_unspaced_text_is_read_as_far_as_the_model_has_room(reader):
 def mend():
     words = ["transfer", "account", "declined", "card", "cart", "passwort", "überweisung", "the"]
     knowledge = load_knowledge_base("none").with_words(words)
-    conceptualizer, speller = Conceptualizer(knowledge), Speller.of(knowledge.words, list(map(knowledge.words.index, words)))
+    conceptualizer, speller = (
+        Conceptualizer(knowledge),
+        Speller.of(knowledge.words, list(map(knowledge.words.index, words))),
+    )
 
     def mend(*texts):
         reading = Reading(conceptualizer, conceptualizer.read(tf.constant(texts)), speller)

@@ -1,4 +1,4 @@
-"""Shrinks a model's vocabulary, and with it the knowledge base, to a budget."""
+"""Shrinks a model to a budget: its vocabulary, and with it the knowledge base, and if need be its encoder."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,6 +7,8 @@ import numpy as np
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.errors import InputError
+from tcv_keras.export.checking import keras_output
+from tcv_keras.models.ccrcnn import CCRCNN
 from tcv_keras.models.text_model import TextModel
 
 _FEWEST_WORDS = 200
@@ -21,6 +23,13 @@ def fit_budget(
     budget = megabytes * 1e6
     if len(content) <= budget:
         return model, content
+    encoder_bytes = model.encoder.transformer.count_params() if model.encoder else 0  # At the least, as int8.
+    if budget < encoder_bytes and (lighter := model.lighter()):
+        return fit_budget(lighter, convert(lighter), convert, megabytes)
+    if budget < encoder_bytes or (model.encoder and not isinstance(model, CCRCNN)):
+        raise InputError(
+            f"This model's encoder cannot be left out, and its file takes {len(content) / 1e6:.0f} MB. Raise --max_size_mb."
+        )
     knowledge = model.conceptualizer.knowledge()
     ranks = model.conceptualizer.array("word_ranks")
     order = np.lexsort(
@@ -39,6 +48,8 @@ def fit_budget(
 
     fewest = min(_FEWEST_WORDS, len(order))
     best = keeping(fewest)
+    if len(best[1]) > budget and (lighter := model.lighter()):
+        return fit_budget(lighter, convert(lighter), convert, megabytes)
     if len(best[1]) > budget:
         raise InputError(
             f"This model needs {len(best[1]) / 1e6:.2f} MB with almost no vocabulary. Raise --max_size_mb."
@@ -69,6 +80,19 @@ def pruning_cost(
     task = model.task
     if not task.main_metric:
         return cost | {"dev_mean_cosine": float((before * after).sum(axis=1).mean())}
+    if held_out := model.held_out:
+        # The model went on to learn these texts, so only what was measured before that tells the cost.
+        cost |= {"without_encoder": pruned.encoder is None, "dev_accuracy_before": held_out["metrics"]["accuracy"]}
+        unpruned = model.lighter() if pruned.encoder is None else model
+        assert unpruned is not None
+        return cost | {
+            "dev_accuracy_after": held_out["lighter_accuracy"]
+            if unpruned is not model
+            else cost["dev_accuracy_before"],
+            "answers_kept_by_fewer_words": float(
+                task.compare(after, keras_output(unpruned, dev.text_columns))[0].mean()
+            ),
+        }
     for name, outputs in (("before", before), ("after", after)):
         cost[f"dev_{task.main_metric}_{name}"] = task.metrics(task.truth(dev), outputs)[task.main_metric]
     return cost

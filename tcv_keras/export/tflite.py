@@ -45,8 +45,8 @@ def export_tflite(
     """
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give --out a file name, such as {path / 'model.tflite'}.")
-    if model.encoder is not None:
-        raise InputError("A model with an encoder exports only as a SavedModel. Distil it with `tcv train --teacher`.")
+    if model.encoder is not None and not model.encoder.fits_tflite:
+        raise InputError("This model's encoder exports only as a SavedModel. Distil it with `tcv train --teacher`.")
     convert = functools.partial(_convert, quantise=quantise, max_bytes=max_bytes)
     exported, content = model, convert(model)
     if max_size_mb is not None:
@@ -88,5 +88,7 @@ def _convert(model: TextModel, quantise: bool, max_bytes: int | None = None) -> 
         archive.write_out(folder, verbose=False)
         converter = tf.lite.TFLiteConverter.from_saved_model(folder)
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
+        if quantise and model.encoder is not None:  # Its weights are most of the file, and are in no table.
+            converter.optimizations = [tf.lite.Optimize.DEFAULT]
         content = converter.convert()
     return rewrite(content, quantise, {METADATA_NAME: json.dumps(portable.describe(model, max_bytes)).encode()})

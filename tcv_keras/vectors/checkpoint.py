@@ -2,7 +2,6 @@
 
 import functools
 import json
-import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -44,15 +43,15 @@ _BLOCK_NAMES = {
 }
 
 
-def _fetch(repository: str, revision: str | None, file: str) -> Path | None:
-    """A file of a model on the hub, or None if it has none. The cache remembers both, and then needs no network."""
-    cached = huggingface_hub.try_to_load_from_cache(repository, file, revision=revision)
-    if cached is not None:
-        return Path(cached) if isinstance(cached, str) else None
-    try:
-        return Path(huggingface_hub.hf_hub_download(repository, file, revision=revision))
-    except huggingface_hub.errors.RemoteEntryNotFoundError:
-        return None
+def _download(repository: str, revision: str | None) -> Path:
+    """The folder of a model on the hub. One that is whole in the cache needs no network."""
+    # The first release fetched `_FILES` alone, so a fourth that every model has shows that the rest came too.
+    wanted = (*_FILES, "tokenizer_config.json")
+    cached = [huggingface_hub.try_to_load_from_cache(repository, file, revision=revision) for file in wanted]
+    if all(isinstance(path, str) for path in cached):
+        return Path(str(cached[0])).parent
+    patterns = [*wanted, "modules.json", "*sentence*.json", "*_Pooling/config.json"]
+    return Path(huggingface_hub.snapshot_download(repository, revision=revision, allow_patterns=patterns))
 
 
 class Checkpoint:
@@ -68,9 +67,7 @@ class Checkpoint:
         try:
             if not self.folder.is_dir():
                 self._repository, _, revision = name.partition("@")
-                self.folder = Path(str(_fetch(self._repository, revision or None, _FILES[0]))).parent
-                for file in _FILES[1:]:  # By the commit, which names that folder, so that the files match.
-                    _fetch(self._repository, self.folder.name, file)
+                self.folder = _download(self._repository, revision or None)
             self.config = json.loads((self.folder / "config.json").read_text(encoding="utf-8"))
             self.tokenizer = tokenizers.Tokenizer.from_file(str(self.folder / "tokenizer.json")).compile()
             self._weights = safetensors.safe_open(self.folder / "model.safetensors", "np")
@@ -92,11 +89,7 @@ class Checkpoint:
     def optional(self, file: str) -> Any:
         """One of the model's JSON files, or None if it has no such file."""
         try:
-            path = _fetch(self._repository, self.folder.name, file) if self._repository else self.folder / file
-            return json.loads(path.read_bytes()) if path and path.exists() else None
-        except huggingface_hub.errors.LocalEntryNotFoundError:
-            logging.getLogger(__name__).warning("Cannot reach the hub, so %s is read without its %s.", self.name, file)
-            return None
+            return json.loads((self.folder / file).read_bytes()) if (self.folder / file).exists() else None
         except ValueError as error:
             raise InputError(f"{self.name} has a damaged {file}. Copy or download the model again.") from error
 

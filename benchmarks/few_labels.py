@@ -1,0 +1,61 @@
+"""Test accuracy with a few hundred labels: a recipe of ours over several seeds, beside the report's baseline.
+
+Each result is one JSON line. `few_labels_peers.py` runs the peers on the same files. `--settings` takes further
+settings as JSON, such as '{"kb": "none"}'.
+"""
+
+import json
+import statistics
+import time
+from typing import Any
+
+import common
+from few_label_sets import SETS, with_typo
+
+from tcv_keras import recipes
+from tcv_keras.data.columns import Columns
+from tcv_keras.data.examples import Dataset, Examples
+from tcv_keras.data.user_files import read_dataset
+from tcv_keras.evaluation.baseline import score_baseline
+from tcv_keras.evaluation.scoring import score_parts
+from tcv_keras.experiments.runner import split_for
+from tcv_keras.knowledge.sources import load_knowledge_base
+from tcv_keras.training.dispatch import train_model
+from tcv_keras.training.progress import TrainingProgress
+
+
+def trial(dataset: Dataset, tests: dict[str, Examples], recipe: recipes.Recipe, options: Any) -> dict[str, float]:
+    start, split = time.process_time(), split_for(dataset, recipe, 0)
+    model, _ = train_model(split, load_knowledge_base(recipe.kb, options.data_dir), recipe, TrainingProgress())
+    figures = {"training_cpu_seconds": time.process_time() - start}
+    for name, scored in zip(tests, score_parts(model, *tests.values()), strict=True):
+        metrics = scored.metrics()
+        figures |= {name: metrics["accuracy"], f"{name}_ece": metrics["ece"]}
+    return figures
+
+
+def main() -> None:
+    options = common.arguments(__doc__, sets=",".join(SETS), recipe="default", seeds=3, settings="{}")
+    for name in options.sets.split(","):
+        train, test = (str(options.data_dir / file) for file in SETS[name])
+        dataset = read_dataset(train, test, Columns())
+        assert dataset.test is not None
+        tests = {"accuracy": dataset.test}
+        if name == "banking77":
+            tests["with_typos"] = Examples(with_typo(dataset.test.texts), dataset.test.labels)
+        trials = []
+        for seed in range(options.seeds):
+            settings = json.loads(options.settings) | {"seed": seed, "split_seed": seed}
+            recipe = recipes.resolve(options.recipe, "ccrcnn", dataset.train, **settings)
+            trials.append(trial(dataset, tests, recipe, options))
+            common.report(name, recipe=options.recipe, seed=seed, **trials[-1])
+        split, labels = split_for(dataset, recipe, 0), sorted({row[0] for row in dataset.train.labels or ()})
+        for part, rows in tests.items():
+            scores = [each[part] for each in trials]
+            baseline = score_baseline(type(split)(split.train, split.dev, rows), labels)["accuracy"]
+            spread = statistics.stdev(scores) if len(scores) > 1 else None
+            common.report(name, part=part, mean=statistics.mean(scores), spread=spread, tf_idf=baseline)
+
+
+if __name__ == "__main__":
+    main()
