@@ -79,7 +79,7 @@ class Units(TableLayer):
         """The same for keys [n, several] and the text [n] of each row."""
         ids = self.ids(tf.reshape(keys, [-1]))
         places = select(ids > 0)
-        text, ids = tf.gather(text, places // keys.shape[1]), tf.gather(ids, places)
+        text, ids = tf.gather(text, places // (keys.shape[1] or tf.shape(keys)[1])), tf.gather(ids, places)
         if not distinct:
             return text, ids
         pairs = tf.unique(pair_keys(text, ids))[0]
