@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import shutil
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from conftest import assert_refused, run_command
 
 from tcv_keras.errors import InputError
+from tcv_keras.files.cache import cache_dir
 from tcv_keras.knowledge import sources, taxonomy
 from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.knowledge.sources import build_knowledge_base, compiled_folder, load_knowledge_base
@@ -211,11 +213,20 @@ def test_probase_asks_for_a_kept_copy(name):
         compiled_folder(name)
 
 
-def test_a_cache_that_has_everything_is_only_read(save, monkeypatch):
-    path = save("term,category\nGrazer,mower\n")
+def test_a_read_only_cache_serves_what_it_has(save, tmp_path, monkeypatch):
+    cache, path = tmp_path / "cache", save("term,category\nGrazer,mower\n")
+    monkeypatch.setenv("TCV_CACHE", str(cache))
     folder = compiled_folder(path)
-    monkeypatch.delattr(sources.filelock, "FileLock")  # Permissions would not stop a test that runs as root.
+    for lock in cache.rglob("*.lock"):
+        lock.unlink()
+    before = sorted(cache.rglob("*"))
+    # Permissions would not stop a test that runs as root.
+    monkeypatch.setattr(os, "access", lambda place, mode: not str(place).startswith(str(cache)))
     assert compiled_folder(path) == folder
+    assert cache_dir("locks").is_dir()
+    with pytest.raises(InputError, match="Set TCV_CACHE"):
+        compiled_folder(save("term,category\nSnip,shears\n"))
+    assert sorted(cache.rglob("*")) == before
 
 
 def test_a_folder_of_format_1_opens_with_its_own_rule_and_no_spellings(save, tmp_path):

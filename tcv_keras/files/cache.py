@@ -1,14 +1,17 @@
 """Where downloads and compiled artefacts are kept, and the digests that name them."""
 
 import contextlib
+import functools
 import hashlib
 import json
 import os
 import shutil
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import filelock
 import platformdirs
 
 from tcv_keras.errors import InputError
@@ -25,6 +28,7 @@ KINDS = {
 }
 _LIMIT_VARIABLE, _LIMIT_GB = "TCV_STATES_GB", 10
 _IN_USE_SECONDS = 3600
+_WORKING_KINDS = ("locks", "spool", "frames", "states")  # Of no use unless they can be written.
 
 
 def cache_root() -> Path:
@@ -32,10 +36,29 @@ def cache_root() -> Path:
 
 
 def cache_dir(kind: str) -> Path:
-    """Returns the folder for one kind of artefact, under $TCV_CACHE or the user's cache folder."""
+    """Returns the folder for one kind of artefact, under $TCV_CACHE or the user's cache folder.
+
+    Where a read-only cache cannot serve, a temporary folder stands in until the process ends.
+    """
     folder = cache_root() / kind
+    if not (_is_writable(folder) or (folder.exists() and kind not in _WORKING_KINDS)):
+        folder = Path(_stand_in().name) / kind
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def cache_lock(entry: Path) -> contextlib.AbstractContextManager[object]:
+    """Keeps other processes from making the same entry at once. A read-only cache needs no lock."""
+    return filelock.FileLock(f"{entry}.lock") if _is_writable(entry.parent) else contextlib.nullcontext()
+
+
+def _is_writable(folder: Path) -> bool:
+    return os.access(next(path for path in (folder, *folder.absolute().parents) if path.exists()), os.W_OK)
+
+
+@functools.cache
+def _stand_in() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="tcv-")
 
 
 def disk_size(path: Path) -> int:

@@ -9,13 +9,12 @@ import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import filelock
 import pooch
 
 from tcv_keras.errors import InputError
 from tcv_keras.files import catalogue
 from tcv_keras.files.atomic import staged
-from tcv_keras.files.cache import cache_dir, content_digest
+from tcv_keras.files.cache import cache_dir, cache_lock, content_digest
 from tcv_keras.files.catalogue import Download, Resource
 
 TIMEOUT_SECONDS = 10  # Of silence, not for the whole transfer.
@@ -151,7 +150,7 @@ def _locate(resource: Resource, folders: Sequence[Path]) -> dict[str, Path]:
 def _unpack(archive: Path) -> Path:
     """Returns a folder in the cache with the archive's contents. The archive's own may be read-only."""
     folder = cache_dir("unpacked") / content_digest(archive)[:16]
-    with filelock.FileLock(f"{folder}.lock"):
+    with cache_lock(folder):
         if not folder.exists():
             extractor = pooch.Unzip if archive.suffix == ".zip" else pooch.Untar
             try:

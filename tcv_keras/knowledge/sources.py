@@ -4,17 +4,17 @@ import contextlib
 import dataclasses
 import json
 import logging
+import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 import polars as pl
 from tqdm import tqdm
 
 from tcv_keras.errors import InputError
-from tcv_keras.files.cache import cache_dir, content_digest, value_digest
+from tcv_keras.files.cache import cache_dir, cache_lock, content_digest, value_digest
 from tcv_keras.files.dialect import current_dialect, reading_as
 from tcv_keras.files.downloads import find_hearst, find_wordnet
 from tcv_keras.knowledge import compiler, naming, notes
@@ -141,13 +141,17 @@ def _find_or_compile(
     said = [value for value in vars(current_dialect()).items() if value[1] is not None]  # How files are read.
     contents = [(source.layout, checksums[source.name], *[*said, columns] * source.is_users) for source in found]
     folder = cache_dir("knowledge") / value_digest([_COMPILER_REVISION, typical_concepts, contents])[:20]
-    if not folder.exists():  # It appears whole or not at all, so a read-only cache needs no lock.
-        with filelock.FileLock(f"{folder}.lock"):
-            if not folder.exists():
-                noted = notes.Notes()
-                knowledge = _compile(found, typical_concepts, columns, noted)
-                quiet = {source.name for source in found if source.layout == "wordnet"}
-                knowledge.save(folder, checksums, typical_concepts, noted.files(quiet))
+    with cache_lock(folder):
+        if not folder.exists():
+            if not os.access(folder.parent, os.W_OK):
+                raise InputError(
+                    f"{folder.parent} is read-only, and does not have {' and '.join(names) or 'none'} compiled. "
+                    "Set TCV_CACHE to a folder that you can write to."
+                )
+            noted = notes.Notes()
+            knowledge = _compile(found, typical_concepts, columns, noted)
+            quiet = {source.name for source in found if source.layout == "wordnet"}
+            knowledge.save(folder, checksums, typical_concepts, noted.files(quiet))
     return folder, dict(zip(source_checksums(folder), checksums, strict=False))
 
 

@@ -187,7 +187,7 @@ def _aliases(instances: pl.Series, cells: pl.Series) -> list[tuple[str, str]]:
         (instance, alias)
         for instance, cell in zip(instances, cells, strict=True)
         for part in re.split(mark, cell)
-        if (alias := part.strip(" \r[]'\"")).casefold() not in _NO_ALIAS
+        if instance and (alias := part.strip(" \r[]'\"")).casefold() not in _NO_ALIAS
     ]
 
 

@@ -7,14 +7,13 @@ encoder makes of the word alone, which knows its topic. PCA then orders and trim
 from collections.abc import Sequence
 from pathlib import Path
 
-import filelock
 import numpy as np
 import tensorflow as tf
 from sklearn.preprocessing import normalize
 from tqdm import tqdm
 
 from tcv_keras.files.atomic import staged
-from tcv_keras.files.cache import cache_dir, value_digest
+from tcv_keras.files.cache import cache_dir, cache_lock, value_digest
 from tcv_keras.knowledge.arrays import pack_strings, unpack_strings
 from tcv_keras.text.tokens import normal_forms
 from tcv_keras.vectors.checkpoint import Checkpoint
@@ -34,7 +33,7 @@ def derive_vectors(name: str, wanted: Sequence[str]) -> dict[str, np.ndarray]:
     checkpoint = Checkpoint(name)
     folder = cache_dir("vectors") / value_digest([checkpoint.revision, DIMENSIONS])[:20]
     encoder = _WordEncoder(checkpoint)
-    with filelock.FileLock(f"{folder}.lock"):
+    with cache_lock(folder):
         if not (folder / "common.npz").exists():
             _fit_common_words(checkpoint, encoder, folder / "common.npz")
         vectors = _read(folder / "common.npz")

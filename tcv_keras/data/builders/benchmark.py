@@ -9,13 +9,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-import filelock
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
 from tcv_keras.data.examples import Dataset, Examples
 from tcv_keras.errors import InputError
-from tcv_keras.files.cache import cache_dir, content_digest, value_digest
+from tcv_keras.files.cache import cache_dir, cache_lock, content_digest, value_digest
 from tcv_keras.files.downloads import DAMAGED_ARCHIVE_ERRORS
 from tcv_keras.files.spool import Collector
 
@@ -58,7 +57,7 @@ class Benchmark(tfds.core.GeneratorBasedBuilder):
         if not prepared:
             _log.info("Preparing %s from %s", self.TASK, ", ".join(map(str, self.files.values())))
         with _quiet():
-            with filelock.FileLock(f"{self.data_dir_root}.lock"):
+            with cache_lock(Path(self.data_dir_root)):
                 self.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
             splits = {split: self._read(split) for split in self.SIZES}
         notes = tuple(
