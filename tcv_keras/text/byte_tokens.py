@@ -64,7 +64,7 @@ def spell_with_marks(characters: Characters, rule: int) -> tuple[Spelling, tf.Te
     ends = (~separates & ~goes_on) | folded.closes
     token = tf.cumsum(tf.cast(ends, tf.int32), exclusive=True)
     visible = tf.cast(~separates, tf.int32)
-    lengths = tf.scatter_nd(token[:, None], visible, token[-1:] + 1)
+    lengths = tf.scatter_nd(token[:, None], visible, [token[-1] + 1])
     place = tf.cumsum(visible, exclusive=True) - tf.gather(tf.cumsum(lengths, exclusive=True), token)
     spelling = Spelling(folded.points * visible, token, place, ends, origin, folded.text)
 
