@@ -14,7 +14,9 @@ from tcv_keras.data.examples import Examples
 from tcv_keras.data.frames import frame_as_file
 from tcv_keras.data.user_files import Columns, read_dataset, read_examples, stream_texts
 from tcv_keras.errors import InputError
+from tcv_keras.experiments.launch import Source
 from tcv_keras.files.dialect import reading_as
+from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.knowledge.taxonomy import read_taxonomy
 
 TEXTS = ["The app will not start", "I was charged twice", "It crashes on every login", "Please send a refund"]
@@ -396,3 +398,17 @@ def test_text_columns_are_joined_and_remembered(write, caplog, choice):
 def test_a_column_whose_name_has_a_comma_is_one_column(write):
     source = write('"what, exactly",what,exactly\na,b,c\n')
     assert list(stream_texts(source, Columns("what, exactly"), False)) == [("a",)]
+
+
+def test_training_takes_a_data_frame_with_its_own_labels_or_beside_them():
+    frame = pd.DataFrame({"body": TEXTS, "team": LABELS})
+    dataset = Source(frame, test_data=frame[:1]).read()
+    assert (dataset.train, dataset.test) == (EXPECTED, EXPECTED.take([0]))
+    assert Source(frame[["body"]], LABELS).read().train == EXPECTED
+
+
+def test_the_encoding_reaches_a_taxonomy_that_was_compiled_without_it(tmp_path):
+    (tmp_path / "a.csv").write_bytes("term,category\nЛампа,мебель\n".encode("cp1251"))
+    assert "мебель" not in load_knowledge_base(str(tmp_path / "a.csv")).concept_names
+    with reading_as(encoding="cp1251"):
+        assert "мебель" in load_knowledge_base(str(tmp_path / "a.csv")).concept_names

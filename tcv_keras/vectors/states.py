@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from tqdm import tqdm
 
-from tcv_keras.files.cache import cache_dir, value_digest
+from tcv_keras.files.cache import cache_dir, states_limit, trim, value_digest
 from tcv_keras.layers.encoder import Encoder
 from tcv_keras.layers.indexing import Words
 from tcv_keras.text.tokens import as_strings
@@ -68,6 +68,9 @@ def cached_states(encoder: Encoder | None, texts: Iterable[str]) -> Iterator[Sta
     settings = [encoder.revision, len(transformer.blocks), transformer.pooled_blocks, encoder.max_length]
     settings += [encoder.prompt, encoder.pooling, encoder.rule]
     path = cache_dir("states") / f"{value_digest(settings)[:20]}.sqlite"
+    trim(path.parent, states_limit())
+    with contextlib.suppress(OSError):  # A read-only cache can still be read.
+        path.touch()
     with contextlib.closing(sqlite3.connect(path, timeout=600, check_same_thread=False)) as store:
         store.execute("CREATE TABLE IF NOT EXISTS states (text BLOB PRIMARY KEY, states BLOB)")
         supply = _StoredStates(store, encoder.width)
