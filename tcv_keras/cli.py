@@ -48,6 +48,7 @@ class Command:
             list: flags.DEFINE_multi_string,  # The flag can be repeated.
         }
         define[kind](name, default, meaning, flag_values=self.flags)  # type: ignore[operator]
+        self.flags[name].help = meaning  # absl adds a remark of its own to a flag that can be repeated.
 
     def add_data_dir(self) -> None:
         self.add("data_dir", str, "A folder with the benchmarks' and taxonomies' original files.")
