@@ -1,7 +1,8 @@
 services:
   serving:
-    image: tensorflow/serving:2.20.0
-    platform: linux/amd64
+    # Not 2.20.0, whose build files leave out the ICU data that the exports of version 0.1.0 need.
+    image: tensorflow/serving:2.19.1
+    platform: linux/amd64 # The image needs an x86 processor with AVX.
     command:
       - --model_config_file=/config/models.config
       - --enable_batching=true

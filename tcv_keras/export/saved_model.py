@@ -1,4 +1,7 @@
-"""The SavedModel: raw strings in, for TF Serving or `tf.saved_model.load`."""
+"""The SavedModel: raw strings in, for TF Serving or `tf.saved_model.load`.
+
+Its graph has core TensorFlow ops only, unless the run has an encoder from version 0.1.0.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -11,10 +14,13 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.pipelines import Tensors
+from tcv_keras.export.batches import in_groups, padded_tables
 from tcv_keras.export.checking import AWKWARD_TEXTS, Check, TextColumns, check, check_columns
+from tcv_keras.export.string_reader import StringReader
 from tcv_keras.files.atomic import staged, write_json
 from tcv_keras.files.cache import cache_dir, value_digest
 from tcv_keras.knowledge.arrays import unpack_strings
+from tcv_keras.layers.pieces import WordPieces
 from tcv_keras.models.classifier import Classifier
 from tcv_keras.models.entities import find_entities
 from tcv_keras.models.text_model import TextModel
@@ -47,35 +53,43 @@ def with_label(model: TextModel, answer: Tensors) -> Tensors:
     return answer | {"label": tf.gather(tf.constant(model.labels), tf.argmax(answer["probabilities"], 1))}
 
 
-def _write(model: TextModel, folder: Path) -> None:
-    conceptualizer = model.conceptualizer
-    concept_names = unpack_strings(conceptualizer.array("concept_text"))
+def _endpoints(model: TextModel) -> dict[str, tuple[tuple[str, ...], Callable[..., Tensors]]]:
+    """Each signature's inputs and function."""
+    reader = StringReader(model.conceptualizer)
+    concept_names = unpack_strings(model.conceptualizer.array("concept_text"))
 
-    def concepts(text: tf.Tensor) -> Tensors:
-        words = conceptualizer.read(text)
-        found = find_entities(conceptualizer, words)
-        columns = {
-            "entities": found["words"],
-            "concepts": tf.gather(tf.constant(concept_names), found["sense"]),
-        }
-        return {
-            name: tf.RaggedTensor.from_value_rowids(values, found["in"], words.text_count, validate=False).to_tensor()
-            for name, values in columns.items()
-        }
+    def answer(*columns: tf.Tensor) -> Tensors:
+        return with_label(model, in_groups(lambda *texts: model.answer(*map(reader.read, texts)), columns))
 
-    endpoints: dict[str, tuple[tuple[str, ...], Callable[..., Tensors]]] = {
-        "serving_default": (
-            model.text_inputs,
-            lambda *texts: with_label(model, model.answer(*map(conceptualizer.read, texts))),
-        ),
-        "vector": (("text",), lambda text: {"vector": model.vector(conceptualizer.read(text))}),
+    def vector(column: tf.Tensor) -> Tensors:
+        return in_groups(lambda texts: {"vector": model.vector(reader.read(texts))}, [column])
+
+    def concepts(column: tf.Tensor) -> Tensors:
+        # The reader needs at least one text, and an empty one has no entities.
+        found = find_entities(model.conceptualizer, *reader.read_with_tokens(tf.concat([column, [""]], 0)))
+        strings = {"entities": found["words"], "concepts": tf.gather(tf.constant(concept_names), found["sense"])}
+        return padded_tables(strings, found["in"], tf.size(column))
+
+    return {
+        "serving_default": (model.text_inputs, answer),
+        "vector": (("text",), vector),
         "concepts": (("text",), concepts),
     }
+
+
+def _write(model: TextModel, folder: Path) -> None:
+    endpoints = _endpoints(model)
     archive = keras.export.ExportArchive()
-    archive.track(model)
+    # Tracking the whole model would also trace and save every function that its layers keep, used or not.
+    archive.track(model.conceptualizer.word_table)
+    if model.encoder is not None and isinstance(model.encoder.pieces, WordPieces):
+        archive.track(model.encoder.pieces.piece_table)
     for name, (inputs, function) in endpoints.items():
         specs = [tf.TensorSpec([None], tf.string, name=input_name) for input_name in inputs]
-        archive.add_endpoint(name, tf.autograph.experimental.do_not_convert(function), specs)
+        traced = tf.function(function, specs, autograph=False)
+        for variable in traced.get_concrete_function().variables:
+            archive.track(variable)
+        archive.add_endpoint(name, traced)
     archive.write_out(str(folder), verbose=False)
 
     extra = folder / "assets.extra"

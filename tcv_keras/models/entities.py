@@ -19,12 +19,19 @@ from tcv_keras.text.tokens import END, tokenize
 _LISTED_WORDS = 50
 
 
-def find_entities(conceptualizer: Conceptualizer, words: Words) -> dict[str, tf.Tensor]:
-    """For each entity in order: the text it is `in`, its `id`, its `words` as found, and its `sense`."""
+def find_entities(
+    conceptualizer: Conceptualizer, words: Words, tokens: tf.Tensor | None = None
+) -> dict[str, tf.Tensor]:
+    """For each entity in order: the text it is `in`, its `id`, its `words` as found, and its `sense`.
+
+    `tokens` are the strings of the words, where the caller has them already.
+    """
+    if tokens is None:
+        tokens = tokenize(words.raw, conceptualizer.rule).values
     matches = conceptualizer.match(words)
     ends = tf.cast(tf.where(matches.lengths > 0)[:, 0], tf.int32)
     back = tf.range(conceptualizer.longest - 1, -1, -1)
-    tokens = tf.gather(tokenize(words.raw, conceptualizer.rule).values, tf.maximum(ends[:, None] - back, 0))
+    tokens = tf.gather(tokens, tf.maximum(ends[:, None] - back, 0))
     spelt = tf.where(back < tf.gather(matches.lengths, ends)[:, None], tokens, "")
     return {
         "in": tf.gather(words.text, ends),
