@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+SERVING := $(shell sed -n 's|.*image: tensorflow/serving:||p' export/compose.yaml)
+LITERT_JS := $(shell sed -n 's|^VERSION = "\(.*\)"|\1|p' tcv_keras/export/web_runtime.py)
 DATA_DIR := $(patsubst --data_dir=%,%,$(lastword $(filter --data_dir=%,$(ARGS))))
 
 define FIND_DATA
@@ -22,7 +24,7 @@ export FIND_DATA
 # Compiling all installed modules would take most of the set-up, so the tests compile the few that they import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: train test data
+.PHONY: train test data runtimes
 
 train: data
 	$(BIN)/python -m tcv_keras.train --task=mr $(ARGS)
@@ -32,6 +34,20 @@ test: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder
+
+# What the tests of exports use if it is there: TensorFlow in the version of Serving's image (2 GB), and LiteRT.js.
+runtimes: .runtimes/serving/installed .runtimes/web/installed
+
+# Not tensorflow-cpu, which lacks symbols that tensorflow-text needs.
+.runtimes/serving/installed: export/compose.yaml
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --no-compile \
+		tensorflow==$(SERVING) tensorflow-serving-api==$(SERVING) "tensorflow-text==$(basename $(SERVING)).*"
+	@touch $@
+
+.runtimes/web/installed: tcv_keras/export/web_runtime.py
+	npm install --silent --ignore-scripts --prefix $(@D) @litertjs/core@$(LITERT_JS) @litertjs/wasm-utils@$(LITERT_JS)
+	@touch $@
 
 # Behind a package mirror the download addresses may not answer, while conda-forge does.
 # The link puts its copy in one of NLTK's usual folders, where every later command finds it.

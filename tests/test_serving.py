@@ -1,39 +1,66 @@
 """The SavedModel as TF Serving meets it, and the kit in export/.
 
-Run as a script, this file is the fresh process that loads SavedModels into a session, as Serving does.
+`export/replay.py` loads the models in a fresh process: in the wheels of the pinned image's version if
+`make runtimes` has installed them, and otherwise in this environment.
 """
 
 import json
 import os
 import re
-import runpy
 import shutil
 import socket
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
+from conftest import PRODUCTS
+from exporting import KIT, RUNTIMES, need, stored_run
 from google.protobuf import text_format, wrappers_pb2
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
-from tensorflow.python.framework import op_def_registry
-from tensorflow_serving.apis.predict_pb2 import PredictRequest, PredictResponse
-from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
 import tcv_keras
+from tcv_keras.export.batches import in_groups, padded_tables
+from tcv_keras.export.checking import keras_output
+from tcv_keras.export.string_reader import StringReader
+from tcv_keras.knowledge.sources import load_knowledge_base
+from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.text.tokens import END, tokenize
 
-KIT = Path(__file__).parents[1] / "export"
-REST, GRPC = (runpy.run_path(str(KIT / f"{name}_client.py")) for name in ("rest", "grpc"))
-# Serving's model_servers/BUILD links tensorflow-text's `ops_lib`. These come from its `normalize_ops_cc` and
-# `whitespace_tokenizer_v2_cc`. Look there before adding one.
-LINKED_TEXT_OPS = {"CaseFoldUTF8", "NormalizeUTF8", "TFText>WhitespaceTokenizeWithOffsetsV2"}
+SERVING_PYTHON = RUNTIMES / "serving" / "bin" / "python"
+HAS_SERVING_WHEELS = (RUNTIMES / "serving" / "installed").exists()
+# Only the exports of version 0.1.0, and of its runs with an encoder, have such ops. Serving's model_servers/BUILD links
+# tensorflow-text's `ops_lib`, which has `normalize_ops_cc`, `whitespace_tokenizer_v2_cc` and `wordpiece_tokenizer_cc`.
+LINKED_TEXT_OPS = {
+    "CaseFoldUTF8",
+    "NormalizeUTF8",
+    "TFText>WhitespaceTokenizeWithOffsetsV2",
+    "WordpieceTokenizeWithOffsets",
+}
 PYTHON_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
 OUTPUTS = {"classifier": {"label", "probabilities"}, "vector": {"vector"}, "pair": {"score"}}
+OLD_KINDS = ["released_export", "released_encoder"]
 TEXTS = ["The geese and a PELIX ate apples", "", "“Naïve” — 東京 🙂", "zzqx"]
+
+# Prints by how many megabytes a batch raises the peak that its long text had set alone.
+LONG_AMONG_SHORT = """
+import json, resource, sys
+sys.modules.update(tensorflow_text=None, tcv_keras=None)
+import tensorflow as tf
+
+def peak_after(signature, texts):
+    assert all(len(output) == len(texts) for output in signature(text=tf.constant(texts, tf.string)).values())
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+model, long = tf.saved_model.load(sys.argv[1]), "My Pelix and my Vellix broke. " * 35_000
+alone = max(peak_after(signature, texts) for signature in model.signatures.values() for texts in ([], [long]))
+print(max(peak_after(signature, ["My Pelix broke."] * 255 + [long]) for signature in model.signatures.values()) - alone)
+"""
 
 each_kind = pytest.mark.parametrize("kind", OUTPUTS)
 
@@ -44,56 +71,13 @@ def graph_nodes(folder):
     return [*graph.node, *(node for function in graph.library.function for node in function.node_def)]
 
 
-def from_rest(body):
-    """The request that Serving makes of a JSON body in row format."""
-    parsed = json.loads(body)
-    rows = parsed["instances"]
-    return PredictRequest(
-        model_spec={"name": "tcv", "signature_name": parsed["signature_name"]},
-        inputs={name: tf.make_tensor_proto([row[name] for row in rows]) for name in rows[0]},
-    )
-
-
-def replay(folder, pairs):
-    """The rows that answer the warm-up requests and the clients' requests."""
-    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-        signatures = tf.compat.v1.saved_model.load(session, ["serve"], str(folder)).signature_def
-
-        def predict(request):
-            signature = signatures[request.model_spec.signature_name]
-            assert set(request.inputs) == set(signature.inputs)
-            feeds = {signature.inputs[name].name: tf.make_ndarray(value) for name, value in request.inputs.items()}
-            outputs = session.run({name: output.name for name, output in signature.outputs.items()}, feeds)
-            protos = {name: tf.make_tensor_proto(value) for name, value in outputs.items()}
-            return GRPC["read_response"](PredictResponse(outputs=protos))
-
-        records = tf.compat.v1.io.tf_record_iterator(str(folder / "assets.extra" / "tf_serving_warmup_requests"))
-        warm_up = [PredictionLog.FromString(record).predict_log.request for record in records]
-        return {
-            "warm_up": [(request.model_spec.signature_name, predict(request)) for request in warm_up],
-            "rest": predict(from_rest(REST["build_request"]("serving_default", TEXTS, pairs))),
-            "grpc": predict(GRPC["build_request"]("tcv", "serving_default", TEXTS, pairs)),
-            "concepts": predict(GRPC["build_request"]("tcv", "concepts", TEXTS)),
-        }
-
-
-def replay_all(folders):
-    # Before tensorflow-text is imported, the registry holds just the core ops.
-    assert "tensorflow_text" not in sys.modules
-    used = {kind: {node.op for node in graph_nodes(folder)} for kind, folder in folders.items()}
-    added = {kind: [op for op in ops if not op_def_registry.get(op)] for kind, ops in used.items()}
-    import tensorflow_text  # noqa: F401
-
-    return {kind: replay(folder, kind == "pair") | {"added_ops": added[kind]} for kind, folder in folders.items()}
-
-
-def python(*arguments):
+def python(*arguments, executable=sys.executable):
     direct = os.environ | {"no_proxy": "*", "no_grpc_proxy": "127.0.0.1"}
-    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, encoding="utf-8", env=direct)
+    return subprocess.run([executable, *map(str, arguments)], capture_output=True, encoding="utf-8", env=direct)
 
 
-def json_lines(*arguments):
-    done = python(*arguments)
+def json_lines(*arguments, **options):
+    done = python(*arguments, **options)
     assert done.returncode == 0, done.stderr
     return [json.loads(line) for line in done.stdout.splitlines()]
 
@@ -114,8 +98,11 @@ def assert_same_rows(found, expected):
 
 
 @pytest.fixture(scope="module")
-def runs(classifier_run, vector_run, pair_run):
-    return {"classifier": classifier_run, "vector": vector_run, "pair": pair_run}
+def runs(classifier_run, vector_run, pair_run, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    old = {"released_export": stored_run("ccrcnn", folder), "released_encoder": stored_run("bert_classifier", folder)}
+    tcv_keras.load(old["released_encoder"]).export()
+    return {"classifier": classifier_run, "vector": vector_run, "pair": pair_run, **old}
 
 
 @pytest.fixture(scope="module")
@@ -125,25 +112,33 @@ def folders(runs):
 
 @pytest.fixture(scope="module")
 def replayed(folders):
-    return json_lines(__file__, *folders.values())[0]
+    executable = SERVING_PYTHON if HAS_SERVING_WHEELS else sys.executable
+    lines = json_lines(KIT / "replay.py", *folders.values(), "--texts", *TEXTS, executable=executable)
+    return dict(zip(folders, lines, strict=True))
+
+
+def test_the_replay_ran_in_the_version_of_the_pinned_image(replayed):
+    need(HAS_SERVING_WHEELS, "Serving's version of TensorFlow is not installed. Run `make runtimes`.")
+    (version,) = {each["tensorflow"] for each in replayed.values()}
+    assert f"image: tensorflow/serving:{version}\n" in (KIT / "compose.yaml").read_text()
 
 
 @each_kind
 def test_warm_up_covers_every_signature_and_a_row_does_not_depend_on_its_batch(kind, replayed):
     """The second is what lets Serving join requests. Each signature is asked a text alone, then last of four."""
     warm_up = replayed[kind]["warm_up"]
-    outputs = {"serving_default": OUTPUTS[kind], "vector": {"vector"}, "concepts": {"entities", "concepts"}}
+    outputs = {"serving_default": OUTPUTS[kind], "vector": {"vector"}, "concepts": {"entities", "concepts", "omitted"}}
     assert {name: set(rows[0]) for name, rows in warm_up} == outputs
     for (_, alone), (_, together) in zip(warm_up[::2], warm_up[1::2], strict=True):
         assert len(together) == 4
         assert_same_rows(together[-1:], alone)
 
 
-@each_kind
+@pytest.mark.parametrize("kind", [*OUTPUTS, *OLD_KINDS])
 def test_both_clients_requests_get_the_keras_models_answers(kind, runs, replayed):
     model = tcv_keras.load(runs[kind]).keras_model
     columns = [TEXTS[::2], TEXTS[1::2]] if kind == "pair" else [TEXTS]
-    expected = model.answer(*map(model.conceptualizer.read, columns))[model.main_output].numpy()
+    expected = keras_output(model, columns)
     assert_same_rows(replayed[kind]["rest"], replayed[kind]["grpc"])
     np.testing.assert_allclose([row[model.main_output] for row in replayed[kind]["grpc"]], expected, atol=1e-4)
 
@@ -158,12 +153,69 @@ def test_concepts_are_padded_with_empty_strings(replayed):
     first, empty, _, unknown = replayed["classifier"]["concepts"]
     assert "pelix" in first["entities"]
     assert all(first["concepts"])
-    assert empty == unknown == {name: [""] * len(first["entities"]) for name in ("entities", "concepts")}
+    padding = [""] * len(first["entities"])
+    assert empty == unknown == {"entities": padding, "concepts": padding, "omitted": 0}
 
 
-@each_kind
+def test_one_long_text_does_not_cost_the_memory_of_a_batch_of_them(folders):
+    """The process has no tensorflow-text, and also asks for an empty batch. Padding it all took over 700 MB."""
+    assert json_lines("-c", LONG_AMONG_SHORT, folders["classifier"])[0] < 200
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.sampled_from([0, 1, 60, 900, 9000, 40_000]), st.integers(0, 50)), max_size=40))
+@example([])
+def test_groups_are_bounded_and_their_rows_return_in_order(grouped, sizes):
+    columns = [[letter * row[at] for row in sizes] for at, letter in enumerate("ab")]
+    found = grouped(*(tf.constant(column, tf.string) for column in columns))
+    assert [text.decode() for text in found["joined"].numpy()] == list(map("".join, zip(*columns, strict=True)))
+    assert all(count == 1 or count * longest <= 16_384 for count, longest in found["group"].numpy())
+
+
+@pytest.fixture(scope="module")
+def grouped():
+    def describe(first, second):
+        group = tf.stack([tf.size(first), tf.reduce_max(tf.strings.length(first + second))])
+        return {"joined": first + second, "group": tf.tile(group[None], [tf.size(first), 1])}
+
+    return tf.function(lambda *columns: in_groups(describe, columns), [tf.TensorSpec([None], tf.string)] * 2)
+
+
+@pytest.mark.parametrize(("row_count", "width"), [(1, 600_000), (2, 600_000), (256, 4687)])
+def test_a_table_is_cut_only_where_padding_would_dwarf_it_and_says_so(row_count, width):
+    strings = tf.strings.as_string(tf.range(600_000))
+    found = padded_tables({"names": strings}, tf.fill([600_000], row_count - 1), tf.constant(row_count))
+    assert found["omitted"].numpy().tolist() == [0] * (row_count - 1) + [600_000 - width]
+    assert found["names"].shape == (row_count, width)
+    assert tf.reduce_all(found["names"][-1] == strings[:width]) and tf.reduce_all(found["names"][:-1] == "")
+
+
+@pytest.fixture(scope="module")
+def readers():
+    conceptualizer = Conceptualizer(load_knowledge_base(str(PRODUCTS)))
+    return conceptualizer, StringReader(conceptualizer)
+
+
+# Arabic, Hebrew and Thai letters with marks, which Unicode puts in an order of its own.
+STACKED = ["\u062f\u0651\u064e\u064d", "\u05e9\ufb2a\u05c1\u05bc\u05b8", "\u0e01\u0e48\u0e38\u0301"]
+WORDS = st.one_of(st.text(letters, max_size=4).map(f" {letters[0]}".__add__) for letters in STACKED)
+OTHERS = st.characters(codec="utf-8", exclude_categories=["Cn", "M"]) | st.sampled_from([".", " ", "Pelix"])
+PARTS = (WORDS | OTHERS).map(str.encode) | st.binary(max_size=1)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(st.lists(st.lists(PARTS, max_size=8).map(b"".join), min_size=1, max_size=4))
+@example(["مُحَم\u0651\u064eد ก\u0e48\u0e38ม".encode(), b"", b"a" * 600])
+def test_the_served_reader_finds_the_tokens_that_training_did(readers, texts):
+    conceptualizer, reader = readers
+    (found, tokens), expected = reader.read_with_tokens(tf.constant(texts)), conceptualizer.read(texts)
+    assert [token or END.encode() for token in tokens.numpy()] == list(tokenize(tf.constant(texts)).values.numpy())
+    assert [part.numpy().tolist() for part in found[:3]] == [part.numpy().tolist() for part in expected[:3]]
+
+
+@pytest.mark.parametrize("kind", [*OUTPUTS, *OLD_KINDS])
 def test_the_graph_has_only_ops_that_serving_links(kind, folders, replayed):
-    assert set(replayed[kind]["added_ops"]) == LINKED_TEXT_OPS
+    assert set(replayed[kind]["text_ops"]) <= (LINKED_TEXT_OPS if kind in OLD_KINDS else set())
     nodes = graph_nodes(folders[kind])
     assert not PYTHON_OPS & {node.op for node in nodes}
     # Serving compiles nothing with XLA unless a flag asks it to.
@@ -207,17 +259,6 @@ def test_the_rest_client_explains_an_odd_pair_and_a_missing_server():
         assert "even number" in python(KIT / "rest_client.py", f"--url={url}", "--pairs", "a").stderr
 
 
-def test_the_edge_example_gives_the_saved_models_answer_without_tensorflow(classifier_run, replayed, tmp_path):
-    path = tmp_path / "model.tflite"
-    tcv_keras.load(classifier_run).export(path, "tflite", "none")
-    block = "import runpy, sys; sys.modules.update(tensorflow=None, tcv_keras=None)"
-    run = f"{block}; runpy.run_path({str(KIT / 'edge.py')!r}, run_name='__main__')"
-    (answer,) = json_lines("-c", run, path, TEXTS[0])
-    assert answer.pop("labels")[np.argmax(answer["probabilities"])] == answer["label"]
-    assert_same_rows([answer], replayed["classifier"]["grpc"][:1])
-    assert "takes exactly: text" in python(KIT / "edge.py", path, "a", "b").stderr
-
-
 @pytest.mark.skipif(not shutil.which("tensorflow_model_server"), reason="tensorflow_model_server is not on the PATH")
 @each_kind
 def test_the_clients_against_a_real_model_server(kind, folders, replayed, tmp_path):
@@ -248,7 +289,3 @@ def test_the_clients_against_a_real_model_server(kind, folders, replayed, tmp_pa
     finally:
         server.kill()
         server.wait()
-
-
-if __name__ == "__main__":
-    print(json.dumps(replay_all(dict(zip(OUTPUTS, map(Path, sys.argv[1:]), strict=True))), default=bytes.decode))
