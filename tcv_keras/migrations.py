@@ -14,10 +14,8 @@ Step = Callable[[Stored], Stored]
 
 
 def _run_before_tuned_default(config: Stored) -> Stored:
-    """Version 2 mends typos unless told not to, and gives document classifiers a linear model."""
-    settings = config["settings"]
-    ngrams = settings["ngrams"] and settings["model"] == "ccrcnn"
-    return config | {"settings": settings | {"ngrams": ngrams, "typos": False, "encoder_prompt": "", "longest_name": 5}}
+    """Version 2 mends typos and gives an encoder its prompt, unless told not to."""
+    return config | {"settings": config["settings"] | {"typos": False, "encoder_prompt": ""}}
 
 
 def _with_spellings(arrays: Stored) -> Stored:

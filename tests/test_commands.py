@@ -147,7 +147,7 @@ def piped(classifier_run):
 
 def test_help_lists_the_flags_without_importing_tensorflow(tmp_path):
     flags = {
-        "train": "--epochs",
+        "train": "--recipe",
         "predict": "--explain",
         "evaluate": "--label_column",
         "embed": "--nearest",
@@ -274,7 +274,7 @@ def test_a_request_that_cannot_be_met_ends_in_one_line(done, name, wanted):
         ("ab" * 10, ["--test_data=absent.csv"], ["absent.csv"]),
         ("ab" * 10, ["--epochs=many"], ["--epochs"]),
         ("ab" * 10, ["--recipe=acurate"], ["--recipe", "'acurate'"]),
-        ("ab" * 10, ["--encoder=roberta"], ["--recipe=accurate"]),
+        ("ab" * 10, ["--recipe=small", "--encoder=roberta"], ["--noadd_concepts"]),
     ],
 )
 def test_train_refuses_bad_data_in_one_line_and_writes_nothing(tmp_path, labels, flags, wanted):

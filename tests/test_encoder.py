@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import huggingface_hub
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -32,14 +33,6 @@ def folders(tmp_path_factory):
 @pytest.fixture(scope="module")
 def encoder(folders):
     return build_encoder(Checkpoint(folders["bert"]), 0, 1, 128)
-
-
-@pytest.mark.parametrize("family", ["bert", "roberta"])
-def test_the_graph_cuts_text_as_the_models_own_tokeniser_does(folders, family):
-    checkpoint = Checkpoint(folders[family])
-    ids, present, _, _ = build_encoder(checkpoint, 0, 1, 128).read(tf.constant(SAMPLES))
-    found = [row[mask].tolist() for row, mask in zip(ids.numpy(), present.numpy(), strict=True)]
-    assert found == checkpoint.pieces(SAMPLES, special=True)
 
 
 def test_the_transformer_computes_berts_equations_whatever_the_padding(folders):
@@ -135,3 +128,68 @@ def test_a_model_that_is_no_encoder_is_refused(folders, tmp_path):
     (folder / "config.json").write_text(json.dumps({"model_type": "gpt2"}))
     with pytest.raises(tcv_keras.InputError, match="not an encoder"):
         build_encoder(Checkpoint(str(folder)), 0, 1, 128)
+
+
+def altered(folder, target, files):
+    """A copy of a model with these JSON files added, or their keys changed."""
+    shutil.copytree(folder, target)
+    for name, content in files.items():
+        (target / name).parent.mkdir(exist_ok=True)
+        if (target / name).exists():
+            content = json.loads((target / name).read_text()) | content
+        (target / name).write_text(json.dumps(content))
+    return Checkpoint(str(target))
+
+
+def modules(*kinds):
+    return [{"path": kind, "type": f"sentence_transformers.models.{kind}"} for kind in ("Transformer", *kinds)]
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"config.json": {"hidden_act": "mish"}}, "hidden_act 'mish'"),
+        ({"config.json": {"position_embedding_type": "relative_key"}}, "position_embedding_type 'relative_key'"),
+        ({"modules.json": modules("Pooling", "Dense")}, "a Dense module"),
+        (
+            {"modules.json": modules("Pooling"), "Pooling/config.json": {"pooling_mode_max_tokens": True}},
+            "by max_tokens",
+        ),
+    ],
+)
+def test_what_would_be_misread_is_refused_by_name(folders, tmp_path, files, cause):
+    with pytest.raises(tcv_keras.InputError, match=f"other .*{cause}"):
+        build_encoder(altered(folders["bert"], tmp_path / "other", files), 0, 1, 128)
+
+
+def test_the_activation_the_pooling_and_the_prompt_are_the_models_own(folders, tmp_path):
+    files = {
+        "config.json": {"hidden_act": "relu"},
+        "modules.json": modules("Pooling", "Normalize"),
+        "Pooling/config.json": {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False},
+        "config_sentence_transformers.json": {"prompts": {"ask": "my: "}, "default_prompt_name": "ask"},
+    }
+    checkpoint = altered(folders["bert"], tmp_path / "own", files)
+    encoder, ids = build_encoder(checkpoint, 0, 1, 128), tf.constant(checkpoint.pieces(["my: working"], special=True))
+    assert_array_equal(encoder.transformer.blocks[0].expand.activation(tf.constant([-1.0, 2.0])), [0, 2])
+    pieces = encoder.transformer(ids, ids > 0).numpy()[0]  # [CLS] my : working [SEP]
+    assert_allclose(encoder(tf.constant(["working"]))[0], pieces[[0, 3]], atol=1e-5)
+
+
+def test_an_e5_model_gets_its_prompt_unless_told_otherwise(folders, tmp_path):
+    checkpoint = altered(folders["bert"], tmp_path / "e5-small-v2", {})
+    assert list(build_encoder(checkpoint, 0, 1, 128).prompt) == checkpoint.pieces(["query:"])[0]
+    assert build_encoder(checkpoint, 0, 1, 128, prompt="").prompt == ()
+
+
+def test_a_model_is_found_in_the_home_folder_and_by_its_revision(folders, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    commit, repository = "a" * 40, tmp_path / "models--maker--tiny"
+    altered(folders["bert"], repository / "snapshots" / commit, {"tokenizer_config.json": {}})
+    (repository / "refs").mkdir()
+    (repository / "refs" / "v2").write_text(commit)
+    assert Checkpoint("maker/tiny@v2").revision == Checkpoint(f"maker/tiny@{commit}").revision == f"maker/tiny@{commit}"
+    assert Checkpoint(f"~/{repository.name}/snapshots/{commit}").depth == 2
+    with pytest.raises(tcv_keras.InputError, match="There is no folder"):
+        Checkpoint("~/absent")

@@ -27,9 +27,7 @@ def fit_budget(
     if budget < encoder_bytes and (lighter := model.lighter()):
         return fit_budget(lighter, convert(lighter), convert, megabytes)
     if budget < encoder_bytes or (model.encoder and not isinstance(model, CCRCNN)):
-        raise InputError(
-            f"This model's encoder cannot be left out, and its file takes {len(content) / 1e6:.0f} MB. Raise --max_size_mb."
-        )
+        raise InputError(f"This model needs its encoder, and {len(content) / 1e6:.1f} MB with it. Raise --max_size_mb.")
     knowledge = model.conceptualizer.knowledge()
     ranks = model.conceptualizer.array("word_ranks")
     order = np.lexsort(

@@ -146,5 +146,6 @@ def by_token(layout: Layout, states: tf.Tensor) -> tf.Tensor:
 
 def token_states(states: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
     """An encoder's rows for the tokens alone, cut or padded to [batch, length, width]."""
-    width, states = states.shape[-1], states[:, 1 : 1 + length]
-    return tf.ensure_shape(tf.pad(states, [[0, 0], [0, length - tf.shape(states)[1]], [0, 0]]), [None, None, width])
+    (batch, _, width), states = states.shape, states[:, 1 : 1 + length]
+    padded = tf.pad(states, [[0, 0], [0, length - tf.shape(states)[1]], [0, 0]])
+    return tf.reshape(padded, [batch or tf.shape(states)[0], -1, width])

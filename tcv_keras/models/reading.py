@@ -48,7 +48,11 @@ class Reading:
         """The encoder's rows, unless they came with the words."""
         if self.words.states is not None:
             return self.words.states
-        return encoder(self.words.raw) if encoder.cuts_at_spaces else encoder.encode(encoder.lay_out(self.written)[0])
+        if encoder.cuts_at_spaces:
+            return encoder(self.words.raw)
+        states = encoder.encode(encoder.lay_out(self.written)[0])
+        # The shared traces forget that there is one text, which TFLite's loops must know.
+        return tf.reshape(states, [1, -1, encoder.width]) if self.words.starts.shape[0] == 2 else states
 
     def linear_scores(self, ngrams: UnitPool, characters: UnitPool | None) -> tf.Tensor:
         """Scores [batch, classes] from the words, word pairs and concepts, and from the runs of characters."""

@@ -1,0 +1,180 @@
+"""The default classifier, on a tiny encoder: what it learns from, its budget, its exports, and when it is chosen."""
+
+import collections
+import json
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+from bare_training import LABELS, TEXTS, accuracy, outputs, train
+from checkpoints import write_checkpoint
+from conftest import PRODUCTS, TICKETS
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tcv_keras
+from tcv_keras import recipes
+from tcv_keras.data.examples import Examples
+from tcv_keras.data.splits import Split
+from tcv_keras.evaluation.baseline import score_baseline
+from tcv_keras.layers.class_cosines import ClassCosines
+from tcv_keras.training import pace
+from tcv_keras.training.encoded_rows import RowFeed
+from tcv_keras.vectors.checkpoint import Checkpoint
+
+ASKED = ["My Vellix is not working.", "", "The cartrige is emty", "“Naïve” — 東京 🙂", "word " * 300, *TEXTS[:20]]
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    folder = write_checkpoint(tmp_path_factory.mktemp("encoder"), "bert", TEXTS)
+    return {"encoder": folder, "vectors": "encoder", "tuned_blocks": 1, "encoder_rate": 1e-3, "concept_width": 8}
+
+
+@pytest.fixture(scope="module")
+def model(tiny, tmp_path_factory):
+    return tcv_keras.fit(TICKETS, kb=PRODUCTS, out=tmp_path_factory.mktemp("default") / "run", **tiny)
+
+
+def from_file(path, texts):
+    runner = Interpreter(str(path)).get_signature_runner()
+    return np.concatenate([runner(text=np.frombuffer(text.encode(), np.uint8))["probabilities"] for text in texts])
+
+
+def test_it_learns_and_explains_by_concepts(model):
+    assert model.metrics["test"]["accuracy"] >= 0.7
+    (answer,) = model.explain("Vellix is not working")  # In no ticket.
+    assert (answer["label"], answer["explanation"]["concepts"][0]["concept"]) == ("printing", "printer")
+
+
+def test_only_the_last_blocks_are_tuned_and_the_revision_is_recorded(model, tiny):
+    checkpoint = Checkpoint(tiny["encoder"])
+    before, after = checkpoint.transformer(), model.keras_model.encoder.transformer
+    assert_array_equal(after.piece_table, before.piece_table)
+    moved = [
+        not np.array_equal(a.query.kernel, b.query.kernel) for a, b in zip(after.blocks, before.blocks, strict=True)
+    ]
+    assert moved == [False, True]
+    assert model.config["checksums"]["encoder"] == checkpoint.revision
+
+
+def test_development_rows_are_scored_before_they_are_learned(model):
+    dev = json.loads((model.run / "dev.json").read_text())
+    now = model.evaluate(dev["texts"], dev["labels"])
+    assert now["examples"] == model.metrics["dev"]["examples"] == 36
+    assert now["accuracy"] > model.metrics["dev"]["accuracy"]
+
+
+def test_late_rows_stay_out_of_the_first_half_and_then_catch_up():
+    class Numbers:
+        signature = None
+        batch = staticmethod(lambda rows: [row["ids"][0] for row in rows])
+
+    feed = RowFeed(Numbers, [{"ids": [row]} for row in range(10)], np.zeros((10, 2)), np.ones(10), epochs=4, late=3)
+    order = [row for rows, _, _ in feed.epochs(4, seed=0) for row in rows]
+    assert max(order[:20]) == 6
+    assert collections.Counter(order) == dict.fromkeys(range(10), 4)
+    assert [row for rows, _, _ in feed.epochs(4, seed=0, first=3) for row in rows] == order[30:]
+
+
+def test_a_class_starts_at_its_centroid_moved_towards_its_name():
+    layer = ClassCosines(2, 3, scale=10)
+    # The centre is 0, the centroids are ±x, and the centred names are ±y.
+    layer.start_from(
+        np.float32([[2, 0, 0], [-1, 0, 0]]), np.eye(2, dtype="f"), np.float32([[0, 1, 1], [0, -1, 1]]), False
+    )
+    assert_allclose(layer.class_vectors, np.array([[1, 0.4, 0], [-1, -0.4, 0]]) / 1.16**0.5, atol=1e-6)
+    assert_allclose(layer(np.float32([[0, 3, 4]])), [[2.4 / 1.16**0.5, -2.4 / 1.16**0.5]], atol=1e-5)
+
+
+def test_a_slip_gets_the_answer_of_the_word_that_was_meant(model):
+    keras_model = model.keras_model
+    network = keras_model.scores(
+        keras_model.conceptualizer.read(tf.constant(["new cartrige", "new cartridge", "new qqq"]))
+    )[0][0]
+    assert_allclose(network[0], network[1], atol=1e-5)
+    assert not np.allclose(network[2], network[1], atol=0.01)
+
+
+def test_a_text_gets_the_same_answer_alone_and_in_a_batch_and_a_cut_one_is_reported(model, caplog):
+    together = [answer["probability"] for answer in model.predict(ASKED[:6])]
+    assert "only the start of 1 of the texts" in caplog.text
+    assert_allclose([model.predict(text)[0]["probability"] for text in ASKED[:6]], together, atol=1e-4)
+    caplog.clear()
+    model.predict("q" * 90 + " " + "z" * 90)  # Two tokens, but more pieces than the encoder has room for.
+    assert "only the start of 1 of the texts" in caplog.text
+
+
+def test_it_exports_as_one_tflite_file_from_bytes(model, tmp_path):
+    model.export(tmp_path / "model.tflite")
+    assert_allclose(from_file(tmp_path / "model.tflite", ASKED), outputs(model.keras_model, ASKED), atol=0.05)
+
+
+def test_a_size_too_small_for_the_encoder_falls_back_to_the_linear_model(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(type(model.keras_model.encoder.transformer), "count_params", lambda _: 33e6)
+    cost = model.export(tmp_path / "light.tflite", max_size_mb=5)["pruning"]
+    assert cost["without_encoder"]
+    assert cost["dev_accuracy_before"] == model.metrics["dev"]["accuracy"]
+    assert 0.5 < cost["dev_accuracy_after"] < 1
+    assert np.mean(np.array(model.labels)[from_file(tmp_path / "light.tflite", TEXTS).argmax(1)] == LABELS) > 0.9
+
+
+def test_several_labels_a_text_train(tiny):
+    texts = [*TEXTS, *(f"Urgent! {text}" for text in TEXTS)]
+    labels = [*([label] for label in LABELS), *([label, "urgent"] for label in LABELS)]
+    model, _ = train(texts, labels, **tiny | {"kb": "none", "epochs": 2})
+    calm, urgent = (model.task.answer(row)["labels"] for row in outputs(model, [TEXTS[6], f"Urgent! {TEXTS[6]}"]))
+    assert (set(calm), set(urgent)) == ({LABELS[6]}, {LABELS[6], "urgent"})
+
+
+def test_a_budget_that_is_spent_still_gives_a_working_model(tiny, caplog):
+    caplog.set_level("INFO")
+    model, history = train(**tiny | {"kb": "none", "time_budget": 0.001})
+    assert len(history) == 1
+    assert "--time_budget ended training after 1 of" in caplog.text
+    assert accuracy(model, TEXTS, LABELS) > 0.7
+
+
+@pytest.mark.parametrize(("budget", "taken"), [(0, 100), (1000, 100), (210, 21)])
+def test_the_pace_follows_the_steps_or_the_clock_whichever_is_ahead(monkeypatch, caplog, budget, taken):
+    caplog.set_level("INFO")
+    clock = iter(range(10, 2000, 10))
+    monkeypatch.setattr(pace, "time", type("Clock", (), {"monotonic": lambda: next(clock)}))
+    with pace.Pace(100, 0, budget, started=0) as going:
+        steps = 0
+        while not going.is_over:
+            going.advance()
+            steps += 1
+    assert steps == taken
+    assert "of training is left" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("rows", "characters", "settings", "expected"),
+    [
+        (400, 60, {}, ("ccrcnn", True, 4)),
+        (10_000, 110, {}, ("ccrcnn", True, 2)),
+        (80_000, 45, {}, ("ccrcnn", True, 1)),
+        (400, 1300, {}, ("ccrcnn", True, 4)),
+        (10_000, 700, {}, ("ccrcnn", False, 4)),
+        (25_000, 1300, {}, ("tcv", False, 20)),
+        (400, 60, {"vectors": "none"}, ("ccrcnn", False, 29)),
+        (400, 60, {"vectors": "glove.txt"}, ("ccrcnn", False, 29)),
+        (400, 60, {"tune_vectors": True}, ("ccrcnn", False, 29)),
+        (400, 60, {"encoder": "none"}, ("ccrcnn", False, 29)),
+    ],
+)
+def test_the_work_follows_from_the_size_of_the_data(rows, characters, settings, expected):
+    data = Examples(["x" * characters] * rows, [("a",)] * rows)
+    recipe = recipes.resolve("default", recipes.default_model(None, "classes", train=data), data, **settings)
+    assert (recipe.model, recipe.has_encoder, recipe.epochs) == expected
+    if not recipe.has_encoder:
+        assert recipe == recipes.resolve("small", recipe.model, data, **settings)
+
+
+def test_the_baseline_reads_unspaced_text_and_typos():
+    rows = {"今天天气怎么样": "weather", "明天天气好吗": "weather", "播放一首歌曲": "music", "我想听歌曲": "music"}
+    rows |= {"forecast please": "weather", "playlist please": "music"}
+    tests = {"后天天气如何": "weather", "来点歌曲吧": "music", "forcast": "weather", "playlst": "music"}
+    seen, unseen = (Examples(list(part), [(label,) for label in part.values()]) for part in (rows, tests))
+    assert score_baseline(Split(seen, seen, unseen), ["music", "weather"])["accuracy"] == 1
