@@ -140,7 +140,8 @@ class Encoder(Composite, keras.layers.Layer):
 def by_token(layout: Layout, states: tf.Tensor) -> tf.Tensor:
     """From the pieces' states [batch, pieces, width] to an encoder's rows [batch, 1 + tokens, width]."""
     places = tf.range(tf.shape(states)[1])
-    weights = tf.cast((places >= layout.first[..., None]) & (places < layout.last[..., None]), tf.float32)
+    first, last = tf.expand_dims(layout.first, 2), tf.expand_dims(layout.last, 2)  # TFLite cannot slice them so.
+    weights = tf.cast((places >= first) & (places < last), tf.float32)
     return weights / tf.maximum(tf.reduce_sum(weights, -1, keepdims=True), 1) @ states
 
 

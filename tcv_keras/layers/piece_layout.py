@@ -61,5 +61,5 @@ def lay_out(
     present = places <= counts
     ids = tf.where((places >= 0) & (places < counts), own, marks) * tf.cast(present, tf.int32)
     first, last = (tf.minimum(tf.maximum(bound, 0), counts) + len(opening) for bound in (first, last))
-    ranges = tf.concat([0 * counts, first], 1), tf.concat([counts + len(opening) + 1, last], 1)
+    ranges = tf.pad(first, [[0, 0], [1, 0]]), tf.concat([counts + len(opening) + 1, last], 1)
     return Layout(ids, present, *ranges), counts[:, 0] < whole

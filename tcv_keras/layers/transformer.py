@@ -132,7 +132,7 @@ class Transformer(keras.layers.Layer):
     def _through(self, blocks: list[TransformerBlock], states: tf.Tensor, present: tf.Tensor, pooled: int) -> tf.Tensor:
         packing, places = Packing.of(present), tf.range(tf.shape(present)[1])
         states = tf.cast(tf.gather(tf.reshape(states, [-1, self.width]), packing.places), self.compute_dtype)
-        bias = (tf.cast(present, self.compute_dtype)[:, None, None, :] - 1) * 1e4
+        bias = (tf.expand_dims(tf.expand_dims(tf.cast(present, self.compute_dtype), 1), 1) - 1) * 1e4
         if self.max_distance:
             distances = tf.clip_by_value(places[None] - places[:, None], -self.max_distance, self.max_distance)
             by_head = tf.transpose(tf.gather(self.distance_table.value, distances + self.max_distance), [2, 0, 1])

@@ -13,8 +13,6 @@ from tcv_keras.layers.indexing import Words
 from tcv_keras.models.ccrcnn import CCRCNN
 from tcv_keras.models.ngram_classifier import NgramClassifier
 
-_CORRECTION = 0.25  # Keeps layers that start at random from learning a few texts by heart before the encoder can.
-
 
 @keras.saving.register_keras_serializable("tcv_keras")
 class CosineCCRCNN(CCRCNN):
@@ -35,7 +33,7 @@ class CosineCCRCNN(CCRCNN):
 
     def logits(self, features: Tensors, training: bool = False) -> tf.Tensor:
         """`features` include the encoder's `states`."""
-        return self.cosines(features["states"][:, 0]) + _CORRECTION * super().logits(features, training)
+        return self.cosines(features["states"][:, 0]) + super().logits(features, training)
 
     def features(self, words: Words) -> Tensors:
         return self.served_features(self.reading(words))

@@ -6,6 +6,7 @@ training, scored there for the calibration and the metrics, and then learned lik
 
 import dataclasses
 import json
+from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -27,6 +28,7 @@ from tcv_keras.training.ngrams import LinearTrainer
 from tcv_keras.training.progress import Epoch, TrainingProgress
 from tcv_keras.training.teacher_answers import TeacherAnswers
 
+_LINEAR_FACTOR = 0.1  # Beside an encoder the linear model seldom helps, so it must earn a larger weight.
 _CENTROID_ROWS, _CENTROID_ROWS_A_CLASS = 200, 10
 
 
@@ -97,16 +99,16 @@ def _start_classes(model: CosineCCRCNN, row_encoder: RowEncoder, rows: list[Row]
 def _calibrate(model: CosineCCRCNN, scores: np.ndarray, truth: np.ndarray) -> None:
     """From the development rows' scores [sources, texts, classes], as they were before the rows were learned."""
 
-    def measure(own: np.ndarray) -> tuple[np.ndarray, dict]:
-        factors = fit_factors(truth, own, model.multi_label)[0]
+    def measure(own: np.ndarray, expected: Sequence[float]) -> tuple[np.ndarray, dict]:
+        factors = fit_factors(truth, own, model.multi_label, expected)[0]
         logits = np.tensordot(factors, own, 1)
         probabilities = special.expit(logits) if model.multi_label else special.softmax(logits, axis=1)
         return factors, model.task.metrics(truth, probabilities)
 
-    factors, metrics = measure(scores)
+    factors, metrics = measure(scores, (1.0, _LINEAR_FACTOR)[: len(scores)])
     model.calibration.factors.assign(factors)
     held_out: dict = {"metrics": metrics}
     if len(scores) > 1:
-        (factor,), lighter = measure(scores[1:])
+        (factor,), lighter = measure(scores[1:], [1.0])
         held_out |= {"lighter_factor": float(factor), "lighter_accuracy": lighter["accuracy"]}
     model.held_out_json = json.dumps(held_out)
