@@ -24,9 +24,8 @@ COMMAND.add("kb", str, "What to show or check: sources with commas between, or a
 for name in (*ColumnFlags._fields, "typical_concepts"):
     add_setting(COMMAND, name)
 COMMAND.add("data", str, "A file of texts, whose coverage check measures.")
-COMMAND.add("text_column", str, "The column of those texts, by name or by number from 1.")
+COMMAND.add_columns(labelled=False)
 COMMAND.add_data_dir()
-COMMAND.add_dialect()
 
 
 def main(arguments: list[str]) -> None:

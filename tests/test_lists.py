@@ -53,6 +53,10 @@ def read(path, **options):
         "category,subcategory\nGarden,Tools\nTools,Spades\nSpades,Trowel\n",
         "id,name,parent_id\n1,Garden,0\n2,Tools,1\n3,Spades,2\n4,Trowel,3\n",
         "code,title,parent code\nG,Garden,\nG01,Tools,G\nG01x,Spades,G01\nG01xa,Trowel,G01x\n",
+        "id,category,parent_id\n1,Garden,\n2,Tools,1\n3,Spades,2\n4,Trowel,3\n",
+        "code,description,parent\nG1,Garden,\nG2,Tools,G1\nG3,Spades,G2\nG4,Trowel,G3\n",
+        "sku,department,category,subcategory\nTrowel,Garden,Tools,Spades\n",
+        "sku,category\nTrowel,Garden > Tools > Spades\n",
         "product,category\nTrowel,Garden > Tools > Spades\n",
         "product,category\nTrowel,Garden›Tools›Spades›Trowel\n",
         "name,category path\nTrowel,/Garden/Tools/Spades\n",
@@ -162,7 +166,6 @@ def test_a_lists_spelling_outweighs_the_same_entity_of_a_counted_source(save):
         "product,category,weight\nGrazer,mower,9 kg\nSnip,shears,0\n",
         "product,category,score,tax code\nGrazer,mower,0,AB\nSnip,shears,4,AB\n",
         "sku,category\nGrazer,mower\nSnip,shears\n",
-        "sku,description,category\nGrazer,Cuts grass,mower\nSnip,Cuts twigs,shears\n",
     ],
 )
 def test_other_columns_are_not_taken_for_the_term_or_its_count(save, content):
@@ -196,11 +199,11 @@ def test_what_was_left_out_or_guessed_is_told_on_every_use(save, tmp_path, caplo
 
 def test_check_lists_every_loss_and_what_the_texts_lack(save):
     long_name = " ".join(["very"] * 32 + ["long"])
-    rows = f"Grazer,mower,12,3\nWill,deed,,1\n???,mark,,1\nGone,mower,,0\n{long_name},name,,1\nloop,loop,,1\n"
+    rows = f"Grazer,mower,12,3\nWill,deed,,1\n???,mark,,1\nGone,mower,,0\n,,MW-7,1\n{long_name},name,,1\nloop,loop,,1\n"
     path = save(f"term,category,sku,count\n{rows}")
     texts = save("id,message\n1,The Grazer has a blunt blade\n2,My blade and blade 2\n", "texts.csv")
     found = json.loads(run_command("kb", "check", f"--kb={path}", f"--data={texts}", "--text_column=message").stdout)
-    assert {row["term"] for row in found["left_out"]} == {"12", "Will", "???", "Gone", long_name}
+    assert {row["term"] for row in found["left_out"]} == {"12", "Will", "???", "Gone", "MW-7", long_name}
     assert (found["entities"], found["cycles"]) == (2, [{"source": path, "terms": ["loop"]}])
     words = {"blade": 2, "blunt": 1}
     assert found["coverage"] == {"texts": 2, "text_share": 0.5, "token_share": 0.0909, "uncovered_words": words}

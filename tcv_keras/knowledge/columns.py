@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tcv_keras.errors import InputError
@@ -178,8 +178,10 @@ def _by_name(header: Sequence[str]) -> Roles:
     )
     # Concepts go before instances, so that "product type" and "category name" are concepts.
     middle = claim_best(_CONCEPT_NAMES)
-    concept = concept or upper + middle + lower or parent_keys[:1]
-    return Roles(claim_best(_INSTANCE_NAMES), concept, alias, count[:1])
+    instance, concept = claim_best(_INSTANCE_NAMES), concept or upper + middle + lower
+    if not concept or (not instance and concept == middle):
+        concept = parent_keys[:1] + concept
+    return Roles(instance, concept, alias, count[:1])
 
 
 def _by_position(table: Table, roles: Roles, columns: list[int], given: set[str]) -> None:
@@ -191,21 +193,19 @@ def _by_position(table: Table, roles: Roles, columns: list[int], given: set[str]
         and len(table.values(column)) > len(table.sample) / 100
         and not holds_relation(table, column)
     ]
-    numeric = [column for column in free if _mostly(table.values(column), lambda cell: parse_number(cell) is not None)]
-    remarks = _matching(_spelt(table.header or []), _REMARK)
+    numeric = [column for column in free if _holds_numbers(table.values(column))]
+    names = _spelt(table.header or [])
     worded = [column for column in free if column not in numeric]
-    plain = [column for column in worded if column not in remarks]
-    if not roles.instance:
-        levels = roles.concept or plain
-        holds_paths = len(levels) == 1 and _mostly(table.values(levels[0]), STEP.search)
-        if (len(roles.concept) > 1 or holds_paths) and set(plain) <= set(levels):
-            roles.concept, roles.is_named = levels, True
-            return
+    plain = [column for column in worded if column not in _matching(names, _REMARK)]
+    if not roles.instance and _take_terms_from_levels(table, roles, plain):
+        return
     missing = [role for role in (roles.instance, roles.concept) if not role]
     if len(plain) == len(missing):
         worded = plain
-    elif roles.alias and not roles.instance and len(plain) < len(missing):  # The codes are all that names a row.
-        worded = [roles.alias.pop(0), *plain]
+    elif roles.alias and not roles.instance and len(plain) < len(missing):
+        # A parts list has a code and a description, and one of them must name the row.
+        described = [column for column in _matching(names, r"(\w+ )?description") if column in worded]
+        worded = [*(described[:1] or [roles.alias.pop(0)]), *plain]
     if len(worded) != len(missing):
         found = ", ".join(map(repr, table.header or (table.sample[0].cells if table.sample else [])))
         raise InputError(
@@ -218,5 +218,18 @@ def _by_position(table: Table, roles: Roles, columns: list[int], given: set[str]
         role.append(column)
 
 
-def _mostly(cells: list[str], holds: Callable[[str], object]) -> bool:
-    return sum(map(bool, map(holds, cells))) > len(cells) / 2
+def _take_terms_from_levels(table: Table, roles: Roles, others: list[int]) -> bool:
+    """Says whether the table is a hierarchy with no column of terms, and if so sets its roles."""
+    names, levels = _spelt(table.header or []), roles.concept or others
+    has_products = any(names[column] != "code" for column in _matching(names, _CODE) if column in roles.alias)
+    holds_paths = len(levels) == 1 and any(map(STEP.search, table.values(levels[0])))
+    if has_products or set(others) - set(levels) or not (len(roles.concept) > 1 or holds_paths):
+        return False
+    roles.concept, roles.is_named = levels, True
+    if len(levels) == 2 and re.search("parent|broader", names.get(levels[0], "")):
+        roles.concept, roles.instance = levels[:1], levels[1:]
+    return True
+
+
+def _holds_numbers(cells: list[str]) -> bool:
+    return sum(parse_number(cell) is not None for cell in cells) > len(cells) / 2

@@ -84,7 +84,7 @@ def open_taxonomy(path: Path, layout: str | None, flags: ColumnFlags, is_alone: 
     columns = sorted({*roles.taken, *([] if key is None else [key])})
     cells = _read_dump(path, table, columns) if dump_start else _read_cells(table, columns, roles)
     cells = _by_role(cells, table, roles, key)
-    taxonomy = _usable_rows(path, cells.select(pl.exclude(r"^\d+$")))
+    taxonomy = _usable_rows(path, cells)
     taxonomy.aliases = [pair for column in roles.alias for pair in _aliases(cells["instance"], cells[str(column)])]
     del cells
     taxonomy.flags_used = used
@@ -250,9 +250,9 @@ def _usable_rows(path: Path, cells: pl.DataFrame) -> Taxonomy:
         rows = rows.filter(is_usable)
     has_instance = pl.col("instance") != ""
     set_aside = unusable.select(
-        term=pl.when(has_instance).then("instance").otherwise("concept"),
+        term=pl.coalesce(pl.col(pl.String).replace("", None), pl.lit("")),
         reason=pl.when(~has_instance)
-        .then(pl.lit("is the concept of a row with no instance"))
+        .then(pl.lit("is in a row with no instance"))
         .when(pl.col("concept") == "")
         .then(pl.lit(NO_CONCEPT))
         .otherwise(pl.lit("has a count that is not a number above 0")),
