@@ -30,12 +30,20 @@ def rewrite(content: bytes, quantise: bool, metadata: Mapping[str, bytes] | None
     model = flatbuffer_utils.convert_bytearray_to_object(content)
     if quantise:
         _quantise_tables(model)
+    _drop_inner_names(model)
     for name, value in (metadata or {}).items():
         model.metadata = [*(model.metadata or []), schema.MetadataT(name=name, buffer=len(model.buffers))]
         model.buffers.append(schema.BufferT(data=np.frombuffer(value, np.uint8)))
     for buffer in model.buffers:
         buffer.__class__ = _AlignedBuffer
     return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+
+
+def _drop_inner_names(model: schema.ModelT) -> None:
+    """The converter names a tensor after every op that went into it, which takes half a megabyte with an encoder."""
+    for graph in model.subgraphs:
+        for index in set(range(len(graph.tensors))) - {*graph.inputs, *graph.outputs}:
+            graph.tensors[index].name = b""
 
 
 def _quantise_tables(model: schema.ModelT) -> None:

@@ -23,7 +23,7 @@ def fit_budget(
     budget = megabytes * 1e6
     if len(content) <= budget:
         return model, content
-    encoder_bytes = model.encoder.transformer.count_params() if model.encoder else 0  # At the least, as int8.
+    encoder_bytes = model.encoder.transformer.count_params() / 2 if model.encoder else 0  # At the very least.
     if budget < encoder_bytes and (lighter := model.lighter()):
         return fit_budget(lighter, convert(lighter), convert, megabytes)
     if budget < encoder_bytes or (model.encoder and not isinstance(model, CCRCNN)):

@@ -18,6 +18,7 @@ from tcv_keras.export import portable
 from tcv_keras.export.checking import check, check_columns, keras_output
 from tcv_keras.export.edge import METADATA_NAME
 from tcv_keras.export.flatbuffer import rewrite
+from tcv_keras.export.packed_pieces import with_packed_pieces
 from tcv_keras.export.pruning import fit_budget, pruning_cost
 from tcv_keras.export.runtimes import compiled, interpreted
 from tcv_keras.export.saved_model import with_label
@@ -69,6 +70,7 @@ def export_tflite(
 
 def _convert(model: TextModel, quantise: bool, max_bytes: int | None = None) -> bytes:
     _LOG.info("Converting a model of %s words.", f"{model.conceptualizer.vocabulary_size:,}")
+    model = with_packed_pieces(model) if quantise else model
     reader = ByteReader(unpack_strings(model.conceptualizer.array("word_text")))
 
     def serve(*texts: tf.Tensor) -> Tensors:

@@ -118,9 +118,12 @@ class Transformer(keras.layers.Layer):
     def call(self, ids: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
         return self.upper(self.lower(ids, present, 0), present, 0)
 
+    def embed(self, ids: tf.Tensor) -> tf.Tensor:
+        return tf.gather(self.piece_table.value, ids)
+
     def lower(self, ids: tf.Tensor, present: tf.Tensor, blocks: int) -> tf.Tensor:
         """The states [batch, length, width] after the first `blocks` blocks."""
-        states = tf.cast(tf.gather(self.piece_table.value, ids), self.compute_dtype)
+        states = tf.cast(self.embed(ids), self.compute_dtype)
         positions = tf.gather(self.position_table.value, tf.range(tf.shape(ids)[1]))
         states = self.norm(states + tf.cast(positions, self.compute_dtype))
         return self._through(self.blocks[:blocks], states, present, 1) if blocks else tf.cast(states, tf.float32)

@@ -138,8 +138,8 @@ def resolve(
         settings |= dict.fromkeys(("skip_gram_epochs", "text_epochs"), overrides["epochs"])
     if (model, name) == ("ccrcnn", "small"):
         settings |= _for_size(rows)
-    if name == "default" and rows < _ENOUGH_ROWS:  # The rows are learned later, so more can be held out.
-        settings["dev_share"] = 0.2
+    if name == "default":  # The development rows are learned later, so a small set can hold more of them out.
+        settings |= {"dev_share": 0.2} if rows < _ENOUGH_ROWS else {"batch_size": 32}
     if model == "tcv" and train.kind == "classes" and _has_documents(train, _LARGE_CORPUS):
         settings["vectors"] = "none"  # Pretrained vectors would only slow it down.
     recipe = Recipe.from_json(settings | overrides)
