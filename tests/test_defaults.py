@@ -38,6 +38,7 @@ def put_in_hub_cache(cache, name):
         (model / part).mkdir(parents=True)
     (model / "refs" / "main").write_text(commit)
     write_checkpoint(model / "snapshots" / commit, "mpnet", TEXTS)
+    (model / "snapshots" / commit / "tokenizer_config.json").write_text("{}")
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +55,7 @@ def done(folder):
     for name, content in WORDNET.items():
         (wordnet / name).write_text(content)
     default = recipes.resolve("default", "ccrcnn")
-    for name in {recipes.DEFAULT_VECTORS, default.vectors, default.encoder} - {"none"}:
+    for name in {recipes.DEFAULT_VECTORS, default.vectors, default.encoder} - {"none", "encoder"}:
         put_in_hub_cache(folder / "hub", name)
     places = {"NLTK_DATA": str(folder / "nltk_data"), "HF_HUB_CACHE": str(folder / "hub")}
     return run_commands(folder, COMMANDS, env=user_environment() | places, input="")

@@ -10,7 +10,7 @@ from tcv_keras.models.ccrcnn import CCRCNN
 from tcv_keras.models.text_model import TextModel
 
 _LEVELS = 16
-_EXACT_PIECES = 3000  # Those of the commonest words keep their whole vectors.
+_EXACT_PIECES = 1500  # Those of the commonest words keep their whole vectors.
 _SAMPLE = 50_000
 
 

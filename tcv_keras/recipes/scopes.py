@@ -11,6 +11,10 @@ class Scope(NamedTuple):
 
 EVERY_MODEL = Scope("every model", lambda recipe, kind: True)
 SCORED = Scope("models that learn from labels or scores", lambda recipe, kind: kind != "unlabelled")
+EARLY_STOPPING = Scope(
+    "models that stop early, which the default classifier does not",
+    lambda recipe, kind: kind != "unlabelled" and not (recipe.class_cosines and recipe.has_encoder),
+)
 CLASSIFIERS = Scope("classifiers", lambda recipe, kind: kind == "classes")
 CCRCNN = Scope("CCRCNN", lambda recipe, kind: recipe.model == "ccrcnn")
 STATIC_CCRCNN = Scope(

@@ -72,7 +72,7 @@ class Recipe:
     # Fitting.
     epochs: int = _setting(0, scopes.EVERY_MODEL, "The most passes over the data; 0 suits them to its size.")
     patience: int = _setting(
-        4, scopes.SCORED, "Stop after this many epochs without progress on development data.", (1, math.inf)
+        4, scopes.EARLY_STOPPING, "Stop after this many epochs without progress on development data.", (1, math.inf)
     )
     batch_size: int = _setting(0, scopes.SCORED, "Examples a step; 0 suits it to the data's size.")
     optimizer: str = _setting("adam", scopes.SCORED, "The optimizer.", ("adam", "adadelta", "adagrad", "sgd"))
@@ -90,7 +90,7 @@ class Recipe:
         True, scopes.CCRCNN, "Add a word's concept vector to its own, instead of joining them."
     )
     stand_in_weight: float = _setting(
-        1.0, scopes.CCRCNN, "Scale the concepts of a word that has no vector by this.", (0, 10)
+        1.0, scopes.STATIC_CCRCNN, "Scale the concepts of a word that has no vector by this.", (0, 10)
     )
     concept_width: int = _setting(0, scopes.ATTENDING, "Narrow joined concept vectors to this width; 0 keeps them.")
     concept_name_weight: float = _setting(
