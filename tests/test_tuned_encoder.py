@@ -1,6 +1,7 @@
 """The default classifier, on a tiny encoder: what it learns from, its budget, its exports, and when it is chosen."""
 
 import collections
+import functools
 import json
 
 import numpy as np
@@ -15,11 +16,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 import tcv_keras
 from tcv_keras import recipes
 from tcv_keras.data.examples import Examples
-from tcv_keras.data.splits import Split
+from tcv_keras.data.lists import dataset_from_lists
+from tcv_keras.data.splits import Split, split_dataset
 from tcv_keras.evaluation.baseline import score_baseline
+from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.class_cosines import ClassCosines
 from tcv_keras.training import pace
+from tcv_keras.training.dispatch import train_model
 from tcv_keras.training.encoded_rows import RowFeed
+from tcv_keras.training.progress import TrainingProgress
 from tcv_keras.vectors.checkpoint import Checkpoint
 
 ASKED = ["My Vellix is not working.", "", "The cartrige is emty", "“Naïve” — 東京 🙂", "word " * 300, *TEXTS[:20]]
@@ -125,6 +130,22 @@ def test_several_labels_a_text_train(tiny):
     model, _ = train(texts, labels, **tiny | {"kb": "none", "epochs": 2})
     calm, urgent = (model.task.answer(row)["labels"] for row in outputs(model, [TEXTS[6], f"Urgent! {TEXTS[6]}"]))
     assert (set(calm), set(urgent)) == ({LABELS[6]}, {LABELS[6], "urgent"})
+
+
+def test_training_resumes_after_the_development_rows_have_joined(tiny, tmp_path):
+    dataset = dataset_from_lists(TEXTS, LABELS)
+    recipe = recipes.resolve("default", "ccrcnn", dataset.train, **tiny, epochs=3, ngrams=False, typos=False)
+    start = functools.partial(train_model, split_dataset(dataset), load_knowledge_base("none"), recipe)
+
+    def interrupt(epoch, *_):
+        if epoch == 2:
+            raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        start(TrainingProgress(tmp_path, interrupt))
+    resumed, unbroken = start(TrainingProgress(tmp_path))[0], start(TrainingProgress())[0]
+    assert resumed.held_out == unbroken.held_out
+    assert_allclose(outputs(resumed, TEXTS[:20]), outputs(unbroken, TEXTS[:20]), atol=1e-3)
 
 
 def test_a_budget_that_is_spent_still_gives_a_working_model(tiny, caplog):

@@ -11,6 +11,7 @@ from tcv_keras.knowledge.arrays import owners_of
 from tcv_keras.models.text_model import TextModel
 
 _CONCEPTS = 4000
+_CONCEPTS_WITH_ENCODER = 400  # Each costs a pass through the encoder.
 _MEMBERS = 10
 
 
@@ -33,7 +34,8 @@ def concept_blocks(
     """The largest concepts, each placed among the texts as the list of its most typical members."""
     knowledge = model.conceptualizer.knowledge()
     sizes = np.bincount(knowledge.concepts)
-    chosen = [concept for concept in np.argsort(-sizes, kind="stable")[:_CONCEPTS] if concept and sizes[concept]]
+    limit = _CONCEPTS_WITH_ENCODER if model.encoder else _CONCEPTS
+    chosen = [concept for concept in np.argsort(-sizes, kind="stable")[:limit] if concept and sizes[concept]]
     members = owners_of(knowledge.concept_starts)[np.lexsort((-knowledge.entity_given_concept, knowledge.concepts))]
     starts = np.cumsum(sizes) - sizes
     lists = [
