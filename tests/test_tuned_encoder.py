@@ -17,6 +17,7 @@ import tcv_keras
 from tcv_keras import recipes
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.lists import dataset_from_lists
+from tcv_keras.data.negations import negated_phrases
 from tcv_keras.data.splits import Split, split_dataset
 from tcv_keras.evaluation.baseline import score_baseline
 from tcv_keras.knowledge.sources import load_knowledge_base
@@ -122,6 +123,16 @@ def test_a_size_too_small_for_the_encoder_falls_back_to_the_linear_model(model, 
     assert cost["dev_accuracy_before"] == model.metrics["dev"]["accuracy"]
     assert 0.5 < cost["dev_accuracy_after"] < 1
     assert np.mean(np.array(model.labels)[from_file(tmp_path / "light.tflite", TEXTS).argmax(1)] == LABELS) > 0.9
+
+
+def test_only_sentiment_classes_get_negated_phrases_and_each_has_a_plain_twin():
+    phrases = negated_phrases(["Negative", "Positive"], 10_000)
+    label_of = dict(zip(phrases.texts, phrases.labels, strict=True))
+    assert label_of["never tedious"] == label_of["very pleasant"] == ("Positive",)
+    assert label_of["always tedious"] == label_of["not pleasant"] == ("Negative",)
+    assert len(negated_phrases(["neg", "pos"], 400)) == 40
+    for labels in (["billing", "network"], ["negative", "neutral", "positive"]):
+        assert len(negated_phrases(labels, 400)) == 0
 
 
 def test_several_labels_a_text_train(tiny):

@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 from scipy import special
 
+from tcv_keras.data.negations import negated_phrases
 from tcv_keras.data.pipelines import Tensors
 from tcv_keras.data.splits import Split
 from tcv_keras.files.tables import name_words
@@ -54,7 +55,16 @@ def train_cosine_ccrcnn(
     rows = row_encoder.rows(texts)
     _start_classes(model, row_encoder, rows, targets[: len(early)])
     late = learned.stop - len(early)
-    train = RowFeed(row_encoder, rows[learned], targets[learned], weights[learned], recipe.epochs, late)
+    phrases = negated_phrases(labels, len(early))
+    phrase_targets, phrase_weights = classifying.targets_and_weights(phrases, labels)
+    train = RowFeed(
+        row_encoder,
+        row_encoder.rows(phrases.texts) + rows[learned],
+        np.concatenate([phrase_targets, targets[learned]]),
+        np.concatenate([phrase_weights, weights[learned]]),
+        recipe.epochs,
+        late,
+    )
     dev = RowFeed(row_encoder, rows[held], dev_targets, dev_weights)
 
     plain = classifying.class_objective(model)
