@@ -45,7 +45,9 @@ def serving_load(serve: tf.types.experimental.Callable, texts: Sequence[str], re
 
 
 def main(folder: Path) -> None:
-    options = common.arguments(__doc__, run="runs/mr", task="mr", stride=1, requests=100_000, files="none,int8,5")
+    options = common.arguments(
+        __doc__, run="runs/mr", task="mr", stride=1, requests=100_000, files="none,int8,portable,5"
+    )
     trained = tcv_keras.load(options.run)
     model = trained.keras_model
     test = split_dataset(load_task(options.task, options.data_dir)).test
@@ -54,12 +56,13 @@ def main(folder: Path) -> None:
     served = tf.saved_model.load(str(trained.run / "saved_model" / "1"))
     serve = served.signatures["serving_default"]
     expected = serve(**{name: as_strings(texts) for name, texts in columns.items()})[model.main_output].numpy()
-    rows = json.dumps([dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)])
+    rows = json.dumps(list(zip(*columns.values(), strict=True)))
 
     for file in filter(None, options.files.split(",")):
         path = folder / f"{file}.tflite"
-        trained.export(path, "tflite", "none" if file == "none" else "int8", float(file) if file[0].isdigit() else None)
-        command = [sys.executable, Path(__file__).with_name("tflite_alone.py"), path, model.main_output]
+        megabytes = float(file) if file[0].isdigit() else None
+        trained.export(path, "tflite", "none" if file == "none" else "int8", megabytes, portable=file == "portable")
+        command = [sys.executable, Path(__file__).with_name("tflite_alone.py"), path]
         result = json.loads(subprocess.run(command, input=rows, text=True, capture_output=True, check=True).stdout)
         found = np.array(result.pop("outputs"))
         if model.main_output == "probabilities":

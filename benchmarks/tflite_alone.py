@@ -1,6 +1,6 @@
 """Runs a TFLite file on one thread, in a process without TensorFlow. Used by deployment.py.
 
-usage: tflite_alone.py FILE OUTPUT < rows.json, where each row maps input names to texts.
+usage: tflite_alone.py FILE < rows.json, where each row lists one text or a pair.
 """
 
 import json
@@ -8,18 +8,17 @@ import statistics
 import sys
 import time
 
-import numpy as np
-from ai_edge_litert.interpreter import Interpreter
+from tcv_keras.export.edge import EdgeModel
 
 
-def main(path: str, output: str) -> None:
-    runner = Interpreter(path, num_threads=1).get_signature_runner()
+def main(path: str) -> None:
+    model = EdgeModel(path)
     outputs, seconds = [], []
     for row in json.load(sys.stdin):
         start = time.perf_counter()
-        answer = runner(**{name: np.frombuffer(text.encode(), np.uint8) for name, text in row.items()})
+        output, _ = model.run(*row)
         seconds.append(time.perf_counter() - start)
-        outputs.append(answer[output][0].tolist())
+        outputs.append(output.tolist())
     assert "tensorflow" not in sys.modules
     print(
         json.dumps(

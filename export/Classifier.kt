@@ -1,0 +1,36 @@
+// A portable classifier on Android. Written against LiteRT's source, and not compiled or run.
+// Put model.tflite and model.tflite.json in the app's assets.
+
+import android.content.res.AssetManager
+import com.google.ai.edge.litert.CompiledModel
+import java.nio.ByteBuffer
+import java.nio.CharBuffer
+import java.nio.charset.CodingErrorAction
+import org.json.JSONObject
+
+data class Answer(val label: String, val probability: Float, val truncated: Boolean)
+
+class Classifier(assets: AssetManager, name: String = "model.tflite") : AutoCloseable {
+    private val description = JSONObject(assets.open("$name.json").bufferedReader().use { it.readText() })
+    private val model = CompiledModel.create(assets, name, CompiledModel.Options.CPU)
+    private val inputs = model.createInputBuffers()
+    private val outputs = model.createOutputBuffers()
+
+    @Synchronized
+    fun predict(text: String): Answer {
+        // The buffer starts as zeros, and the encoder stops before a character that does not fit.
+        val bytes = ByteBuffer.allocate(description.getInt("max_bytes"))
+        val encoder = Charsets.UTF_8.newEncoder().onMalformedInput(CodingErrorAction.REPLACE)
+        val truncated = encoder.encode(CharBuffer.wrap(text), bytes, true).isOverflow
+        inputs[0].writeInt8(bytes.array())
+        model.run(inputs, outputs)
+        val probabilities = outputs[0].readFloat()
+        val best = probabilities.indices.maxBy { probabilities[it] }
+        return Answer(description.getJSONArray("labels").getString(best), probabilities[best], truncated)
+    }
+
+    override fun close() {
+        (inputs + outputs).forEach { it.close() }
+        model.close()
+    }
+}

@@ -1,0 +1,33 @@
+// A portable classifier on iOS. Written against LiteRT's source, and not compiled or run.
+// Put model.tflite and model.tflite.json in the app's bundle, and use each classifier from one thread at a time.
+
+import Foundation
+import TensorFlowLite
+
+final class Classifier {
+    private struct Description: Decodable {
+        let labels: [String]
+        let max_bytes: Int
+    }
+
+    private let description: Description
+    private let interpreter: Interpreter
+
+    init(model: URL) throws {
+        let json = try Data(contentsOf: model.appendingPathExtension("json"))
+        description = try JSONDecoder().decode(Description.self, from: json)
+        interpreter = try Interpreter(modelPath: model.path)
+        try interpreter.allocateTensors()
+    }
+
+    func predict(_ text: String) throws -> (label: String, probability: Float, truncated: Bool) {
+        let bytes = Array(text.utf8)
+        var end = min(bytes.count, description.max_bytes)
+        while end < bytes.count && bytes[end] & 0xC0 == 0x80 { end -= 1 }  // That byte continues a character.
+        try interpreter.copy(Data(bytes[..<end]) + Data(count: description.max_bytes - end), toInputAt: 0)
+        try interpreter.invoke()
+        let probabilities = try interpreter.output(at: 0).data.withUnsafeBytes { Array($0.bindMemory(to: Float.self)) }
+        let best = probabilities.indices.max { probabilities[$0] < probabilities[$1] }!
+        return (description.labels[best], probabilities[best], end < bytes.count)
+    }
+}
