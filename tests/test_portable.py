@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from ai_edge_litert.interpreter import Interpreter
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from conftest import assert_refused, run_command
 from exporting import KIT, MAX_BYTES, assert_same_answers, rows_for, shared_page, stored_run
 from hypothesis import given, settings
@@ -56,6 +56,17 @@ def test_the_client_and_compiled_model_answer_as_the_run_does(kind, pages, files
     columns = list(zip(*rows, strict=True)) if kind == "pair" else [rows]
     outputs = (runtime(files[kind])(columns) for runtime in (runtimes.compiled, runtimes.interpreted))
     np.testing.assert_allclose(*outputs, atol=1e-5)
+
+
+def test_the_file_runs_by_index_and_without_a_delegate_as_in_swift(pages, files):
+    without_delegate = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    interpreter = Interpreter(str(files["classifier"]), experimental_op_resolver_type=without_delegate)
+    interpreter.allocate_tensors()
+    (text,), (output,) = interpreter.get_input_details(), interpreter.get_output_details()
+    for answer in pages["classifier"]["answers"]:
+        interpreter.set_tensor(text["index"], np.frombuffer(answer["text"].encode().ljust(MAX_BYTES, b"\0"), np.uint8))
+        interpreter.invoke()
+        assert interpreter.get_tensor(output["index"]).max() == pytest.approx(answer["probability"], abs=2e-4)
 
 
 @settings(derandomize=True)

@@ -1,16 +1,17 @@
 """A TFLite file in each of LiteRT's two interfaces, as a function from columns of texts to the main output."""
 
+import json
+import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from ai_edge_litert.compiled_model import CompiledModel
 
+from tcv_keras.errors import InputError
 from tcv_keras.export.checking import TextColumns
-from tcv_keras.export.edge import EdgeModel, encode, read_description
+from tcv_keras.export.edge import EdgeModel
 from tcv_keras.startup import silenced
-
-_SIGNATURE = "serving_default"
 
 
 def interpreted(path: Path) -> Callable[[TextColumns], np.ndarray]:
@@ -22,25 +23,18 @@ def interpreted(path: Path) -> Callable[[TextColumns], np.ndarray]:
 
 
 def compiled(path: Path) -> Callable[[TextColumns], np.ndarray]:
-    """A portable file in `CompiledModel`, called as the Kotlin example calls it."""
-
-    def run(columns: TextColumns) -> np.ndarray:
-        with silenced():  # It logs when it starts, and again when its last buffer is freed.
-            return _run_compiled(path, columns)
-
-    return run
+    """A portable file in `CompiledModel`, for texts that fit it."""
+    return lambda columns: _run_compiled(path, columns)
 
 
 def _run_compiled(path: Path, columns: TextColumns) -> np.ndarray:
-    max_bytes = read_description(path.read_bytes())["max_bytes"]
-    model = CompiledModel.from_file(str(path))
-    inputs, outputs = model.create_input_buffers(0), model.create_output_buffers(0)
-    (details,) = model.get_output_tensor_details(_SIGNATURE).values()
-    shape = details["shape"][1:]
-    rows = []
-    for texts in zip(*columns, strict=True):
-        for buffer, text in zip(inputs, texts, strict=True):
-            buffer.write(np.frombuffer(encode(text, max_bytes)[0].ljust(max_bytes, b"\0"), np.uint8))
-        model.run_by_index(0, inputs, outputs)
-        rows.append(outputs[0].read(int(np.prod(shape)), np.float32).reshape(shape))
-    return np.stack(rows)
+    # In a process of its own, because LiteRT logs until that process ends, and no setting turns this off.
+    command = [sys.executable, "-P", str(Path(__file__).with_name("in_compiled_model.py")), str(path)]
+    done = subprocess.run(command, input=json.dumps(list(zip(*columns, strict=True))).encode(), capture_output=True)
+    if done.returncode:
+        cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise InputError(
+            f"CompiledModel cannot run the export ({cause}), so nothing was written. "
+            "Check that the installed versions are the supported ones."
+        )
+    return np.array(json.loads(done.stdout), np.float32)
