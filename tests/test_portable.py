@@ -180,4 +180,4 @@ def test_a_file_that_fails_in_compiled_model_is_not_written(pair_run, files, tmp
     ],
 )
 def test_flags_that_cannot_work_are_refused(flags, message, tmp_path):
-    assert_refused(run_command("export", "--run=any", *flags.split(), cwd=tmp_path), message)
+    assert_refused(run_command("export", "--run=any", *flags.split(), cwd=tmp_path, check=False), message)
