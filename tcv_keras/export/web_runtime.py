@@ -16,6 +16,7 @@ _FILES = {"core": ["package.json", "dist/index.js", *_BUILDS], "wasm-utils": ["p
 
 def find_packages(folder: Path) -> Path:
     """The `node_modules/@litertjs` of a folder in which npm has installed the pinned version."""
+    folder = folder.absolute()
     base = next((path.parent for path in (folder, *folder.parents)[:3] if path.name == "node_modules"), folder)
     packages = base / "node_modules" / "@litertjs"
     advice = f"Run `{INSTALL_COMMAND}` in {base}."
