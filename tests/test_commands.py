@@ -165,12 +165,13 @@ def test_help_lists_the_flags_without_importing_tensorflow(tmp_path):
         assert f"\n  {flag} " in output(helped[name])
 
 
-def test_predict_answers_every_line_of_standard_input_and_is_otherwise_silent(piped):
+def test_predict_answers_every_line_of_standard_input_and_warns_only_of_the_bad_bytes(piped):
     answers = json_lines(piped)
     assert [answer["text"] for answer in answers] == [line.decode(errors="replace") for line in LINES]
     assert [answers[row]["label"] for row in (0, 3, 5)] == ["phones", "printing", "billing"]
     assert all(set(answer) == {"text", "label", "probability"} for answer in answers)
-    assert piped.stderr == ""
+    (warning,) = piped.stderr.splitlines()
+    assert warning.startswith("Standard input, line 4 has unreadable characters")
 
 
 def test_the_saved_model_gives_predicts_answers_without_this_package(classifier_run, piped):
