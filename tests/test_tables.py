@@ -124,7 +124,8 @@ def test_another_code_page_is_never_silent_and_the_flag_reads_it(tmp_path, caplo
     with reading_as(encoding=encoding):
         assert cells(tmp_path, "a.csv", content.encode(encoding))[1] == [text, "x"]
         assert cells(tmp_path, "beside.csv", content)[1] == [text, "x"]
-    assert not caplog.messages
+    (warning,) = caplog.messages
+    assert "beside.csv is valid UTF-8" in warning
 
 
 @pytest.mark.parametrize(
@@ -175,3 +176,16 @@ def test_an_endless_line_is_refused_before_it_is_read(tmp_path, monkeypatch):
     monkeypatch.setattr("tcv_keras.files.text.MOST_LINE_CHARACTERS", 100)
     with pytest.raises(InputError, match="line 2: split this text"):
         cells(tmp_path, "a.txt", "short\n" + "long " * 100)
+
+
+@pytest.mark.parametrize("text", ["CAFÉ’s naïve", "“CAFÉ”", "„groß“"])
+def test_windows_1252_that_is_partly_utf8_by_chance_is_read_whole(tmp_path, text):
+    assert cells(tmp_path, "a.csv", f"text,label\n{text},x\n".encode("cp1252"))[1] == [text, "x"]
+
+
+def test_an_encoding_that_does_not_fit_is_never_passed_over_in_silence(tmp_path, caplog):
+    with reading_as(encoding="gbk"):
+        cells(tmp_path, "a.csv", "text,label\n谢谢,x\n".encode("gbk"))
+    assert "is valid UTF-8, so it is not read as gbk" in caplog.text
+    with reading_as(encoding="utf-16"), pytest.raises(InputError, match="Correct --encoding"):
+        cells(tmp_path, "b.csv", "text,label\nhello,x\n".encode("utf-16-le"))

@@ -73,7 +73,9 @@ def prepare(source: Source, recipe_name: str, settings: Mapping[str, Any]) -> tu
     """The checked data, and a function from further settings to the recipe suited to it."""
     overrides = dict(settings)
     model = overrides.pop("model", None)
-    first = recipes.resolve(recipe_name, model or "tcv", **overrides)
+    first = recipes.resolve(
+        recipe_name, model or ("ccrcnn" if overrides.get("vectors") == "encoder" else "tcv"), **overrides
+    )
     if first.teacher:
         run_folder.read_run(Path(first.teacher).expanduser(), run_folder.CONFIG)
     dataset = source.read(allow_unlabelled=model == "tcv")

@@ -26,6 +26,9 @@ MOST_LINE_CHARACTERS = 45_000_000  # Room for a pair of texts.
 _BLOCK_BYTES = 1 << 20
 _START_CHARACTERS = 1 << 18
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1a]")
+# Windows-1252 for a capital with an accent and a closing quotation mark is, by chance, UTF-8 for a foreign letter.
+_NO_ACCIDENT = re.compile(r"[^\0-\x7f\ufffd](?<![A-Za-z][\u0180-\u07ff])")
+_OVERRULED = "%s is valid UTF-8, so it is not read as %s: %r. If that looks wrong, save the file as UTF-8."
 _GUESS = (
     "%s is not UTF-8, so it is read as Windows-1252: %r. If that looks wrong, give its --encoding, "
     "such as cp1250 (Polish, Czech), cp1251 (Cyrillic) or cp949 (Korean)."
@@ -56,7 +59,12 @@ def open_bytes(path: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
 def open_text(path: Path) -> Iterator[TextIO]:
     """Yields the file as text whose lines end in "\\n". Bytes that do not decode become U+FFFD."""
     with open_bytes(path) as stream:
-        yield io.TextIOWrapper(stream, _encoding(path, _version(path), current_dialect().encoding), "replace")
+        try:
+            yield io.TextIOWrapper(stream, _encoding(path, _version(path), current_dialect().encoding), "replace")
+        except UnicodeError as error:
+            raise InputError(
+                f"{path} is not in that encoding ({error}). Correct --encoding, or leave it out."
+            ) from error
 
 
 def read_lines(path: Path) -> Iterator[str]:
@@ -119,8 +127,10 @@ def _encoding(path: Path, version: object, given: str | None) -> str:
     text = codecs.getincrementaldecoder("utf-8")("replace").decode(block)
     # Valid UTF-8 is no accident, so it outweighs a few bad bytes, and an --encoding that is meant for another file.
     bad = text.count("\ufffd") - block.count("\ufffd".encode())
-    good = len(text) - len(text.encode("ascii", "ignore")) - bad
+    good = len(_NO_ACCIDENT.findall(text))
     if b"\0" not in block and (good and not bad if given else good >= bad):
+        if given and not given.lower().startswith("u"):
+            logger.warning(_OVERRULED, path, given, _excerpt(text, r"[^\0-\x7f]"))
         return "utf_8_sig"
     if given:
         return given

@@ -26,6 +26,7 @@ from tcv_keras.knowledge.wordnet import WordNet
 from tcv_keras.recipes.defaults import TYPICAL_CONCEPTS
 
 _COMPILER_REVISION = 6  # Raise it when the same sources compile to something else.
+MOST_OWN_ENTITIES = 100_000
 _UNCOUNTED_SHARE = 3.0
 _NO_FLAGS = ColumnFlags()
 _LOG = logging.getLogger(__name__)
@@ -104,6 +105,17 @@ def compiled_folder(
     folder, names = _find_or_compile(sources, data_dir, typical_concepts, columns)
     notes.warn(folder, names)
     return folder
+
+
+def own_lists(sources: str, typical_concepts: int, columns: ColumnFlags) -> KnowledgeBase | None:
+    """What is left of the sources without WordNet and Hearst, if it is small enough to be somebody's own list."""
+    names = [sources] if Path(sources).exists() else sources.split(",")
+    # A teacher that is trained again has its knowledge inside, and its files may be gone.
+    own = [name for name in map(str.strip, names) if name and Path(name.removeprefix("table:")).expanduser().exists()]
+    if not own:
+        return None
+    knowledge = KnowledgeBase.open(_find_or_compile(own, None, typical_concepts, columns)[0])
+    return knowledge if knowledge.entity_count <= MOST_OWN_ENTITIES else None
 
 
 def check_sources(

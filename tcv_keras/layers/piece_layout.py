@@ -23,6 +23,16 @@ class Written(NamedTuple):
     def of(cls, characters: Characters, spelling: Spelling) -> "Written":
         return cls(characters, *spelling.spans(), *spelling.token_texts())
 
+    def places_in(self, words: Words) -> tf.Tensor:
+        """Each token's place among `words`, which go on where a long text is cut here."""
+        return tf.range(size(self.text)) + tf.gather(words.starts - self.starts, self.text)
+
+    def rewritten(self, characters: Characters, counts: tf.Tensor) -> "Written":
+        """The same tokens in new `characters`, where each old one has become `counts` of them."""
+        ends = tf.cumsum(counts)
+        first, last = tf.gather(ends - counts, self.first), tf.gather(ends, self.last) - 1
+        return self._replace(characters=characters, first=first, last=last)
+
 
 class Pieces(NamedTuple):
     """The pieces of texts laid end to end. The space that closes a text is one more, whose id means nothing."""

@@ -58,8 +58,9 @@ class Speller(TableLayer):
         return cls(tables, longest_list(buckets))
 
     def mend(self, words: Words, spelling: Spelling, written: Written) -> tuple[Words, Written]:
-        place_in_words = tf.range(size(written.text)) + tf.gather(words.starts - written.starts, written.text)
-        is_unknown = tf.equal(tf.gather(words.ids, place_in_words), UNKNOWN_ID)
+        place_in_words = written.places_in(words)
+        # One character can stand for several tokens, which then cannot be respelt one by one.
+        is_unknown = tf.equal(tf.gather(words.ids, place_in_words), UNKNOWN_ID) & (written.last > written.first)
         targets = self._targets(spelling) * tf.cast(is_unknown, tf.int32)
         ids = scatter_add(place_in_words, take(self.tables["ids"], targets), size(words.ids))
         return words._replace(ids=tf.where(ids > 0, ids, words.ids)), self._respelt(written, targets)
@@ -103,9 +104,7 @@ class Speller(TableLayer):
         is_letter = tf.gather(target_at, origin) > 0
         letters = take(self.tables["letters"], (tf.gather(first_letter, origin) + place) * tf.cast(is_letter, tf.int32))
         characters = Characters(tf.where(is_letter, letters, tf.gather(points, origin)), tf.gather(closes, origin))
-        ends = tf.cumsum(counts)
-        first, last = tf.gather(ends - counts, written.first), tf.gather(ends, written.last) - 1
-        return written._replace(characters=characters, first=first, last=last)
+        return written.rewritten(characters, counts)
 
     def subset(self, words: np.ndarray) -> "Speller":
         """For a vocabulary of only the marked words."""

@@ -13,6 +13,7 @@ from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.context import BidirectionalGRU
 from tcv_keras.layers.convolution import ConvolutionPool
 from tcv_keras.layers.encoder import Encoder, token_states
+from tcv_keras.layers.glossary import Glossary
 from tcv_keras.layers.indexing import Words, size
 from tcv_keras.layers.matching import Matches
 from tcv_keras.layers.speller import Speller
@@ -30,8 +31,8 @@ class CCRCNN(Classifier):
     narrows the word vectors; `add_concepts` narrows the concept vectors alike and takes x_t + c_t for [x_t; c_t],
     so that what is learned about words holds for concepts too; `join_context` adds h_t to what the CNN reads;
     `mean_pool` adds the mean of [x_t; c_t] to what it finds; `stand_in_weight` scales c_t where x_t is zero, so that
-    concepts make up for a missing vector; `ngrams` and `characters` are a linear model of the text; and a
-    `speller` mends slips in unknown words.
+    concepts make up for a missing vector; `ngrams` and `characters` are a linear model of the text; a
+    `speller` mends slips in unknown words; and a `glossary` tells an encoder what a user's own names stand for.
     The network reads the first `max_length` tokens. With an `Encoder` as `word_vectors`, x_t depends on the text.
     """
 
@@ -57,6 +58,7 @@ class CCRCNN(Classifier):
         stand_in_weight: float = 1.0,
         characters: UnitPool | None = None,
         speller: Speller | None = None,
+        glossary: Glossary | None = None,
         **kwargs: Any,
     ) -> None:
         word_width = projection or word_vectors.width
@@ -68,6 +70,7 @@ class CCRCNN(Classifier):
         self.context_units, self.filter_widths, self.filters = context_units, tuple(filter_widths), filters
         self.projection, self.join_context, self.mean_pool = projection, join_context, mean_pool
         self.max_length, self.characters, self.speller = max_length, characters, speller
+        self.glossary = glossary
         self.drop_inputs = keras.layers.SpatialDropout1D(input_dropout)
         self.drop_words = keras.layers.Dropout(word_dropout, noise_shape=(None, None, 1))
         if projection:
@@ -81,7 +84,7 @@ class CCRCNN(Classifier):
         self.built = True
 
     def reading(self, words: Words) -> Reading:
-        return Reading(self.conceptualizer, words, self.speller)
+        return Reading(self.conceptualizer, words, self.speller, self.glossary)
 
     def features(self, words: Words) -> Tensors:
         features = self.token_features(self.reading(words))
@@ -181,6 +184,7 @@ class CCRCNN(Classifier):
         return self.replace(
             conceptualizer=conceptualizer,
             word_vectors=self.encoder or self.word_vectors.subset(words),
+            glossary=self.glossary and self.glossary.subset(concepts),
             speller=self.speller and self.speller.subset(words),
             concept_vectors=self.concept_vectors and self.concept_vectors.subset(concepts),
             ngrams=self.ngrams and self.ngrams.subset(words, concepts),
@@ -209,4 +213,5 @@ class CCRCNN(Classifier):
             "stand_in_weight": self.stand_in_weight,
             "characters": self.characters,
             "speller": self.speller,
+            "glossary": self.glossary,
         }

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.encoder import Encoder
+from tcv_keras.layers.glossary import Glossary
 from tcv_keras.layers.indexing import Words, take
 from tcv_keras.layers.matching import Matches
 from tcv_keras.layers.piece_layout import Written
@@ -17,12 +18,23 @@ from tcv_keras.text.characters import Characters
 
 
 class Reading:
-    """Each part is worked out when it is first asked for. With a `speller`, `words` and `written` are mended."""
+    """Each part is worked out when it is first asked for.
 
-    def __init__(self, conceptualizer: Conceptualizer, words: Words, speller: Speller | None = None) -> None:
+    A `speller` mends `words` and `written`, and a `glossary` adds to `written`.
+    """
+
+    def __init__(
+        self,
+        conceptualizer: Conceptualizer,
+        words: Words,
+        speller: Speller | None = None,
+        glossary: Glossary | None = None,
+    ) -> None:
         self._conceptualizer, self.words = conceptualizer, words
         if speller is not None:
             self.words, self.written = speller.mend(words, self.spelling, self.written)
+        if glossary is not None:
+            self.written = glossary.gloss(self.words, top_concepts(conceptualizer, self.matches), self.written)
 
     @functools.cached_property
     def _spelt(self) -> tuple[Characters, Spelling]:

@@ -154,8 +154,11 @@ def resolve(
 
 
 def _suits_encoder(model: str, train: TrainingData | None, overrides: dict[str, Any]) -> bool:
-    if model != "ccrcnn" or "encoder" in overrides:
-        return model == "ccrcnn" and str(overrides["encoder"]).lower() != "none"
+    if model != "ccrcnn":
+        return False
+    if "encoder" in overrides:
+        # With --noadd_concepts, a named encoder has always meant `small` over that encoder, frozen unless told.
+        return str(overrides["encoder"]).lower() != "none" and overrides.get("add_concepts") is not False
     if any(overrides.get(name) and overrides[name] != "encoder" for name in _STATIC_SETTINGS):
         return False
     return train is None or not _has_documents(train, _TUNING_BUDGET, overrides.get("train_size"))

@@ -1,0 +1,58 @@
+"""Tells an encoder what the names of a user's own list stand for."""
+
+import itertools
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tcv_keras.knowledge.arrays import narrowed
+from tcv_keras.layers.indexing import Words, size, take
+from tcv_keras.layers.piece_layout import Written
+from tcv_keras.layers.tables import Table, TableLayer
+from tcv_keras.text.characters import Characters, expand
+
+
+@keras.saving.register_keras_serializable("tcv_keras")
+class Glossary(TableLayer):
+    """Writes a concept's name after its entity: "My Zephra broke" becomes "My Zephra (phone) broke".
+
+    Left to itself, a tuned encoder learns the training texts' names by heart, and guesses at any other.
+    """
+
+    def __init__(self, tables: Mapping[str, Table], **kwargs: Any) -> None:
+        super().__init__(tables, **kwargs)
+
+    @classmethod
+    def of(cls, concept_names: Sequence[str], glossed: Collection[str]) -> "Glossary":
+        has_gloss = np.array([bool(name) and name in glossed for name in concept_names])
+        glosses = ["", *(f" ({name})" for name in itertools.compress(concept_names, has_gloss))]
+        tables = {
+            "glosses": narrowed(np.cumsum(has_gloss) * has_gloss),  # By concept, and 0 for none.
+            "letters": narrowed(np.array([0, *map(ord, "".join(glosses))])),
+            "letter_starts": np.cumsum([1, *map(len, glosses)], dtype=np.int32),
+        }
+        return cls(tables)
+
+    def gloss(self, words: Words, concepts: tf.Tensor, written: Written) -> Written:
+        """`concepts` [tokens] has each entity's concept at its last word. The gloss counts as part of that word."""
+        points, closes = written.characters
+        by_token = take(self.tables["glosses"], tf.gather(concepts, written.places_in(words)))
+        by_character = tf.reshape(tf.math.unsorted_segment_max(by_token, written.last, size(points)), [-1])
+        glosses = tf.maximum(by_character, 0) * (1 - tf.cast(closes, tf.int32))
+        first_letter = take(self.tables["letter_starts"], glosses)
+        counts = 1 + take(self.tables["letter_starts"], glosses + 1) - first_letter
+        origin, place = expand(counts)
+        letters = take(self.tables["letters"], tf.gather(first_letter, origin) + place - 1)
+        points = tf.where(place > 0, letters, tf.gather(points, origin))
+        return written.rewritten(Characters(points, tf.gather(closes, origin)), counts)
+
+    def subset(self, concepts: np.ndarray) -> "Glossary":
+        """For a knowledge base of only the marked concepts."""
+        tables = {name: self.array(name) for name in self.tables}
+        return Glossary(tables | {"glosses": tables["glosses"][concepts]})
+
+    def get_config(self) -> dict[str, Any]:
+        return {"name": self.name, "tables": self.table_specs()}
