@@ -14,6 +14,12 @@ from tcv_keras.text.batching import batches
 load_tensorflow()
 
 T = TypeVar("T")
+SENSE_RULES = {
+    "likeliest cluster, no context": {"unambiguous_percent": 0, "use_prior": False, "all_vote": False},
+    "equation 2 as printed": {"use_prior": False, "all_vote": False},
+    "with the prior": {"use_prior": True, "all_vote": False},
+    "default": {"use_prior": True, "all_vote": True},
+}
 
 
 def arguments(description: str | None, **defaults: int | str) -> argparse.Namespace:

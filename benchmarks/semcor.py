@@ -24,12 +24,6 @@ from tcv_keras.models.inference import OverTexts
 from tcv_keras.text.tokens import normal_forms
 
 _PARTS = {"1": "n", "2": "v", "3": "a", "4": "r", "5": "a"}
-_RULES = {
-    "likeliest cluster, no context": {"unambiguous_percent": 0, "use_prior": False, "all_vote": False},
-    "equation 2 as printed": {"use_prior": False, "all_vote": False},
-    "with the prior": {"use_prior": True, "all_vote": False},
-    "with the prior, and all entities voting": {"use_prior": True, "all_vote": True},
-}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,7 +80,7 @@ def main() -> None:
     def clusters(synset: SynsetId) -> list[int]:
         return [cluster_of.get(name.replace("_", " "), -1) for name, _ in wordnet.concepts(synset)]
 
-    for rule, settings in _RULES.items():
+    for rule, settings in common.SENSE_RULES.items():
         lengths, chosen = choose(Conceptualizer(knowledge, **settings), texts)
         scored = [word for word in tagged if lengths[word.end] == word.length]
         common.report(

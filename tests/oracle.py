@@ -76,6 +76,10 @@ class Oracle:
         lemma |= {form: word for form, word in (inflections or {}).items() if word in last_words}
         self.lemma = {form: word for form, word in lemma.items() if FUNCTION_WORDS.isdisjoint((form, word))}
         clusters = set(central.values())
+        mentions = collections.Counter()
+        for (entity, _), count in self.n.items():
+            mentions.update({cluster: count * round(SCALE * p) for cluster, p in self.clusters(entity).items()})
+        self._rarity = {cluster: mentions.total() / count for cluster, count in mentions.items()}
         self._stored_similarity = {
             (m, n): round(SCALE * round(self.similarity(m, n), 9)) for m in clusters for n in clusters
         }
@@ -152,7 +156,21 @@ class Oracle:
                 for n, weight in voter.items()
             )
 
-        return [
+        scores = [
             {m: 0 if is_settled and not all_vote else weight * support(m) for m, weight in own.items()}
             for own, is_settled in zip(weights, settled, strict=True)
         ]
+        if not (use_prior and all_vote):
+            return scores
+        return [
+            {m: (score + 1) * self.kinship(m, entity, entities) for m, score in own.items()}
+            for own, entity in zip(scores, entities, strict=True)
+        ]
+
+    def kinship(self, cluster, entity, entities):
+        """How much likelier a sense becomes because the text's other entities have it too."""
+        odds = 3 / max(len(entities) - 1, 1) ** 4
+        return math.prod(
+            1 + odds * round(SCALE * self.clusters(other).get(cluster, 0)) / SCALE * self._rarity[cluster]
+            for other in set(entities) - {entity}
+        )

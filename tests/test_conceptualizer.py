@@ -153,7 +153,7 @@ def test_senses_equal_the_oracles(world, percent, use_prior, all_vote):
         assert np.flatnonzero(senses).tolist() == [at for at, entity in enumerate(entities) if entity]
         for sense, scores in zip(senses[senses > 0], by_word, strict=True):
             chosen, best = knowledge.concept_names[sense], max(scores, key=scores.get)
-            too_close_for_float32 = use_prior and 0 < scores[best] - scores[chosen] < 1e-6 * scores[best]
+            too_close_for_float32 = use_prior and 0 < scores[best] - scores[chosen] < 1e-5 * scores[best]
             assert chosen == best or too_close_for_float32, text
 
 

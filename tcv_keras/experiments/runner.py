@@ -20,6 +20,7 @@ from tcv_keras.data.splits import Split, sample, split_dataset
 from tcv_keras.errors import InputError
 from tcv_keras.evaluation.board import Board, project_concepts
 from tcv_keras.evaluation.coverage import measure_coverage
+from tcv_keras.evaluation.language import warn_unless_english
 from tcv_keras.evaluation.report import write_report
 from tcv_keras.experiments.trial import run_trial
 from tcv_keras.export.saved_model import export_saved_model
@@ -77,6 +78,7 @@ def train_run(
 
     with run_folder.working_folder(out, config, overwrite) as work:
         data = _describe_data(dataset, first_split, knowledge, recipe)
+        warn_unless_english(first_split.train.texts, knowledge, recipe)
         _LOG.info("%s", devices.describe())
         _LOG.info("Training in %s. To watch: tensorboard --logdir %s", out, shlex.quote(str(work / "logs")))
         trials = _trials(recipe)

@@ -13,7 +13,7 @@ from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.knowledge.trie import MAX_ENTITY_WORDS
 from tcv_keras.layers.indexing import Words, list_places, longest_list, scatter_add, take
 from tcv_keras.layers.matching import Matches, match_entities
-from tcv_keras.layers.senses import choose_senses
+from tcv_keras.layers.senses import choose_senses, cluster_rarities
 from tcv_keras.layers.tables import Table, TableLayer
 from tcv_keras.recipes.defaults import TOP_CONCEPTS, UNAMBIGUOUS_PERCENT
 from tcv_keras.text.byte_tokens import Spelling, spell
@@ -61,7 +61,8 @@ class Conceptualizer(TableLayer):
             bucket_width = longest_list(knowledge.trie_buckets)
             longest = min(longest or knowledge.longest_name, knowledge.longest_name)
             rule, has_marks = knowledge.rule, knowledge.has_marks
-            knowledge = knowledge.arrays()
+            weighs_kin = use_prior and all_vote and rule > 1  # What was stored under rule 1 keeps its senses.
+            knowledge = knowledge.arrays() | ({"rarities": cluster_rarities(knowledge)} if weighs_kin else {})
         super().__init__({**knowledge, "word_ranks": word_ranks, "known": known}, **kwargs)  # type: ignore[dict-item]
         self.top_concepts = top_concepts
         self.unambiguous_percent = unambiguous_percent

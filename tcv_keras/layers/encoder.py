@@ -13,6 +13,7 @@ from tcv_keras.layers.piece_layout import Layout, Written, lay_out
 from tcv_keras.layers.pieces import BytePairs, WordPieces, lay_out_by_spaces
 from tcv_keras.layers.tables import Composite
 from tcv_keras.layers.transformer import Transformer
+from tcv_keras.layers.unigrams import UnigramTokenizer
 from tcv_keras.layers.word_pieces import WordPieceTokenizer
 from tcv_keras.text.byte_tokens import spell
 from tcv_keras.text.characters import Characters
@@ -38,7 +39,7 @@ class Encoder(Composite, keras.layers.Layer):
 
     def __init__(
         self,
-        pieces: WordPieceTokenizer | BytePairTokenizer | WordPieces | BytePairs,
+        pieces: WordPieceTokenizer | UnigramTokenizer | BytePairTokenizer | WordPieces | BytePairs,
         transformer: Transformer,
         marks: Sequence[int],
         max_length: int,
@@ -71,7 +72,7 @@ class Encoder(Composite, keras.layers.Layer):
 
     @property
     def fits_tflite(self) -> bool:
-        return isinstance(self.pieces, WordPieceTokenizer)
+        return isinstance(self.pieces, WordPieceTokenizer | UnigramTokenizer)
 
     def call(self, texts: tf.Tensor) -> tf.Tensor:
         return self.encode(self.read(texts))

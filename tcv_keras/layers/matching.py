@@ -20,7 +20,7 @@ class Matches(NamedTuple):
     def spread(self, values: tf.Tensor) -> tf.Tensor:
         """Copies values [tokens] from each entity's last word to all its words."""
         values *= tf.minimum(self.lengths, 1)
-        return _over_spans(values, tf.maximum(self.lengths, 1)) + values
+        return over_spans(values, tf.maximum(self.lengths, 1)) + values
 
 
 def match_entities(
@@ -73,7 +73,7 @@ def match_entities(
 
     is_inflected = lengths[count:] > lengths[:count]
     entities, lengths = (tf.where(is_inflected, both[count:], both[:count]) for both in (entities, lengths))
-    reached = _reached(tf.maximum(lengths, 1))
+    reached = landings(tf.maximum(lengths, 1))
     return Matches(entities * reached, lengths * reached)
 
 
@@ -87,7 +87,7 @@ def _entities(nodes: tf.Tensor, tables: Mapping[str, keras.Variable]) -> tf.Tens
     return entities + take(spelt, spellings * tf.cast(spellings < spelt.shape[0], tf.int32))
 
 
-def _over_spans(values: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+def over_spans(values: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     """Adds each token's value to the other tokens of the span of that length which ends in it."""
     ends = select(lengths > 1)
     steps = tf.gather(values, ends)
@@ -95,14 +95,14 @@ def _over_spans(values: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     return tf.cumsum(scatter_add(places, tf.concat([steps, -steps], 0), size(values)))
 
 
-def _reached(steps: tf.Tensor) -> tf.Tensor:
+def landings(steps: tf.Tensor) -> tf.Tensor:
     """Marks with 1 the tokens on which a walk back from the end lands, given each token's step.
 
     A token that no candidate steps over is always landed on. From those the walk goes on in parallel, in
     jumps that double, so the rounds grow only with the logarithm of the longest chain of overlaps.
     """
     count = size(steps)
-    passed = _over_spans(tf.ones_like(steps), steps)
+    passed = over_spans(tf.ones_like(steps), steps)
     # The last token, END, is where finished walks rest.
     rest = count - 1
     targets = tf.range(count) - steps

@@ -3,12 +3,23 @@
 from collections.abc import Mapping
 
 import keras
+import numpy as np
 import tensorflow as tf
 
-from tcv_keras.knowledge.arrays import SCALE
+from tcv_keras.knowledge.arrays import SCALE, owners_of
+from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.indexing import Words, list_entries, pair_keys, scatter_add, select, size, take
 
 _ENTROPY_LEVELS = 2**15
+# The odds that another entity of a text is of the same kind: so much, over this power of the number of others.
+_KIN_ODDS, _KIN_POWER = 3.0, 4
+
+
+def cluster_rarities(knowledge: KnowledgeBase) -> np.ndarray:
+    """1 / P(cluster), over all mentions of entities, and 0 for one that is nobody's sense."""
+    mentions = knowledge.sense_priors * knowledge.entity_counts[owners_of(knowledge.sense_starts)].astype(float)
+    totals = np.bincount(knowledge.senses, mentions, knowledge.concept_count + 1)
+    return np.divide(totals.sum(), totals, out=np.zeros_like(totals), where=totals > 0)
 
 
 def choose_senses(
@@ -39,16 +50,33 @@ def choose_senses(
     # Beyond the paper: each vague entity backs its own clusters too, as if CS were 1 for those and 0 for others.
     peer_votes = tf.where(settled, 0.0, (prior if use_prior else 1.0) * float(SCALE * all_vote))
     totals = tf.math.unsorted_segment_sum(tf.concat([votes, peer_votes], 0), slots, size(distinct))
-    support = tf.gather(totals, slots[size(votes) :])
+    own_slots = slots[size(votes) :]
+    support = tf.gather(totals, own_slots)
     scores = support * prior if use_prior else support
     if not all_vote:
         scores = tf.where(settled, 0.0, scores)
+    if "rarities" in tables:
+        # Beyond the paper: sharing a rare sense with a neighbour is unlikely to be chance. By Bayes' rule, each other
+        # entity multiplies a sense's score by 1 + odds P(sense | that entity) / P(sense).
+        odds, repeats = (tf.gather(part, owner) for part in _kin_odds(entity, text, words.text_count))
+        evidence = tf.math.log(1 + odds * prior / SCALE * take(tables["rarities"], cluster, tf.float32))
+        shared = tf.gather(tf.math.unsorted_segment_sum(evidence / repeats, own_slots, size(distinct)), own_slots)
+        scores = tf.math.log(scores + 1) + (shared - evidence)
 
     # Of equal scores the first wins, which is the likeliest sense.
     best = tf.gather(tf.math.unsorted_segment_max(scores, owner, size(entity)), owner)
     index = tf.where(scores >= best, tf.range(size(owner)), size(owner))
     chosen = tf.gather(cluster, tf.math.unsorted_segment_min(index, owner, size(entity)))
     return scatter_add(places, chosen, size(entities))
+
+
+def _kin_odds(entity: tf.Tensor, text: tf.Tensor, text_count: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """For each entity: the odds that another of its text is of its kind, and how often it is named there."""
+    real = tf.cast(entity > 0, tf.float32)
+    others = tf.maximum(scatter_add(text, real, text_count) - 1, 1)
+    mention = tf.unique(pair_keys(text, entity))[1]
+    repeats = tf.gather(scatter_add(mention, tf.ones_like(real), size(entity)), mention)
+    return tf.gather(_KIN_ODDS / others**_KIN_POWER, text), repeats
 
 
 def _lowest_entropy(

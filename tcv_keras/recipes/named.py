@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from tcv_keras.errors import InputError
-from tcv_keras.recipes.settings import DEFAULT_ENCODER, DEFAULT_VECTORS, MODELS, Recipe
+from tcv_keras.recipes.settings import DEFAULT_ENCODER, DEFAULT_VECTORS, MODELS, MULTILINGUAL_ENCODER, Recipe
 
 RECIPES = ("default", "small", "paper", "accurate")
 
@@ -102,6 +102,7 @@ _FOR_PAIRS: dict[str, dict[str, Any]] = {
 
 # With one of these, the default is `small`: they are about static word vectors, or ask for a student.
 _STATIC_SETTINGS = ("vectors", "tune_vectors", "add_concepts", "teacher")
+_UNNAMED = ("none", "encoder")  # Values of --encoder and --vectors that name no model.
 _LEAST_ROWS, _ENOUGH_ROWS = 400, 4000
 _CHARACTER_BUDGET = 30e6  # What the small CCRCNN reads in all, unless that is under three epochs.
 _TUNING_BUDGET = 2e6  # The characters that a tuned encoder reads in all, unless that is under one epoch.
@@ -129,6 +130,9 @@ def resolve(
     if name == "default" and not _suits_encoder(model, train, overrides):
         name = "small"
     settings = {**_SETTINGS[model, name], "model": model}
+    if not Recipe(language=overrides.get("language", "en")).is_english:
+        pretrained = [key for key in ("encoder", "vectors") if settings.get(key, getattr(Recipe, key)) not in _UNNAMED]
+        settings |= {"kb": "none"} | dict.fromkeys(pretrained, MULTILINGUAL_ENCODER)
     if train is None:
         return Recipe.from_json(settings | overrides)
     rows = min(len(train), overrides.get("train_size") or len(train))

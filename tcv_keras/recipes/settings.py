@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import os
+import re
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
@@ -22,6 +23,7 @@ from tcv_keras.recipes.scopes import Scope
 MODELS = ("ccrcnn", "tcv")
 DEFAULT_ENCODER = "intfloat/e5-small-v2"
 DEFAULT_VECTORS = "sentence-transformers/all-mpnet-base-v2"
+MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _FRACTION = (0, 0.95)
 
 
@@ -185,6 +187,10 @@ class Recipe:
     count_column: str = _setting("", scopes.EVERY_MODEL, "The column of a taxonomy's counts, or none.")
     longest_name: int = _setting(LONGEST_NAME, scopes.EVERY_MODEL, "The most tokens of an entity.", (1, LONGEST_NAME))
 
+    language: str = _setting(
+        "en", scopes.EVERY_MODEL, "The texts' language. Any but en gets a multilingual encoder, and no WordNet."
+    )
+
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value, allowed = getattr(self, field.name), field.metadata["allowed"]
@@ -227,6 +233,10 @@ class Recipe:
     def conceptualizing(self) -> tuple[int, int, bool, bool]:
         """A `Conceptualizer`'s arguments after its knowledge base."""
         return self.top_concepts, self.unambiguous_percent, self.sense_prior, self.all_vote
+
+    @property
+    def is_english(self) -> bool:
+        return re.split("[-_]", self.language.strip().lower())[0] in ("", "en", "eng", "english")
 
     @property
     def has_encoder(self) -> bool:

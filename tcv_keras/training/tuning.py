@@ -55,7 +55,7 @@ def train_cosine_ccrcnn(
     rows = row_encoder.rows(texts)
     _start_classes(model, row_encoder, rows, targets[: len(early)])
     late = learned.stop - len(early)
-    phrases = negated_phrases(labels, len(early))
+    phrases = negated_phrases(labels, len(early) * recipe.is_english)
     phrase_targets, phrase_weights = classifying.targets_and_weights(phrases, labels)
     train = RowFeed(
         row_encoder,

@@ -4,7 +4,7 @@ A word's vector joins the mean of its pieces' input embeddings, which knows gram
 encoder makes of the word alone, which knows its topic. PCA then orders and trims the dimensions.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,38 +20,45 @@ from tcv_keras.vectors.checkpoint import Checkpoint
 from tcv_keras.vectors.precision import fastest_policy
 
 DIMENSIONS = 512
+_REVISION = 2  # Raise it when the same model gives other vectors.
 _COMMON_WORDS = 30_000
 _MAX_PIECES = 12
 _BATCH_PIECES = 1536
 
 
-def derive_vectors(name: str, wanted: Sequence[str]) -> dict[str, np.ndarray]:
+def derive_vectors(
+    name: str, wanted: Sequence[str], spellings: Mapping[str, str] | None = None
+) -> dict[str, np.ndarray]:
     """Vectors for the model's own whole words, the commonest first, and then for `wanted`.
 
-    Each word is encoded once and cached.
+    Each word is encoded once and cached. The model reads it as `spellings` has it, or else as it is.
     """
-    checkpoint = Checkpoint(name)
-    folder = cache_dir("vectors") / value_digest([checkpoint.revision, DIMENSIONS])[:20]
+    checkpoint, spellings = Checkpoint(name), spellings or {}
+    folder = cache_dir("vectors") / value_digest([checkpoint.revision, DIMENSIONS, _REVISION])[:20]
     encoder = _WordEncoder(checkpoint)
     with cache_lock(folder):
         if not (folder / "common.npz").exists():
             _fit_common_words(checkpoint, encoder, folder / "common.npz")
         vectors = _read(folder / "common.npz")
+        needed = {word: spellings.get(word, word) for word in wanted if word in spellings or word not in vectors}
         cached = {word: vector for shard in sorted(folder.glob("words-*.npz")) for word, vector in _read(shard).items()}
-        missing = [word for word in wanted if word not in vectors and word not in cached]
+        missing = [spelt for spelt in dict.fromkeys(needed.values()) if spelt not in cached]
         if missing:
             with np.load(folder / "common.npz") as common:
                 projected = _project(encoder.encode(missing), common["means"], common["basis"])
             shard = folder / f"words-{value_digest(missing)[:20]}.npz"
             _write(shard, missing, projected)
             cached |= _read(shard)
-    return vectors | {word: cached[word] for word in wanted if word not in vectors}
+    return vectors | {word: cached[spelt] for word, spelt in needed.items()}
 
 
-def piece_vectors(checkpoint: Checkpoint, wanted: Sequence[str]) -> dict[str, np.ndarray]:
+def piece_vectors(
+    checkpoint: Checkpoint, wanted: Sequence[str], spellings: Mapping[str, str] | None = None
+) -> dict[str, np.ndarray]:
     """The same words with the input view alone, which needs no pass through the model."""
-    words = list(dict.fromkeys([*_common_words(checkpoint), *wanted]))
-    vectors = _input_view(checkpoint, words)
+    common = _common_words(checkpoint)
+    words, spelt = list(dict.fromkeys([*common, *wanted])), common | dict(spellings or {})
+    vectors = _input_view(checkpoint, [spelt.get(word, word) for word in words])
     return dict(zip(words, vectors - vectors.mean(axis=0), strict=True))
 
 
@@ -59,9 +66,13 @@ def _input_view(checkpoint: Checkpoint, words: Sequence[str]) -> np.ndarray:
     return np.stack([checkpoint.piece_table[ids or [0]].mean(axis=0) for ids in checkpoint.pieces(words)])
 
 
-def _common_words(checkpoint: Checkpoint) -> list[str]:
-    forms = dict.fromkeys(normal_forms(checkpoint.whole_words()))
-    return [word for word in forms if word and " " not in word][:_COMMON_WORDS]
+def _common_words(checkpoint: Checkpoint) -> dict[str, str]:
+    """Each one's folded form, with the commonest of its own spellings."""
+    words, spelt = checkpoint.whole_words(), dict[str, str]()
+    for form, word in zip(normal_forms(words), words, strict=True):
+        if form and " " not in form and len(spelt) < _COMMON_WORDS:
+            spelt.setdefault(form, form if word.isascii() else word.lower())
+    return spelt
 
 
 class _WordEncoder:
@@ -95,11 +106,11 @@ class _WordEncoder:
 
 def _fit_common_words(checkpoint: Checkpoint, encoder: _WordEncoder, path: Path) -> None:
     words = _common_words(checkpoint)
-    views = encoder.encode(words)
+    views = encoder.encode(list(words.values()))
     means = views.mean(axis=1, keepdims=True)
     joined = _join(views, means)
     basis = np.linalg.eigh(joined.T @ joined)[1][:, ::-1][:, :DIMENSIONS]
-    _write(path, words, _project(views, means, basis), means=means, basis=basis)
+    _write(path, list(words), _project(views, means, basis), means=means, basis=basis)
 
 
 def _join(views: np.ndarray, means: np.ndarray) -> np.ndarray:

@@ -5,8 +5,10 @@ import re
 from tcv_keras.errors import InputError
 from tcv_keras.layers.byte_pairs import BytePairTokenizer
 from tcv_keras.layers.encoder import Encoder
+from tcv_keras.layers.unigrams import UnigramTokenizer
 from tcv_keras.layers.word_pieces import WordPieceTokenizer
 from tcv_keras.text.tokens import RULE
+from tcv_keras.vectors.character_map import character_map
 from tcv_keras.vectors.checkpoint import Checkpoint
 
 _MODULES = ("Transformer", "Pooling", "Normalize")  # Of sentence-transformers. A vector's length never matters here.
@@ -59,7 +61,7 @@ def _pooling(checkpoint: Checkpoint, prompt: str) -> str:
     return pooling
 
 
-def _tokenizer(checkpoint: Checkpoint, prompt: str) -> WordPieceTokenizer | BytePairTokenizer:
+def _tokenizer(checkpoint: Checkpoint, prompt: str) -> WordPieceTokenizer | UnigramTokenizer | BytePairTokenizer:
     stored = checkpoint.optional("tokenizer.json")
     model, normalizer, first_cut = stored["model"], stored["normalizer"] or {}, stored["pre_tokenizer"] or {}
     lower_case = (checkpoint.optional("sentence_bert_config.json") or {}).get("do_lower_case")
@@ -69,7 +71,19 @@ def _tokenizer(checkpoint: Checkpoint, prompt: str) -> WordPieceTokenizer | Byte
         return WordPieceTokenizer.of(model, normalizer)
     if "merges" in model and first_cut.get("type") == "ByteLevel" and not normalizer and not lower_case:
         return BytePairTokenizer.of(model, first_cut["add_prefix_space"] or prompt.endswith(" "))
-    raise InputError(f"{checkpoint.name} has neither BERT's tokeniser nor RoBERTa's. Choose another --encoder.")
+    if "unk_id" in model and not model.get("byte_fallback") and not lower_case:
+        rules = [step for step in normalizer.get("normalizers", [normalizer]) if not _only_trims_spaces(step)]
+        marks_words = first_cut.get("pretokenizers", [first_cut])[-1].get("type") == "Metaspace"
+        if marks_words and [step.get("type") for step in rules] == ["Precompiled"]:
+            special = {token["content"] for token in stored["added_tokens"]}
+            return UnigramTokenizer.of(model, special, character_map(rules[0]["precompiled_charsmap"]))
+    raise InputError(
+        f"{checkpoint.name} has neither BERT's tokeniser, nor RoBERTa's, nor XLM-RoBERTa's. Choose another --encoder."
+    )
+
+
+def _only_trims_spaces(step: dict) -> bool:
+    return step.get("type") == "Strip" or step.get("pattern") == {"Regex": " {2,}"}
 
 
 def _unsupported(checkpoint: Checkpoint, what: str) -> InputError:

@@ -2,7 +2,10 @@
 
 import collections
 import dataclasses
+import itertools
 import logging
+import re
+import unicodedata
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -14,7 +17,7 @@ from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.text.tokens import normal_forms
 from tcv_keras.vectors.sources import load_vectors
 
-FindVectors = Callable[[Sequence[str]], dict[str, np.ndarray]]
+FindVectors = Callable[..., dict[str, np.ndarray]]  # Given the wanted words and, if any differ, their spellings.
 
 _LOG = logging.getLogger(__name__)
 
@@ -22,6 +25,8 @@ MAX_ENTITIES = 500_000  # A model carries no more of a knowledge base than this,
 MAX_CONCEPTS = 100_000  # Each has a vector, of 2 kB while training.
 _MAX_VOCABULARY = 500_000
 _MAX_TRAINING_VECTORS = 25_000
+_SPELLING_TEXTS = 20_000
+_WORD = re.compile(r"[가-힣]+|[^\W_가-힣]+")  # Korean letters are a token apart from others.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +49,11 @@ def build_lexicon(
         counts.update(form.split())
     seen = [word for word, count in counts.most_common(_MAX_VOCABULARY) if count >= min_count]
     wanted = seen[:_MAX_TRAINING_VECTORS]
-    found = vectors(wanted) if callable(vectors) else load_vectors(vectors, wanted, seed) if vectors else {}
+    found, spellings = {}, own_spellings(texts, knowledge.rule)
+    if callable(vectors):
+        found = vectors(wanted, spellings) if spellings else vectors(wanted)
+    elif vectors:
+        found = load_vectors(vectors, wanted, seed, spellings)
     knowledge = _within_limit(knowledge, seen).with_words([*seen, *found])
     ids = {word: index for index, word in enumerate(knowledge.words)}
 
@@ -64,6 +73,19 @@ def build_lexicon(
     known &= np.array([any(map(str.isalnum, word)) or (not word.isascii() and counts[word] > 1) for word in ids])
     shares = np.array([0, *(counts[word] for word in found)], np.float32) / max(counts.total(), 1)
     return Lexicon(knowledge, rows, np.pad(table, [(1, 0), (0, 0)]), shares, ranks, known, [ids[word] for word in seen])
+
+
+def own_spellings(texts: Sequence[str], rule: int) -> dict[str, str]:
+    """Each folded word's commonest spelling, where that differs. Without its accents, "mã" is another word."""
+    plain = itertools.islice(texts, _SPELLING_TEXTS)
+    counts = collections.Counter(
+        word for text in plain for word in _WORD.findall(unicodedata.normalize("NFC", text.lower()))
+    )
+    if all(map(str.isascii, counts)):
+        return {}
+    words = [word for word, _ in counts.most_common(_MAX_VOCABULARY)]
+    commonest = dict(reversed(list(zip(normal_forms(words, rule), words, strict=True))))
+    return {form: word for form, word in commonest.items() if form != word and " " not in form}
 
 
 def concept_vectors(lexicon: Lexicon, name_weight: float = 0.0) -> np.ndarray:

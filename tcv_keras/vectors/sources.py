@@ -1,7 +1,7 @@
 """From the value of --vectors to a vector for each word worth having."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +16,13 @@ _RANDOM_DIMENSIONS = 64
 _FILE_SUFFIXES = (".txt", ".vec", ".bin", ".gz", ".zip")
 
 
-def load_vectors(source: str, wanted: Sequence[str], seed: int = 0) -> dict[str, np.ndarray]:
+def load_vectors(
+    source: str, wanted: Sequence[str], seed: int = 0, spellings: Mapping[str, str] | None = None
+) -> dict[str, np.ndarray]:
     """Vectors for the source's commonest words, and for those of `wanted` that it can supply.
 
     `source` is a vector file, a Hugging Face name or folder, or `none` for random vectors.
+    `spellings` says how the `wanted` words were written before they were folded.
     """
     if source.lower() == "none":
         return dict(
@@ -34,7 +37,7 @@ def load_vectors(source: str, wanted: Sequence[str], seed: int = 0) -> dict[str,
         return _from_file(path, set(wanted))
     if not path.is_dir() and (path.suffix in _FILE_SUFFIXES or source.startswith((".", "/", "~"))):
         raise InputError(f"No vector file {path}. Give --vectors a file, a Hugging Face model or none.")
-    return derive_vectors(source, wanted)
+    return derive_vectors(source, wanted, spellings)
 
 
 def _from_file(path: Path, wanted: set[str]) -> dict[str, np.ndarray]:
