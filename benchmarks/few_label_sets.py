@@ -10,6 +10,7 @@ SETS = {
     "ohsumed": ("ohsumed/train_400.csv", "ohsumed/test.csv"),
     **{name: (f"few/{name}_train.csv", f"few/{name}_test.csv") for name in ("trec", "ag", "mr")},
 }
+OUT_OF_SCOPE = "clinc150/out_of_scope_test.csv"
 
 
 def with_typo(texts: Iterable[str]) -> list[str]:

@@ -8,7 +8,7 @@ import java.nio.CharBuffer
 import java.nio.charset.CodingErrorAction
 import org.json.JSONObject
 
-data class Answer(val label: String, val probability: Float, val truncated: Boolean)
+data class Answer(val label: String?, val probability: Float, val truncated: Boolean)
 
 class Classifier(assets: AssetManager, name: String = "model.tflite") : AutoCloseable {
     private val description = JSONObject(assets.open("$name.json").bufferedReader().use { it.readText() })
@@ -25,8 +25,11 @@ class Classifier(assets: AssetManager, name: String = "model.tflite") : AutoClos
         inputs[0].writeInt8(bytes.array())
         model.run(inputs, outputs)
         val probabilities = outputs[0].readFloat()
-        val best = probabilities.indices.maxBy { probabilities[it] }
-        return Answer(description.getJSONArray("labels").getString(best), probabilities[best], truncated)
+        val labels = description.getJSONArray("labels")
+        val best = (0 until labels.length()).maxBy { probabilities[it] }
+        // A model with a threshold gives one more number, which is 0 where it does not answer.
+        val answered = probabilities.getOrNull(labels.length()) != 0f
+        return Answer(if (answered) labels.getString(best) else null, probabilities[best], truncated)
     }
 
     override fun close() {

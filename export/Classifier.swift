@@ -20,14 +20,16 @@ final class Classifier {
         try interpreter.allocateTensors()
     }
 
-    func predict(_ text: String) throws -> (label: String, probability: Float, truncated: Bool) {
+    func predict(_ text: String) throws -> (label: String?, probability: Float, truncated: Bool) {
         let bytes = Array(text.utf8)
         var end = min(bytes.count, description.max_bytes)
         while end < bytes.count && bytes[end] & 0xC0 == 0x80 { end -= 1 }  // That byte continues a character.
         try interpreter.copy(Data(bytes[..<end]) + Data(count: description.max_bytes - end), toInputAt: 0)
         try interpreter.invoke()
         let probabilities = try interpreter.output(at: 0).data.withUnsafeBytes { Array($0.bindMemory(to: Float.self)) }
-        let best = probabilities.indices.max { probabilities[$0] < probabilities[$1] }!
-        return (description.labels[best], probabilities[best], end < bytes.count)
+        let best = description.labels.indices.max { probabilities[$0] < probabilities[$1] }!
+        // A model with a threshold gives one more number, which is 0 where it does not answer.
+        let answered = probabilities.count == description.labels.count || probabilities.last != 0
+        return (answered ? description.labels[best] : nil, probabilities[best], end < bytes.count)
     }
 }

@@ -1,6 +1,7 @@
 """Keras text models that look their words up in an isA knowledge base.
 
 `fit` trains and `load` opens a run. Both return a model with `predict`, `embed`, `explain` and `export`.
+`TextClassifier` is for scikit-learn.
 """
 
 import importlib
@@ -13,9 +14,10 @@ from tcv_keras.errors import InputError
 if TYPE_CHECKING:
     from tcv_keras.api import fit, load
     from tcv_keras.data.columns import Columns
+    from tcv_keras.estimator import TextClassifier
     from tcv_keras.trained import TrainedModel
 
-__all__ = ["Columns", "InputError", "TrainedModel", "fit", "load"]
+__all__ = ["Columns", "InputError", "TextClassifier", "TrainedModel", "fit", "load"]
 __version__ = "0.1.0"
 
 # Python sets the first argument to "-m" while it imports the package of `python -m tcv_keras.COMMAND`.
@@ -24,7 +26,13 @@ if sys.argv[:1] == ["-m"] and sys.orig_argv[-len(sys.argv)].removeprefix("-m").s
 
 sys.meta_path.insert(0, moved.Finder())
 
-_HOMES = {"fit": "api", "load": "api", "Columns": "data.columns", "TrainedModel": "trained"}
+_HOMES = {
+    "fit": "api",
+    "load": "api",
+    "Columns": "data.columns",
+    "TextClassifier": "estimator",
+    "TrainedModel": "trained",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -3,6 +3,7 @@
   train          train a model and export it
   predict        label texts, or score pairs
   evaluate       score a run on a labelled file
+  review         list the texts most worth labelling, or the labels most likely wrong
   embed          write text vectors, or list nearest texts and concepts
   conceptualize  show the entities of texts and their concepts
   export         write a SavedModel, a TFLite file or a web page
@@ -19,7 +20,19 @@ import sys
 
 from tcv_keras.startup import exit_at_interrupt
 
-_COMMANDS = ("train", "predict", "evaluate", "embed", "conceptualize", "export", "kb", "ablate", "beam", "cache")
+_COMMANDS = (
+    "train",
+    "predict",
+    "evaluate",
+    "review",
+    "embed",
+    "conceptualize",
+    "export",
+    "kb",
+    "ablate",
+    "beam",
+    "cache",
+)
 
 
 def main() -> None:

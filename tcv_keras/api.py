@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tcv_keras.data.columns import Columns
 from tcv_keras.data.frames import Frame, frame_as_file, is_frame
+from tcv_keras.errors import naming_arguments
 from tcv_keras.files.dialect import reading_as
 from tcv_keras.runs import run_folder
 from tcv_keras.startup import load_tensorflow, refuse_forked_process
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from tcv_keras.trained import TrainedModel
 
 
+@naming_arguments()
 def fit(
     data: PathLike | Iterable[str] | Iterable[tuple[str, str]] | Frame | None = None,
     labels: Iterable[Any] | None = None,
@@ -32,12 +34,14 @@ def fit(
     encoding: str | None = None,
     separator: str | None = None,
     header: bool | None = None,
+    classes: PathLike | Iterable[str] | Frame | None = None,
     **settings: Any,
 ) -> "TrainedModel":
     """Trains on a file, on lists, or on a benchmark `task`, and returns the model of the new run folder.
 
-    `data` is a path, a data frame, texts, or pairs of texts. `labels` has one label, a list of labels, a row of
-    0 and 1, or a pair's score for each text.
+    `data` is a path, a list of `pathlib.Path`, a data frame, texts, or pairs of texts.
+    `labels` has one label, a list of labels, a row of 0 and 1, or a pair's score for each text.
+    `classes` is the file of `tcv train --labels`, a list of names, or a dict from names to descriptions.
     `settings` are the flags of `tcv train`, such as `kb="wordnet,products.csv"` or `epochs=5`.
     `encoding`, `separator` and `header` say how the files are written, taxonomies included.
     """
@@ -47,18 +51,21 @@ def fit(
     columns = dataclasses.replace(
         columns or Columns(), **{name.removesuffix("_column"): settings.pop(name) for name in flags}
     )
-    for name in ("kb", "unlabelled"):
-        if is_frame(settings.get(name)):
-            settings[name] = str(frame_as_file(settings[name]))
+    if isinstance(labels, os.PathLike) or (isinstance(labels, str) and classes is None):
+        labels, classes = None, labels  # As the flag has it.
+    more = []
+    if isinstance(data, list | tuple) and data and all(isinstance(each, os.PathLike) for each in data):
+        data, *more = map(str, data)
     refuse_forked_process()
-    source = Source(data, labels, task, test_data, columns, data_dir)
+    source = Source(data, labels, task, test_data, columns, data_dir, more, classes)
     with reading_as(encoding, separator, header):
-        run = launch(source, recipe, settings, out, overwrite)
+        run = launch(source, recipe, frames_as_files(settings), out, overwrite)
     if run is None:
         raise SystemExit  # A worker other than the chief has done its part, and has no run to go on with.
     return load(run)
 
 
+@naming_arguments()
 def load(run: PathLike) -> "TrainedModel":
     """Opens a run folder. No code in it is executed."""
     run_folder.read_run(Path(run).expanduser(), run_folder.CONFIG)  # A wrong path need not wait for TensorFlow.
@@ -66,3 +73,9 @@ def load(run: PathLike) -> "TrainedModel":
     from tcv_keras.trained import TrainedModel
 
     return TrainedModel(Path(run))
+
+
+def frames_as_files(settings: dict[str, Any]) -> dict[str, Any]:
+    """A run records its settings as JSON, so a data frame among them goes into the cache."""
+    framed = [name for name in ("kb", "unlabelled") if is_frame(settings.get(name))]
+    return settings | {name: str(frame_as_file(settings[name])) for name in framed}

@@ -19,6 +19,7 @@ from tcv_keras.data.user_files import stream_texts
 from tcv_keras.errors import InputError
 from tcv_keras.files.dialect import reading_as
 from tcv_keras.files.json_lines import json_pieces
+from tcv_keras.recipes.settings import check_abstaining
 from tcv_keras.startup import INTERRUPTED, collect_garbage_rarely, raise_at_interrupt
 
 _DIALECT = ("encoding", "separator", "header")
@@ -86,6 +87,15 @@ class Command:
             names[role] = tuple(repeats) if repeats[1:] else repeats[0]
         given = Columns(**names, label_separator=values.get("label_separator"))
         return given.after(config) if config else given
+
+    def add_abstaining(self) -> None:
+        self.add("min_precision", float, "Answer only where held-out texts were right this often, such as 0.95.")
+        self.add("threshold", float, "Answer only from this probability up.")
+
+    def abstaining(self) -> dict[str, Any]:
+        given = {name: self.flags[name].value for name in ("threshold", "min_precision")}
+        check_abstaining(**given)
+        return given
 
     def add_texts(self) -> None:
         self.add(
@@ -178,7 +188,7 @@ def _is_interruption(error: BaseException | None) -> bool:
 
 def _message(error: BaseException) -> str | None:
     if isinstance(error, InputError):
-        return str(error)
+        return error.with_flags or str(error)
     if isinstance(error, flags.CantOpenFlagFileError):
         return f"{str(error).removeprefix('ERROR:: ')}. Check the path of --flagfile."
     if isinstance(error, flags.Error):

@@ -1,6 +1,8 @@
 """usage: tcv evaluate --run=RUN --data=FILE
 
 Prints a run's metrics on labelled texts, or on pairs with scores, as JSON.
+With --min_precision or --threshold, it adds the precision and coverage of the answers. A text with no label, or with
+one that the model lacks, then counts as one that should not be answered.
 """
 
 from tcv_keras.api import load
@@ -9,13 +11,14 @@ from tcv_keras.cli import Command, print_json
 COMMAND = Command(__doc__)
 COMMAND.add("run", str, "The folder that `tcv train` wrote.")
 COMMAND.add("data", str, "The file to score, in any format that `tcv train` reads.")
+COMMAND.add_abstaining()
 COMMAND.add_columns(labelled=True)
 
 
 def main(_: list[str]) -> None:
-    data = COMMAND.required("data")
+    data, abstaining = COMMAND.required("data"), COMMAND.abstaining()
     model = load(COMMAND.required("run"))
-    print_json(model.evaluate(data, columns=COMMAND.columns()))
+    print_json(model.evaluate(data, columns=COMMAND.columns(), **abstaining))
 
 
 if __name__ == "__main__":

@@ -1,22 +1,24 @@
-"""usage: tcv predict --run=RUN [--explain] [--top=N] [TEXT... | --data=FILE] [--out=FILE]
+"""usage: tcv predict --run=RUN [--explain] [--top=N] [--min_precision=P] [TEXT... | --data=FILE] [--out=FILE]
 
 Prints one JSON line for each text, in order. A relatedness model takes texts two at a time, or lines with a tab.
 With --out, it writes the rows of --data instead, with the answers as further columns.
+With --min_precision or --threshold, the label is null where the model is unsure, or the text is unlike any in training.
 """
 
 import functools
+from collections.abc import Callable
 from pathlib import Path
 
 from tcv_keras.api import load
 from tcv_keras.cli import Command, print_json_lines
 from tcv_keras.data.answer_sheets import sheet_of_file, sheet_of_texts, write_answers
-from tcv_keras.errors import InputError
 from tcv_keras.files.sheets import check_sheet_path
 
 COMMAND = Command(__doc__)
 COMMAND.add("run", str, "The folder that `tcv train` wrote.")
 COMMAND.add("explain", bool, "Add the words and concepts that drove each answer.", False)
 COMMAND.add("top", int, "Give this many of the likeliest labels.", 1)
+COMMAND.add_abstaining()
 COMMAND.add("out", str, "The .csv, .tsv, .xlsx or .jsonl file to write.")
 COMMAND.add("overwrite", bool, "Replace the file in --out.", False)
 COMMAND.add_texts()
@@ -26,12 +28,11 @@ def main(arguments: list[str]) -> None:
     flags = COMMAND.flags
     out = Path(flags.out).expanduser() if flags.out else None
     if out:
-        if flags.data and Path(flags.data).expanduser().resolve() == out.resolve():
-            raise InputError("--out is the same file as --data. Choose another name, so that nothing is lost.")
-        check_sheet_path(out, flags.overwrite)
+        check_sheet_path(out, flags.overwrite, flags.data)
+    abstaining = COMMAND.abstaining()
     model = load(COMMAND.required("run"))
     texts = COMMAND.texts(arguments, model.takes_pairs, model.config)
-    answer = functools.partial(model.stream, explain=flags.explain, top=flags.top)
+    answer: Callable = functools.partial(model.stream, explain=flags.explain, top=flags.top, **abstaining)
     if not out:
         print_json_lines(answer(texts))
     elif flags.data in (None, "", "-"):

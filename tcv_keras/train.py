@@ -1,4 +1,4 @@
-"""usage: tcv train (--task=NAME | --data=FILE) [FLAGS]
+"""usage: tcv train (--task=NAME | --data=FILE | --labels=FILE) [FLAGS]
 
 Trains a model, and leaves a run folder with a SavedModel, metrics and a report. After an interruption, the
 same command resumes. A flag overrides the recipe; docs/training.md describes the recipes.

@@ -5,7 +5,7 @@ import functools
 import logging
 import os
 import pickle
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -13,12 +13,15 @@ import numpy as np
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.frames import Frame, is_frame
-from tcv_keras.data.lists import dataset_from_lists, text_row
+from tcv_keras.data.lists import dataset_from_lists, text_rows
 from tcv_keras.data.pipelines import Tensors
+from tcv_keras.data.review_sheets import ReviewedFile
 from tcv_keras.data.user_files import Columns, dataset_from_frame, read_examples, stream_texts
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, naming_arguments
+from tcv_keras.evaluation.abstaining import Threshold, choose_threshold, score_abstaining
 from tcv_keras.evaluation.scoring import score
 from tcv_keras.files.dialect import reading_as
+from tcv_keras.files.sheets import check_sheet_path
 from tcv_keras.layers.indexing import Words
 from tcv_keras.models import neighbours
 from tcv_keras.models.classifier import Classifier
@@ -27,6 +30,8 @@ from tcv_keras.models.explaining import Explainer
 from tcv_keras.models.inference import OverTexts
 from tcv_keras.models.task import Pairs
 from tcv_keras.models.text_model import TextModel
+from tcv_keras.recipes.settings import check_abstaining
+from tcv_keras.reviewing import write_review
 from tcv_keras.runs import run_folder
 from tcv_keras.runs.loading import load_run_model
 from tcv_keras.startup import refuse_forked_process
@@ -79,19 +84,40 @@ class TrainedModel:
     def takes_pairs(self) -> bool:
         return isinstance(self.keras_model.task, Pairs)
 
-    def predict(self, texts: Texts, *, top: int = 1) -> list[Answer]:
+    def predict(
+        self, texts: Texts, *, top: int = 1, threshold: float | None = None, min_precision: float | None = None
+    ) -> list[Answer]:
         """For each text its `label` and `probability`, or for each pair its `score`.
 
-        With `top` above 1, the next likeliest labels follow as `runners_up`.
+        With `top` above 1, the next likeliest labels follow as `runners_up`. With `threshold`, or with one chosen for
+        `min_precision`, the label is None below that probability, and for a text unlike any in training.
         """
-        return list(self.stream(texts, top=top))
+        return list(self.stream(texts, top=top, threshold=threshold, min_precision=min_precision))
+
+    @naming_arguments()
+    def predict_proba(self, texts: Texts) -> np.ndarray:
+        """Probabilities [texts, classes], in the order of `labels`."""
+        self._classifier("gives probabilities")
+        return self._answer([text for (text,) in self._rows(texts, 1)])["probabilities"]
 
     def explain(self, texts: Texts) -> list[Answer]:
         """As `predict`, with an `explanation`: the words and concepts that drove the answer."""
         return list(self.stream(texts, explain=True))
 
-    def stream(self, texts: Texts, explain: bool = False, *, top: int = 1) -> Iterator[Answer]:
+    def stream(
+        self,
+        texts: Texts,
+        explain: bool = False,
+        *,
+        top: int = 1,
+        threshold: float | None = None,
+        min_precision: float | None = None,
+    ) -> Iterator[Answer]:
         """Yields the answers in order, holding only a few thousand texts in memory."""
+        with naming_arguments():
+            yield from self._stream(texts, explain, top, self._threshold(threshold, min_precision))
+
+    def _stream(self, texts: Texts, explain: bool, top: int, threshold: Threshold | None) -> Iterator[Answer]:
         model = self.keras_model
         if not model.task.main_metric:
             raise InputError(f"{self.run} was trained without labels, so it gives only vectors. Use embed.")
@@ -103,7 +129,7 @@ class TrainedModel:
         for batch in stretches(self._rows(texts, len(model.text_inputs))):
             outputs = self._answer(*zip(*batch, strict=True))
             cut += int(outputs["is_cut"].sum())
-            for row, output in zip(batch, outputs[model.main_output], strict=True):
+            for number, (row, output) in enumerate(zip(batch, outputs[model.main_output], strict=True)):
                 answer: Answer = dict(zip(model.text_inputs, row, strict=True))
                 answer |= model.task.answer(output)
                 if top > 1:
@@ -113,12 +139,15 @@ class TrainedModel:
                     ]
                 if explain:
                     answer["explanation"] = self._explainer.explain(answer["text"], answer["label"])
+                if threshold and not threshold.passes(output.max(), outputs["familiarity"][number]):
+                    answer |= {"label": None} | ({"labels": {}} if "labels" in answer else {})
                 yield answer
         if cut:
             _LOG.warning(
                 "The network read only the start of %d of the texts, %d tokens at most.", cut, model.max_length
             )
 
+    @naming_arguments()
     def embed(self, texts: Texts) -> np.ndarray:
         """Vectors [texts, width]."""
         return self._vector([text for (text,) in self._rows(texts, 1)])
@@ -134,6 +163,7 @@ class TrainedModel:
             for text, vector in zip(batch, vectors.astype(float).round(6).tolist(), strict=True):
                 yield {"text": text, "vector": vector}
 
+    @naming_arguments()
     def nearest(self, texts: Texts, count: int = 5, among: Texts | None = None) -> list[Answer]:
         """Each text's nearest `texts` of `among`, by default the run's sample, and its nearest `concepts`."""
         if count < 1:
@@ -152,10 +182,12 @@ class TrainedModel:
             for text, others, concepts in zip(queries, near_texts, near_concepts, strict=True)
         ]
 
+    @naming_arguments()
     def conceptualize(self, texts: Texts) -> list[Answer]:
         """Each text's entities, with the concept chosen for each."""
         return list(self._describer.describe(text for (text,) in self._rows(texts, 1)))
 
+    @naming_arguments()
     def evaluate(
         self,
         data: str | os.PathLike[str] | Iterable[Any] | Examples,
@@ -165,8 +197,14 @@ class TrainedModel:
         encoding: str | None = None,
         separator: str | None = None,
         header: bool | None = None,
+        threshold: float | None = None,
+        min_precision: float | None = None,
     ) -> dict[str, Any]:
-        """Metrics on a labelled file or data frame, or on lists as `fit` takes them."""
+        """Metrics on a labelled file or data frame, or on lists as `fit` takes them.
+
+        With `threshold` or `min_precision`, they include `precision` and `coverage`, and texts may have no class.
+        """
+        chosen = self._threshold(threshold, min_precision)
         columns = (columns or Columns()).after(self.config)
         if is_frame(data) and labels is not None:
             data = dataset_from_frame(data, labels, columns).train
@@ -174,11 +212,31 @@ class TrainedModel:
             given = (encoding, separator, header)
             several = isinstance(self.keras_model, Classifier) and self.keras_model.multi_label
             with contextlib.nullcontext() if given == (None, None, None) else reading_as(*given):
-                data = read_examples(data if is_frame(data) else str(data), columns, several_labels=several)
+                data = read_examples(data if is_frame(data) else str(data), columns, False, several, bool(chosen))
         elif not isinstance(data, Examples):
             data = dataset_from_lists(data, labels).train
+        if chosen:
+            return score_abstaining(self._classifier("can decline to answer"), data, chosen)
         return score(self.keras_model, data).metrics()
 
+    @naming_arguments()
+    def review(
+        self,
+        data: str | os.PathLike[str] | Frame,
+        out: str | os.PathLike[str],
+        count: int = 100,
+        columns: Columns | None = None,
+        overwrite: bool = False,
+    ) -> dict[str, Any]:
+        """Writes the sheet of `tcv review`: the labels most likely wrong, and the texts most worth labelling."""
+        model, path = self._classifier("can review texts"), Path(out).expanduser()
+        if count < 1:
+            raise InputError("--count must be at least 1.")
+        check_sheet_path(path, overwrite, data)
+        file = ReviewedFile.read(data if is_frame(data) else str(data), (columns or Columns()).after(self.config))
+        return write_review(model, run_folder.read_seen(self.run), file, path, count)
+
+    @naming_arguments()
     def export(
         self,
         out: str | Path | None = None,
@@ -188,6 +246,8 @@ class TrainedModel:
         portable: bool = False,
         max_bytes: int | None = None,
         web_runtime: str | Path | None = None,
+        threshold: float | None = None,
+        min_precision: float | None = None,
     ) -> dict[str, Any]:
         """Writes a checked artifact, by default into the run, and returns its path, size, latency and agreement.
 
@@ -198,7 +258,21 @@ class TrainedModel:
         from tcv_keras.export.writing import write_export
 
         request = Request.of(self.run, out, format, quantize, max_size_mb, portable, max_bytes, web_runtime)
-        return write_export(self.keras_model, request)
+        return write_export(self.keras_model, request, self._threshold(threshold, min_precision))
+
+    def _classifier(self, ability: str) -> Classifier:
+        if not isinstance(self.keras_model, Classifier):
+            raise InputError(f"Only a classifier {ability}, and {self.run} is none. Train on texts with labels.")
+        return self.keras_model
+
+    def _threshold(self, threshold: float | None, min_precision: float | None) -> Threshold | None:
+        check_abstaining(threshold, min_precision)
+        return None if threshold is None and min_precision is None else self._chosen(threshold, min_precision)
+
+    @functools.cached_property
+    def _chosen(self) -> Callable[..., Threshold]:
+        model = self._classifier("can decline to answer")
+        return functools.cache(functools.partial(choose_threshold, model, run_folder.read_dev(self.run)))
 
     def _rows(self, texts: Texts, width: int) -> Iterator[tuple[str, ...]]:
         if isinstance(texts, os.PathLike) or is_frame(texts):
@@ -207,19 +281,14 @@ class TrainedModel:
             return
         if isinstance(texts, str) and os.path.isfile(texts):  # noqa: PTH113  # Path fails on a long text.
             _LOG.warning("%r is taken as a text. To read that file, give it as a pathlib.Path.", texts)
-        is_one = isinstance(texts, str | bytes) or not isinstance(texts, Iterable)
-        for number, item in enumerate([texts] if is_one else texts, start=1):
-            if (row := text_row(item, width)) is None:
-                wanted = "a pair of strings" if width == 2 else "a string"
-                raise InputError(f"Item {number} is {item!r:.60}, but this model takes {wanted}.")
-            yield row
+        yield from text_rows(texts, width)
 
     @functools.cached_property
     def _answer(self) -> OverTexts:
         model = self.keras_model
 
         def answer(*texts: Words) -> Tensors:
-            return model.answer(*texts) | {"is_cut": model.is_cut(texts[0])}
+            return model.assess(*texts) | {"is_cut": model.is_cut(texts[0])}
 
         return OverTexts(model.conceptualizer, answer, len(model.text_inputs))
 

@@ -1,6 +1,7 @@
 """The flags that say what to train, which `train` and `ablate` share, and of which other commands take a few."""
 
 import dataclasses
+from pathlib import Path
 from typing import Any
 
 from tcv_keras.cli import Command
@@ -13,7 +14,7 @@ from tcv_keras.recipes import RECIPES, Recipe
 _SETTINGS = {field.name: field for field in dataclasses.fields(Recipe)}
 # What most people need. The last three are `ablate`'s own.
 _COMMON = (
-    "data test_data text_column label_column task data_dir kb labels language recipe model time_budget "
+    "data test_data text_column label_column task data_dir kb labels unlabelled language recipe model time_budget "
     "folds out overwrite sweep values sizes"
 )
 CONCEPTUALIZING = ("kb", "unambiguous_percent", "sense_prior", "all_vote", *ColumnFlags._fields)
@@ -34,11 +35,22 @@ def conceptualizing_recipe(command: Command) -> Recipe:
     return Recipe.from_json({name: command.flags[name].value for name in CONCEPTUALIZING})
 
 
+def _paths(given: str) -> list[str]:
+    """Commas part several files, unless they are in one file's name."""
+    parts = [part.strip() for part in given.split(",")]
+    return [given] if Path(given).expanduser().exists() or not Path(parts[0]).expanduser().exists() else parts
+
+
 class TrainingCommand(Command):
     def __init__(self, usage: str) -> None:
         super().__init__(usage)
         self.add("task", str, f"A benchmark: {', '.join(TASKS)}.")
-        self.add("data", str, "Your own texts: a table, a text file, a folder per class, or tfds:NAME.")
+        self.add(
+            "data",
+            list,
+            "Your own texts: a table, a text file, a folder per class, or tfds:NAME. Repeat it to add files.",
+        )
+        self.add("labels", str, "A file of class names, with optional descriptions. A class then needs no examples.")
         self.add("test_data", str, "Test texts. Without them, one tenth of --data is held out.")
         self.add_columns(labelled=True)
         self.add_data_dir()
@@ -63,7 +75,9 @@ class TrainingCommand(Command):
 
     def source(self) -> Source:
         flags = self.flags
-        return Source(flags.data, None, flags.task, flags.test_data, self.columns(), flags.data_dir)
+        files = [part for given in flags.data or () for part in _paths(given)]
+        first, more = next(iter(files), None), files[1:]
+        return Source(first, None, flags.task, flags.test_data, self.columns(), flags.data_dir, more, flags.labels)
 
     def settings(self) -> dict[str, Any]:
         """The settings that were given."""

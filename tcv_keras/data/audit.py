@@ -63,6 +63,8 @@ def check_labels(dataset: Dataset) -> None:
     """Raises `InputError` if no model could be trained and scored on the data set."""
     name, train = dataset.name, dataset.train
     counts = _class_counts(train)
+    has_list = dataset.described is not None  # Of classes, each of which then has at least its name to learn from.
+    counts.update(dict.fromkeys(_class_counts(*filter(None, [dataset.described])), 0))
     if len(counts) == 1:
         raise InputError(
             f"{name} has only one class, {next(iter(counts))[:60]!r}: add examples of another, "
@@ -70,14 +72,14 @@ def check_labels(dataset: Dataset) -> None:
         )
     if train.labels and not counts:
         raise InputError(f"{name} has no text with a class: fill in the labels.")
-    if len(train) < FEWEST_ROWS:
+    if len(train) < FEWEST_ROWS and not has_list:
         raise InputError(f"{name} has {len(train)} usable rows, too few to hold some out: give at least {FEWEST_ROWS}.")
-    if constant := [label for label, count in counts.items() if count == len(train)]:
+    if not has_list and (constant := [label for label, count in counts.items() if count == len(train)]):
         raise InputError(f"{name}: every row has the label {constant[0][:60]!r}, so it tells nothing. Remove it.")
-    if lone := [label for label, count in counts.items() if count == 1]:
+    if not has_list and (lone := [label for label, count in counts.items() if count == 1]):
         raise InputError(
             f"{name} has classes with only one example ({_listed(map(repr, lone))}): add examples, "
-            "correct the spelling or remove those rows."
+            "correct the spelling, or list the classes with --labels."
         )
     if train.scores and len(set(train.scores)) == 1:
         raise InputError(f"{name}: every score is {train.scores[0]:g}. Choose the scores with --score_column.")

@@ -60,6 +60,14 @@ class Examples:
                 digest.update(ascii(value).encode())
         return digest.hexdigest()
 
+    def joined(self, more: "Examples") -> "Examples":
+        """These rows, and then `more` of the same kind."""
+        if not more:
+            return self
+        pairs = zip(vars(self).values(), vars(more).values(), strict=True)
+        texts, *others = (None if own is None else [*own, *added] for own, added in pairs)
+        return Examples(texts or [], *others)
+
     def take(self, rows: Iterable[int]) -> "Examples":
         chosen = list(rows)
 
@@ -82,3 +90,6 @@ class Dataset:
     checksums: dict[str, str] = dataclasses.field(default_factory=dict)  # File name to SHA-256.
     notes: tuple[str, ...] = ()  # What a reader of the figures must know, such as rows set aside.
     columns: dict[str, str] = dataclasses.field(default_factory=dict)  # Role to name, and any `label_separator`.
+    # In a user's own data, which grows, the test rows are chosen by their texts from only so many of the first rows.
+    testable: int | None = None
+    described: Examples | None = None  # With a list of classes: those names and descriptions that are always learned.

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tcv_keras.data.examples import Dataset, Examples
@@ -25,6 +25,16 @@ def text_row(item: object, width: int | None = None) -> tuple[str, ...] | None:
     row = value if isinstance(value, list) else [value] * (width or 1) if value is None else [value]
     is_texts = len(row) in ((width,) if width else (1, 2)) and all(isinstance(text, str | None) for text in row)
     return tuple(str(text or "") for text in row) if is_texts else None
+
+
+def text_rows(texts: Any, width: int) -> Iterator[tuple[str, ...]]:
+    """The `text_row` of one text, or of each of several items."""
+    is_one = isinstance(texts, str | bytes) or not isinstance(texts, Iterable)
+    for number, item in enumerate([texts] if is_one else texts, start=1):
+        if (row := text_row(item, width)) is None:
+            wanted = "a pair of strings" if width == 2 else "a string"
+            raise InputError(f"Item {number} is {item!r:.60}, but this model takes {wanted}.")
+        yield row
 
 
 def dataset_from_lists(texts: Iterable[Any], answers: Iterable[Any] | None) -> Dataset:
@@ -53,7 +63,8 @@ def dataset_from_lists(texts: Iterable[Any], answers: Iterable[Any] | None) -> D
         examples = Examples(first, texts_b=second[0], scores=_scores(given and [given[at] for at in kept]))
     else:
         examples = Examples(first, None if given is None else _labels({at: given[at] for at in kept}))
-    return Dataset("lists", examples, checksums={"lists": value_digest(vars(examples))}, notes=notes)
+    checksums = {"lists": value_digest(vars(examples))}
+    return Dataset("lists", examples, checksums=checksums, notes=notes, testable=len(examples))
 
 
 def _answers(answers: Any) -> list[Any]:

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from tcv_keras.data.examples import Dataset, Examples
+from tcv_keras.data.examples import Dataset, Examples, fingerprint
 from tcv_keras.errors import InputError
 from tcv_keras.recipes.defaults import DEV_SHARE
 
@@ -29,7 +29,7 @@ def split_dataset(
     train_size: int = 0,
     seed: int = 0,
 ) -> Split:
-    """Fills in the splits that the source lacks, stratified. Without `folds`, the test part is fold 0 of 10."""
+    """Fills in the splits that the source lacks, stratified. Without `folds`, the test part is about a tenth."""
     if folds and dataset.test is not None:
         raise InputError(f"{dataset.name} has its own test data, so --folds does not apply. Repeat with --seeds.")
     if folds > len(dataset.train):
@@ -37,19 +37,37 @@ def split_dataset(
     rng = np.random.default_rng(seed)
     train, test = dataset.train, dataset.test
     if test is None:
-        # Dealing each class's rows out in turn gives every fold its share.
-        by_class = np.lexsort((rng.random(len(train)), _strata(train)))
         held_out = np.zeros(len(train), bool)
-        held_out[by_class[fold :: folds or HELD_OUT_FOLDS]] = True
+        if folds or dataset.testable is None:
+            # Dealing each class's rows out in turn gives every fold its share.
+            by_class = np.lexsort((rng.random(len(train)), _strata(train)))
+            held_out[by_class[fold :: folds or HELD_OUT_FOLDS]] = True
+        else:
+            held_out[: dataset.testable] = _held_out_by_text(train.take(range(dataset.testable)), seed)
         train, test = train.take(np.flatnonzero(~held_out)), train.take(np.flatnonzero(held_out))
+    described = dataset.described or train.take([])
     order = _interleaved(train, rng)[: train_size or None]
     if dataset.dev is not None:
-        return Split(train.take(np.sort(order)), dataset.dev, test, dataset.columns)
+        return Split(train.take(np.sort(order)).joined(described), dataset.dev, test, dataset.columns)
     dev_rows = min(max(1, round(dev_share * len(order))), _MOST_DEV_ROWS, len(order) - len(set(_strata(train))))
     if dev_rows < 1:
         raise InputError(f"Too few rows of {dataset.name} are left to train on. Add rows, or raise --train_size.")
     train, dev = train.take(np.sort(order[:-dev_rows])), train.take(np.sort(order[-dev_rows:]))
-    return Split(train, dev, test, dataset.columns, dev_is_cut=True)
+    return Split(train.joined(described), dev, test, dataset.columns, dev_is_cut=True)
+
+
+def _held_out_by_text(examples: Examples, seed: int) -> np.ndarray:
+    """Marks about a tenth of the rows, each by its own text, so that other rows can come and go without moving it.
+
+    Only where a class would have nothing to learn from, or nothing at all would be tested, is one text moved.
+    """
+    draws = np.array([fingerprint((str(seed), str(key))) % 2**32 for key in examples.fingerprints()]) / 2**32
+    held_out, strata = draws < 1 / HELD_OUT_FOLDS, _strata(examples)
+    if not held_out.any():
+        held_out = draws == draws[np.bincount(strata + 1)[strata + 1] > 1].min(initial=1)
+    for stratum in np.setdiff1d(strata, strata[~held_out]):
+        held_out[np.argmax(np.where(strata == stratum, draws, -1))] = False
+    return held_out
 
 
 def sample(examples: Examples, count: int, seed: int = 0) -> Examples:
@@ -62,7 +80,7 @@ def sample(examples: Examples, count: int, seed: int = 0) -> Examples:
 def most_training_rows(dataset: Dataset) -> int:
     """The rows left for training and development once the test part is set aside."""
     rows = len(dataset.train)
-    return rows if dataset.test is not None else rows - len(range(0, rows, HELD_OUT_FOLDS))
+    return rows if dataset.test is not None else rows - len(split_dataset(dataset).test)
 
 
 def _strata(examples: Examples) -> np.ndarray:

@@ -34,11 +34,14 @@ def joined_text(row: Row, columns: list[int]) -> str:
 
 
 def table_examples(
-    table: Table, roles: Roles, separator: str | None, several_labels: bool, notes: list[str]
+    table: Table, roles: Roles, separator: str | None, several_labels: bool, notes: list[str], keep_blank: bool = False
 ) -> Examples:
-    """Takes the chosen columns, and adds to `notes` the rows that are set aside."""
+    """Takes the chosen columns, and adds to `notes` the rows that are set aside.
+
+    With `keep_blank`, a row without a label has no class, and stays.
+    """
     parts = {role: columns_of(roles, role) for role in ("text", "text_b", "label", "score") if role in roles}
-    read_labels = functools.cache(_label_reader(table, parts.get("label", []), separator))
+    read_labels = functools.cache(label_reader(table, parts.get("label", []), separator))
     kept: dict[str, Any] = {role: Collector() if role == "text" else [] for role in parts}
     lines_by_finding = collections.defaultdict(list)
     empty_lists: dict[int, int] = {}  # Their places among the kept rows, and their lines.
@@ -48,6 +51,7 @@ def table_examples(
         try:
             if "label" in roles:
                 values["label"] = () if is_empty_list else read_labels(*map(row.cell, parts["label"]))
+                values["label"] = values["label"] or () if keep_blank else values["label"]
             if "score" in roles:
                 values["score"] = _score(values["score"])
         except InputError as error:
@@ -64,7 +68,7 @@ def table_examples(
             kept[role].append(value)
     examples = Examples(kept["text"].done(), kept.get("label"), kept.get("text_b"), kept.get("score"))
     # Where a text has one class, an empty list is a row that nobody has labelled yet.
-    if empty_lists and not several_labels and all(len(row) <= 1 for row in kept["label"]):
+    if empty_lists and not (several_labels or keep_blank) and all(len(row) <= 1 for row in kept["label"]):
         lines_by_finding["set aside for having no label"] += empty_lists.values()
         examples = examples.take(row for row in range(len(examples)) if row not in empty_lists)
     notes.extend(
@@ -77,7 +81,7 @@ def table_examples(
     return examples
 
 
-def _label_reader(table: Table, columns: list[int], separator: str | None) -> Callable[..., labels.Labels | None]:
+def label_reader(table: Table, columns: list[int], separator: str | None) -> Callable[..., labels.Labels | None]:
     """A function from a row's label cells to its labels, or to None if they are missing."""
     names = [table.header[column] if table.header else str(number) for number, column in enumerate(columns)]
     sampled = [labels.tick(cell) for column in columns for cell in table.values(column)]

@@ -5,15 +5,16 @@ import functools
 import io
 import json
 import logging
+import operator
 import random
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from tcv_keras.data import formats, labels, tfds_source
 from tcv_keras.data.columns import Columns, Roles, choose_for_predicting, choose_for_training, columns_of
-from tcv_keras.data.examples import Dataset, Examples
+from tcv_keras.data.examples import Dataset, Examples, fingerprint
 from tcv_keras.data.frames import Frame, frame_digest, frame_rows, is_frame
 from tcv_keras.data.lists import dataset_from_lists
 from tcv_keras.data.table_examples import check_row, joined_text, table_examples
@@ -37,9 +38,14 @@ Data = str | Frame  # A path, tfds:NAME, or a data frame.
 _SPLIT_NAMES = {"train": ("train",), "dev": ("dev", "validation", "valid", "val"), "test": ("test",)}
 
 
-def read_dataset(source: Data, test_source: Data | None, columns: Columns, allow_unlabelled: bool = False) -> Dataset:
-    """Reads a source with its own splits, if it has any. `test_source` replaces its test split."""
-    sources = _split_sources(source)
+def read_dataset(
+    source: Data, test_source: Data | None, columns: Columns, allow_unlabelled: bool = False, more: Sequence[Data] = ()
+) -> Dataset:
+    """Reads a source with its own splits, if it has any. `test_source` replaces its test split.
+
+    The `more` sources add training rows, and correct the labels of texts that an earlier one has.
+    """
+    sources = _split_sources(source) | {f"more {number}": each for number, each in enumerate(more)}
     if is_frame(test_source) or test_source:
         sources["test"] = _test_split(test_source)
     splits, notes, taken = _read_splits(sources, columns, allow_unlabelled)
@@ -48,18 +54,48 @@ def read_dataset(source: Data, test_source: Data | None, columns: Columns, allow
         name if [*names.values()].count(name) == 1 else f"{split}/{name}": _digest(sources[split])
         for split, name in names.items()
     }
-    name = _name(source)
-    return Dataset(name, splits["train"], splits.get("dev"), splits.get("test"), checksums, tuple(notes), taken)
+    train = splits["train"]
+    for number, each in enumerate(more):
+        train, added, corrected = _merged(train, splits[f"more {number}"])
+        notes.append(f"{_name(each)}: rows added: {added:,}; earlier labels corrected: {corrected:,}.")
+    parts = train, splits.get("dev"), splits.get("test")
+    return Dataset(_name(source), *parts, checksums, tuple(notes), taken, testable=len(splits["train"]))
+
+
+def _merged(earlier: Examples, later: Examples) -> tuple[Examples, int, int]:
+    """Both as one, and the numbers of rows added and corrected."""
+
+    def keys(examples: Examples) -> list[int]:
+        # A sheet in CSV has an apostrophe before a text that looks like a formula.
+        rows = zip(*examples.text_columns, strict=True)
+        return [fingerprint(tuple(text.removeprefix("'") for text in row)) for row in rows]
+
+    field = "scores" if earlier.kind == "pairs" else "labels"
+    if getattr(earlier, field) is None:
+        return earlier.joined(later), len(later), 0
+    old_keys, new_keys, old = keys(earlier), keys(later), getattr(earlier, field)
+    newest, known = dict(zip(new_keys, getattr(later, field), strict=True)), set(old_keys)
+    answers: Any = [newest.get(key, answer) for key, answer in zip(old_keys, old, strict=True)]
+    added = later.take(row for row, key in enumerate(new_keys) if key not in known)
+    corrected = sum(map(operator.ne, answers, old))
+    return dataclasses.replace(earlier, **{field: answers}).joined(added), len(added), corrected
 
 
 def read_examples(
-    source: Data, columns: Columns, allow_unlabelled: bool = False, several_labels: bool = False
+    source: Data,
+    columns: Columns,
+    allow_unlabelled: bool = False,
+    several_labels: bool = False,
+    keep_blank: bool = False,
 ) -> Examples:
     """Reads one file, or the test split of a folder or TFDS data set that has one.
 
     With `several_labels`, an empty list means that no class applies, even if no row has more than one.
+    With `keep_blank`, an empty cell means that too.
     """
-    splits, notes, _ = _read_splits({"test": _test_split(source)}, columns, allow_unlabelled, several_labels)
+    splits, notes, _ = _read_splits(
+        {"test": _test_split(source)}, columns, allow_unlabelled, several_labels, keep_blank
+    )
     for note in notes:
         logger.warning("%s", note)
     return splits["test"]
@@ -171,7 +207,11 @@ def _open(source: Data, columns: Columns, exactly: bool = False) -> Table:
 
 
 def _read_splits(
-    sources: dict[str, Data], columns: Columns, allow_unlabelled: bool, several_labels: bool = False
+    sources: dict[str, Data],
+    columns: Columns,
+    allow_unlabelled: bool,
+    several_labels: bool = False,
+    keep_blank: bool = False,
 ) -> tuple[dict[str, Examples], list[str], dict[str, str]]:
     """The splits, notes on them, and the training file's `Dataset.columns`."""
     names: dict[str, str] = {}
@@ -186,7 +226,9 @@ def _read_splits(
         if split == "train" and table.header:
             names = {role: table.header[column] for role, column in roles_by_shape[shape].items()}
             columns = dataclasses.replace(columns, trained=dict(names))
-        examples = table_examples(table, roles_by_shape[shape], columns.label_separator, several_labels, notes)
+        examples = table_examples(
+            table, roles_by_shape[shape], columns.label_separator, several_labels, notes, keep_blank
+        )
         several_labels |= split == "train" and any(len(row) != 1 for row in examples.labels or ())
         if not examples and split != "train" and "train" in sources and _is_tfds(source):
             continue  # Benchmarks withhold their test labels.

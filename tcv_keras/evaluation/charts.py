@@ -35,6 +35,13 @@ def calibration(bins: Sequence[Mapping[str, float]]) -> str:
     return _data_uri(axes)
 
 
+def precision(points: Sequence[Sequence[float]]) -> str:
+    axes = _axes("Share of texts answered", "Share of answers that are right")
+    axes.plot(*np.transpose(points), color=_BLUE, clip_on=False)
+    axes.set(xlim=(0, 1), ylim=(None, 1))
+    return _data_uri(axes)
+
+
 def scatter(points: Sequence[Sequence[float]]) -> str:
     """`points` are pairs of a true and a predicted score."""
     axes = _axes("True score", "Predicted score")

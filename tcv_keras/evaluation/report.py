@@ -23,7 +23,7 @@ _TITLES = {
 }
 _LOWER_IS_BETTER = ("ece", "mse")
 _MOST_MATRIX_CLASSES = 100
-_MOST_MIX_UPS = 10
+_MOST_MIX_UPS, _MOST_WEAK_CLASSES, _MOST_SUSPECTS = 10, 5, 10
 
 
 def write_report(
@@ -48,6 +48,8 @@ def write_report(
         metrics=metrics,
         details=details,
         scores=[_score(metrics, name) for name in _TITLES if name in metrics.get("test", ())],
+        weakest=_weakest(metrics.get("test", {}).get("per_class", {})),
+        suspects=sorted(details.get("suspects", ()), key=lambda row: -row["suspicion"])[:_MOST_SUSPECTS],
         curves=_curves(history),
         matrix=_matrix(np.array(details["confusion"]), details["labels"]) if has_matrix else None,
         charts=charts,
@@ -62,10 +64,15 @@ def _score(metrics: dict[str, Any], name: str) -> dict[str, Any]:
     trials = metrics.get("folds")
     row: dict[str, Any] = {"title": _TITLES[name], "lower_is_better": name in _LOWER_IS_BETTER}
     for part in ("test", "dev", "baseline"):
-        if name in metrics[part]:
+        if name in metrics.get(part, ()):
             spread = statistics.stdev(trial[part][name] for trial in trials) if trials else None
             row[part] = {"mean": metrics[part][name], "spread": spread}
     return row
+
+
+def _weakest(per_class: dict[str, dict[str, float]]) -> list[tuple[str, dict[str, float]]]:
+    tested = [(label, own) for label, own in per_class.items() if own["support"] and own["f1"] < 1]
+    return sorted(tested, key=lambda each: each[1]["f1"])[:_MOST_WEAK_CLASSES]
 
 
 def _curves(history: list[dict[str, float]]) -> dict[str, str]:

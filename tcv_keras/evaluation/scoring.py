@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tcv_keras.data.examples import Examples
+from tcv_keras.evaluation.reviewing import suspicions
 from tcv_keras.models import metrics
 from tcv_keras.models.classifier import Classifier
 from tcv_keras.models.conceptualizing import EntityDescriber
@@ -16,6 +17,7 @@ from tcv_keras.vectors.states import NO_STATES, StateSupply
 _MISTAKES = 20
 _SHOWN_CHARACTERS = 1500
 _SHOWN_SCORES = 1500
+_SUSPECT_CHARACTERS, _SUSPECT_LOG_ODDS = 300, 1.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Scored:
     examples: Examples
     truth: np.ndarray
     outputs: np.ndarray
+    familiarity: Any = None  # [texts], of a classifier.
 
     def metrics(self) -> dict[str, Any]:
         return self.model.task.metrics(self.truth, self.outputs)
@@ -55,8 +58,26 @@ class Scored:
             "multi_label": model.multi_label,
             "confusion": metrics.confusion(self.truth, self.outputs, model.multi_label).tolist(),
             "reliability": metrics.reliability(self.truth, self.outputs, model.multi_label),
+            "precision_by_coverage": metrics.precision_by_coverage(self.truth, self.outputs),
             "mistakes": self._with_texts(worst, answers),
         }
+
+    def suspects(self) -> list[dict[str, Any]]:
+        """The rows whose label a classifier disputes most firmly."""
+        model = self.model
+        assert isinstance(model, Classifier)
+        suspicion = suspicions(self.truth, self.outputs, model.multi_label)
+        names, decided = np.array(model.labels), metrics.decide(self.outputs, model.multi_label)
+        return [
+            {
+                "text": self.examples.texts[row][:_SUSPECT_CHARACTERS],
+                "truth": names[self.truth[row] > 0].tolist(),
+                "predicted": names[decided[row]].tolist(),
+                "suspicion": float(suspicion[row]),
+            }
+            for row in np.argsort(-suspicion, kind="stable")[:_MISTAKES].tolist()
+            if suspicion[row] > _SUSPECT_LOG_ODDS
+        ]
 
     def _with_texts(self, rows: np.ndarray, answers: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """Adds `texts`: one or two of `EntityDescriber`'s rows, each with the number of `hidden_characters`."""
@@ -74,11 +95,10 @@ def score(model: TextModel, examples: Examples) -> Scored:
 
 def score_parts(model: TextModel, *parts: Examples, supply: StateSupply = NO_STATES) -> list[Scored]:
     """Scores several sets of examples, tracing the model once."""
-    answer = OverTexts(model.conceptualizer, supply.to_function(model.answer), len(model.text_inputs))
+    answer = OverTexts(model.conceptualizer, supply.to_function(model.assess), len(model.text_inputs))
     scored = []
     for examples in parts:
         truth = model.task.truth(examples)
-        scored.append(
-            Scored(model, examples, truth, answer(*examples.text_columns, progress="Scoring")[model.main_output])
-        )
+        outputs = answer(*examples.text_columns, progress="Scoring")
+        scored.append(Scored(model, examples, truth, outputs[model.main_output], outputs.get("familiarity")))
     return scored

@@ -36,6 +36,10 @@ def summary_lines(run: Path) -> list[str]:
             lines.append(f"{title}: {', '.join(scores)}")
         if metrics["test"]["examples"] < _FEW_TEST_ROWS and not spread:
             lines.append("So few test rows give a rough figure. Add test data, or cross-validate with --folds=5.")
+    elif "test" in metrics["rows"]:
+        lines.append(
+            "There were too few examples to hold any out, so there is no score. `tcv review` helps to label some."
+        )
     texts = '"a text" "another text"' if "pearson" in metrics.get("test", ()) else '"a text"'
     return [
         *lines,

@@ -4,23 +4,24 @@ import contextlib
 import dataclasses
 import logging
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from tcv_keras import recipes
 from tcv_keras.data.audit import check_labels
+from tcv_keras.data.classes import read_classes, with_classes
 from tcv_keras.data.columns import Columns
-from tcv_keras.data.examples import Dataset
+from tcv_keras.data.examples import Dataset, Examples
 from tcv_keras.data.frames import is_frame
 from tcv_keras.data.lists import dataset_from_lists
 from tcv_keras.data.tasks import TASKS, load_task
 from tcv_keras.data.tfds_source import PREFIX
-from tcv_keras.data.user_files import dataset_from_frame, read_dataset, stream_texts
+from tcv_keras.data.user_files import dataset_from_frame, read_dataset, read_examples, stream_texts
 from tcv_keras.errors import InputError
 from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.recipes import Recipe
-from tcv_keras.recipes.settings import DEFAULT_ENCODER
+from tcv_keras.recipes.settings import DEFAULT_ENCODER, NAMES_ENCODER
 from tcv_keras.runs import run_folder
 from tcv_keras.startup import each_op_on_one_thread, load_tensorflow
 
@@ -39,6 +40,8 @@ class Source:
     test_data: PathLike | None = None
     columns: Columns = dataclasses.field(default_factory=Columns)
     data_dir: PathLike | None = None
+    more_data: Sequence[Any] = ()  # Further files, which add to `data` and correct it.
+    classes: Any = None  # As `read_classes` takes them.
 
     @property
     def folder(self) -> Path | None:
@@ -49,6 +52,16 @@ class Source:
         return self.test_data if is_frame(self.test_data) else str(self.test_data or "") or None
 
     def read(self, allow_unlabelled: bool = False) -> Dataset:
+        if self.classes is None:
+            return self._read_data(allow_unlabelled)
+        classes = read_classes(self.classes)
+        if self.data is not None or self.task is not None:
+            return with_classes(self._read_data(allow_unlabelled), classes)
+        name = Path(self.classes).name if isinstance(self.classes, str | Path) else "classes"
+        test = None if self._test_source is None else read_examples(self._test_source, self.columns)
+        return with_classes(Dataset(name, Examples([], []), test=test), classes)
+
+    def _read_data(self, allow_unlabelled: bool) -> Dataset:
         if (self.data is None) == (self.task is None):
             raise InputError(f"Give either --data=FILE or --task, which is one of {', '.join(TASKS)}.")
         if isinstance(self.data, str | os.PathLike):
@@ -56,7 +69,7 @@ class Source:
                 raise InputError("A file brings its own labels. Give the texts as a list, or leave `labels` out.")
             if str(self.data).startswith(PREFIX):
                 load_tensorflow()
-            return read_dataset(str(self.data), self._test_source, self.columns, allow_unlabelled)
+            return read_dataset(str(self.data), self._test_source, self.columns, allow_unlabelled, self.more_data)
         if is_frame(self.data) and self.labels is None:
             return read_dataset(self.data, self._test_source, self.columns, allow_unlabelled)
         if is_frame(self.data) and self.test_data is None:
@@ -98,6 +111,18 @@ def prepare(source: Source, recipe_name: str, settings: Mapping[str, Any]) -> tu
         return recipes.resolve(recipe_name, model, dataset.train, task, **overrides | more)
 
     recipe = resolve()
+    has_cosines = recipe.class_cosines and recipe.has_encoder
+    has_only_names = dataset.dev is not None and not dataset.dev
+    if has_only_names and (not has_cosines or recipe.folds or recipe.teacher):
+        raise InputError(
+            "So few examples need the default classifier with its encoder, and allow no --folds. "
+            "Leave out --recipe, --vectors and the like, or add examples."
+        )
+    if has_only_names:
+        overrides = {"tune_encoder": False} | ({"encoder": NAMES_ENCODER} if recipe.is_english else {}) | overrides
+        recipe = resolve()
+    if recipe.unlabelled and not (recipe.teacher or has_cosines):
+        raise InputError("--unlabelled needs the default classifier with its encoder, or else a --teacher to label it.")
     if (
         recipe_name == "default"
         and kind == "classes"

@@ -27,7 +27,7 @@ from tcv_keras.export.saved_model import export_saved_model
 from tcv_keras.files.atomic import staged, write_json
 from tcv_keras.files.cache import content_digest
 from tcv_keras.knowledge.columns import ColumnFlags
-from tcv_keras.knowledge.sources import compiled_concepts, compiled_folder, source_checksums
+from tcv_keras.knowledge.sources import compiled_concepts, compiled_folder, load_knowledge_base, source_checksums
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.models.text_model import TextModel
 from tcv_keras.recipes import Recipe
@@ -110,6 +110,13 @@ def train_run(
     return out
 
 
+def train_in_memory(dataset: Dataset, recipe: Recipe, data_dir: Path | None = None) -> TextModel:
+    """One model, with no folder, scores or exports."""
+    knowledge = load_knowledge_base(recipe.kb, data_dir, recipe.typical_concepts, ColumnFlags.of(recipe))
+    warn_unless_english(dataset.train.texts, knowledge, recipe)
+    return train_model(split_for(dataset, recipe, 0), knowledge, recipe, TrainingProgress(None, log_epoch))[0]
+
+
 def input_checksums(dataset: Dataset, recipe: Recipe, knowledge_folder: Path) -> dict[str, Any]:
     """Of everything that training reads. Saved progress is reused only while these and the settings stay the same."""
     checksums: dict[str, Any] = {
@@ -189,11 +196,12 @@ def _keep(model: TextModel, split: Split, work: Path, progress: Path) -> dict[st
         model.save(draft)
     if (progress / "vectors.txt").exists():
         (progress / "vectors.txt").replace(work / "vectors.txt")
-    run_folder.write_dev(work, split.dev)
+    checked = split.dev or split.train
+    run_folder.write_dev(work, checked)
     if model.task.main_metric:  # Without labels, a run cannot teach.
         run_folder.write_seen(work, split.train, split.dev)
     shutil.rmtree(work / "saved_model", ignore_errors=True)  # From an attempt that was interrupted just after.
-    check = export_saved_model(model, work / "saved_model", split.dev.take(range(min(len(split.dev), 100))))
+    check = export_saved_model(model, work / "saved_model", checked.take(range(min(len(checked), 100))))
     return {"size_mb": check.size_mb, "latency_ms": check.latency_ms}
 
 

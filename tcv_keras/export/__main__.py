@@ -33,6 +33,7 @@ COMMAND.add(
     f"For the web: a folder in which you ran `{INSTALL_COMMAND}`. The page then has its own copy of that runtime. "
     "Default: visitors load it from jsDelivr.",
 )
+COMMAND.add_abstaining()
 
 
 def main(_: list[str]) -> None:
@@ -40,7 +41,8 @@ def main(_: list[str]) -> None:
     names = ("out", "format", "quantize", "max_size_mb", "portable", "max_bytes", "web_runtime")
     options: dict[str, Any] = {name: COMMAND.flags[name].value for name in names}
     Request.of(Path(run), **options)  # Refuses bad flags before the model is loaded.
-    print_json(load(run).export(**options))
+    abstaining = COMMAND.abstaining()
+    print_json(load(run).export(**options, **abstaining))
 
 
 if __name__ == "__main__":

@@ -39,17 +39,19 @@ class EdgeModel:
         self.labels: tuple[str, ...] = tuple(description.get("labels", ()))
         self.multi_label: bool = description.get("multi_label", False)
         self.max_bytes: int | None = description.get("max_bytes")  # None where a text may have any length.
+        self.threshold: float | None = description.get("threshold")  # None where every text gets a label.
 
     def predict(self, texts: str | Iterable[str] | Iterable[Sequence[str]]) -> list[dict[str, Any]]:
         """For each text its `label` and `probability`, or its `vector`; for each pair its `score`.
 
         The answer to a text that was longer than `max_bytes` also has `"truncated": True`.
+        If the file has a threshold, the label of a text that falls short of it is None.
         """
         answers = []
         for item in [texts] if isinstance(texts, str) else texts:
             row = tuple(item) if isinstance(item, tuple | list) else (item,)
-            output, truncated = self.run(*row)
-            answer = dict(zip(self.inputs, row, strict=True)) | self._answer(output)
+            output, truncated, answered = self._run(row)
+            answer = dict(zip(self.inputs, row, strict=True)) | self._answer(output, answered)
             answers.append(answer | {"truncated": True} if truncated else answer)
         return answers
 
@@ -64,22 +66,28 @@ class EdgeModel:
 
     def run(self, *texts: str) -> tuple[np.ndarray, bool]:
         """The output for one text or one pair, and whether a text had to be cut."""
+        return self._run(texts)[:2]
+
+    def _run(self, texts: Sequence[str]) -> tuple[np.ndarray, bool, bool]:
         if len(texts) != len(self.inputs) or not all(isinstance(text, str) for text in texts):
             raise ValueError(f"This model takes exactly: {' '.join(self.inputs)}. Each is a string.")
         encoded = [encode(text, self.max_bytes) for text in texts]
         padded = (np.frombuffer(data.ljust(self.max_bytes or 0, b"\0"), np.uint8) for data, _ in encoded)
         with self._lock:
             outputs = self._runner(**dict(zip(self.inputs, padded, strict=True)))
-        return outputs[self.output][0], any(truncated for _, truncated in encoded)
+        output, answered = outputs[self.output][0], outputs.get("answered", [1])[0]
+        if self.threshold is not None and self.max_bytes:
+            output, answered = output[:-1], output[-1]
+        return output, any(truncated for _, truncated in encoded), bool(answered > 0.5)
 
-    def _answer(self, output: np.ndarray) -> dict[str, Any]:
+    def _answer(self, output: np.ndarray, answered: bool) -> dict[str, Any]:
         rounded = output.astype(float).round(6).tolist()
         if not self.labels:
             return {self.output: rounded}
         ranking = np.argsort(-output, kind="stable")
-        answer = {"label": self.labels[ranking[0]], "probability": rounded[ranking[0]]}
+        answer = {"label": self.labels[ranking[0]] if answered else None, "probability": rounded[ranking[0]]}
         if self.multi_label:
-            answer["labels"] = {self.labels[at]: rounded[at] for at in ranking if output[at] >= 0.5}
+            answer["labels"] = {self.labels[at]: rounded[at] for at in ranking if answered and output[at] >= 0.5}
         return answer
 
     def _describe_by_running(self) -> dict[str, Any]:
@@ -117,12 +125,12 @@ def main() -> None:
     flags = parser.parse_args()
     try:
         model = EdgeModel(flags.model)
-        output, truncated = model.run(*flags.texts)
+        output, truncated, answered = model._run(flags.texts)
     except (OSError, ValueError) as error:
         sys.exit(f"Error: {error}")
     answer = {model.output: output.tolist()}
     if model.labels:
-        answer |= {"label": model.labels[output.argmax()], "labels": model.labels}
+        answer |= {"label": model.labels[output.argmax()] if answered else None, "labels": model.labels}
     print(json.dumps(answer | {"truncated": True} if truncated else answer, ensure_ascii=False, sort_keys=True))
 
 

@@ -27,8 +27,13 @@ def unpadded(text: tf.Tensor) -> tf.Tensor:
 
 
 def fixed_output(model: TextModel, answer: Tensors) -> Tensors:
-    """The main output alone, in a shape that a runtime can allocate before it has seen a text."""
+    """The main output alone, in a shape that a runtime can allocate before it has seen a text.
+
+    With a threshold, one more number follows the probabilities: 1 if the text is answered, and otherwise 0.
+    """
     output = answer[model.main_output]
+    if "answered" in answer:
+        output = tf.concat([output, answer["answered"][:, None]], 1)
     return {model.main_output: tf.reshape(output, [1, *output.shape[1:]])}
 
 

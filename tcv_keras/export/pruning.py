@@ -79,6 +79,8 @@ def pruning_cost(
     if not task.main_metric:
         return cost | {"dev_mean_cosine": float((before * after).sum(axis=1).mean())}
     if held_out := model.held_out:
+        if not held_out["metrics"]:
+            return cost | {"answers_kept_by_fewer_words": float(task.compare(after, before)[0].mean())}
         # The model went on to learn these texts, so only what was measured before that tells the cost.
         cost |= {"without_encoder": pruned.encoder is None, "dev_accuracy_before": held_out["metrics"]["accuracy"]}
         unpruned = model.lighter() if pruned.encoder is None else model

@@ -10,7 +10,7 @@ import numpy as np
 
 from tcv_keras.errors import InputError
 from tcv_keras.export.checking import TextColumns
-from tcv_keras.export.edge import EdgeModel
+from tcv_keras.export.edge import EdgeModel, read_description
 from tcv_keras.startup import silenced
 
 
@@ -24,7 +24,9 @@ def interpreted(path: Path) -> Callable[[TextColumns], np.ndarray]:
 
 def compiled(path: Path) -> Callable[[TextColumns], np.ndarray]:
     """A portable file in `CompiledModel`, for texts that fit it."""
-    return lambda columns: _run_compiled(path, columns)
+    description = read_description(path.read_bytes())
+    own = np.s_[:, :-1] if "threshold" in description else np.s_[:]
+    return lambda columns: _run_compiled(path, columns)[own]
 
 
 def _run_compiled(path: Path, columns: TextColumns) -> np.ndarray:

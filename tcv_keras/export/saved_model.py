@@ -14,12 +14,14 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.pipelines import Tensors
+from tcv_keras.evaluation.abstaining import Threshold
 from tcv_keras.export.batches import in_groups, padded_tables
 from tcv_keras.export.checking import AWKWARD_TEXTS, Check, TextColumns, check, check_columns
 from tcv_keras.export.string_reader import StringReader
 from tcv_keras.files.atomic import staged, write_json
 from tcv_keras.files.cache import cache_dir, value_digest
 from tcv_keras.knowledge.arrays import unpack_strings
+from tcv_keras.layers.indexing import Words
 from tcv_keras.layers.pieces import WordPieces
 from tcv_keras.models.classifier import Classifier
 from tcv_keras.models.entities import find_entities
@@ -28,13 +30,13 @@ from tcv_keras.text.batching import batches
 from tcv_keras.text.tokens import as_strings
 
 
-def export_saved_model(model: TextModel, base: Path, dev: Examples) -> Check:
+def export_saved_model(model: TextModel, base: Path, dev: Examples, threshold: Threshold | None = None) -> Check:
     """Writes the next numbered version under `base`. Serving never sees it half written or unchecked."""
     with filelock.FileLock(cache_dir("locks") / value_digest(str(base.resolve()))[:20]):
         versions = [int(path.name) for path in base.glob("[0-9]*") if path.name.isdecimal()]
         target = base / str(max(versions, default=0) + 1)
         with staged(target) as draft:
-            _write(model, draft)
+            _write(model, draft, threshold)
             loaded = tf.saved_model.load(str(draft))
 
             def run(columns: TextColumns) -> np.ndarray:
@@ -47,19 +49,38 @@ def export_saved_model(model: TextModel, base: Path, dev: Examples) -> Check:
             return check(model, run, check_columns(dev), draft, target, quantised=False)
 
 
+def answering(model: TextModel, threshold: Threshold | None) -> Callable[..., Tensors]:
+    """The model's `answer`. With a threshold, it also has `answered`, which is 1 or 0."""
+
+    def answer(*texts: Words) -> Tensors:
+        if threshold is None:
+            return model.answer(*texts)
+        assessed = model.assess(*texts)
+        passes = threshold.passes(tf.reduce_max(assessed["probabilities"], 1), assessed["familiarity"])
+        return {"probabilities": assessed["probabilities"], "answered": tf.cast(passes, tf.float32)}
+
+    return answer
+
+
 def with_label(model: TextModel, answer: Tensors) -> Tensors:
+    """The label is empty where the text is not `answered`."""
     if not isinstance(model, Classifier):
         return answer
-    return answer | {"label": tf.gather(tf.constant(model.labels), tf.argmax(answer["probabilities"], 1))}
+    number = (1 + tf.argmax(answer["probabilities"], 1, tf.int32)) * tf.cast(answer.get("answered", 1), tf.int32)
+    return answer | {"label": tf.gather(tf.constant(["", *model.labels]), number)}
 
 
-def _endpoints(model: TextModel) -> dict[str, tuple[tuple[str, ...], Callable[..., Tensors]]]:
+def _endpoints(
+    model: TextModel, threshold: Threshold | None
+) -> dict[str, tuple[tuple[str, ...], Callable[..., Tensors]]]:
     """Each signature's inputs and function."""
     reader = StringReader(model.conceptualizer)
     concept_names = unpack_strings(model.conceptualizer.array("concept_text"))
 
     def answer(*columns: tf.Tensor) -> Tensors:
-        return with_label(model, in_groups(lambda *texts: model.answer(*map(reader.read, texts)), columns))
+        return with_label(
+            model, in_groups(lambda *texts: answering(model, threshold)(*map(reader.read, texts)), columns)
+        )
 
     def vector(column: tf.Tensor) -> Tensors:
         return in_groups(lambda texts: {"vector": model.vector(reader.read(texts))}, [column])
@@ -77,8 +98,8 @@ def _endpoints(model: TextModel) -> dict[str, tuple[tuple[str, ...], Callable[..
     }
 
 
-def _write(model: TextModel, folder: Path) -> None:
-    endpoints = _endpoints(model)
+def _write(model: TextModel, folder: Path, threshold: Threshold | None) -> None:
+    endpoints = _endpoints(model, threshold)
     archive = keras.export.ExportArchive()
     # Tracking the whole model would also trace and save every function that its layers keep, used or not.
     archive.track(model.conceptualizer.word_table)

@@ -14,6 +14,7 @@ import tensorflow as tf
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.pipelines import Tensors
 from tcv_keras.errors import InputError
+from tcv_keras.evaluation.abstaining import Threshold
 from tcv_keras.export import portable
 from tcv_keras.export.checking import check, check_columns, keras_output
 from tcv_keras.export.edge import METADATA_NAME
@@ -21,7 +22,7 @@ from tcv_keras.export.flatbuffer import rewrite
 from tcv_keras.export.packed_pieces import with_packed_pieces
 from tcv_keras.export.pruning import fit_budget, pruning_cost
 from tcv_keras.export.runtimes import compiled, interpreted
-from tcv_keras.export.saved_model import with_label
+from tcv_keras.export.saved_model import answering, with_label
 from tcv_keras.files.atomic import staged, write_json
 from tcv_keras.knowledge.arrays import unpack_strings
 from tcv_keras.layers.byte_reader import ByteReader
@@ -39,6 +40,7 @@ def export_tflite(
     quantise: bool = True,
     max_size_mb: float | None = None,
     max_bytes: int | None = None,
+    threshold: Threshold | None = None,
 ) -> dict[str, Any]:
     """Writes the file if it agrees with the model. Returns the check and, after pruning, what that cost.
 
@@ -48,10 +50,15 @@ def export_tflite(
         raise InputError(f"{path} is a folder. Give --out a file name, such as {path / 'model.tflite'}.")
     if model.encoder is not None and not model.encoder.fits_tflite:
         raise InputError("This model's encoder exports only as a SavedModel. Distil it with `tcv train --teacher`.")
-    convert = functools.partial(_convert, quantise=quantise, max_bytes=max_bytes)
+    convert = functools.partial(_convert, quantise=quantise, max_bytes=max_bytes, threshold=threshold)
     exported, content = model, convert(model)
     if max_size_mb is not None:
         exported, content = fit_budget(model, content, convert, max_size_mb)
+    if threshold and model.encoder and not exported.encoder:
+        raise InputError(
+            "This size leaves the encoder out, and the threshold holds only with it. "
+            "Raise --max_size_mb, or train with --recipe=small."
+        )
 
     with staged(path) as draft:
         draft.write_bytes(content)
@@ -68,15 +75,18 @@ def export_tflite(
     return result
 
 
-def _convert(model: TextModel, quantise: bool, max_bytes: int | None = None) -> bytes:
+def _convert(
+    model: TextModel, quantise: bool, max_bytes: int | None = None, threshold: Threshold | None = None
+) -> bytes:
     _LOG.info("Converting a model of %s words.", f"{model.conceptualizer.vocabulary_size:,}")
     model = with_packed_pieces(model) if quantise else model
     reader = ByteReader(unpack_strings(model.conceptualizer.array("word_text")))
+    answer = answering(model, threshold)
 
     def serve(*texts: tf.Tensor) -> Tensors:
         if max_bytes is not None:
-            return portable.fixed_output(model, model.answer(*map(reader.read, map(portable.unpadded, texts))))
-        outputs = with_label(model, model.answer(*map(reader.read, texts)))
+            return portable.fixed_output(model, answer(*map(reader.read, map(portable.unpadded, texts))))
+        outputs = with_label(model, answer(*map(reader.read, texts)))
         return outputs | {"labels": tf.constant(model.labels)} if isinstance(model, Classifier) else outputs
 
     specs = [tf.TensorSpec([max_bytes], tf.uint8, name=name) for name in model.text_inputs]
@@ -93,4 +103,5 @@ def _convert(model: TextModel, quantise: bool, max_bytes: int | None = None) -> 
         if quantise and model.encoder is not None:  # Its weights are most of the file, and are in no table.
             converter.optimizations = [tf.lite.Optimize.DEFAULT]
         content = converter.convert()
-    return rewrite(content, quantise, {METADATA_NAME: json.dumps(portable.describe(model, max_bytes)).encode()})
+    description = portable.describe(model, max_bytes) | ({"threshold": threshold.probability} if threshold else {})
+    return rewrite(content, quantise, {METADATA_NAME: json.dumps(description).encode()})

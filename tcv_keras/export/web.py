@@ -8,6 +8,7 @@ from typing import Any
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.errors import InputError
+from tcv_keras.evaluation.abstaining import Threshold
 from tcv_keras.export import portable, web_runtime
 from tcv_keras.export.request import Request
 from tcv_keras.export.tflite import export_tflite
@@ -19,14 +20,15 @@ _MODEL = "model.tflite"
 _MARK = "tcv-worker.js"  # A folder with this file holds an earlier export.
 
 
-def export_web(model: TextModel, dev: Examples, request: Request) -> dict[str, Any]:
+def export_web(model: TextModel, dev: Examples, request: Request, threshold: Threshold | None = None) -> dict[str, Any]:
     """Replaces an earlier export's files, and leaves everything else in the folder alone."""
     folder = request.out
     _refuse_other_files(folder)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".staging-", dir=folder if folder.is_dir() else folder.parent) as scratch:
         draft = Path(scratch)
-        result = export_tflite(model, draft / _MODEL, dev, request.quantise, request.max_size_mb, request.max_bytes)
+        limits = request.max_size_mb, request.max_bytes
+        result = export_tflite(model, draft / _MODEL, dev, request.quantise, *limits, threshold)
         for file in _PAGE.iterdir():
             shutil.copyfile(file, draft / file.name)
         title = os.fsencode(request.run.resolve().name).decode(errors="replace")

@@ -24,8 +24,10 @@ _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _MOST_WORKBOOK_ROWS, _MOST_CELL_CHARACTERS, _MOST_EXACT_NUMBER = 1_048_576, 32_767, 10**15
 
 
-def check_sheet_path(path: Path, overwrite: bool) -> None:
-    """For before the work that fills the sheet."""
+def check_sheet_path(path: Path, overwrite: bool, source: object = None) -> None:
+    """For before the work that fills the sheet from `source`."""
+    if isinstance(source, str | Path) and Path(source).expanduser().resolve() == path.resolve():
+        raise InputError("--out is the same file as --data. Choose another name, so that nothing is lost.")
     if path.suffix.lower() not in SHEET_SUFFIXES or path.is_dir():
         raise InputError(f"--out takes a file whose name ends in {', '.join(SHEET_SUFFIXES)}, unlike {path}.")
     if path.exists() and not overwrite:

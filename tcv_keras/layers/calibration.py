@@ -22,7 +22,10 @@ class Calibration(keras.layers.Layer):
         self.factors = self.add_weight((sources,), "ones", trainable=False, name="factors")
         self.built = True
 
+    def logits(self, scores: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(scores * self.factors.value[:, None, None], 0)
+
     def call(self, scores: tf.Tensor, informed: tf.Tensor) -> tf.Tensor:
-        logits = tf.reduce_sum(scores * self.factors.value[:, None, None], 0)
+        logits = self.logits(scores)
         logits = tf.where(informed[:, None], logits, _UNINFORMED * logits + _UNINFORMED_SCORE)
         return tf.sigmoid(logits) if self.multi_label else tf.nn.softmax(logits)

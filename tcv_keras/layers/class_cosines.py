@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tcv_keras.layers.indexing import unit_length
 
-_NAME_WEIGHT = 0.4  # Beside the centroid of a class's examples.
+NAME_WEIGHT = 0.4  # Beside the centroid of a class's examples.
 
 
 @keras.saving.register_keras_serializable("tcv_keras")
@@ -38,8 +38,12 @@ class ClassCosines(keras.layers.Layer):
         self.centre.assign(tf.reduce_mean(unit_length(vectors), 0))
         centroids = unit_length(targets.T @ self.centred(vectors).numpy())
         names = unit_length(names).numpy()
-        self.class_vectors.assign(unit_length(centroids + _NAME_WEIGHT * unit_length(names - names.mean(axis=0))))
-        if multi_label:  # Each class then decides alone, halfway between its examples and the others.
-            logits = self(vectors).numpy() - self.bias.numpy()
-            means = [(logits * rows).sum(axis=0) / np.maximum(rows.sum(axis=0), 1) for rows in (targets, 1 - targets)]
-            self.bias.assign(-np.mean(means, axis=0))
+        self.class_vectors.assign(unit_length(centroids + NAME_WEIGHT * unit_length(names - names.mean(axis=0))))
+        if multi_label:
+            self.balance(vectors, targets)
+
+    def balance(self, vectors: np.ndarray, targets: np.ndarray) -> None:
+        """Has each class decide alone, halfway between its examples and the others."""
+        logits = self(vectors).numpy() - self.bias.numpy()
+        means = [(logits * rows).sum(axis=0) / np.maximum(rows.sum(axis=0), 1) for rows in (targets, 1 - targets)]
+        self.bias.assign(-np.mean(means, axis=0))

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tcv_keras.data.pipelines import Tensors
+from tcv_keras.layers.class_votes import ClassVotes
 from tcv_keras.layers.concept_attention import ConceptAttention
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.context import BidirectionalGRU
@@ -32,7 +33,8 @@ class CCRCNN(Classifier):
     so that what is learned about words holds for concepts too; `join_context` adds h_t to what the CNN reads;
     `mean_pool` adds the mean of [x_t; c_t] to what it finds; `stand_in_weight` scales c_t where x_t is zero, so that
     concepts make up for a missing vector; `ngrams` and `characters` are a linear model of the text; a
-    `speller` mends slips in unknown words; and a `glossary` tells an encoder what a user's own names stand for.
+    `speller` mends slips in unknown words; a `glossary` tells an encoder what a user's own names stand for; and
+    `votes` count a concept for the class that it is named like.
     The network reads the first `max_length` tokens. With an `Encoder` as `word_vectors`, x_t depends on the text.
     """
 
@@ -59,18 +61,20 @@ class CCRCNN(Classifier):
         characters: UnitPool | None = None,
         speller: Speller | None = None,
         glossary: Glossary | None = None,
+        votes: ClassVotes | None = None,
         **kwargs: Any,
     ) -> None:
         word_width = projection or word_vectors.width
         joined_width = word_width + (0 if concept_vectors is None or add_concepts else concept_vectors.width)
         width = len(filter_widths) * filters + mean_pool * joined_width
-        super().__init__(labels, multi_label, width, dropout, sources=1 + (ngrams is not None), **kwargs)
+        sources = 1 + (ngrams is not None) + (votes is not None)
+        super().__init__(labels, multi_label, width, dropout, sources, **kwargs)
         self.conceptualizer, self.word_vectors, self.concept_vectors = conceptualizer, word_vectors, concept_vectors
         self.ngrams, self.add_concepts, self.stand_in_weight = ngrams, add_concepts, stand_in_weight
         self.context_units, self.filter_widths, self.filters = context_units, tuple(filter_widths), filters
         self.projection, self.join_context, self.mean_pool = projection, join_context, mean_pool
         self.max_length, self.characters, self.speller = max_length, characters, speller
-        self.glossary = glossary
+        self.glossary, self.votes = glossary, votes
         self.drop_inputs = keras.layers.SpatialDropout1D(input_dropout)
         self.drop_words = keras.layers.Dropout(word_dropout, noise_shape=(None, None, 1))
         if projection:
@@ -165,6 +169,8 @@ class CCRCNN(Classifier):
         scores = [self.logits(self.served_features(reading), training)]
         if self.ngrams is not None:
             scores.append(reading.linear_scores(self.ngrams, self.characters))
+        if self.votes is not None:
+            scores.append(self.votes.scores(self.conceptualizer, reading.words, reading.matches))
         return tf.stack(scores), reading.informed()
 
     def folded(self) -> Self:
@@ -185,6 +191,7 @@ class CCRCNN(Classifier):
             conceptualizer=conceptualizer,
             word_vectors=self.encoder or self.word_vectors.subset(words),
             glossary=self.glossary and self.glossary.subset(concepts),
+            votes=self.votes and self.votes.subset(concepts),
             speller=self.speller and self.speller.subset(words),
             concept_vectors=self.concept_vectors and self.concept_vectors.subset(concepts),
             ngrams=self.ngrams and self.ngrams.subset(words, concepts),
@@ -214,4 +221,5 @@ class CCRCNN(Classifier):
             "characters": self.characters,
             "speller": self.speller,
             "glossary": self.glossary,
+            "votes": self.votes,
         }

@@ -12,6 +12,8 @@ from tcv_keras.layers.indexing import Words
 from tcv_keras.models.task import Classes, classes
 from tcv_keras.models.text_model import TextModel
 
+UNKNOWN_TEXT = -1e9  # The familiarity of a text with nothing known.
+
 
 class Classifier(TextModel):
     """Maps strings [batch] to probabilities [batch, classes].
@@ -56,6 +58,13 @@ class Classifier(TextModel):
 
     def answer(self, *texts: Words) -> Tensors:
         return {"probabilities": self.calibration(*self.scores(texts[0]))}
+
+    def assess(self, *texts: Words) -> Tensors:
+        """The answer with its `familiarity`, the highest logit. Unlike a probability, that is low for a text that
+        fits no class, even if one fits it better than the others."""
+        scores, informed = self.scores(texts[0])
+        familiarity = tf.where(informed, tf.reduce_max(self.calibration.logits(scores), 1), UNKNOWN_TEXT)
+        return {"probabilities": self.calibration(scores, informed), "familiarity": familiarity}
 
     def call(self, texts: tf.Tensor, training: bool = False) -> tf.Tensor:
         return self.calibration(*self.scores(self.conceptualizer.read(texts), training))

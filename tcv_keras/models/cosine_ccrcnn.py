@@ -19,7 +19,7 @@ class CosineCCRCNN(CCRCNN):
     """A class's logit is its cosine with the encoder's vector of the text, plus CCRCNN's logit, which starts at 0.
 
     Training ends on the development texts too, so `held_out` keeps what was measured on them before that: the
-    `metrics` of the whole model, and the `lighter_accuracy` and `lighter_factor` of its linear part alone.
+    `metrics` and `answers` of the whole model, and the `lighter_accuracy` and `lighter_factor` of its linear part.
     """
 
     def __init__(self, *arguments: Any, held_out_json: str = "null", **kwargs: Any) -> None:

@@ -20,7 +20,8 @@ def indicator(labels: Sequence[tuple[str, ...]], names: Sequence[str]) -> np.nda
         if unknown := [label for label in own if label not in column]:
             raise InputError(
                 f"The model has no label {unknown[0]!r}. Correct or remove such rows; "
-                f"it has {', '.join(map(repr, names[:12]))}."
+                f"it has {', '.join(map(repr, names[:12]))}. "
+                "With --min_precision or --threshold, they count as no class."
             )
         truth[row, [column[label] for label in own]] = 1
     return truth
@@ -31,6 +32,19 @@ def decide(probabilities: np.ndarray, multi_label: bool) -> np.ndarray:
     if multi_label:
         return probabilities >= 0.5
     return np.arange(probabilities.shape[1]) == probabilities.argmax(1)[:, None]
+
+
+def top_answers(truth: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The probability of each text's likeliest label, and 1 where that label is right."""
+    return probabilities.max(axis=1), truth[np.arange(len(truth)), probabilities.argmax(axis=1)]
+
+
+def precision_by_coverage(truth: np.ndarray, probabilities: np.ndarray) -> list[list[float]]:
+    """Up to 100 pairs of the share of texts answered, the surest first, and the share of those that are right."""
+    probability, is_right = top_answers(truth, probabilities)
+    right = np.cumsum(is_right[np.argsort(-probability, kind="stable")])
+    counts = np.unique(np.ceil(np.linspace(0.01, 1, 100) * len(right)).astype(int))
+    return np.stack([counts / len(right), right[counts - 1] / counts], 1).round(4).tolist()
 
 
 def reliability(truth: np.ndarray, probabilities: np.ndarray, multi_label: bool) -> list[dict[str, float]]:

@@ -49,6 +49,10 @@ class TextModel(Composite, keras.Model):
         """The model's outputs for each of `text_inputs` read. Uses only ops that TFLite has builtin."""
         raise NotImplementedError
 
+    def assess(self, *texts: Words) -> Tensors:
+        """The answer, with what tells whether to trust it."""
+        return self.answer(*texts)
+
     def vector(self, words: Words) -> tf.Tensor:
         """The texts' vectors [batch, width]."""
         raise NotImplementedError

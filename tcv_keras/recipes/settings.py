@@ -22,6 +22,7 @@ from tcv_keras.recipes.scopes import Scope
 
 MODELS = ("ccrcnn", "tcv")
 DEFAULT_ENCODER = "intfloat/e5-small-v2"
+NAMES_ENCODER = "sentence-transformers/all-MiniLM-L12-v2"  # Untuned, it is far better than the default.
 DEFAULT_VECTORS = "sentence-transformers/all-mpnet-base-v2"
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _FRACTION = (0, 0.95)
@@ -130,7 +131,7 @@ class Recipe:
     augmentations: int = _setting(
         2, scopes.STUDENTS, "Altered copies of each training text for the teacher to label.", (0, 50)
     )
-    unlabelled: str = _setting("", scopes.STUDENTS, "A file of more texts for the teacher to label.")
+    unlabelled: str = _setting("", scopes.SCORED, "A file of more texts to learn from, which need no labels.")
 
     # Text Concept Vector.
     dimensions: int = _setting(200, scopes.TEXT_VECTORS, "The width of trained concept and text vectors.", (2, 2048))
@@ -213,8 +214,6 @@ class Recipe:
             raise InputError("--vectors=encoder takes them from an encoder. Name one with --encoder.")
         if self.model == "ccrcnn" and self.add_concepts and self.concept_width:
             raise InputError("Concepts can be added only to vectors of their own width. Give --noadd_concepts.")
-        if self.unlabelled and not self.teacher:
-            raise InputError("--unlabelled gives texts for a teacher to label. Add --teacher=RUN.")
 
     @classmethod
     def check_types(cls, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -251,3 +250,11 @@ def _typed(name: str, value: Any, default: Any) -> Any:
     if not isinstance(value, accepted):
         raise InputError(f"{name} takes a value like {default!r}, not {value!r}.")
     return type(default)(value)
+
+
+def check_abstaining(threshold: float | None, min_precision: float | None) -> None:
+    if threshold is not None and min_precision is not None:
+        raise InputError("Give either --threshold or --min_precision, not both.")
+    for name, value in (("threshold", threshold), ("min_precision", min_precision)):
+        if value is not None and not (isinstance(value, Real) and 0 <= value <= 1):
+            raise InputError(f"--{name} takes a number from 0 to 1, such as 0.95, not {value}.")

@@ -21,6 +21,7 @@ from tcv_keras.training.fitting import fit
 from tcv_keras.training.ngrams import LinearTrainer
 from tcv_keras.training.progress import Epoch, TrainingProgress
 from tcv_keras.training.teacher_answers import TeacherAnswers
+from tcv_keras.training.voting import class_votes
 from tcv_keras.vectors.lexicon import MAX_ENTITIES, Lexicon, build_lexicon
 from tcv_keras.vectors.states import cached_states
 
@@ -44,6 +45,7 @@ def build_ccrcnn(
     if knowledge.entity_count <= MAX_ENTITIES:
         own = own_lists(recipe.kb, recipe.typical_concepts, ColumnFlags.of(recipe))
     is_glossed = recipe.class_cosines and encoder is not None
+    own_concepts = set(own.concept_names) if own else set()
     return kind(
         building.build_conceptualizer(lexicon, recipe),
         words,
@@ -63,7 +65,8 @@ def build_ccrcnn(
         add_concepts=recipe.add_concepts,
         stand_in_weight=recipe.stand_in_weight,
         speller=_speller(lexicon, own) if recipe.typos else None,
-        glossary=Glossary.of(lexicon.knowledge.concept_names, set(own.concept_names)) if own and is_glossed else None,
+        glossary=Glossary.of(lexicon.knowledge.concept_names, own_concepts) if own and is_glossed else None,
+        votes=class_votes(lexicon.knowledge, own_concepts, labels) if own and recipe.ngrams else None,
     )
 
 

@@ -12,6 +12,7 @@ from tcv_keras.training import building, heads
 from tcv_keras.training.ccrcnn import train_ccrcnn
 from tcv_keras.training.distilling import teach
 from tcv_keras.training.progress import Epoch, TrainingProgress, log_epoch
+from tcv_keras.training.prototypes import train_prototypes
 from tcv_keras.training.text_vectors import train_text_vectors
 from tcv_keras.training.tuning import train_cosine_ccrcnn
 
@@ -31,6 +32,8 @@ def train_model(
     encoder = building.encoder(recipe, knowledge.rule)
     keras.utils.set_random_seed(recipe.seed)
     if recipe.model == "ccrcnn" and recipe.class_cosines and encoder:
+        if not split.dev:
+            return train_prototypes(split, knowledge, recipe, encoder), []
         return train_cosine_ccrcnn(split, knowledge, recipe, journal, encoder, lessons)
     if recipe.model == "ccrcnn":
         return train_ccrcnn(split, knowledge, recipe, journal, encoder, lessons)

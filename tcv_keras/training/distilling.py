@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from tcv_keras.data.augmenting import Augmenter
-from tcv_keras.data.examples import Examples, fingerprint
+from tcv_keras.data.examples import Examples
 from tcv_keras.data.splits import Split
-from tcv_keras.data.user_files import Columns, stream_texts
 from tcv_keras.errors import InputError
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.conceptualizer import Conceptualizer
@@ -23,6 +22,7 @@ from tcv_keras.runs import run_folder
 from tcv_keras.runs.loading import load_run_model
 from tcv_keras.text.batching import batches
 from tcv_keras.training.teacher_answers import TeacherAnswers
+from tcv_keras.training.unlabelled import unlabelled_rows
 from tcv_keras.vectors.states import cached_states
 
 _LOG = logging.getLogger(__name__)
@@ -49,12 +49,7 @@ def teach(
     own = split.train.text_columns
     columns = [[*column, *_altered(column, knowledge, recipe)] for column in own]
     if recipe.unlabelled:
-        # A file that happens to hold the test texts must not put them into training.
-        held_out = set(run_folder.fingerprints(split.dev, split.test).tolist())
-        rows = list(stream_texts(recipe.unlabelled, Columns(trained=split.columns), pairs=len(columns) == 2))
-        kept = [row for row in rows if fingerprint(row) not in held_out]
-        if len(kept) < len(rows):
-            _LOG.info("%s: left out %d development and test texts.", recipe.unlabelled, len(rows) - len(kept))
+        kept = unlabelled_rows(recipe.unlabelled, split)
         for place, column in enumerate(columns):
             column += [row[place] for row in kept]
     _LOG.info("The teacher answers %s rows, of which %s are labelled.", f"{len(columns[0]):,}", f"{len(own[0]):,}")

@@ -1,8 +1,9 @@
 """Batches for tuning an encoder, in which its fixed lower blocks have done their work already."""
 
+import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -67,6 +68,14 @@ class RowEncoder:
                 if self._room > 0:
                     rows[at]["lower"], self._room = kept, self._room - kept.nbytes
         return features | {"lower": _padded(lower).astype(np.float32)}
+
+    def vectors(self, rows: Sequence[Row]) -> np.ndarray:
+        """The encoder's vector of each row's whole text [rows, width]."""
+        return np.concatenate([self._pool(self.batch(rows[at : at + 32])) for at in range(0, len(rows), 32)])
+
+    @functools.cached_property
+    def _pool(self) -> Callable[[Row], tf.Tensor]:
+        return tf.function(lambda features: self.states(features)[:, 0], [self.signature], autograph=False)
 
     def states(self, features: Tensors) -> tf.Tensor:
         """The encoder's rows [batch, 1 + tokens, width] for a `batch`."""

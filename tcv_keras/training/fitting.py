@@ -28,7 +28,8 @@ class Objective:
     """`logits` maps features and a training flag to logits; `losses` maps targets and logits to one loss each.
 
     `judge` maps development targets and logits to metrics, of which the lowest `loss` picks the epoch. With
-    `judged_epochs`, it is asked after only that many epochs, and the last epoch is kept.
+    `judged_epochs`, it is asked after only that many epochs, and the last epoch is kept. `last_judge`
+    then takes its place the last time.
     `pretrained` variables learn at the recipe's `encoder_rate`.
     """
 
@@ -37,6 +38,7 @@ class Objective:
     judge: Callable[[np.ndarray, np.ndarray], Epoch]
     pretrained: Sequence[keras.Variable] = ()
     judged_epochs: int | None = None
+    last_judge: Callable[[np.ndarray, np.ndarray], Epoch] | None = None
 
 
 def fit(
@@ -79,7 +81,9 @@ def fit(
             history.append({"train_loss": total / rows})
             if len(history) <= (objective.judged_epochs or epochs):
                 answers = ((targets, predict(features)) for features, targets, _ in dev.batches(64))
-                judged = objective.judge(*map(np.concatenate, zip(*answers, strict=True)))
+                is_last = len(history) == objective.judged_epochs
+                judge = objective.last_judge if is_last and objective.last_judge else objective.judge
+                judged = judge(*map(np.concatenate, zip(*answers, strict=True)))
                 history[-1] |= {f"dev_{name}": value for name, value in judged.items()}
             if not objective.judged_epochs and _best_epoch(history, dev) == len(history):
                 best = [variable.numpy() for variable in variables]

@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,7 @@ class TrainingProgress:
             with staged(self.folder / f"{name}.npz") as draft:
                 np.savez(draft, *arrays, state=json.dumps(state))
 
-    def load(self, name: str) -> tuple[list[np.ndarray], list] | None:
+    def load(self, name: str) -> tuple[list[np.ndarray], Any] | None:
         """What the chief last saved, on every worker."""
         path = self.folder and self.folder / f"{name}.npz"
         content = devices.join().from_chief(path.read_bytes() if path and path.exists() else b"")

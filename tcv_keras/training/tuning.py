@@ -6,19 +6,22 @@ training, scored there for the calibration and the metrics, and then learned lik
 
 import dataclasses
 import json
+import logging
 from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
 from scipy import special
+from sklearn.preprocessing import normalize
 
+from tcv_keras.data.classes import name_text
 from tcv_keras.data.negations import negated_phrases
 from tcv_keras.data.pipelines import Tensors
 from tcv_keras.data.splits import Split
-from tcv_keras.files.tables import name_words
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.encoder import Encoder
 from tcv_keras.models.cosine_ccrcnn import CosineCCRCNN
+from tcv_keras.models.metrics import top_answers
 from tcv_keras.recipes import Recipe
 from tcv_keras.training import building, classifying
 from tcv_keras.training.calibrating import fit_factors
@@ -28,7 +31,11 @@ from tcv_keras.training.fitting import fit
 from tcv_keras.training.ngrams import LinearTrainer
 from tcv_keras.training.progress import Epoch, TrainingProgress
 from tcv_keras.training.teacher_answers import TeacherAnswers
+from tcv_keras.training.unlabelled import refined, unlabelled_texts
+from tcv_keras.training.voting import vote_scores
 
+_LOG = logging.getLogger(__name__)
+_MOST_KEPT_ANSWERS = 2000  # Of the development rows, for choosing a threshold later.
 _LINEAR_FACTOR = 0.1  # Beside an encoder the linear model seldom helps, so it must earn a larger weight.
 _CENTROID_ROWS, _CENTROID_ROWS_A_CLASS = 200, 10
 
@@ -54,6 +61,7 @@ def train_cosine_ccrcnn(
     row_encoder = RowEncoder(model, encoder, keep_states=recipe.epochs > 1)
     rows = row_encoder.rows(texts)
     _start_classes(model, row_encoder, rows, targets[: len(early)])
+    unlabelled = row_encoder.rows(unlabelled_texts(recipe.unlabelled, split)) if lessons is None else []
     late = learned.stop - len(early)
     phrases = negated_phrases(labels, len(early) * recipe.is_english)
     phrase_targets, phrase_weights = classifying.targets_and_weights(phrases, labels)
@@ -68,18 +76,40 @@ def train_cosine_ccrcnn(
     dev = RowFeed(row_encoder, rows[held], dev_targets, dev_weights)
 
     plain = classifying.class_objective(model)
-    dev_logits = (journal.load("held_out") or ([], None))[0]
+    dev_logits, is_refined = journal.load("held_out") or ([], False)
 
     def logits(features: Tensors, training: bool) -> tf.Tensor:
         return model.logits(features | {"states": row_encoder.states(features)}, training)
 
     def judge(truth: np.ndarray, found: np.ndarray) -> Epoch:
         dev_logits[:] = [found]
-        journal.save("held_out", dev_logits, None)
+        journal.save("held_out", dev_logits, is_refined)
         return plain.judge(truth, found)
 
-    objective = dataclasses.replace(plain, logits=logits, judge=judge, judged_epochs=train.early_epochs)
+    def judge_unlabelled(truth: np.ndarray, found: np.ndarray) -> Epoch:
+        nonlocal is_refined
+        cosines = model.cosines
+        shift = _refined_classes(model, row_encoder, unlabelled) - normalize(cosines.class_vectors.numpy())
+        moved = found + cosines.scale * cosines.centred(row_encoder.vectors(rows[held])).numpy() @ shift.T
+        before, after = plain.judge(truth, found), plain.judge(truth, moved)
+        is_refined = bool(after["loss"] < before["loss"] and after["accuracy"] >= before["accuracy"])
+        _LOG.info(
+            "The unlabelled texts take the development loss from %.3f to %.3f and accuracy from %.3f to %.3f, so %s.",
+            *(each[name] for name in ("loss", "accuracy") for each in (before, after)),
+            "they are kept" if is_refined else "they are left out",
+        )
+        return judge(truth, moved if is_refined else found)
+
+    objective = dataclasses.replace(
+        plain,
+        logits=logits,
+        judge=judge,
+        judged_epochs=train.early_epochs,
+        last_judge=judge_unlabelled if unlabelled else None,
+    )
     history = fit(model, objective, train, dev, recipe, journal)
+    if is_refined:
+        model.cosines.class_vectors.assign(_refined_classes(model, row_encoder, unlabelled))
 
     scores, parts = dev_logits, {"word_vectors": building.for_serving(encoder)}
     if recipe.ngrams:
@@ -89,6 +119,8 @@ def train_cosine_ccrcnn(
         if late:
             parts |= linear.fit(texts, targets, weights)
     model = model.replace(**parts)
+    if model.votes:
+        scores.append(vote_scores(model, model.votes, split.dev.texts))
     _calibrate(model, np.stack(scores), dev_targets)
     return model, history
 
@@ -99,26 +131,36 @@ def _start_classes(model: CosineCCRCNN, row_encoder: RowEncoder, rows: list[Row]
     is_member = targets[order] >= np.minimum(targets[order].max(axis=1, keepdims=True), 0.5)
     wanted = max(_CENTROID_ROWS // targets.shape[1], _CENTROID_ROWS_A_CLASS)
     chosen = order[(is_member & (is_member.cumsum(axis=0) <= wanted)).any(axis=1)]
-    names = row_encoder.rows([" ".join(name_words(label)) or label for label in model.labels])
-    given = [*(rows[at] for at in chosen), *names]
-    encode = tf.function(lambda features: row_encoder.states(features)[:, 0], [row_encoder.signature], autograph=False)
-    vectors = np.concatenate([encode(row_encoder.batch(given[at : at + 32])) for at in range(0, len(given), 32)])
+    names = row_encoder.rows(list(map(name_text, model.labels)))
+    vectors = row_encoder.vectors([*(rows[at] for at in chosen), *names])
     model.cosines.start_from(vectors[: len(chosen)], targets[chosen], vectors[len(chosen) :], model.multi_label)
+
+
+def _refined_classes(model: CosineCCRCNN, row_encoder: RowEncoder, unlabelled: list[Row]) -> np.ndarray:
+    cosines = model.cosines
+    return refined(
+        cosines.class_vectors.numpy(), cosines.centred(row_encoder.vectors(unlabelled)).numpy(), cosines.scale
+    )
 
 
 def _calibrate(model: CosineCCRCNN, scores: np.ndarray, truth: np.ndarray) -> None:
     """From the development rows' scores [sources, texts, classes], as they were before the rows were learned."""
 
-    def measure(own: np.ndarray, expected: Sequence[float]) -> tuple[np.ndarray, dict]:
+    def measure(own: np.ndarray, expected: Sequence[float]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         factors = fit_factors(truth, own, model.multi_label, expected)[0]
         logits = np.tensordot(factors, own, 1)
-        probabilities = special.expit(logits) if model.multi_label else special.softmax(logits, axis=1)
-        return factors, model.task.metrics(truth, probabilities)
+        return factors, logits, special.expit(logits) if model.multi_label else special.softmax(logits, axis=1)
 
-    factors, metrics = measure(scores, (1.0, _LINEAR_FACTOR)[: len(scores)])
+    has_linear = model.ngrams is not None
+    factors, logits, probabilities = measure(scores, [1.0, *[_LINEAR_FACTOR] * has_linear, *[1.0] * bool(model.votes)])
     model.calibration.factors.assign(factors)
-    held_out: dict = {"metrics": metrics}
-    if len(scores) > 1:
-        (factor,), lighter = measure(scores[1:], [1.0])
-        held_out |= {"lighter_factor": float(factor), "lighter_accuracy": lighter["accuracy"]}
+    answers = np.array([*top_answers(truth, probabilities), logits.max(axis=1)], float)
+    held_out: dict = {
+        "metrics": model.task.metrics(truth, probabilities),
+        "answers": answers[:, :: 1 + len(truth) // _MOST_KEPT_ANSWERS].round(5).tolist(),
+    }
+    if has_linear:
+        (factor,), _, probabilities = measure(scores[1:2], [1.0])
+        accuracy = model.task.metrics(truth, probabilities)["accuracy"]
+        held_out |= {"lighter_factor": float(factor), "lighter_accuracy": accuracy}
     model.held_out_json = json.dumps(held_out)

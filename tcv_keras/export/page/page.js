@@ -13,14 +13,14 @@ const VIEWS = {
     heading: "Likeliest labels",
     boxes: ["text"],
     async answer(model, [text]) {
-      const { ranking, truncated } = await model.predict(text);
+      const { label: best, ranking, truncated } = await model.predict(text);
       const rows = ranking.map(({ label, probability }, rank) => ({
         name: label,
         value: percent.format(probability),
         share: probability,
-        chosen: several ? probability >= 0.5 : rank === 0,
+        chosen: best !== null && (several ? probability >= 0.5 : rank === 0),
       }));
-      return { rows: rows.filter((row, rank) => row.chosen || rank < SHOWN_LABELS), truncated };
+      return { rows: rows.filter((row, rank) => row.chosen || rank < SHOWN_LABELS), truncated, unsure: best === null };
     },
   }),
   score: ({ score_range: [low, high] }) => ({
@@ -94,7 +94,7 @@ function follow(model, view) {
   update();
 }
 
-function show({ rows, truncated }, milliseconds) {
+function show({ rows, truncated, unsure }, milliseconds) {
   const list = element("rows");
   // The items are kept, so that their bars slide.
   while (list.children.length > rows.length) list.lastElementChild.remove();
@@ -108,8 +108,9 @@ function show({ rows, truncated }, milliseconds) {
   });
   element("hint").hidden = rows.length > 0;
   element("truncated").hidden = !truncated;
+  element("unsure").hidden = !unsure;
   write("time", rows.length ? `${Math.ceil(milliseconds)} ms` : "");
-  write("spoken", rows.length ? `${rows[0].name}: ${rows[0].value}` : "");
+  write("spoken", unsure ? element("unsure").textContent : rows.length ? `${rows[0].name}: ${rows[0].value}` : "");
 }
 
 function showProgress(share) {

@@ -36,6 +36,7 @@ class Model {
   /**
    * For one text, a classifier gives `label`, `probability` and `ranking`, which has every label with its
    * probability, the likeliest first. Text vectors give `vector`. For two texts, a relatedness model gives `score`.
+   * If the model was exported with a threshold, `label` is null for a text that falls short of it.
    * `truncated` says whether a text was longer than `max_bytes`.
    */
   async predict(...texts) {
@@ -59,9 +60,12 @@ class Model {
   #rank(probabilities) {
     const ranking = this.description.labels.map((label, at) => ({ label, probability: probabilities[at] }));
     ranking.sort((one, other) => other.probability - one.probability);
-    if (!this.description.multi_label) return { ...ranking[0], ranking };
-    const chosen = ranking.filter(({ probability }) => probability >= 0.5);
-    return { ...ranking[0], ranking, labels: Object.fromEntries(chosen.map((each) => [each.label, each.probability])) };
+    // A model with a threshold gives one more number, which is 0 where it does not answer.
+    const answered = probabilities[ranking.length] !== 0;
+    const best = answered ? ranking[0] : { ...ranking[0], label: null };
+    if (!this.description.multi_label) return { ...best, ranking };
+    const chosen = ranking.filter(({ probability }) => answered && probability >= 0.5);
+    return { ...best, ranking, labels: Object.fromEntries(chosen.map((each) => [each.label, each.probability])) };
   }
 }
 

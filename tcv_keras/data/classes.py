@@ -1,0 +1,105 @@
+"""A list of classes with their descriptions, and what it adds to a data set."""
+
+import collections
+import dataclasses
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from tcv_keras.data import formats
+from tcv_keras.data.examples import Dataset, Examples
+from tcv_keras.data.frames import frame_rows, is_frame
+from tcv_keras.data.labels import label_key
+from tcv_keras.data.table_examples import check_row
+from tcv_keras.errors import InputError
+from tcv_keras.files.cache import value_digest
+from tcv_keras.files.cells import plain
+from tcv_keras.files.tables import Table, name_words
+
+Classes = dict[str, list[str]]  # Each name, with its descriptions.
+
+_NAMES = {"label", "labels", "class", "classes", "category", "intent", "name"}
+_DESCRIPTIONS = {"description", "descriptions", "definition"}
+_FEWEST_SPARE_ROWS = 10  # Beyond one a class, for testing and development.
+_FEW_EXAMPLES = 3
+
+
+def read_classes(source: Any) -> Classes:
+    """From a file or a data frame, a dict from names to descriptions, or names."""
+    if isinstance(source, str | Path):
+        rows = _rows(formats.open_file(Path(source).expanduser(), lambda cells, _: bool(_columns(cells, _NAMES))))
+    elif isinstance(source, Mapping) and all(isinstance(value, str | None) for value in source.values()):
+        rows = [(str(name), description or "") for name, description in source.items()]
+    elif is_frame(source):
+        rows = _rows(formats.table_of_records("The classes", enumerate(frame_rows(source), start=1)))
+    else:
+        rows = [(str(plain(name)), "") for name in source]
+    classes: Classes = {}
+    spellings: dict[str, str] = {}
+    for name, description in rows:
+        own = classes.setdefault(spellings.setdefault(label_key(name), " ".join(name.split())), [])
+        own += [description] * bool(description and description not in own)
+    return classes
+
+
+def _columns(header: Iterable[str], names: set[str]) -> list[int]:
+    return [at for at, cell in enumerate(header) if " ".join(name_words(cell)) in names]
+
+
+def _rows(table: Table) -> list[tuple[str, str]]:
+    names, descriptions = [0], list(range(1, table.width))
+    if table.header:
+        names, descriptions = _columns(table.header, {"label"}), _columns(table.header, _DESCRIPTIONS)
+        names = names or _columns(table.header, _NAMES)
+    if len(names) != 1 or len(descriptions) > 1:
+        raise InputError(f"{table.source}: give the classes a column named label, and at most one named description.")
+    rows = []
+    for row in table.rows:
+        check_row(table.source, row, table.width)
+        name, description = row.cell(names[0]), "".join(map(row.cell, descriptions))
+        if description and not name:
+            raise InputError(f"{table.source}, line {row.line} has a description but no label. Fill it in.")
+        rows += [(name, description)] * bool(name)
+    return rows
+
+
+def name_text(label: str) -> str:
+    """A class's name as an encoder should read it."""
+    return " ".join(name_words(label)) or label
+
+
+def with_classes(dataset: Dataset, classes: Classes) -> Dataset:
+    """Descriptions become training texts, and so does the name of a class with few examples.
+
+    Where too few examples are left to hold some out, the development part is empty, and so is a missing test part.
+    """
+    train = dataset.train
+    if train.labels is None:
+        raise InputError(f"{dataset.name} has no labels. Give such texts with --unlabelled, or leave out --labels.")
+    counts = collections.Counter(label for row in train.labels for label in row)
+    in_data = {
+        label_key(label): label for row in (*((dataset.test and dataset.test.labels) or ()), counts) for label in row
+    }
+    described = {in_data.get(label_key(name), name): texts for name, texts in classes.items()}
+    unlisted = sorted(counts.keys() - described.keys())
+    described |= {label: [] for label in unlisted}
+    if len(described) < 2:
+        raise InputError("--labels needs at least two classes. List one on each line.")
+    can_hold_out = len(train) - len(counts) >= _FEWEST_SPARE_ROWS
+
+    def names(label: str) -> list[str]:
+        if not can_hold_out:  # Messages are mostly questions, and an encoder puts them nearer to other questions.
+            return [name_text(label), f"{name_text(label)}?"]
+        return [name_text(label)] * (counts[label] < _FEW_EXAMPLES)
+
+    rows = [(text, (label,)) for label, texts in described.items() for text in names(label) + texts]
+    own = Examples([text for text, _ in rows], [label for _, label in rows])
+    notes = [f"Training texts that are a class's name or description: {len(own):,}."] * bool(own)
+    notes += [f"Labels that the list of classes lacks: {', '.join(map(repr, unlisted[:10]))}."] * bool(unlisted)
+    checksums = dataset.checksums | {"classes": value_digest(classes)}
+    dataset = dataclasses.replace(dataset, checksums=checksums, notes=(*dataset.notes, *notes), described=own)
+    if can_hold_out:
+        return dataset
+    nothing = Examples([], [])
+    everything = train.joined(own).joined(dataset.dev or nothing)
+    return dataclasses.replace(dataset, train=everything, dev=nothing, test=dataset.test or nothing, described=nothing)

@@ -1,0 +1,65 @@
+"""The rows of a file under review, and the sheet of those that a person should look at."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from tcv_keras.data.answer_sheets import free_names, sheet_of_table
+from tcv_keras.data.columns import Columns, columns_of
+from tcv_keras.data.labels import Labels
+from tcv_keras.data.table_examples import label_reader
+from tcv_keras.data.user_files import MOST_ROWS, Data, stream_rows
+from tcv_keras.errors import InputError
+from tcv_keras.files.sheets import write_sheet
+from tcv_keras.files.tables import Table, name_words
+
+MOST_REVIEWED_ROWS = MOST_ROWS // 10
+_ADDED = ("suggestion", "probability", "suggestion_2", "row")
+
+
+@dataclasses.dataclass(frozen=True)
+class ReviewedFile:
+    """Each list has an entry for each row. The header has label columns, though the file may have had none."""
+
+    header: list[str]
+    separator: str
+    values: list[list[Any]]
+    lines: list[int]
+    texts: list[str]
+    labels: list[Labels | None]
+
+    @classmethod
+    def read(cls, source: Data, columns: Columns) -> "ReviewedFile":
+        table, roles, rows = stream_rows(source, columns, pairs=False)
+        label_columns = _label_columns(table, columns, list(roles.values()))
+        read_labels = label_reader(table, label_columns, columns.label_separator)
+        sheet, values_of = sheet_of_table(
+            table, roles | dict.fromkeys(["label"] * bool(label_columns), *label_columns[:1])
+        )
+        trained = [name for role, name in columns.trained.items() if role.split()[0] == "label"]
+        missing = [] if label_columns else trained or ["label"]
+        found = cls([*sheet.header, *missing], sheet.separator, [], [], [], [])
+        for row, (text,) in rows:
+            if len(found.lines) == MOST_REVIEWED_ROWS:
+                raise InputError(f"{table.source} has over {MOST_REVIEWED_ROWS:,} rows. Review a sample of it.")
+            found.values.append([*values_of(row), *[None] * len(missing)])
+            found.lines.append(row.line)
+            found.texts.append(text)
+            found.labels.append(read_labels(*map(row.cell, label_columns)) if label_columns else None)
+        return found
+
+    def write(self, path: Path, suggestions: Mapping[int, Iterable[Any]]) -> None:
+        """The rows that `suggestions` names, in its order, each with the values for the added columns."""
+        rows = ([*self.values[at], *added, self.lines[at]] for at, added in suggestions.items())
+        write_sheet(path, [*self.header, *free_names(_ADDED, self.header)], rows, self.separator)
+
+
+def _label_columns(table: Table, columns: Columns, text_columns: list[int]) -> list[int]:
+    """Those of the flag or of the training file, or else the one named label. Without a header, the other of two."""
+    if given := columns_of(columns.found_in(table, ("label",)), "label"):
+        return given
+    free = [column for column in range(table.width) if column not in text_columns]
+    if table.header is None:
+        return free if len(free) == 1 else []
+    return [column for column in free if name_words(table.header[column]) in (["label"], ["labels"])][:1]

@@ -1,0 +1,49 @@
+"""Which texts are most worth labelling, and which labels are most likely wrong."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import normalize
+
+_CANDIDATES = 5  # For each text that is asked for.
+
+
+def doubts(probabilities: np.ndarray, multi_label: bool) -> np.ndarray:
+    """For each text, 1 where the model is torn between two answers, and 0 where it is sure."""
+    if multi_label:
+        return 1 - np.abs(2 * probabilities - 1).min(axis=1)
+    second, first = np.sort(probabilities, axis=1)[:, -2:].T
+    return 1 - (first - second)
+
+
+def doubtful(doubt: np.ndarray, count: int) -> np.ndarray:
+    """The rows among which `varied` should choose `count`."""
+    return np.argsort(-doubt, kind="stable")[: _CANDIDATES * count]
+
+
+def varied(vectors: np.ndarray, doubt: np.ndarray, count: int) -> np.ndarray:
+    """The most typical row of each of `count` clusters (Zhdanov 2019), the most doubtful first."""
+    chosen: Sequence[int] = range(len(doubt))
+    if len(doubt) > count:
+        vectors = normalize(vectors)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            clusters = KMeans(count, n_init=1, random_state=0).fit(vectors, sample_weight=doubt + 1e-6)
+        distances = np.linalg.norm(vectors - clusters.cluster_centers_[clusters.labels_], axis=1)
+        order = np.argsort(distances, kind="stable")
+        typical = order[np.unique(clusters.labels_[order], return_index=True)[1]]
+        # Texts that the model cannot tell apart leave some clusters empty.
+        chosen = list(dict.fromkeys([*typical, *np.argsort(-doubt, kind="stable")]))[:count]
+    return np.array(sorted(chosen, key=lambda row: -doubt[row]), int)
+
+
+def suspicions(truth: np.ndarray, probabilities: np.ndarray, multi_label: bool) -> np.ndarray:
+    """The log-odds of the best other answer against each row's own labels. Above 0, the model disagrees."""
+    logs = np.log(probabilities.astype(float).clip(1e-12))
+    if multi_label:
+        odds = logs - np.log((1 - probabilities.astype(float)).clip(1e-12))
+        return np.where(truth > 0, -odds, odds).max(axis=1)
+    others, own = (np.where((truth > 0) == is_own, logs, np.log(1e-12)).max(axis=1) for is_own in (False, True))
+    return others - own

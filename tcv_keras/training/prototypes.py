@@ -1,0 +1,56 @@
+"""Makes the default classifier from its classes' names, where there are too few examples to tune it on."""
+
+import json
+import logging
+
+import numpy as np
+from sklearn.preprocessing import normalize
+
+from tcv_keras.data.splits import Split
+from tcv_keras.knowledge.store import KnowledgeBase
+from tcv_keras.layers.class_cosines import NAME_WEIGHT
+from tcv_keras.layers.encoder import Encoder
+from tcv_keras.models.cosine_ccrcnn import CosineCCRCNN
+from tcv_keras.models.inference import OverTexts
+from tcv_keras.recipes import Recipe
+from tcv_keras.training import building, classifying, voting
+from tcv_keras.training.ccrcnn import build_ccrcnn
+from tcv_keras.training.unlabelled import refined, unlabelled_texts
+
+_LOG = logging.getLogger(__name__)
+_LEAST_TEXTS_A_CLASS = 5  # Of unlabelled ones. Fewer say little about where the classes lie.
+
+
+def train_prototypes(split: Split, knowledge: KnowledgeBase, recipe: Recipe, encoder: Encoder) -> CosineCCRCNN:
+    """A class's vector is the mean of its rows', which include its name. Nothing is tuned."""
+    _LOG.info("There are too few examples to tune on, so texts are compared with the classes' names and examples.")
+    labels, multi_label = classifying.label_set(split)
+    targets, _ = classifying.targets_and_weights(split.train, labels)
+    texts = unlabelled_texts(recipe.unlabelled, split)
+    if recipe.unlabelled and len(texts) < _LEAST_TEXTS_A_CLASS * len(labels):
+        _LOG.warning("--unlabelled is left out, since it needs %d texts a class to help.", _LEAST_TEXTS_A_CLASS)
+        texts = []
+    encoder = building.for_serving(encoder)
+    model = build_ccrcnn(CosineCCRCNN, [*split.train.texts, *texts], knowledge, recipe, encoder, labels, multi_label)
+    cosines, encode = model.cosines, OverTexts(model.conceptualizer, model.vector)  # Its centre is still zero.
+
+    rows = encode(split.train.texts)
+    classes = normalize(targets.T @ rows)
+    vectors = encode(texts, progress="Reading") if texts else rows[:0]
+    if texts or model.votes:  # What all the classes share says nothing about any.
+        classes = normalize(classes - classes.mean(axis=0))
+    if model.votes:
+        terms = voting.class_members(model.conceptualizer.knowledge(), model.votes)
+        members = [encode(own) if own else rows[:0] for own in terms]
+        mean = np.concatenate([rows, *members]).mean(axis=0)
+        centroids = normalize(np.array([(own - mean).sum(axis=0) for own in members]))
+        classes = normalize(centroids + NAME_WEIGHT * classes)
+    if texts:
+        cosines.centre.assign(vectors.mean(axis=0))
+        evidence = voting.vote_scores(model, model.votes, texts) if model.votes else 0.0
+        classes = refined(classes, cosines.centred(vectors).numpy(), cosines.scale, evidence)
+    cosines.class_vectors.assign(classes)
+    if multi_label:
+        cosines.balance(rows, targets)
+    model.held_out_json = json.dumps({"metrics": None, "answers": []})
+    return model
