@@ -1,5 +1,6 @@
 """Tiny Hugging Face models with random weights, in the files and under the names that real ones have."""
 
+import base64
 import collections
 import itertools
 import json
@@ -48,6 +49,38 @@ def _byte_pairs(words):
     }
 
 
+def _character_map(rules):
+    """SentencePiece's double array, in which each node has a block of 256 units to itself."""
+    nodes = sorted({rule.encode()[:end] for rule in rules for end in range(5)})
+    blocks = {node: 256 * number for number, node in enumerate(nodes, start=1)}
+    units, replacements = np.zeros(256 * (len(nodes) + 1), "<u4"), b""
+    for node, block in blocks.items():
+        place = blocks[node[:-1]] ^ node[-1] if node else 0
+        units[place] = (place ^ block) << 10 | (node[-1] if node else 0)
+        if (rule := node.decode(errors="ignore")) in rules:
+            units[place] |= 1 << 8
+            units[block] = 1 << 31 | len(replacements)
+            replacements += rules[rule].encode() + b"\0"
+    return base64.b64encode(units.nbytes.to_bytes(4, "little") + units.tobytes() + replacements).decode()
+
+
+def _unigrams(words):
+    """As in XLM-RoBERTa."""
+    pieces = dict.fromkeys(["▁", *string.ascii_letters, *string.digits, *string.punctuation, *"Éé東か", "ing", "aa"])
+    pieces |= dict.fromkeys(f"▁{word}" for word in words)
+    scores = np.random.default_rng(0).uniform(-12, -4, len(pieces)).round(3).tolist()
+    marks = [[mark, 0.0] for mark in ("<s>", "<pad>", "</s>", "<unk>")]
+    spaces = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always", "split": True}
+    rules = {"\u00a0": " ", "\u200b": " ", "\n": " ", "ﬁ": "fi", "Ａ": "A"}
+    return {
+        "normalizer": {"type": "Precompiled", "precompiled_charsmap": _character_map(rules)},
+        "pre_tokenizer": {"type": "Sequence", "pretokenizers": [{"type": "WhitespaceSplit"}, spaces]},
+        "post_processor": {"type": "BertProcessing", "cls": ["<s>", 0], "sep": ["</s>", 2]},
+        "decoder": spaces,
+        "model": {"type": "Unigram", "unk_id": 3, "vocab": [*marks, *zip(pieces, scores, strict=True)]},
+    }
+
+
 def _mpnet_pieces(words):
     """BERT's pieces between RoBERTa's marks."""
     return _word_pieces(words, ("<s>", "<pad>", "</s>", "[UNK]"), ("<s>", "</s>"))
@@ -59,9 +92,9 @@ def _as_in_mpnet(name):
 
 
 def write_checkpoint(folder, family, texts):
-    """Writes a `bert`, a `roberta` or an `mpnet` of two blocks, which knows the commonest words of `texts`."""
+    """Writes a `bert`, `roberta`, `xlm-roberta` or `mpnet` of two blocks, which knows the commonest words of `texts`."""
     counts = collections.Counter(re.findall("[a-z]+", " ".join(texts).lower()))
-    pieces_of = {"bert": _word_pieces, "roberta": _byte_pairs, "mpnet": _mpnet_pieces}[family]
+    pieces_of = {"bert": _word_pieces, "roberta": _byte_pairs, "xlm-roberta": _unigrams, "mpnet": _mpnet_pieces}[family]
     tokenizer = pieces_of([word for word, _ in counts.most_common(300)])
     (folder / "tokenizer.json").write_text(json.dumps({"version": "1.0", "added_tokens": [], **tokenizer}))
     sizes = {"num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": INNER, "pad_token_id": 1}

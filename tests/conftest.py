@@ -1,4 +1,4 @@
-"""What the test files share: a private cache, real commands, and three tiny finished runs."""
+"""What the test files share: a private cache, real commands, and a few tiny finished runs."""
 
 import csv
 import os
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import filelock
 import pytest
+from checkpoints import write_checkpoint
 
 import tcv_keras
 from tcv_keras.startup import collect_garbage_rarely, load_tensorflow
@@ -109,7 +110,7 @@ def tutorial_folder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def classifier_run(tutorial_folder):
-    """The default CCRCNN on the example."""
+    """The small CCRCNN on the example."""
     return tutorial_folder / "runs" / "tickets"
 
 
@@ -128,3 +129,15 @@ def pair_run(tmp_path_factory):
     pairs = [(row, rows[(at + step) % len(rows)]) for at, row in enumerate(rows) for step in (1, 40 + at % 120)]
     texts, scores = [(a[0], b[0]) for a, b in pairs], [5 if a[1] == b[1] else 1 for a, b in pairs]
     return shared_run(tmp_path_factory, "pair-run", texts, scores, dimensions=32, pair_projection=32, pair_hidden=16)
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Settings for the default classifier with a tiny encoder."""
+    folder = write_checkpoint(tmp_path_factory.mktemp("encoder"), "bert", read_tickets()[0])
+    return {"encoder": folder, "vectors": "encoder", "tuned_blocks": 1, "encoder_rate": 1e-3, "concept_width": 8}
+
+
+@pytest.fixture(scope="session")
+def encoder_run(tiny, tmp_path_factory):
+    return shared_run(tmp_path_factory, "encoder-run", TICKETS, **tiny)

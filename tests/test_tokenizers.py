@@ -40,10 +40,11 @@ PARTS = [
     "東",
     "ก",
     "か",
+    "ﬁ",
 ]
 
 
-@pytest.fixture(scope="module", params=["bert", "roberta"])
+@pytest.fixture(scope="module", params=["bert", "roberta", "xlm-roberta"])
 def reader(request, tmp_path_factory):
     checkpoint = Checkpoint(write_checkpoint(tmp_path_factory.mktemp(request.param), request.param, TEXTS))
     return checkpoint.tokenizer, build_encoder(checkpoint, 0, 1, 128)

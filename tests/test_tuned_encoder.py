@@ -9,8 +9,6 @@ import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 from bare_training import LABELS, TEXTS, accuracy, outputs, train
-from checkpoints import write_checkpoint
-from conftest import PRODUCTS, TICKETS
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tcv_keras
@@ -32,14 +30,8 @@ ASKED = ["My Vellix is not working.", "", "The cartrige is emty", "“Naïve” 
 
 
 @pytest.fixture(scope="module")
-def tiny(tmp_path_factory):
-    folder = write_checkpoint(tmp_path_factory.mktemp("encoder"), "bert", TEXTS)
-    return {"encoder": folder, "vectors": "encoder", "tuned_blocks": 1, "encoder_rate": 1e-3, "concept_width": 8}
-
-
-@pytest.fixture(scope="module")
-def model(tiny, tmp_path_factory):
-    return tcv_keras.fit(TICKETS, kb=PRODUCTS, out=tmp_path_factory.mktemp("default") / "run", **tiny)
+def model(encoder_run):
+    return tcv_keras.load(encoder_run)
 
 
 def from_file(path, texts):

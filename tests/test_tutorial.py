@@ -1,5 +1,6 @@
 """Runs the tutorial's own commands, and compares what they print with what it quotes."""
 
+import csv
 import json
 import re
 import shutil
@@ -18,8 +19,8 @@ def printed(tutorial_folder, tmp_path_factory):
 
 
 def steady(output):
-    """Without what depends on the processor: fractions, and the label of the text with nothing known."""
-    return FRACTION.sub("#", re.sub(r'(?<="zzqx vvkj", "label": )"\w+"', "#", output))
+    """Without what depends on the processor, which is the fractions."""
+    return FRACTION.sub("#", output.replace("\ufeff", ""))
 
 
 def test_the_commands_print_what_the_page_quotes(printed):
@@ -27,11 +28,11 @@ def test_the_commands_print_what_the_page_quotes(printed):
 
 
 def test_the_numbers_bear_the_page_out(printed):
-    trained, predicted, _, exported, edge = printed
+    trained, routed, _, _, exported, edge = printed
     accuracy, baseline = map(float, re.findall(r"accuracy ([\d.]+)", trained))
     assert accuracy >= max(baseline, 0.85)
-    zephra, vellix, unknown = (json.loads(line)["probability"] for line in predicted.splitlines())
-    assert min(zephra, vellix) > 0.8
-    assert unknown == pytest.approx(0.2, abs=0.01)
+    rows = list(csv.DictReader(routed.splitlines()))
+    assert [row["label"] for row in rows] == ["phones", "printing", "billing", "", ""]
+    vellix = float(rows[1]["probability"])
     assert json.loads(exported)["agreement"] > 0.95
     assert max(json.loads(edge)["probabilities"]) == pytest.approx(vellix, abs=0.02)

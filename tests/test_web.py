@@ -221,3 +221,14 @@ def test_a_local_runtime_is_found_from_any_of_its_folders_and_must_be_the_pinned
     monkeypatch.setattr(web_runtime, "VERSION", "9.0.0")
     with pytest.raises(tcv_keras.InputError, match=r"the page needs 9\.0\.0"):
         web_runtime.find_packages(packages)
+
+
+def test_the_page_says_when_the_model_declines(classifier_run, visit, tmp_path):
+    model = tcv_keras.load(classifier_run)
+    model.export(tmp_path / "page", "web", web_runtime=RUNTIMES / "web", threshold=0.6)
+    page = visit(tmp_path / "page")
+    found, _, _ = page.evaluate(PREDICT, ["zzqx", "My Vellix is not working."])
+    assert [(answer["label"], len(answer["ranking"])) for answer in found] == [(None, 5), ("printing", 5)]
+    for text, is_unsure in (("zzqx", True), ("My Vellix is not working.", False)):
+        page.fill("#text", text)
+        expect(page.locator("#unsure")).to_be_visible(visible=is_unsure)

@@ -1,0 +1,150 @@
+"""Training from the names of classes, from a taxonomy whose concepts are classes, and from unlabelled texts."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+from bare_training import LABELS, TEXTS, accuracy, train
+from conftest import PRODUCTS, TICKETS, assert_refused, run_command
+from numpy.testing import assert_allclose
+
+import tcv_keras
+from tcv_keras.data.classes import read_classes
+from tcv_keras.data.splits import split_dataset
+from tcv_keras.experiments.launch import Source, prepare
+from tcv_keras.experiments.runner import train_in_memory
+from tcv_keras.export.edge import EdgeModel
+from tcv_keras.layers.class_cosines import ClassCosines
+from tcv_keras.layers.class_votes import VOTE
+from tcv_keras.recipes.settings import MULTILINGUAL_ENCODER, NAMES_ENCODER
+from tcv_keras.training.unlabelled import refined
+
+CLASSES = {"billing": ["An invoice, or a refund"], "Café": []}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'label,description\nbilling,"An invoice, or a refund"\nCafé,\n'.encode(),
+        "Description;Label\r\nAn invoice, or a refund;billing\r\n\r\n;Café\r\n".encode("cp1252"),
+        "Our teams\n\nclass\tdefinition\nbilling\tAn invoice, or a refund\nCafé\t\nBILLING\t\n".encode("utf-16"),
+    ],
+)
+def test_a_list_of_classes_as_people_save_it(content, tmp_path):
+    (tmp_path / "classes.csv").write_bytes(content)
+    assert read_classes(tmp_path / "classes.csv") == CLASSES
+
+
+def test_a_list_of_classes_in_python(tmp_path):
+    given = {"billing": "An invoice, or a refund", "Café": None}
+    assert read_classes(given) == read_classes(pd.DataFrame(given.items(), columns=["label", "description"])) == CLASSES
+    (tmp_path / "names.txt").write_text("billing\nphones\n")
+    assert read_classes(tmp_path / "names.txt") == read_classes(["billing", "phones"]) == {"billing": [], "phones": []}
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "wanted"),
+    [
+        ("billing\n", [], "at least two classes"),
+        ("label,description\na,b\n,c\n", [], "line 3"),
+        ("billing\nphones\n", ["--recipe=small"], "default classifier"),
+    ],
+)
+def test_bad_lists_are_refused(content, flags, wanted, tmp_path):
+    (tmp_path / "classes.csv").write_text(content)
+    assert_refused(run_command("train", "--labels=classes.csv", *flags, check=False, cwd=tmp_path), wanted)
+
+
+@pytest.mark.parametrize(("settings", "encoder"), [({}, NAMES_ENCODER), ({"language": "de"}, MULTILINGUAL_ENCODER)])
+def test_names_alone_get_an_encoder_that_needs_no_tuning(settings, encoder):
+    recipe = prepare(Source(classes=["billing", "phones"]), "default", settings)[1]()
+    assert (recipe.encoder, recipe.tune_encoder) == (encoder, False)
+
+
+def test_with_data_a_class_may_have_one_example_or_none():
+    source = Source([*TEXTS, "Send me a job"], [*LABELS, "jobs"], classes={"Legal": "A contract", "JOBS": None})
+    split = split_dataset(prepare(source, "small", {})[0])
+    rows = set(zip(split.train.texts, split.train.labels, strict=True))
+    assert {
+        ("legal", ("Legal",)),
+        ("A contract", ("Legal",)),
+        ("Send me a job", ("jobs",)),
+        ("jobs", ("jobs",)),
+    } <= rows
+    assert {*split.dev.texts, *split.test.texts} <= set(TEXTS)
+
+
+def test_names_and_a_taxonomy_make_a_model_that_routes_and_exports(tiny, tmp_path):
+    (tmp_path / "classes.txt").write_text("Phones\nprinters\ninvoice\n")
+    (tmp_path / "kb.csv").write_text("product,category\nZephra,Devices > Phone > Android\nVellix,Devices > Printer\n")
+    flags = "--labels=classes.txt", "--kb=kb.csv", f"--encoder={tiny['encoder']}", "--out=run"
+    assert "no score" in run_command("train", *flags, cwd=tmp_path).stdout
+    model, texts = (
+        tcv_keras.load(tmp_path / "run"),
+        ["My Zephra", "Vellix broke", "the invoice", "Zephra, Vellix, Vellix"],
+    )
+    answers = model.predict(texts)
+    assert [answer["label"] for answer in answers[:3]] == ["Phones", "printers", "invoice"]
+    keras_model = model.keras_model
+    votes = keras_model.scores(keras_model.conceptualizer.read(tf.constant(texts)))[0][-1]
+    assert model.labels == ("Phones", "invoice", "printers")
+    assert_allclose(votes, VOTE * np.array([[1, 0, 0], [0, 0, 1], [0, 0, 0], [1, 0, 1]]))
+    model.export(tmp_path / "model.tflite", quantize="none")
+    edge = EdgeModel(tmp_path / "model.tflite")
+    assert_allclose([edge.run(text)[0] for text in texts], model.predict_proba(texts), atol=1e-4)
+    with pytest.raises(tcv_keras.InputError, match="Give `threshold`"):
+        model.predict(texts, min_precision=0.9)
+
+
+def test_a_concept_named_like_a_class_counts_for_it_in_small_too():
+    model, _ = train(epochs=1)
+    scores = model.scores(model.conceptualizer.read(tf.constant(["Zephra", "hello"])))[0]
+    assert_allclose(scores[-1], [[VOTE * (label == "phones") for label in model.labels], [0] * 5])
+
+
+def test_unlabelled_texts_draw_each_class_halfway_to_its_own():
+    texts = np.repeat([[0.8, 0, 0.6, 0], [0, 0.8, -0.6, 0]], 1000, axis=0)
+    expected = np.array([[1.8, 0, 0.6, 0], [0, 1.8, -0.6, 0], [0, 0, 0, 3.6**0.5]]) / 3.6**0.5
+    assert_allclose(refined(np.eye(4)[[0, 1, 3]], texts, scale=30), expected, atol=1e-3)
+
+
+def test_unlabelled_texts_improve_on_names_alone(tiny):
+    names = {"phones": "My Quillon battery", "billing": "invoice refund charged", "printing": "paper ink print"}
+    texts, labels = zip(*(row for row in zip(TEXTS, LABELS, strict=True) if row[1] in names), strict=True)
+    scores = []
+    for settings in ({}, {"unlabelled": str(TICKETS)}):
+        dataset, resolve = prepare(
+            Source(classes=names), "default", {"encoder": tiny["encoder"], "kb": PRODUCTS} | settings
+        )
+        scores.append(accuracy(train_in_memory(dataset, resolve()), texts, labels))
+    assert scores[1] > scores[0]
+
+
+@pytest.mark.parametrize("helps", [False, True])
+def test_with_labels_they_are_kept_only_where_they_help(tiny, helps, caplog, monkeypatch):
+    caplog.set_level("INFO")
+    settings = tiny | {"kb": "none", "epochs": 2, "ngrams": False, "typos": False, "unlabelled": str(TICKETS)}
+    proposals = []
+
+    def propose(classes, *_):
+        """Swapping the classes round does harm, unless they started swapped the other way."""
+        proposals.append(np.roll(classes, 1, axis=0) / np.linalg.norm(classes, axis=1).mean())
+        return proposals[-1]
+
+    if helps:
+        start = ClassCosines.start_from
+        monkeypatch.setattr(
+            ClassCosines,
+            "start_from",
+            lambda layer, *given: (
+                start(layer, *given),
+                layer.class_vectors.assign(np.roll(layer.class_vectors, -1, 0)),
+            ),
+        )
+        settings |= {"learning_rate": 1e-9, "encoder_rate": 1e-9}
+    monkeypatch.setattr("tcv_keras.training.tuning.refined", propose)
+    model, _ = train(**settings)
+    assert f"they are {'kept' if helps else 'left out'}" in caplog.text
+    assert "development and test texts" in caplog.text
+    assert len(proposals) == 1 + helps
+    assert min(accuracy(model, TEXTS, LABELS), model.held_out["metrics"]["accuracy"]) > 0.4

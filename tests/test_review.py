@@ -1,0 +1,117 @@
+"""The weekly round: a sheet to work through, the files that it adds to, and a test split that stays put."""
+
+import csv
+import json
+
+import numpy as np
+import openpyxl
+import pytest
+from bare_training import LABELS, TEXTS
+from conftest import TICKETS, assert_refused, run_command
+from numpy.testing import assert_allclose
+
+import tcv_keras
+from tcv_keras.data.columns import Columns
+from tcv_keras.data.lists import dataset_from_lists
+from tcv_keras.data.splits import split_dataset
+from tcv_keras.data.user_files import read_dataset
+from tcv_keras.evaluation import reviewing
+
+NEW = ["=1+1 is not working", "My Zephra and my Vellix", "It broke", "it  BROKE", "", "My Zephra is not working."]
+
+
+@pytest.fixture(scope="module")
+def model(classifier_run):
+    return tcv_keras.load(classifier_run)
+
+
+def write_csv(path, rows):
+    with path.open("w", encoding="utf-8", newline="") as stream:
+        csv.writer(stream).writerows(rows)
+    return path
+
+
+def read_csv(path):
+    with path.open(encoding="utf-8-sig", newline="") as stream:
+        return list(csv.DictReader(stream))
+
+
+def test_doubt_and_suspicion_on_paper():
+    probabilities = np.array([[0.5, 0.4, 0.1], [0.05, 0.9, 0.05]])
+    assert_allclose(reviewing.doubts(probabilities, False), [0.9, 0.15])
+    assert_allclose(reviewing.doubts(probabilities, True), [1, 0.2])
+    assert_allclose(reviewing.suspicions(np.eye(3)[[2, 1]], probabilities, False), np.log([5, 1 / 18]))
+    assert_allclose(reviewing.suspicions(np.eye(3)[[2, 1]], probabilities, True), np.log([9, 1 / 9]))
+
+
+def test_the_chosen_texts_are_varied_though_the_most_doubtful_are_alike():
+    vectors = np.repeat(np.eye(3), [4, 2, 2], axis=0)
+    chosen = reviewing.varied(vectors, np.linspace(1, 0.3, 8), 3)
+    assert vectors[chosen].argmax(axis=1).tolist() == [0, 1, 2]
+    assert len(set(reviewing.varied(np.ones((8, 2)), np.ones(8), 3))) == 3
+
+
+def test_wrong_labels_come_first_with_their_rows(model, tmp_path):
+    labels, wrong = list(LABELS), {10, 50, 90}
+    for row in wrong:
+        labels[row] = min(set(LABELS) - {LABELS[row]})
+    file = write_csv(tmp_path / "in.csv", [("text", "label"), *zip(TEXTS, labels, strict=True)])
+    done = run_command("review", f"--run={model.run}", f"--data={file}", f"--out={tmp_path / 'out.csv'}", "--count=6")
+    rows = read_csv(tmp_path / "out.csv")
+    assert json.loads(done.stdout)["labels_to_check"] == len(rows) == 6
+    suggested = {int(row["row"]) - 2: row["suggestion"] for row in rows}
+    assert {row: suggested.get(row) for row in wrong} == {row: LABELS[row] for row in wrong}
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "jsonl"])
+def test_a_filled_in_sheet_goes_straight_back(model, tmp_path, suffix):
+    learned = split_dataset(read_dataset(str(TICKETS), None, Columns())).train.texts[0]
+    file = write_csv(
+        tmp_path / "in.csv", [("id", "text"), *((f"00{at}", text) for at, text in enumerate([*NEW, learned]))]
+    )
+    sheet = tmp_path / f"sheet.{suffix}"
+    assert model.review(file, sheet)["texts_to_label"] == 4  # Not the empty, the repeated or the learned text.
+    if suffix == "xlsx":
+        book = openpyxl.load_workbook(sheet)
+        for row in (2, 3, 4):
+            book.active.cell(row, 3, "Phones")
+        book.save(sheet)
+    else:
+        rows = read_csv(sheet) if suffix == "csv" else list(map(json.loads, sheet.read_text().splitlines()))
+        assert list(rows[0]) == ["id", "text", "label", "suggestion", "probability", "suggestion_2", "row"]
+        assert {row["id"] for row in rows} == {"000", "001", "002", "005"}
+        rows = [row | {"label": "Phones"} for row in rows[:3]] + rows[3:]
+        if suffix == "csv":
+            write_csv(sheet, [rows[0], *(row.values() for row in rows)])
+        else:
+            sheet.write_text("\n".join(map(json.dumps, rows)))
+    train = read_dataset(str(TICKETS), None, Columns(), more=[str(sheet)]).train
+    assert list(train.labels[len(TEXTS) :]) == [("phones",)] * 3
+
+
+def test_a_later_file_corrects_labels_and_never_joins_the_test_rows(tmp_path):
+    added = [(f"A new ticket, number {number}", "billing") for number in range(100)]
+    other = min(set(LABELS) - {LABELS[0]})
+    later = write_csv(tmp_path / "later.csv", [("text", "label"), (TEXTS[0].upper(), other), *added])
+    before, after = (read_dataset(str(TICKETS), None, Columns(), more=more) for more in ([], [str(later)]))
+    assert (len(after.train), after.train.labels[0]) == (len(TEXTS) + 100, (other,))
+    assert "later.csv: rows added: 100; earlier labels corrected: 1." in after.notes
+    assert list(split_dataset(after).test.texts) == list(split_dataset(before).test.texts)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_adding_and_shuffling_rows_moves_no_text_into_or_out_of_the_test_rows(seed):
+    order = np.random.default_rng(seed).permutation(len(TEXTS))
+    few, every = (
+        split_dataset(dataset_from_lists([TEXTS[at] for at in rows], [LABELS[at] for at in rows]))
+        for rows in (np.sort(order[:120]), order)
+    )
+    assert set(few.test.texts) == set(every.test.texts) & {TEXTS[at] for at in order[:120]}
+    assert 10 <= len(every.test) <= 30
+
+
+def test_no_file_is_overwritten_unasked(classifier_run, tmp_path):
+    (tmp_path / "sheet.csv").write_text("my work")
+    arguments = f"--run={classifier_run}", f"--data={TICKETS}", f"--out={tmp_path / 'sheet.csv'}"
+    assert_refused(run_command("review", *arguments, check=False), "--overwrite")
+    assert (tmp_path / "sheet.csv").read_text() == "my work"
