@@ -35,7 +35,7 @@ def trial(
     start, split = time.process_time(), split_for(dataset, recipe, 0)
     model, _ = train_model(split, load_knowledge_base(recipe.kb, options.data_dir), recipe, TrainingProgress())
     figures = {"training_cpu_seconds": time.process_time() - start}
-    strangers = read_examples(str(options.data_dir / OUT_OF_SCOPE), Columns()).texts if abstains else []
+    strangers = read_examples(str(options.data_dir / OUT_OF_SCOPE), Columns(), allow_unlabelled=True).texts
     *parts, unfit = score_parts(model, *tests.values(), Examples(strangers, [()] * len(strangers)))
     for name, scored in zip(tests, parts, strict=True):
         metrics = scored.metrics()

@@ -4,6 +4,7 @@
   predict        label texts, or score pairs
   evaluate       score a run on a labelled file
   review         list the texts most worth labelling, or the labels most likely wrong
+  update         give a classifier another knowledge base, without training
   embed          write text vectors, or list nearest texts and concepts
   conceptualize  show the entities of texts and their concepts
   export         write a SavedModel, a TFLite file or a web page
@@ -25,6 +26,7 @@ _COMMANDS = (
     "predict",
     "evaluate",
     "review",
+    "update",
     "embed",
     "conceptualize",
     "export",

@@ -22,6 +22,7 @@ from tcv_keras.evaluation.abstaining import Threshold, choose_threshold, score_a
 from tcv_keras.evaluation.scoring import score
 from tcv_keras.files.dialect import reading_as
 from tcv_keras.files.sheets import check_sheet_path
+from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.layers.indexing import Words
 from tcv_keras.models import neighbours
 from tcv_keras.models.classifier import Classifier
@@ -259,6 +260,27 @@ class TrainedModel:
 
         request = Request.of(self.run, out, format, quantize, max_size_mb, portable, max_bytes, web_runtime)
         return write_export(self.keras_model, request, self._threshold(threshold, min_precision))
+
+    @naming_arguments()
+    def update(
+        self,
+        kb: str | os.PathLike[str],
+        out: str | os.PathLike[str] | None = None,
+        overwrite: bool = False,
+        data_dir: str | os.PathLike[str] | None = None,
+        **columns: str,
+    ) -> "TrainedModel":
+        """A new run that has the knowledge base `kb`, without training. Its `metrics["update"]` says what changed.
+
+        It is written to `out`, or else beside this run. `columns` are keywords such as `concept_column`.
+        """
+        from tcv_keras.experiments.updating import update_run
+
+        beside = self.run.resolve().with_name(f"{self.run.resolve().name}-updated")
+        path = Path(out).expanduser() if out else run_folder.free_folder(beside, self.config)
+        folder = Path(data_dir).expanduser() if data_dir else None
+        update_run(self.run, self.keras_model, str(kb), path, ColumnFlags(**columns), folder, overwrite)
+        return TrainedModel(path)
 
     def _classifier(self, ability: str) -> Classifier:
         if not isinstance(self.keras_model, Classifier):

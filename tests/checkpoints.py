@@ -92,7 +92,7 @@ def _as_in_mpnet(name):
 
 
 def write_checkpoint(folder, family, texts):
-    """Writes a `bert`, `roberta`, `xlm-roberta` or `mpnet` of two blocks, which knows the commonest words of `texts`."""
+    """Writes a `bert`, `roberta`, `xlm-roberta` or `mpnet` of two blocks, that knows the common words of `texts`."""
     counts = collections.Counter(re.findall("[a-z]+", " ".join(texts).lower()))
     pieces_of = {"bert": _word_pieces, "roberta": _byte_pairs, "xlm-roberta": _unigrams, "mpnet": _mpnet_pieces}[family]
     tokenizer = pieces_of([word for word, _ in counts.most_common(300)])

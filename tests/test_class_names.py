@@ -143,8 +143,10 @@ def test_with_labels_they_are_kept_only_where_they_help(tiny, helps, caplog, mon
         )
         settings |= {"learning_rate": 1e-9, "encoder_rate": 1e-9}
     monkeypatch.setattr("tcv_keras.training.tuning.refined", propose)
-    model, _ = train(**settings)
+    # A random encoder can tell only such plain texts apart.
+    labels = ["my", "the", "is"] * 40
+    texts = [" ".join([label] * (3 + at // 3)) for at, label in enumerate(labels)]
+    model, _ = train(texts, labels, **settings)
     assert f"they are {'kept' if helps else 'left out'}" in caplog.text
-    assert "development and test texts" in caplog.text
     assert len(proposals) == 1 + helps
-    assert min(accuracy(model, TEXTS, LABELS), model.held_out["metrics"]["accuracy"]) > 0.4
+    assert min(accuracy(model, texts, labels), model.held_out["metrics"]["accuracy"]) > 0.9

@@ -6,6 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tcv_keras.knowledge.arrays import renumbering
 from tcv_keras.layers.indexing import Words, scatter_add, take
 from tcv_keras.layers.tables import Table, TableLayer
 from tcv_keras.layers.units import Units, unit_keys
@@ -35,7 +36,10 @@ class UnitPool(TableLayer):
         return words.weighted_sum(text, ids, weights, self.tables["vectors"])
 
     def subset(self, words: np.ndarray, concepts: np.ndarray) -> "UnitPool":
-        units, former = self.units.subset(words, concepts, np.ones(self.units.count, bool))
+        return self.renumbered(renumbering(words), renumbering(concepts))
+
+    def renumbered(self, words: np.ndarray, concepts: np.ndarray) -> "UnitPool":
+        units, former = self.units.renumbered(words, concepts)
         return UnitPool(units, self.array("weights")[former], self.array("vectors")[former], self.distinct)
 
     def get_config(self) -> dict[str, Any]:

@@ -104,14 +104,19 @@ class Units(TableLayer):
 
     def subset(self, words: np.ndarray, concepts: np.ndarray, units: np.ndarray) -> tuple["Units", np.ndarray]:
         """Keeps the marked units that need only marked words and concepts. Also returns their former ids."""
+        return self.renumbered(renumbering(words), renumbering(concepts), units)
+
+    def renumbered(
+        self, words: np.ndarray, concepts: np.ndarray, units: np.ndarray | bool = True
+    ) -> tuple["Units", np.ndarray]:
+        """The same, given each word's and concept's new id, or 0 if it is gone."""
         first, second = np.divmod(self.array("keys"), PAIR)
         is_concept = first == _CONCEPT
-        word, concept = second * ~is_concept, second * is_concept
-        kept = np.flatnonzero((units | (second == 0)) & words[first] & words[word] & concepts[concept])
-        new_word = renumbering(words).astype(np.int64)
-        keys = new_word[first] * PAIR + new_word[word] + renumbering(concepts)[concept]
-        subset, order = Units.of(self.kinds, keys[kept])
-        return subset, kept[order]
+        new_first = np.where(is_concept, _CONCEPT, words[first]).astype(np.int64)
+        new_second = np.where(is_concept, concepts[second * is_concept], words[second * ~is_concept])
+        kept = np.flatnonzero((units & (new_second > 0) & ((new_first > 0) | (first == 0))) | (second == 0))
+        renumbered, order = Units.of(self.kinds, (new_first * PAIR + new_second)[kept])
+        return renumbered, kept[order]
 
     def get_config(self) -> dict[str, Any]:
         return {

@@ -108,6 +108,13 @@ def refuse_to_overwrite(out: Path, overwrite: bool) -> None:
         raise InputError(f"{out} already holds a finished run. Choose another --out, or add --overwrite.")
 
 
+def refuse_as_update(out: Path, run: Path, overwrite: bool) -> None:
+    """As `refuse_to_overwrite`, for a run that is made from `run`."""
+    if out.resolve().is_relative_to(run.resolve()):
+        raise InputError(f"An update leaves {run} as it is. Choose another --out, outside that folder.")
+    refuse_to_overwrite(out, overwrite)
+
+
 @contextlib.contextmanager
 def working_folder(out: Path, config: dict[str, Any], overwrite: bool) -> Iterator[Path]:
     """Yields the folder to train in, with any progress of the same run. A finished run stays until replaced."""

@@ -3,26 +3,21 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
-import numpy as np
 import tensorflow as tf
 
 from tcv_keras.data.pipelines import Tensors, sequence_feed
 from tcv_keras.data.splits import Split
-from tcv_keras.knowledge.columns import ColumnFlags
-from tcv_keras.knowledge.sources import own_lists
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.encoder import Encoder
-from tcv_keras.layers.glossary import Glossary
-from tcv_keras.layers.speller import Speller
 from tcv_keras.models.ccrcnn import CCRCNN
 from tcv_keras.recipes import Recipe
 from tcv_keras.training import building, classifying
 from tcv_keras.training.fitting import fit
 from tcv_keras.training.ngrams import LinearTrainer
+from tcv_keras.training.own_lists import list_layers
 from tcv_keras.training.progress import Epoch, TrainingProgress
 from tcv_keras.training.teacher_answers import TeacherAnswers
-from tcv_keras.training.voting import class_votes
-from tcv_keras.vectors.lexicon import MAX_ENTITIES, Lexicon, build_lexicon
+from tcv_keras.vectors.lexicon import build_lexicon
 from tcv_keras.vectors.states import cached_states
 
 Model = TypeVar("Model", bound=CCRCNN)
@@ -40,12 +35,6 @@ def build_ccrcnn(
     """An untrained model that knows the words of the training `texts`."""
     lexicon = build_lexicon(texts, knowledge, building.vector_source(recipe), recipe.seed)
     words = encoder or building.word_table(lexicon, recipe)
-    # A huge knowledge base is nobody's own list, and its parts are not worth compiling again to find that out.
-    own = None
-    if knowledge.entity_count <= MAX_ENTITIES:
-        own = own_lists(recipe.kb, recipe.typical_concepts, ColumnFlags.of(recipe))
-    is_glossed = recipe.class_cosines and encoder is not None
-    own_concepts = set(own.concept_names) if own else set()
     return kind(
         building.build_conceptualizer(lexicon, recipe),
         words,
@@ -64,18 +53,7 @@ def build_ccrcnn(
         max_length=recipe.max_length,
         add_concepts=recipe.add_concepts,
         stand_in_weight=recipe.stand_in_weight,
-        speller=_speller(lexicon, own) if recipe.typos else None,
-        glossary=Glossary.of(lexicon.knowledge.concept_names, own_concepts) if own and is_glossed else None,
-        votes=class_votes(lexicon.knowledge, own_concepts, labels) if own and recipe.ngrams else None,
-    )
-
-
-def _speller(lexicon: Lexicon, own: KnowledgeBase | None) -> Speller:
-    """Mends to the training words, and then to the words of the user's own names."""
-    words = lexicon.knowledge.words
-    names = {own.words[word] for word in np.unique(own.entity_words)} if own else set()
-    return Speller.of(
-        words, list(dict.fromkeys([*lexicon.seen, *(at for at, word in enumerate(words) if word in names)]))
+        **list_layers(knowledge, lexicon.knowledge, lexicon.seen, recipe, labels),
     )
 
 

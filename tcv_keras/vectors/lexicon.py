@@ -54,7 +54,7 @@ def build_lexicon(
         found = vectors(wanted, spellings) if spellings else vectors(wanted)
     elif vectors:
         found = load_vectors(vectors, wanted, seed, spellings)
-    knowledge = _within_limit(knowledge, seen).with_words([*seen, *found])
+    knowledge = within_limit(knowledge, seen).with_words([*seen, *found])
     ids = {word: index for index, word in enumerate(knowledge.words)}
 
     rows = np.zeros(len(ids), np.int32)
@@ -101,14 +101,18 @@ def concept_vectors(lexicon: Lexicon, name_weight: float = 0.0) -> np.ndarray:
     )
     vectors = normalize(relevance @ entity_rows, "l1") @ lexicon.vectors
     if name_weight:
-        row_of = dict(zip(knowledge.words, lexicon.rows, strict=True))
-        names = [
-            [row_of.get(word, 0) for word in [*name.partition(" (")[0].split(), "", "", ""][:3]]
-            for name in knowledge.concept_names
-        ]
-        named = _bags(np.array(names), len(lexicon.vectors)) @ lexicon.vectors
+        names = name_rows(knowledge.concept_names, knowledge.words, lexicon.rows)
+        named = _bags(names, len(lexicon.vectors)) @ lexicon.vectors
         vectors = normalize((1 - name_weight) * normalize(vectors) + name_weight * normalize(named))
     return vectors.astype(np.float32)
+
+
+def name_rows(names: Sequence[str], words: Sequence[str], rows: np.ndarray) -> np.ndarray:
+    """The `rows` [names, 3] of the first words of each concept's name."""
+    row_of = dict(zip(words, rows, strict=True))
+    return np.array(
+        [[row_of.get(word, 0) for word in [*name.partition(" (")[0].split(), "", "", ""][:3]] for name in names]
+    )
 
 
 def _bags(rows: np.ndarray, row_count: int) -> sparse.csr_array:
@@ -118,7 +122,7 @@ def _bags(rows: np.ndarray, row_count: int) -> sparse.csr_array:
     return sparse.csr_array((weights.astype(np.float32), (line, rows[line, place])), shape=(len(rows), row_count))
 
 
-def _within_limit(knowledge: KnowledgeBase, seen: Sequence[str]) -> KnowledgeBase:
+def within_limit(knowledge: KnowledgeBase, seen: Sequence[str]) -> KnowledgeBase:
     """Keeps the entities with the highest n(e), as many again spelt in training words, and their commonest concepts."""
     if knowledge.entity_count <= MAX_ENTITIES and knowledge.concept_count <= MAX_CONCEPTS:
         return knowledge

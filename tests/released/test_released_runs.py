@@ -110,7 +110,8 @@ def test_a_run_gives_its_explanations(load, name):
         return answer | {"explanation": explanation | {"words": words, "concepts": concepts}}
 
     found = [in_fixed_order(answer, -1) for answer in ask.explanations(load(name))]
-    assert_holds(found, [in_fixed_order(answer, 0.003) for answer in ANSWERS[name]["explanations"]], 0.003)
+    # Near a probability of 1, float32's last bit is worth 0.004 in log-odds, and processors differ in that bit.
+    assert_holds(found, [in_fixed_order(answer, 0.003) for answer in ANSWERS[name]["explanations"]], 0.02)
 
 
 # Training exports every kind as a SavedModel. These are the kinds with no other export, and the one that has version 1.

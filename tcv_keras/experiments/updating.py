@@ -1,0 +1,71 @@
+"""From a finished run to one that has another knowledge base, without training."""
+
+import dataclasses
+import shutil
+from pathlib import Path
+from typing import Any
+
+from tcv_keras.errors import InputError
+from tcv_keras.evaluation.scoring import score
+from tcv_keras.export.saved_model import export_saved_model
+from tcv_keras.files.atomic import staged, write_json
+from tcv_keras.knowledge.changes import changes
+from tcv_keras.knowledge.columns import ColumnFlags
+from tcv_keras.knowledge.sources import compiled_folder, source_checksums
+from tcv_keras.knowledge.store import KnowledgeBase
+from tcv_keras.models.ccrcnn import CCRCNN
+from tcv_keras.models.text_model import TextModel
+from tcv_keras.recipes import Recipe
+from tcv_keras.runs import run_folder
+from tcv_keras.text.tokens import RULE
+from tcv_keras.training.swapping import with_knowledge
+
+_CHECKED_TEXTS = 100
+
+
+def update_run(
+    run: Path, model: TextModel, kb: str, out: Path, columns: ColumnFlags, data_dir: Path | None, overwrite: bool
+) -> None:
+    """Writes the new run to `out`. Its metrics are those of training, with what changed under `update`."""
+    run_folder.refuse_as_update(out, run, overwrite)
+    model = _updatable(run, model)
+    config, metrics = (run_folder.read_run(run, name) for name in (run_folder.CONFIG, run_folder.METRICS))
+    named = {flag: column for flag, column in columns._asdict().items() if column}
+    recipe = Recipe.from_json(config["settings"] | named | {"kb": kb, "shuffle_kb": False})
+    folder = compiled_folder(kb, data_dir, recipe.typical_concepts, ColumnFlags.of(recipe))
+    knowledge = KnowledgeBase.open(folder)
+    if knowledge.rule != RULE:
+        raise InputError(f"{folder} was compiled by an older tcv_keras. Give --kb its sources instead.")
+    if not knowledge.concept_count:
+        raise InputError("This model needs concepts. To do without them, train again with --kb=none.")
+
+    updated, dev = with_knowledge(model, knowledge, recipe), run_folder.read_dev(run)
+    update: dict[str, Any] = changes(model.conceptualizer.knowledge(), updated.conceptualizer.knowledge())
+    before, after = score(model, dev), score(updated, dev)
+    update["dev"] = {
+        "examples": len(dev),
+        "learned": model.held_out is not None,
+        "accuracy_before": before.metrics()["accuracy"],
+        "accuracy_after": after.metrics()["accuracy"],
+    }
+    checksums = config["checksums"] | {"kb": source_checksums(folder)}
+    config |= {"settings": dataclasses.asdict(recipe), "checksums": checksums}
+    with run_folder.working_folder(out, config, overwrite) as work:
+        with staged(work / run_folder.MODEL) as draft:
+            updated.save(draft)
+        for name in (run_folder.DEV, run_folder.SEEN):
+            shutil.copyfile(run / name, work / name)
+        shutil.rmtree(work / "saved_model", ignore_errors=True)  # From an attempt that was interrupted just after.
+        check = export_saved_model(updated, work / "saved_model", dev.take(range(min(len(dev), _CHECKED_TEXTS))))
+        served = {"size_mb": check.size_mb, "latency_ms": check.latency_ms}
+        write_json(work / run_folder.METRICS, metrics | {"saved_model": served, "update": update})
+
+
+def _updatable(run: Path, model: TextModel) -> CCRCNN:
+    if model.conceptualizer.rule != RULE:
+        raise InputError(f"{run} is too old to update: it reads texts by an earlier rule. Train it again, once.")
+    if not isinstance(model, CCRCNN):
+        raise InputError(f"{run} is a Text Concept Vector model, which learns a vector a concept. Train it again.")
+    if model.concept_vectors is None:
+        raise InputError(f"{run} was trained without a knowledge base, so it cannot use one. Train it again with --kb.")
+    return model

@@ -1,0 +1,69 @@
+"""Gives a trained CCRCNN another knowledge base. What it learned of words and concepts follows their names."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+from sklearn.preprocessing import normalize
+
+from tcv_keras.knowledge.arrays import owners_of
+from tcv_keras.knowledge.store import KnowledgeBase
+from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.layers.vector_table import VectorTable
+from tcv_keras.models.ccrcnn import CCRCNN
+from tcv_keras.recipes import Recipe
+from tcv_keras.training.own_lists import list_layers
+from tcv_keras.vectors.lexicon import name_rows, within_limit
+
+
+def with_knowledge(model: CCRCNN, knowledge: KnowledgeBase, recipe: Recipe) -> CCRCNN:
+    reader, old = model.conceptualizer, model.conceptualizer.knowledge()
+    ranks, known = reader.array("word_ranks"), reader.array("known")
+    learned = [old.words[word] for word in np.flatnonzero((ranks < ranks.max()) | (known > 0))]
+    new = within_limit(knowledge, learned).with_words(learned)
+    new_word, new_concept = _places(old.words, new.words), _places(old.concept_names, new.concept_names)
+    old_word = _places(new.words, old.words)
+    old_word = np.where(old_word > 0, old_word, old_word[new.lemmas])
+
+    new_ranks = np.where(old_word > 0, ranks[old_word], ranks.max())
+    words = model.encoder or VectorTable(
+        model.word_vectors.array("rows")[old_word], model.word_vectors.array("vectors")
+    )
+    seen = new_word[model.speller.array("ids")] if model.speller else []
+    swapped = model.replace(
+        conceptualizer=Conceptualizer(
+            new, *recipe.conceptualizing, new_ranks, known[old_word], longest=recipe.longest_name
+        ),
+        word_vectors=words,
+        concept_vectors=model.concept_vectors and _concept_table(model, old, new, words),
+        ngrams=model.ngrams and model.ngrams.renumbered(new_word, new_concept),
+        **list_layers(knowledge, new, seen, recipe, model.labels),
+    )
+    # The votes come last. If they are new, they keep the weight that training starts them with.
+    factors = np.append(model.calibration.factors.numpy(), 1.0)
+    swapped.calibration.factors.assign(factors[: swapped.calibration.sources])
+    return swapped
+
+
+def _places(names: Sequence[str], among: Sequence[str]) -> np.ndarray:
+    """Each name's id `among` the others, or 0."""
+    ids = {name: at for at, name in enumerate(among)}
+    return np.array([ids.get(name, 0) for name in names], np.int32)
+
+
+def _concept_table(model: CCRCNN, old: KnowledgeBase, new: KnowledgeBase, words: object) -> VectorTable:
+    """A concept keeps its vector. A new one takes after the known concepts of its members, and after its name."""
+    assert model.concept_vectors is not None
+    former = _places(new.concept_names, old.concept_names)
+    table = model.concept_vectors.array("vectors")
+    vectors = table[model.concept_vectors.array("rows")[former]]
+    added = 1 + np.flatnonzero(former[1:] == 0)
+    if len(added):
+        shape = new.entity_count + 1, new.concept_count + 1
+        isa = sparse.csr_array((new.concept_given_entity, (owners_of(new.concept_starts), new.concepts)), shape=shape)
+        guesses = normalize((isa[:, added].T @ isa) @ vectors)
+        if isinstance(words, VectorTable) and words.width == vectors.shape[1]:
+            rows = name_rows([new.concept_names[concept] for concept in added], new.words, words.array("rows"))
+            guesses = normalize(guesses + normalize(words.array("vectors")[rows].sum(axis=1)))
+        vectors[added] = guesses * np.median(np.linalg.norm(table[1:], axis=1))
+    return VectorTable(np.arange(len(vectors)), vectors)

@@ -1,0 +1,77 @@
+"""Another knowledge base for a trained classifier."""
+
+import json
+import tarfile
+
+import pytest
+import tensorflow as tf
+from bare_training import TEXTS
+from conftest import PRODUCTS, ROOT, assert_refused, run_command
+from numpy.testing import assert_allclose
+
+import tcv_keras
+from tcv_keras.export.edge import EdgeModel
+from tcv_keras.files.cache import content_digest
+
+ASKED = [f"My {name} is not working." for name in ("Aaxor", "Zephra", "Brumel Ten", "Aaxorr")]
+
+
+@pytest.fixture(scope="module")
+def catalogue(tmp_path_factory):
+    """One product is new, one has moved, one is gone, and one is of a new kind below a known one."""
+    rows = PRODUCTS.read_text().replace("Zephra,phone", "Zephra,printer").replace("Vellix,printer\n", "")
+    path = tmp_path_factory.mktemp("catalogue") / "products.csv"
+    path.write_text(rows + "Aaxor,printer\nBrumel Ten,phone > foldable\n")
+    return path
+
+
+def test_the_command_knows_the_changes_and_leaves_the_old_run_alone(classifier_run, catalogue, tmp_path):
+    before = content_digest(classifier_run / "model.keras")
+    done = run_command("update", f"--run={classifier_run}", f"--kb={catalogue}", f"--out={tmp_path / 'new'}")
+    printed = json.loads(done.stdout)
+    assert {"aaxor", "brumel ten"} <= set(printed["added"]["names"])
+    assert [printed[kind]["names"] for kind in ("moved", "removed", "new_concepts")] == [
+        ["zephra"],
+        ["vellix"],
+        ["foldable"],
+    ]
+    assert printed["dev"]["accuracy_after"] >= printed["dev"]["accuracy_before"] - 0.06 > 0.7
+    assert content_digest(classifier_run / "model.keras") == before
+
+    model, expected = tcv_keras.load(tmp_path / "new"), ["printing", "printing", "phones", "printing"]
+    assert [answer["label"] for answer in model.predict(ASKED)] == expected
+    assert model.conceptualize("Vellix")[0]["entities"] == []
+    serve = tf.saved_model.load(tmp_path / "new" / "saved_model" / "1").signatures["serving_default"]
+    assert [label.decode() for label in serve(text=tf.constant(ASKED))["label"].numpy()] == expected
+    model.export(tmp_path / "model.tflite")
+    assert [answer["label"] for answer in EdgeModel(tmp_path / "model.tflite").predict(ASKED)] == expected
+
+
+@pytest.mark.parametrize("run", ["classifier_run", "encoder_run"])
+def test_a_new_product_is_treated_like_its_kind_and_nothing_else_changes(run, request, tmp_path):
+    model = tcv_keras.load(request.getfixturevalue(run))
+    (tmp_path / "more.csv").write_text(PRODUCTS.read_text() + "Aaxor,printer\nAabel,aardvark\n")
+    updated = model.update(tmp_path / "more.csv", tmp_path / "new")
+    texts = [*TEXTS[:20], "My Vellx broke"]
+    assert_allclose(updated.predict_proba(texts), model.predict_proba(texts), atol=1e-4)
+    assert updated.predict(ASKED[0])[0]["label"] == "printing"
+
+
+@pytest.mark.parametrize(("out", "wanted"), [("", "another --out"), ("inner", "another --out")])
+def test_the_old_run_is_never_the_new_one(classifier_run, out, wanted):
+    flags = f"--run={classifier_run}", f"--kb={PRODUCTS}", f"--out={classifier_run / out}", "--overwrite"
+    assert_refused(run_command("update", *flags, check=False), wanted)
+
+
+def test_what_cannot_be_updated_says_why(classifier_run, pair_run, tmp_path):
+    with tarfile.open(ROOT / "tests" / "released" / "stored" / "ccrcnn.tar.xz") as archive:
+        archive.extractall(tmp_path / "old", filter="data")
+    old = next((tmp_path / "old").rglob("config.json")).parent
+    for run, kb, wanted in [
+        (old, PRODUCTS, "too old"),
+        (pair_run, PRODUCTS, "Vector"),
+        (classifier_run, "none", "needs"),
+    ]:
+        with pytest.raises(tcv_keras.InputError, match=wanted):
+            tcv_keras.load(run).update(kb, tmp_path / "new")
+    assert not (tmp_path / "new").exists()
