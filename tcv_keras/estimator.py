@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from tcv_keras import api
+from tcv_keras.data.classes import read_classes
 from tcv_keras.data.columns import Columns
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.frames import is_frame
@@ -22,7 +23,7 @@ from tcv_keras.startup import load_tensorflow, refuse_forked_process
 
 
 class TextClassifier(ClassifierMixin, BaseEstimator):
-    """Takes the keywords of `tcv_keras.fit`. It learns from all the texts and writes no folder, unless given `out`.
+    """Takes the settings of `tcv_keras.fit`. It learns from all the texts and writes no folder, unless given `out`.
 
     >>> classifier = TextClassifier(kb="wordnet,products.csv").fit(texts, labels)
     >>> classifier.predict(["My Vellix is not working."])
@@ -31,6 +32,13 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     def __init__(self, **settings: Any) -> None:
         self._settings = settings
+
+    def __getattr__(self, name: str) -> Any:
+        """A setting is an attribute too, as in any estimator."""
+        try:
+            return vars(self)["_settings"][name]
+        except KeyError:
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}") from None
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return dict(self._settings)
@@ -54,6 +62,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             keys = [label_key(str(name)) for name in self.classes_.tolist()]
             if set(keys) != set(map(label_key, names)) or len(keys) != len(names):
                 raise InputError("Give each text one label, spelt the same each time, or give a matrix of 0 and 1.")
+        listed = read_classes(self._settings["classes"]) if self._settings.get("classes") is not None else {}
+        if extra := [name for name in listed if label_key(name) not in keys]:
+            raise InputError(f"`y` has no example of {extra[0]!r}. Add one, or train with `tcv_keras.fit`.")
         self.model_ = self._trained(texts, labels, sorted(names))
         self._columns = np.equal.outer(list(map(label_key, self.model_.labels)), keys).astype(np.float32)
         self.__dict__.pop("_answer", None)

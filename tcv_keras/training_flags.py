@@ -14,8 +14,8 @@ from tcv_keras.recipes import RECIPES, Recipe
 _SETTINGS = {field.name: field for field in dataclasses.fields(Recipe)}
 # What most people need. The last three are `ablate`'s own.
 _COMMON = (
-    "data test_data text_column label_column task data_dir kb labels unlabelled language recipe model time_budget "
-    "folds out overwrite sweep values sizes"
+    "data test_data text_column label_column task data_dir kb labels language recipe model time_budget "
+    "out overwrite sweep values sizes"
 )
 CONCEPTUALIZING = ("kb", "unambiguous_percent", "sense_prior", "all_vote", *ColumnFlags._fields)
 

@@ -28,6 +28,9 @@ CLASSES = {"billing": ["An invoice, or a refund"], "Café": []}
         'label,description\nbilling,"An invoice, or a refund"\nCafé,\n'.encode(),
         "Description;Label\r\nAn invoice, or a refund;billing\r\n\r\n;Café\r\n".encode("cp1252"),
         "Our teams\n\nclass\tdefinition\nbilling\tAn invoice, or a refund\nCafé\t\nBILLING\t\n".encode("utf-16"),
+        'Kind of mail,Example\nbilling,"An invoice, or a refund"\nCafé,\n'.encode(),
+        'Teams,desc\nbilling,"An invoice, or a refund"\nCafé,\n'.encode(),
+        '```csv\nlabel,description\nbilling,"An invoice, or a refund"\nCafé,\n```\n'.encode(),
     ],
 )
 def test_a_list_of_classes_as_people_save_it(content, tmp_path):
@@ -35,9 +38,16 @@ def test_a_list_of_classes_as_people_save_it(content, tmp_path):
     assert read_classes(tmp_path / "classes.csv") == CLASSES
 
 
+def test_a_column_that_is_not_read_is_named(tmp_path, caplog):
+    (tmp_path / "classes.csv").write_text("Class name,Owner\nbilling,Ann\nphones,Bo\n")
+    assert read_classes(tmp_path / "classes.csv") == {"billing": [], "phones": []}
+    assert "not Owner" in caplog.text
+
+
 def test_a_list_of_classes_in_python(tmp_path):
     given = {"billing": "An invoice, or a refund", "Café": None}
     assert read_classes(given) == read_classes(pd.DataFrame(given.items(), columns=["label", "description"])) == CLASSES
+    assert read_classes(CLASSES) == CLASSES
     (tmp_path / "names.txt").write_text("billing\nphones\n")
     assert read_classes(tmp_path / "names.txt") == read_classes(["billing", "phones"]) == {"billing": [], "phones": []}
 
@@ -92,6 +102,7 @@ def test_names_and_a_taxonomy_make_a_model_that_routes_and_exports(tiny, tmp_pat
     model.export(tmp_path / "model.tflite", quantize="none")
     edge = EdgeModel(tmp_path / "model.tflite")
     assert_allclose([edge.run(text)[0] for text in texts], model.predict_proba(texts), atol=1e-4)
+    assert model.update(tmp_path / "kb.csv", tmp_path / "again").metrics["update"]["dev"] is None
     with pytest.raises(tcv_keras.InputError, match="Give `threshold`"):
         model.predict(texts, min_precision=0.9)
 

@@ -77,3 +77,10 @@ def test_errors_in_python_name_arguments(message, in_python):
 def test_a_bad_setting_is_named_as_an_argument():
     with pytest.raises(tcv_keras.InputError, match=r"^`dropout` must be"):
         tcv_keras.TextClassifier(dropout=2).fit(TEXTS, LABELS)
+
+
+def test_settings_are_attributes_and_a_class_needs_its_column():
+    classifier = tcv_keras.TextClassifier(kb="none", classes=[*set(LABELS), "shipping"])
+    assert (classifier.kb, hasattr(classifier, "classes_")) == ("none", False)
+    with pytest.raises(tcv_keras.InputError, match="no example of 'shipping'"):
+        classifier.fit(TEXTS, LABELS)

@@ -20,7 +20,11 @@ CONFIG = {
     "settings": {"model": "ccrcnn", "kb": "wordnet", "ngrams": True, "filter_widths": (1, 2, 3)},
     "versions": {"keras": "3.16.0"},
 }
-DATA = {"data": {"notes": ["4 training rows."]}, "rows": {"train": 4, "dev": 2, "test": 4}, "training_seconds": 3.2}
+DATA = {
+    "data": {"notes": ["4 training rows."], "audit": {"class_counts": {"cat": 3}}},
+    "rows": {"train": 4, "dev": 2, "test": 4},
+    "training_seconds": 3.2,
+}
 HISTORY = [
     {"train_loss": 0.9, "dev_loss": 0.8, "dev_accuracy": 0.5},
     {"train_loss": 0.4, "dev_loss": 0.6, "dev_accuracy": 1.0},
@@ -90,6 +94,8 @@ def test_scores_stand_beside_the_baseline(render):
     for line in ("4 training rows.", "filter_widths 1,2,3", "keras 3.16.0", "network alone", "No test row is wrong."):
         assert line in visible(page)
     assert "trials" not in page
+    assert "cat has an F1 of 0.67 . It finds 50% of its 2 test rows, and had 3 to learn from." in visible(page)
+    assert page.index("What to do next") < page.index('id="classes"')
 
 
 def test_several_trials_show_their_spread_and_name_the_first(render):
@@ -128,7 +134,7 @@ def test_many_classes_keep_the_largest_and_every_mix_up(render):
     assert [row[0] for row in matrix] == labels[20:]
     assert matrix[0][:4] == ["c20", "", "2", ""]
     assert "Only the 100 largest of 120 classes" in page
-    assert "Commonest mix-ups c20 taken for c21 × 2 c0 taken for c1 × 1" in visible(page)
+    assert "or merge them c20 taken for c21 × 2 c0 taken for c1 × 1" in visible(page)
 
 
 def test_several_labels_have_per_class_figures_and_no_matrix(render):

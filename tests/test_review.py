@@ -110,6 +110,28 @@ def test_adding_and_shuffling_rows_moves_no_text_into_or_out_of_the_test_rows(se
     assert 10 <= len(every.test) <= 30
 
 
+def test_a_sheet_cannot_change_the_test_labels_and_its_new_labels_are_named(tmp_path, caplog):
+    later = write_csv(tmp_path / "later.csv", [("text", "label"), *((text, "biling") for text in TEXTS)])
+    before, after = (
+        split_dataset(read_dataset(str(TICKETS), None, Columns(), more=more)) for more in ([], [str(later)])
+    )
+    assert list(after.test.labels) == list(before.test.labels)
+    assert set(after.train.labels) == {("biling",)}
+    assert "later.csv brings new labels, so check their spelling: 'biling'." in caplog.text
+
+
+def test_a_sheet_before_the_main_file_is_refused(tmp_path):
+    sheet = write_csv(tmp_path / "sheet.csv", [("text", "label"), ("It broke", "phones"), ("Pay me back", "billing")])
+    with pytest.raises(tcv_keras.InputError, match="main file first"):
+        split_dataset(read_dataset(str(sheet), None, Columns(), more=[str(TICKETS)]))
+
+
+def test_the_models_own_answers_are_not_taken_for_a_persons_in_silence(model, tmp_path, caplog):
+    routed = write_csv(tmp_path / "routed.csv", [("text", "label", "probability"), ("It broke", "phones", 0.4)])
+    model.review(routed, tmp_path / "sheet.csv")
+    assert "looks like the output of predict" in caplog.text
+
+
 def test_no_file_is_overwritten_unasked(classifier_run, tmp_path):
     (tmp_path / "sheet.csv").write_text("my work")
     arguments = f"--run={classifier_run}", f"--data={TICKETS}", f"--out={tmp_path / 'sheet.csv'}"

@@ -156,7 +156,8 @@ def test_a_subset_answers_alike_for_texts_of_the_words_it_keeps(fixture, request
     model = tcv_keras.load(run).keras_model
     texts, knowledge = tf.constant(read_dev(run).texts[:5]), model.conceptualizer.knowledge()
     words = knowledge.reserved_words()
-    words[model.conceptualizer.read(texts).ids] = True
+    read = model.conceptualizer.read(texts)
+    words[model.reading(read).words.ids if model.task.main_metric else read.ids] = True  # With their typos mended.
     words[knowledge.lemmas[words]] = True
     smaller = model.subset(words)
     assert smaller.conceptualizer.vocabulary_size < model.conceptualizer.vocabulary_size

@@ -67,7 +67,7 @@ def test_only_the_last_blocks_are_tuned_and_the_revision_is_recorded(model, tiny
 def test_development_rows_are_scored_before_they_are_learned(model):
     dev = json.loads((model.run / "dev.json").read_text())
     now = model.evaluate(dev["texts"], dev["labels"])
-    assert now["examples"] == model.metrics["dev"]["examples"] == 36
+    assert now["examples"] == model.metrics["dev"]["examples"] == round(0.2 * (200 - model.metrics["rows"]["test"]))
     assert now["accuracy"] > model.metrics["dev"]["accuracy"]
 
 
@@ -118,7 +118,8 @@ def test_it_exports_as_one_tflite_file_from_bytes(model, tmp_path):
 
 def test_a_size_too_small_for_the_encoder_falls_back_to_the_linear_model(model, tmp_path, monkeypatch):
     monkeypatch.setattr(type(model.keras_model.encoder.transformer), "count_params", lambda _: 33e6)
-    cost = model.export(tmp_path / "light.tflite", max_size_mb=5)["pruning"]
+    whole = model.export(tmp_path / "whole.tflite")["size_mb"]
+    cost = model.export(tmp_path / "light.tflite", max_size_mb=0.95 * whole)["pruning"]
     assert cost["without_encoder"]
     assert cost["dev_accuracy_before"] == model.metrics["dev"]["accuracy"]
     assert 0.5 < cost["dev_accuracy_after"] < 1

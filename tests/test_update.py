@@ -57,10 +57,16 @@ def test_a_new_product_is_treated_like_its_kind_and_nothing_else_changes(run, re
     assert updated.predict(ASKED[0])[0]["label"] == "printing"
 
 
-@pytest.mark.parametrize(("out", "wanted"), [("", "another --out"), ("inner", "another --out")])
-def test_the_old_run_is_never_the_new_one(classifier_run, out, wanted):
+def test_giving_only_the_new_entries_gets_a_warning(classifier_run, tmp_path, caplog):
+    (tmp_path / "new.csv").write_text("product,category\nAaxor,printer\n")
+    tcv_keras.load(classifier_run).update(tmp_path / "new.csv", tmp_path / "new")
+    assert "--kb replaces examples/products.csv" in caplog.text
+
+
+@pytest.mark.parametrize("out", ["", "inner"])
+def test_the_old_run_is_never_the_new_one(classifier_run, out):
     flags = f"--run={classifier_run}", f"--kb={PRODUCTS}", f"--out={classifier_run / out}", "--overwrite"
-    assert_refused(run_command("update", *flags, check=False), wanted)
+    assert_refused(run_command("update", *flags, check=False), "another --out")
 
 
 def test_what_cannot_be_updated_says_why(classifier_run, pair_run, tmp_path):

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import logging
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -16,10 +17,13 @@ from tcv_keras.files.cache import value_digest
 from tcv_keras.files.cells import plain
 from tcv_keras.files.tables import Table, name_words
 
+_LOG = logging.getLogger(__name__)
+
 Classes = dict[str, list[str]]  # Each name, with its descriptions.
 
-_NAMES = {"label", "labels", "class", "classes", "category", "intent", "name"}
-_DESCRIPTIONS = {"description", "descriptions", "definition"}
+_KINDS = ("label", "class", "category", "intent", "topic", "team", "queue", "name")
+_NAMES = {*_KINDS, "classes", "categories", *(f"{kind}s" for kind in _KINDS), *(f"{kind} name" for kind in _KINDS)}
+_DESCRIPTIONS = {"description", "descriptions", "desc", "definition", "example", "examples"}
 _FEWEST_SPARE_ROWS = 10  # Beyond one a class, for testing and development.
 _FEW_EXAMPLES = 3
 
@@ -27,9 +31,12 @@ _FEW_EXAMPLES = 3
 def read_classes(source: Any) -> Classes:
     """From a file or a data frame, a dict from names to descriptions, or names."""
     if isinstance(source, str | Path):
-        rows = _rows(formats.open_file(Path(source).expanduser(), lambda cells, _: bool(_columns(cells, _NAMES))))
-    elif isinstance(source, Mapping) and all(isinstance(value, str | None) for value in source.values()):
-        rows = [(str(name), description or "") for name, description in source.items()]
+        rows = _rows(
+            formats.open_file(Path(source).expanduser(), lambda cells, _: bool(_columns(cells, _NAMES | _DESCRIPTIONS)))
+        )
+    elif isinstance(source, Mapping) and not (_columns(map(str, source), _NAMES) and _is_columns(source)):
+        listed = {name: [own or ""] if isinstance(own, str | None) else own or [""] for name, own in source.items()}
+        rows = [(str(name), description) for name, own in listed.items() for description in own]
     elif is_frame(source):
         rows = _rows(formats.table_of_records("The classes", enumerate(frame_rows(source), start=1)))
     else:
@@ -42,6 +49,10 @@ def read_classes(source: Any) -> Classes:
     return classes
 
 
+def _is_columns(source: Mapping[Any, Any]) -> bool:
+    return not any(isinstance(value, str | None) for value in source.values())
+
+
 def _columns(header: Iterable[str], names: set[str]) -> list[int]:
     return [at for at, cell in enumerate(header) if " ".join(name_words(cell)) in names]
 
@@ -50,7 +61,10 @@ def _rows(table: Table) -> list[tuple[str, str]]:
     names, descriptions = [0], list(range(1, table.width))
     if table.header:
         names, descriptions = _columns(table.header, {"label"}), _columns(table.header, _DESCRIPTIONS)
-        names = names or _columns(table.header, _NAMES)
+        others = [at for at in range(table.width) if at not in descriptions]
+        names = names or _columns(table.header, _NAMES) or others
+        if unread := [table.header[at] for at in others if at not in names]:
+            _LOG.warning("%s: only the label and the description are read, not %s.", table.source, ", ".join(unread))
     if len(names) != 1 or len(descriptions) > 1:
         raise InputError(f"{table.source}: give the classes a column named label, and at most one named description.")
     rows = []
@@ -59,7 +73,7 @@ def _rows(table: Table) -> list[tuple[str, str]]:
         name, description = row.cell(names[0]), "".join(map(row.cell, descriptions))
         if description and not name:
             raise InputError(f"{table.source}, line {row.line} has a description but no label. Fill it in.")
-        rows += [(name, description)] * bool(name)
+        rows += [(name, description)] * bool(name.strip("`"))  # A pasted list may end in a code fence.
     return rows
 
 

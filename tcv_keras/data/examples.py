@@ -90,6 +90,6 @@ class Dataset:
     checksums: dict[str, str] = dataclasses.field(default_factory=dict)  # File name to SHA-256.
     notes: tuple[str, ...] = ()  # What a reader of the figures must know, such as rows set aside.
     columns: dict[str, str] = dataclasses.field(default_factory=dict)  # Role to name, and any `label_separator`.
-    # In a user's own data, which grows, the test rows are chosen by their texts from only so many of the first rows.
-    testable: int | None = None
+    grows: bool = False  # A user's own data does, so its test rows are chosen by their texts.
+    first_file: Examples | None = None  # The start of `train`, before later files corrected it. It gives the test rows.
     described: Examples | None = None  # With a list of classes: those names and descriptions that are always learned.

@@ -64,7 +64,7 @@ def dataset_from_lists(texts: Iterable[Any], answers: Iterable[Any] | None) -> D
     else:
         examples = Examples(first, None if given is None else _labels({at: given[at] for at in kept}))
     checksums = {"lists": value_digest(vars(examples))}
-    return Dataset("lists", examples, checksums=checksums, notes=notes, testable=len(examples))
+    return Dataset("lists", examples, checksums=checksums, notes=notes, grows=True)
 
 
 def _answers(answers: Any) -> list[Any]:

@@ -1,6 +1,7 @@
 """The rows of a file under review, and the sheet of those that a person should look at."""
 
 import dataclasses
+import logging
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from tcv_keras.data.user_files import MOST_ROWS, Data, stream_rows
 from tcv_keras.errors import InputError
 from tcv_keras.files.sheets import write_sheet
 from tcv_keras.files.tables import Table, name_words
+
+_LOG = logging.getLogger(__name__)
 
 MOST_REVIEWED_ROWS = MOST_ROWS // 10
 _ADDED = ("suggestion", "probability", "suggestion_2", "row")
@@ -33,6 +36,7 @@ class ReviewedFile:
     def read(cls, source: Data, columns: Columns) -> "ReviewedFile":
         table, roles, rows = stream_rows(source, columns, pairs=False)
         label_columns = _label_columns(table, columns, list(roles.values()))
+        _warn_of_labels(table, label_columns, set(roles.values()))
         read_labels = label_reader(table, label_columns, columns.label_separator)
         sheet, values_of = sheet_of_table(
             table, roles | dict.fromkeys(["label"] * bool(label_columns), *label_columns[:1])
@@ -63,3 +67,14 @@ def _label_columns(table: Table, columns: Columns, text_columns: list[int]) -> l
     if table.header is None:
         return free if len(free) == 1 else []
     return [column for column in free if name_words(table.header[column]) in (["label"], ["labels"])][:1]
+
+
+def _warn_of_labels(table: Table, label_columns: list[int], text_columns: set[int]) -> None:
+    if not label_columns and table.width > len(text_columns):
+        _LOG.info("%s is taken to have no labels. If it has, name their column with --label_column.", table.source)
+    elif label_columns and list(table.header or ())[label_columns[0] + 1 :][:1] == ["probability"]:
+        _LOG.warning(
+            "%s looks like the output of predict. Unless a person has checked its labels, review the original file: "
+            "training on a model's own guesses teaches it nothing.",
+            table.source,
+        )

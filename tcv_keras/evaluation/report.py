@@ -49,6 +49,7 @@ def write_report(
         details=details,
         scores=[_score(metrics, name) for name in _TITLES if name in metrics.get("test", ())],
         weakest=_weakest(metrics.get("test", {}).get("per_class", {})),
+        class_counts=metrics["data"].get("audit", {}).get("class_counts", {}),
         suspects=sorted(details.get("suspects", ()), key=lambda row: -row["suspicion"])[:_MOST_SUSPECTS],
         curves=_curves(history),
         matrix=_matrix(np.array(details["confusion"]), details["labels"]) if has_matrix else None,

@@ -1,6 +1,7 @@
 """From a finished run to one that has another knowledge base, without training."""
 
 import dataclasses
+import logging
 import shutil
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from tcv_keras.runs import run_folder
 from tcv_keras.text.tokens import RULE
 from tcv_keras.training.swapping import with_knowledge
 
+_LOG = logging.getLogger(__name__)
 _CHECKED_TEXTS = 100
 
 
@@ -41,13 +43,15 @@ def update_run(
 
     updated, dev = with_knowledge(model, knowledge, recipe), run_folder.read_dev(run)
     update: dict[str, Any] = changes(model.conceptualizer.knowledge(), updated.conceptualizer.knowledge())
-    before, after = score(model, dev), score(updated, dev)
-    update["dev"] = {
-        "examples": len(dev),
-        "learned": model.held_out is not None,
-        "accuracy_before": before.metrics()["accuracy"],
-        "accuracy_after": after.metrics()["accuracy"],
-    }
+    if update["removed"]["count"] > model.conceptualizer.knowledge().entity_count / 2:
+        _LOG.warning(
+            "Most of what the model knew is gone. --kb replaces %s, so name every source.", config["settings"]["kb"]
+        )
+    update["dev"] = None  # A model made from the names of its classes has no development texts.
+    if "dev" in metrics:
+        before, after = (score(each, dev).metrics()["accuracy"] for each in (model, updated))
+        learned = model.held_out is not None
+        update["dev"] = {"examples": len(dev), "learned": learned, "accuracy_before": before, "accuracy_after": after}
     checksums = config["checksums"] | {"kb": source_checksums(folder)}
     config |= {"settings": dataclasses.asdict(recipe), "checksums": checksums}
     with run_folder.working_folder(out, config, overwrite) as work:

@@ -53,7 +53,9 @@ class UnigramTokenizer(TableLayer):
                 break
         order, buckets = hash_layout(keys)
         results = list(map(normalise, assigned_characters()))
-        classes = {each: _SPACE if each.isspace() else _LETTER for each in set("".join(results))}
+        # Python counts four control characters as spaces, and Unicode does not.
+        is_space = {each: each.isspace() and each not in "\x1c\x1d\x1e\x1f" for each in set("".join(results))}
+        classes = {each: _SPACE if space else _LETTER for each, space in is_space.items()}
         tables = character_table(results, classes, _LETTER) | _compositions()
         tables |= {
             "factors": factors,
