@@ -30,7 +30,11 @@ def write_review(model: Classifier, seen: np.ndarray, file: ReviewedFile, out: P
     checked, new = (assess([file.texts[at] for at in part], progress="Reading") for part in (labelled, unlabelled))
     keys = np.array(list(map(label_key, model.labels)))
     truth = np.array([np.isin(keys, list(map(label_key, file.labels[at] or ()))) for at in labelled])
-    suspicion = reviewing.suspicions(truth.reshape(-1, len(keys)), checked["probabilities"], model.multi_label)
+    truth, opinions = truth.reshape(-1, len(keys)), checked["probabilities"]
+    disputed = int((reviewing.suspicions(truth, opinions, model.multi_label) > 0).sum())
+    if not model.multi_label:
+        opinions = reviewing.with_peers([file.texts[at] for at in labelled], truth, opinions)
+    suspicion = reviewing.suspicions(truth, opinions, model.multi_label)
     to_check = np.argsort(-suspicion, kind="stable")[:count]
 
     # The model is most in doubt about "???" and the like, whose labels would teach it nothing.
@@ -40,8 +44,8 @@ def write_review(model: Classifier, seen: np.ndarray, file: ReviewedFile, out: P
     to_label = pool[reviewing.varied(vectors, doubt[pool], count)]
 
     suggestions = {}
-    for part, outputs, chosen in ((labelled, checked, to_check), (unlabelled, new, to_label)):
-        for at, probabilities in zip(part[chosen], outputs["probabilities"][chosen], strict=True):
+    for part, outputs, chosen in ((labelled, opinions, to_check), (unlabelled, new["probabilities"], to_label)):
+        for at, probabilities in zip(part[chosen], outputs[chosen], strict=True):
             best, second = np.argsort(-probabilities, kind="stable")[:2]
             suggestions[at] = model.labels[best], round(float(probabilities[best]), 4), model.labels[second]
     file.write(out, suggestions)
@@ -49,6 +53,6 @@ def write_review(model: Classifier, seen: np.ndarray, file: ReviewedFile, out: P
         "path": str(out),
         "rows_read": len(file.texts),
         "labels_to_check": len(to_check),
-        "labels_disputed": int((suspicion > 0).sum()),
+        "labels_disputed": disputed,
         "texts_to_label": len(to_label),
     }

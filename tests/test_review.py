@@ -51,6 +51,16 @@ def test_the_chosen_texts_are_varied_though_the_most_doubtful_are_alike():
     assert len(set(reviewing.varied(np.ones((8, 2)), np.ones(8), 3))) == 3
 
 
+def test_a_wrong_label_that_the_model_learned_is_given_away_by_the_other_rows():
+    texts, truth = ["aa", "aa", "aa", "bb", "bb", "aa", "cc"], np.eye(3)[[0, 0, 0, 1, 1, 1, 2]]
+    learned = 0.01 + 0.97 * truth
+    suspicion = reviewing.suspicions(truth, reviewing.with_peers(texts, truth, learned), False)
+    # Row 5 has a cosine of 1 with class 0 and of 0 with its own. Row 6 has no other row to be compared with.
+    assert suspicion[5] > 20
+    assert suspicion[6] == pytest.approx(-np.log(98))
+    assert (suspicion > 0).tolist() == [False] * 5 + [True, False]
+
+
 def test_wrong_labels_come_first_with_their_rows(model, tmp_path):
     labels, wrong = list(LABELS), {10, 50, 90}
     for row in wrong:

@@ -4,11 +4,16 @@ import warnings
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse, special
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import normalize
 
 _CANDIDATES = 5  # For each text that is asked for.
+_LIKENESS_WEIGHT = 40  # Log-odds for a cosine of 1.
+_BLOCK_ROWS, _COMPARED_CHARACTERS = 10_000, 1000  # They bound the memory.
+_FEWEST_PEERS = 2
 
 
 def doubts(probabilities: np.ndarray, multi_label: bool) -> np.ndarray:
@@ -47,3 +52,28 @@ def suspicions(truth: np.ndarray, probabilities: np.ndarray, multi_label: bool) 
         return np.where(truth > 0, -odds, odds).max(axis=1)
     others, own = (np.where((truth > 0) == is_own, logs, np.log(1e-12)).max(axis=1) for is_own in (False, True))
     return others - own
+
+
+def with_peers(texts: Sequence[str], truth: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """The probabilities, moved towards the classes whose other rows each text resembles. For one label a text.
+
+    A model has partly learned the wrong labels of its own training file. This second opinion never sees a row's own.
+    """
+    logits = np.log(probabilities.astype(float).clip(1e-12))
+    blocks = -(-len(texts) // _BLOCK_ROWS)
+    for rows in (np.arange(start, len(texts), blocks) for start in range(blocks)):
+        logits[rows] += _LIKENESS_WEIGHT * _likeness([texts[row] for row in rows], truth[rows].astype(float))
+    return special.softmax(logits, axis=1)
+
+
+def _likeness(texts: Sequence[str], truth: np.ndarray) -> np.ndarray:
+    """Each text's cosine with the sum of each class's other texts, less that with its own class's. 0 if too few."""
+    runs = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4), sublinear_tf=True)
+    bags = runs.fit_transform(text.strip()[:_COMPARED_CHARACTERS] for text in texts)
+    sums = bags.T @ sparse.csr_matrix(truth)
+    products = (bags @ sums).toarray()
+    squares = np.asarray(sums.power(2).sum(axis=0)) - truth * (2 * products - 1)
+    cosines = (products - truth) / np.sqrt(squares.clip(1e-9))
+    has_peers = truth.sum(axis=0) - truth >= _FEWEST_PEERS
+    own, own_has_peers = ((values * truth).sum(axis=1, keepdims=True) for values in (cosines, has_peers))
+    return (cosines - own) * has_peers * (own_has_peers > 0)
