@@ -37,6 +37,7 @@ from tcv_keras.training.voting import vote_scores
 _LOG = logging.getLogger(__name__)
 _MOST_KEPT_ANSWERS = 2000  # Of the development rows, for choosing a threshold later.
 _LINEAR_FACTOR = 0.1  # Beside an encoder the linear model seldom helps, so it must earn a larger weight.
+_FOREIGN_LINEAR_SCALE = 4.0  # The multilingual encoder is weaker, and gains much from the words and characters.
 _CENTROID_ROWS, _CENTROID_ROWS_A_CLASS = 200, 10
 
 
@@ -121,7 +122,7 @@ def train_cosine_ccrcnn(
     model = model.replace(**parts)
     if model.votes:
         scores.append(vote_scores(model, model.votes, split.dev.texts))
-    _calibrate(model, np.stack(scores), dev_targets)
+    _calibrate(model, np.stack(scores), dev_targets, recipe.is_english)
     return model, history
 
 
@@ -143,7 +144,7 @@ def _refined_classes(model: CosineCCRCNN, row_encoder: RowEncoder, unlabelled: l
     )
 
 
-def _calibrate(model: CosineCCRCNN, scores: np.ndarray, truth: np.ndarray) -> None:
+def _calibrate(model: CosineCCRCNN, scores: np.ndarray, truth: np.ndarray, is_english: bool) -> None:
     """From the development rows' scores [sources, texts, classes], as they were before the rows were learned."""
 
     def measure(own: np.ndarray, expected: Sequence[float]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -152,8 +153,11 @@ def _calibrate(model: CosineCCRCNN, scores: np.ndarray, truth: np.ndarray) -> No
         return factors, logits, special.expit(logits) if model.multi_label else special.softmax(logits, axis=1)
 
     has_linear = model.ngrams is not None
-    factors, logits, probabilities = measure(scores, [1.0, *[_LINEAR_FACTOR] * has_linear, *[1.0] * bool(model.votes)])
-    model.calibration.factors.assign(factors)
+    expected, scales = np.ones((2, len(scores)))
+    if has_linear:  # Scaling the scores, unlike expecting a large factor, lets a few texts still overrule it.
+        expected[1], scales[1] = (_LINEAR_FACTOR, 1) if is_english else (1, _FOREIGN_LINEAR_SCALE)
+    factors, logits, probabilities = measure(scores * scales[:, None, None], list(expected))
+    model.calibration.factors.assign(factors * scales)
     answers = np.array([*top_answers(truth, probabilities), logits.max(axis=1)], float)
     held_out: dict = {
         "metrics": model.task.metrics(truth, probabilities),
