@@ -61,8 +61,8 @@ def with_peers(texts: Sequence[str], truth: np.ndarray, probabilities: np.ndarra
     """
     logits = np.log(probabilities.astype(float).clip(1e-12))
     blocks = -(-len(texts) // _BLOCK_ROWS)
-    for rows in (np.arange(start, len(texts), blocks) for start in range(blocks)):
-        logits[rows] += _LIKENESS_WEIGHT * _likeness([texts[row] for row in rows], truth[rows].astype(float))
+    for rows in (slice(start, None, blocks) for start in range(blocks)):
+        logits[rows] += _LIKENESS_WEIGHT * _likeness(texts[rows], truth[rows].astype(float))
     return special.softmax(logits, axis=1)
 
 
