@@ -35,12 +35,15 @@ def trial(
     start, split = time.process_time(), split_for(dataset, recipe, 0)
     model, _ = train_model(split, load_knowledge_base(recipe.kb, options.data_dir), recipe, TrainingProgress())
     figures = {"training_cpu_seconds": time.process_time() - start}
-    strangers = read_examples(str(options.data_dir / OUT_OF_SCOPE), Columns(), allow_unlabelled=True).texts
-    *parts, unfit = score_parts(model, *tests.values(), Examples(strangers, [()] * len(strangers)))
-    for name, scored in zip(tests, parts, strict=True):
+    scored_parts = list(tests.values())
+    if abstains:
+        strangers = read_examples(str(options.data_dir / OUT_OF_SCOPE), Columns(), allow_unlabelled=True).texts
+        scored_parts.append(Examples(strangers, [()] * len(strangers)))
+    parts = score_parts(model, *scored_parts)
+    for name, scored in zip(tests, parts[: len(tests)], strict=True):
         metrics = scored.metrics()
         figures |= {name: metrics["accuracy"], f"{name}_ece": metrics["ece"]}
-    return figures | (abstaining(parts[0], unfit, split.dev) if abstains else {})
+    return figures | (abstaining(parts[0], parts[-1], split.dev) if abstains else {})
 
 
 def abstaining(test: Scored, unfit: Scored, dev: Examples) -> dict[str, float]:

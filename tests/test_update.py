@@ -1,12 +1,12 @@
 """Another knowledge base for a trained classifier."""
 
 import json
-import tarfile
 
 import pytest
 import tensorflow as tf
 from bare_training import TEXTS
-from conftest import PRODUCTS, ROOT, assert_refused, run_command
+from conftest import PRODUCTS, assert_refused, run_command
+from exporting import stored_run
 from numpy.testing import assert_allclose
 
 import tcv_keras
@@ -70,9 +70,7 @@ def test_the_old_run_is_never_the_new_one(classifier_run, out):
 
 
 def test_what_cannot_be_updated_says_why(classifier_run, pair_run, tmp_path):
-    with tarfile.open(ROOT / "tests" / "released" / "stored" / "ccrcnn.tar.xz") as archive:
-        archive.extractall(tmp_path / "old", filter="data")
-    old = next((tmp_path / "old").rglob("config.json")).parent
+    old = stored_run("ccrcnn", tmp_path / "old")
     for run, kb, wanted in [
         (old, PRODUCTS, "too old"),
         (pair_run, PRODUCTS, "Vector"),

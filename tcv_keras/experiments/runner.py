@@ -7,7 +7,6 @@ import json
 import logging
 import platform
 import shlex
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +21,9 @@ from tcv_keras.evaluation.board import Board, project_concepts
 from tcv_keras.evaluation.coverage import measure_coverage
 from tcv_keras.evaluation.language import warn_unless_english
 from tcv_keras.evaluation.report import write_report
+from tcv_keras.experiments.keeping import save_model
 from tcv_keras.experiments.trial import run_trial
-from tcv_keras.export.saved_model import export_saved_model
-from tcv_keras.files.atomic import staged, write_json
+from tcv_keras.files.atomic import write_json
 from tcv_keras.files.cache import content_digest
 from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.knowledge.sources import compiled_concepts, compiled_folder, load_knowledge_base, source_checksums
@@ -192,17 +191,13 @@ def _show_result(board: Board, result: dict[str, Any]) -> None:
 def _keep(model: TextModel, split: Split, work: Path, progress: Path) -> dict[str, float]:
     _LOG.info("Saving and checking the model.")
     project_concepts(model, work / "logs")
-    with staged(work / run_folder.MODEL) as draft:
-        model.save(draft)
     if (progress / "vectors.txt").exists():
         (progress / "vectors.txt").replace(work / "vectors.txt")
     checked = split.dev or split.train
     run_folder.write_dev(work, checked)
     if model.task.main_metric:  # Without labels, a run cannot teach.
         run_folder.write_seen(work, split.train, split.dev)
-    shutil.rmtree(work / "saved_model", ignore_errors=True)  # From an attempt that was interrupted just after.
-    check = export_saved_model(model, work / "saved_model", checked.take(range(min(len(checked), 100))))
-    return {"size_mb": check.size_mb, "latency_ms": check.latency_ms}
+    return save_model(model, work, checked)
 
 
 def _summarise(results: list[dict[str, Any]]) -> dict[str, Any]:

@@ -8,8 +8,8 @@ from typing import Any
 
 from tcv_keras.errors import InputError
 from tcv_keras.evaluation.scoring import score
-from tcv_keras.export.saved_model import export_saved_model
-from tcv_keras.files.atomic import staged, write_json
+from tcv_keras.experiments.keeping import save_model
+from tcv_keras.files.atomic import write_json
 from tcv_keras.knowledge.changes import changes
 from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.knowledge.sources import compiled_folder, source_checksums
@@ -22,7 +22,6 @@ from tcv_keras.text.tokens import RULE
 from tcv_keras.training.swapping import with_knowledge
 
 _LOG = logging.getLogger(__name__)
-_CHECKED_TEXTS = 100
 
 
 def update_run(
@@ -42,8 +41,9 @@ def update_run(
         raise InputError("This model needs concepts. To do without them, train again with --kb=none.")
 
     updated, dev = with_knowledge(model, knowledge, recipe), run_folder.read_dev(run)
-    update: dict[str, Any] = changes(model.conceptualizer.knowledge(), updated.conceptualizer.knowledge())
-    if update["removed"]["count"] > model.conceptualizer.knowledge().entity_count / 2:
+    former = model.conceptualizer.knowledge()
+    update: dict[str, Any] = changes(former, updated.conceptualizer.knowledge())
+    if update["removed"]["count"] > former.entity_count / 2:
         _LOG.warning(
             "Most of what the model knew is gone. --kb replaces %s, so name every source.", config["settings"]["kb"]
         )
@@ -55,13 +55,9 @@ def update_run(
     checksums = config["checksums"] | {"kb": source_checksums(folder)}
     config |= {"settings": dataclasses.asdict(recipe), "checksums": checksums}
     with run_folder.working_folder(out, config, overwrite) as work:
-        with staged(work / run_folder.MODEL) as draft:
-            updated.save(draft)
         for name in (run_folder.DEV, run_folder.SEEN):
             shutil.copyfile(run / name, work / name)
-        shutil.rmtree(work / "saved_model", ignore_errors=True)  # From an attempt that was interrupted just after.
-        check = export_saved_model(updated, work / "saved_model", dev.take(range(min(len(dev), _CHECKED_TEXTS))))
-        served = {"size_mb": check.size_mb, "latency_ms": check.latency_ms}
+        served = save_model(updated, work, dev)
         write_json(work / run_folder.METRICS, metrics | {"saved_model": served, "update": update})
 
 
