@@ -39,6 +39,7 @@ from tcv_keras.startup import refuse_forked_process
 from tcv_keras.text.batching import stretches
 
 _LOG = logging.getLogger(__name__)
+_EXPORTING = ("format", "quantize", "max_size_mb", "portable", "max_bytes", "web_runtime", "threshold", "min_precision")
 
 Answer = dict[str, Any]
 Texts = str | Iterable[str] | Iterable[Sequence[str]] | os.PathLike[str] | Frame
@@ -259,7 +260,13 @@ class TrainedModel:
         from tcv_keras.export.writing import write_export
 
         request = Request.of(self.run, out, format, quantize, max_size_mb, portable, max_bytes, web_runtime)
-        return write_export(self.keras_model, request, self._threshold(threshold, min_precision))
+        result = write_export(self.keras_model, request, self._threshold(threshold, min_precision))
+        if request.out.resolve().parent == self.run.resolve():
+            runtime = web_runtime and str(Path(web_runtime).expanduser().resolve())
+            given = request.format, quantize, max_size_mb, portable, max_bytes, runtime, threshold, min_precision
+            plain = (value.item() if isinstance(value, np.generic) else value for value in given)
+            run_folder.record_export(self.run, request.out.name, dict(zip(_EXPORTING, plain, strict=True)))
+        return result
 
     @naming_arguments()
     def update(
@@ -272,15 +279,24 @@ class TrainedModel:
     ) -> "TrainedModel":
         """A new run that has the knowledge base `kb`, without training. Its `metrics["update"]` says what changed.
 
-        It is written to `out`, or else beside this run. `columns` are keywords such as `concept_column`.
+        It is written to `out`, or else beside this run, and gets the exports that this run holds. `columns` are
+        keywords such as `concept_column`.
         """
         from tcv_keras.experiments.updating import update_run
 
         beside = self.run.resolve().with_name(f"{self.run.resolve().name}-updated")
         path = Path(out).expanduser() if out else run_folder.free_folder(beside, self.config)
         folder = Path(data_dir).expanduser() if data_dir else None
+        exports = run_folder.read_exports(self.run)
         update_run(self.run, self.keras_model, str(kb), path, ColumnFlags(**columns), folder, overwrite)
-        return TrainedModel(path)
+        updated = TrainedModel(path)
+        for name, arguments in exports.items():
+            _LOG.info("Exporting %s again.", name)
+            try:
+                updated.export(path / Path(name).name, **{key: arguments[key] for key in arguments.keys() & _EXPORTING})
+            except InputError as error:
+                raise InputError(f"{path} is updated, but its {name} could not be exported: {error}") from error
+        return updated
 
     def _classifier(self, ability: str) -> Classifier:
         if not isinstance(self.keras_model, Classifier):

@@ -1,6 +1,7 @@
 """Another knowledge base for a trained classifier."""
 
 import json
+import shutil
 
 import pytest
 import tensorflow as tf
@@ -26,8 +27,10 @@ def catalogue(tmp_path_factory):
 
 
 def test_the_command_knows_the_changes_and_leaves_the_old_run_alone(classifier_run, catalogue, tmp_path):
-    before = content_digest(classifier_run / "model.keras")
-    done = run_command("update", f"--run={classifier_run}", f"--kb={catalogue}", f"--out={tmp_path / 'new'}")
+    old = shutil.copytree(classifier_run, tmp_path / "old", ignore=shutil.ignore_patterns("exports.json"))
+    tcv_keras.load(old).export(old / "phone.tflite", threshold=0.3)
+    before = content_digest(old / "model.keras")
+    done = run_command("update", f"--run={old}", f"--kb={catalogue}", f"--out={tmp_path / 'new'}")
     printed = json.loads(done.stdout)
     assert {"aaxor", "brumel ten"} <= set(printed["added"]["names"])
     assert [printed[kind]["names"] for kind in ("moved", "removed", "new_concepts")] == [
@@ -36,15 +39,16 @@ def test_the_command_knows_the_changes_and_leaves_the_old_run_alone(classifier_r
         ["foldable"],
     ]
     assert printed["dev"]["accuracy_after"] >= printed["dev"]["accuracy_before"] - 0.06 > 0.7
-    assert content_digest(classifier_run / "model.keras") == before
+    assert content_digest(old / "model.keras") == before
 
     model, expected = tcv_keras.load(tmp_path / "new"), ["printing", "printing", "phones", "printing"]
     assert [answer["label"] for answer in model.predict(ASKED)] == expected
     assert model.conceptualize("Vellix")[0]["entities"] == []
     serve = tf.saved_model.load(tmp_path / "new" / "saved_model" / "1").signatures["serving_default"]
     assert [label.decode() for label in serve(text=tf.constant(ASKED))["label"].numpy()] == expected
-    model.export(tmp_path / "model.tflite")
-    assert [answer["label"] for answer in EdgeModel(tmp_path / "model.tflite").predict(ASKED)] == expected
+    # The old run's export is made again, with its threshold.
+    answers = EdgeModel(tmp_path / "new" / "phone.tflite").predict([*ASKED, ""])
+    assert [answer["label"] for answer in answers] == [*expected, None]
 
 
 @pytest.mark.parametrize("run", ["classifier_run", "encoder_run"])

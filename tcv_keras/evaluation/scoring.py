@@ -4,9 +4,12 @@ import dataclasses
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from tcv_keras.data.examples import Examples
+from tcv_keras.data.pipelines import Tensors
 from tcv_keras.evaluation.reviewing import suspicions
+from tcv_keras.layers.indexing import Words
 from tcv_keras.models import metrics
 from tcv_keras.models.classifier import Classifier
 from tcv_keras.models.conceptualizing import EntityDescriber
@@ -17,6 +20,7 @@ from tcv_keras.vectors.states import NO_STATES, StateSupply
 _MISTAKES = 20
 _SHOWN_CHARACTERS = 1500
 _SHOWN_SCORES = 1500
+_WORTH_CHARACTERS = 100_000
 _SUSPECT_CHARACTERS, _SUSPECT_LOG_ODDS = 300, 1.0
 
 
@@ -94,11 +98,34 @@ def score(model: TextModel, examples: Examples) -> Scored:
 
 
 def score_parts(model: TextModel, *parts: Examples, supply: StateSupply = NO_STATES) -> list[Scored]:
+    return list(map(Scorer(model, supply), parts))
+
+
+class Scorer:
     """Scores several sets of examples, tracing the model once."""
-    answer = OverTexts(model.conceptualizer, supply.to_function(model.assess), len(model.text_inputs))
-    scored = []
-    for examples in parts:
+
+    def __init__(self, model: TextModel, supply: StateSupply = NO_STATES) -> None:
+        self._model, self._hidden = model, tf.Variable(0, trainable=False)
+
+        def assess(*texts: Words) -> Tensors:
+            return model.assess(*(each._replace(hidden=tf.fill(tf.shape(each.ids), self._hidden)) for each in texts))
+
+        self._answer = OverTexts(model.conceptualizer, supply.to_function(assess), len(model.text_inputs))
+
+    def __call__(self, examples: Examples, hide_concepts: bool = False) -> Scored:
+        model = self._model
         truth = model.task.truth(examples)
-        outputs = answer(*examples.text_columns, progress="Scoring")
-        scored.append(Scored(model, examples, truth, outputs[model.main_output], outputs.get("familiarity")))
-    return scored
+        self._hidden.assign(int(hide_concepts))
+        outputs = self._answer(*examples.text_columns, progress="Scoring")
+        return Scored(model, examples, truth, outputs[model.main_output], outputs.get("familiarity"))
+
+    def worth_of_knowledge(self, scored: Scored) -> dict[str, float]:
+        """The main metric on an even sample of what was `scored`, with the concepts and with all of them hidden."""
+        task = self._model.task
+        rows = range(0, len(scored.examples), 1 + sum(map(len, scored.examples.all_texts)) // _WORTH_CHARACTERS)
+        hidden = self(scored.examples.take(rows), hide_concepts=True)
+        return {
+            "examples": len(rows),
+            "with_concepts": task.metrics(hidden.truth, scored.outputs[rows])[task.main_metric],
+            "concepts_hidden": hidden.metrics()[task.main_metric],
+        }

@@ -203,7 +203,9 @@ def _keep(model: TextModel, split: Split, work: Path, progress: Path) -> dict[st
 def _summarise(results: list[dict[str, Any]]) -> dict[str, Any]:
     """The mean of each metric over the trials; with several, their standard deviation and each one's own."""
     metrics: dict[str, Any] = {
-        part: _mean([result[part] for result in results]) for part in _SCORED_PARTS if part in results[0]
+        part: _mean([result[part] for result in results])
+        for part in (*_SCORED_PARTS, "knowledge")
+        if all(part in result for result in results)
     }
     metrics |= {name: _mean([result[name] for result in results]) for name in _COSTS}
     if len(results) > 1 and "test" in metrics:

@@ -1,12 +1,14 @@
 """One model trained and scored on one split."""
 
+import contextlib
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.splits import Split
 from tcv_keras.evaluation.baseline import score_baseline
-from tcv_keras.evaluation.scoring import score_parts
+from tcv_keras.evaluation.scoring import Scored, Scorer
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.models.task import Classes
 from tcv_keras.models.text_model import TextModel
@@ -21,7 +23,7 @@ _CHECKED_CHARACTERS = 50_000  # Of the training texts whose labels the report ch
 def run_trial(
     split: Split, knowledge: KnowledgeBase, recipe: Recipe, journal: TrainingProgress
 ) -> tuple[TextModel, dict[str, Any]]:
-    """The model, and its `dev`, `test` and `baseline` metrics, `history` and `details`, as far as they exist."""
+    """The model, and its `dev`, `test`, `baseline` and `knowledge` metrics, `history` and `details`, if it has them."""
     start, cpu_start = time.monotonic(), time.process_time()
     model, history = train_model(split, knowledge, recipe, journal)
     result: dict[str, Any] = {
@@ -36,22 +38,36 @@ def run_trial(
         return model, result | {"rows": {"train": len(split.train)}}
     if not split.test:
         return model, result
+    is_classifier = isinstance(task, Classes)
     sampled = split.train.take(range(0, len(split.train), 1 + sum(map(len, split.train.texts)) // _CHECKED_CHARACTERS))
-    dev, test, *learned = score_model(model, split, *[sampled] * isinstance(task, Classes))
+    with _scorer(model, split, *[sampled] * is_classifier) as scorer:
+        dev, test = _dev_metrics(model, split, scorer), scorer(split.test)
+        suspects = [*test.suspects(), *scorer(sampled).suspects()] if is_classifier else []
+        if knowledge.concept_count:
+            result["knowledge"] = scorer.worth_of_knowledge(test)
     result |= {"dev": dev} if dev else {}
     if not isinstance(task, Classes):
         return model, result | {"test": test.metrics(), "baseline": score_baseline(split), "details": test.details()}
     return model, result | {
         "test": test.metrics(),
         "baseline": score_baseline(split, task.labels, task.multi_label),
-        "details": test.details() | {"suspects": [row for part in (test, *learned) for row in part.suspects()]},
+        "details": test.details() | {"suspects": suspects},
     }
 
 
-def score_model(model: TextModel, split: Split, *more: Examples) -> tuple[Any, ...]:
-    """The development metrics, from before the model learned those rows if it did; then the test part and any
-    `more`, each `Scored`."""
+def score_model(model: TextModel, split: Split) -> tuple[Any, Scored]:
+    """The development metrics, and the test part scored."""
+    with _scorer(model, split) as scorer:
+        return _dev_metrics(model, split, scorer), scorer(split.test)
+
+
+@contextlib.contextmanager
+def _scorer(model: TextModel, split: Split, *more: Examples) -> Iterator[Scorer]:
     parts = [split.dev] * (not model.held_out) + [split.test, *more]
     with cached_states(model.encoder, (text for part in parts for text in part.all_texts)) as supply:
-        scored = score_parts(model, *parts, supply=supply)
-    return model.held_out["metrics"] if model.held_out else scored.pop(0).metrics(), *scored
+        yield Scorer(model, supply)
+
+
+def _dev_metrics(model: TextModel, split: Split, scorer: Scorer) -> Any:
+    """From before the model learned those rows, if it did."""
+    return model.held_out["metrics"] if model.held_out else scorer(split.dev).metrics()

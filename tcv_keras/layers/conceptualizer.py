@@ -134,9 +134,9 @@ class Conceptualizer(TableLayer):
         return self._spell(characters)
 
     def match(self, words: Words) -> Matches:
-        if not self.has_marks:
-            return self._match(words.ids)
-        return self._match(words.ids, tf.zeros_like(words.ids) if words.marks is None else words.marks)
+        marks = [tf.zeros_like(words.ids) if words.marks is None else words.marks] if self.has_marks else []
+        matches = self._match(words.ids, *marks)
+        return matches if words.hidden is None else Matches(*(part * (1 - words.hidden) for part in matches))
 
     # Tracing these takes a second, so all the graphs that use this layer share one trace of each.
     @functools.cached_property

@@ -36,6 +36,10 @@ class Glossary(TableLayer):
         }
         return cls(tables)
 
+    @property
+    def is_empty(self) -> bool:
+        return self.tables["letters"].shape[0] == 1
+
     def gloss(self, words: Words, concepts: tf.Tensor, written: Written) -> Written:
         """`concepts` [tokens] has each entity's concept at its last word. The gloss counts as part of that word."""
         points, closes = written.characters

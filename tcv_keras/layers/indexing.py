@@ -24,6 +24,7 @@ class Words(NamedTuple):
     states: tf.Tensor | None = None  # What the encoder would make of `raw`, where that is known already.
     characters: Characters | None = None  # Those of the texts, from a reader that has decoded them.
     marks: tf.Tensor | None = None  # [tokens] as in `token_marks`, where an entity needs them.
+    hidden: tf.Tensor | None = None  # [tokens] 1 where an entity that ends there is to be read as plain words.
 
     @classmethod
     def of(cls, ids: np.ndarray | tf.Tensor) -> "Words":

@@ -20,18 +20,21 @@ from tcv_keras.files.cache import cache_dir, value_digest
 
 FORMAT_VERSION = migrations.RUN_VERSION
 CONFIG, METRICS, MODEL, DEV, PROGRESS = "config.json", "metrics.json", "model.keras", "dev.json", "progress"
-SEEN = "seen.npy"
+SEEN, EXPORTS = "seen.npy", "exports.json"
 _OWN = (
     METRICS,
     MODEL,
     DEV,
     PROGRESS,
     SEEN,
+    EXPORTS,
     "logs",
     "report.html",
     "vectors.txt",
     "saved_model",
     "model.tflite",
+    "portable.tflite",
+    "portable.tflite.json",
     CONFIG,
 )
 _MOST_DEV_ROWS, _MOST_DEV_CHARACTERS = 2000, 2_000_000
@@ -84,6 +87,21 @@ def read_seen(run: Path) -> np.ndarray:
         return np.load(run / SEEN)
     except (OSError, ValueError, EOFError) as error:
         raise damaged(run, SEEN) from error
+
+
+def record_export(run: Path, name: str, arguments: dict[str, Any]) -> None:
+    """Notes how the export of this name was made, so that an update can make it again."""
+    with filelock.FileLock(cache_dir("locks") / value_digest(["exports", str(run.resolve())])[:20]):
+        write_json(run / EXPORTS, read_exports(run) | {name: arguments})
+
+
+def read_exports(run: Path) -> dict[str, dict[str, Any]]:
+    """The arguments of each export that is still in the run."""
+    recorded = read_run(run, EXPORTS) if (run / EXPORTS).exists() else {}
+    try:
+        return {name: dict(arguments) for name, arguments in recorded.items() if (run / name).exists()}
+    except (AttributeError, TypeError, ValueError) as error:
+        raise damaged(run, EXPORTS) from error
 
 
 def identity(config: dict[str, Any]) -> str:

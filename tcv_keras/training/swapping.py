@@ -9,6 +9,7 @@ from sklearn.preprocessing import normalize
 from tcv_keras.knowledge.arrays import owners_of
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.layers.glossary import Glossary
 from tcv_keras.layers.vector_table import VectorTable
 from tcv_keras.models.ccrcnn import CCRCNN
 from tcv_keras.recipes import Recipe
@@ -30,6 +31,9 @@ def with_knowledge(model: CCRCNN, knowledge: KnowledgeBase, recipe: Recipe) -> C
         model.word_vectors.array("rows")[old_word], model.word_vectors.array("vectors")
     )
     seen = new_word[model.speller.array("ids")] if model.speller else []
+    lists = list_layers(knowledge, new, seen, recipe, model.labels)
+    if model.glossary and model.glossary.is_empty:  # Training found that the taxonomy says nothing about the classes.
+        lists |= {"glossary": Glossary.of(new.concept_names, ()), "votes": None}
     swapped = model.replace(
         conceptualizer=Conceptualizer(
             new, *recipe.conceptualizing, new_ranks, known[old_word], longest=recipe.longest_name
@@ -37,7 +41,7 @@ def with_knowledge(model: CCRCNN, knowledge: KnowledgeBase, recipe: Recipe) -> C
         word_vectors=words,
         concept_vectors=model.concept_vectors and _concept_table(model, old, new, words),
         ngrams=model.ngrams and model.ngrams.renumbered(new_word, new_concept),
-        **list_layers(knowledge, new, seen, recipe, model.labels),
+        **lists,
     )
     # The votes come last. If they are new, they keep the weight that training starts them with.
     factors = np.append(model.calibration.factors.numpy(), 1.0)

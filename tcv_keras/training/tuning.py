@@ -26,6 +26,7 @@ from tcv_keras.recipes import Recipe
 from tcv_keras.training import building, classifying
 from tcv_keras.training.calibrating import fit_factors
 from tcv_keras.training.ccrcnn import build_ccrcnn
+from tcv_keras.training.earning import with_earned_lists
 from tcv_keras.training.encoded_rows import Row, RowEncoder, RowFeed
 from tcv_keras.training.fitting import fit
 from tcv_keras.training.ngrams import LinearTrainer
@@ -59,6 +60,7 @@ def train_cosine_ccrcnn(
     learned = slice(len(texts) if split.dev_is_cut and recipe.epochs > 1 else len(early))
 
     model = build_ccrcnn(CosineCCRCNN, texts[learned], knowledge, recipe, encoder, labels, multi_label)
+    model = with_earned_lists(model, early.texts, targets[: len(early)])
     row_encoder = RowEncoder(model, encoder, keep_states=recipe.epochs > 1)
     rows = row_encoder.rows(texts)
     _start_classes(model, row_encoder, rows, targets[: len(early)])
