@@ -63,6 +63,16 @@ def test_a_second_load_does_not_parse_the_source(load, monkeypatch):
     assert load("mr", MR) == first
 
 
+def test_a_benchmark_that_another_process_prepared_meanwhile_is_read(load, monkeypatch):
+    def load_after_another(builder):
+        monkeypatch.delattr(MovieReviewSentences, "load")
+        assert load("mr", MR).train.texts[-1] == "a joy"
+        return builder.load()
+
+    monkeypatch.setattr(MovieReviewSentences, "load", load_after_another, raising=False)
+    assert load("mr", MR).train.texts[-1] == "a joy"
+
+
 def test_tfds_says_nothing(load, capsys, caplog):
     caplog.set_level(logging.INFO)
     load("mr", MR)

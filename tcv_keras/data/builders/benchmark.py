@@ -59,6 +59,8 @@ class Benchmark(tfds.core.GeneratorBasedBuilder):
         with _quiet():
             with cache_lock(Path(self.data_dir_root)):
                 self.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
+            if not self.info.splits:  # Another process prepared it while this one waited.
+                self.info.read_from_directory(self.data_dir)
             splits = {split: self._read(split) for split in self.SIZES}
         notes = tuple(
             self._size_note(split, len(examples))
