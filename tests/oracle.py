@@ -169,7 +169,7 @@ class Oracle:
 
     def kinship(self, cluster, entity, entities):
         """How much likelier a sense becomes because the text's other entities have it too."""
-        odds = 3 / max(len(entities) - 1, 1) ** 4
+        odds = 0.03 * (3 / max(len(entities) - 1, 3)) ** 8
         return math.prod(
             1 + odds * round(SCALE * self.clusters(other).get(cluster, 0)) / SCALE * self._rarity[cluster]
             for other in set(entities) - {entity}

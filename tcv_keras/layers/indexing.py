@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from tcv_keras.knowledge.arrays import PAIR
-from tcv_keras.text.characters import Characters
+from tcv_keras.text.characters import Characters, sum_by
 
 
 class Words(NamedTuple):
@@ -79,8 +79,7 @@ def select(mask: tf.Tensor) -> tf.Tensor:
 
 
 def scatter_add(indices: tf.Tensor, values: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
-    # A segment sum is ten times as fast, but TFLite's converter loses its rank, which most later ops need.
-    return tf.scatter_nd(indices[:, None], values, [length])
+    return sum_by(indices, values, length)
 
 
 def pair_keys(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:

@@ -6,13 +6,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tcv_keras.knowledge.arrays import SCALE, owners_of
+from tcv_keras.knowledge.arrays import PAIR, SCALE, owners_of
+from tcv_keras.knowledge.clusters import SIMILAR_CLUSTERS
 from tcv_keras.knowledge.store import KnowledgeBase
-from tcv_keras.layers.indexing import Words, list_entries, pair_keys, scatter_add, select, size, take
+from tcv_keras.layers.indexing import Words, list_entries, list_places, pair_keys, scatter_add, select, size, take
 
 _ENTROPY_LEVELS = 2**15
-# The odds that another entity of a text is of the same kind: so much, over this power of the number of others.
-_KIN_ODDS, _KIN_POWER = 3.0, 4
+# The odds that another entity of a text is of the same kind. Past a short list they fall by this power of the length.
+_KIN_ODDS, _SHORT_LIST, _KIN_POWER = 0.03, 3, 8
 
 
 def cluster_rarities(knowledge: KnowledgeBase) -> np.ndarray:
@@ -40,17 +41,12 @@ def choose_senses(
     cluster_text, settled = tf.gather(text, owner), tf.gather(unambiguous, owner)
 
     # Equation 2. Summing each text's support for each cluster first avoids comparing entities pairwise.
-    voters = select(settled)
-    voter, entries = list_entries(tables["similar_starts"], tf.gather(cluster, voters))
-    voter = tf.gather(voters, voter)
-    weights = tf.cast(settled, tf.float32) * (prior if use_prior else 1.0)
-    votes = take(tables["similarities"], entries, tf.float32) * tf.gather(weights, voter)
-    voted_for = pair_keys(tf.gather(cluster_text, voter), take(tables["similar"], entries))
-    distinct, slots = tf.unique(tf.concat([voted_for, pair_keys(cluster_text, cluster)], 0))
-    # Beyond the paper: each vague entity backs its own clusters too, as if CS were 1 for those and 0 for others.
-    peer_votes = tf.where(settled, 0.0, (prior if use_prior else 1.0) * float(SCALE * all_vote))
-    totals = tf.math.unsorted_segment_sum(tf.concat([votes, peer_votes], 0), slots, size(distinct))
-    own_slots = slots[size(votes) :]
+    keys, own_slots = tf.unique(pair_keys(cluster_text, cluster))
+    weights = prior if use_prior else tf.ones_like(prior)
+    totals = _votes(keys, scatter_add(own_slots, tf.where(settled, weights, 0.0), size(keys)), tables)
+    if all_vote:
+        # Beyond the paper: each vague entity backs its own clusters too, as if CS were 1 for those and 0 for others.
+        totals += scatter_add(own_slots, tf.where(settled, 0.0, weights * SCALE), size(keys))
     support = tf.gather(totals, own_slots)
     scores = support * prior if use_prior else support
     if not all_vote:
@@ -60,7 +56,7 @@ def choose_senses(
         # entity multiplies a sense's score by 1 + odds P(sense | that entity) / P(sense).
         odds, repeats = (tf.gather(part, owner) for part in _kin_odds(entity, text, words.text_count))
         evidence = tf.math.log(1 + odds * prior / SCALE * take(tables["rarities"], cluster, tf.float32))
-        shared = tf.gather(tf.math.unsorted_segment_sum(evidence / repeats, own_slots, size(distinct)), own_slots)
+        shared = tf.gather(scatter_add(own_slots, evidence / repeats, size(keys)), own_slots)
         scores = tf.math.log(scores + 1) + (shared - evidence)
 
     # Of equal scores the first wins, which is the likeliest sense.
@@ -70,13 +66,27 @@ def choose_senses(
     return scatter_add(places, chosen, size(entities))
 
 
+def _votes(keys: tf.Tensor, backing: tf.Tensor, tables: Mapping[str, keras.Variable]) -> tf.Tensor:
+    """For distinct pairs [n] of text and cluster: the `backing` of that text's clusters, each times its similarity."""
+    voters = select(backing > 0)
+    voter_keys = tf.gather(keys, voters)
+    cluster = voter_keys % PAIR
+    places, real = list_places(tables["similar_starts"], tf.cast(cluster, tf.int32), SIMILAR_CLUSTERS)
+    votes = take(tables["similarities"], places, tf.float32) * tf.cast(real, tf.float32)
+    votes *= tf.gather(backing, voters)[:, None]
+    voted_for = (voter_keys - cluster)[:, None] + take(tables["similar"], places, tf.int64)
+    # The keys come first, so they keep their places.
+    distinct, slots = tf.unique(tf.concat([keys, tf.reshape(voted_for, [-1])], 0))
+    return scatter_add(slots[size(keys) :], tf.reshape(votes, [-1]), size(distinct))[: size(keys)]
+
+
 def _kin_odds(entity: tf.Tensor, text: tf.Tensor, text_count: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """For each entity: the odds that another of its text is of its kind, and how often it is named there."""
     real = tf.cast(entity > 0, tf.float32)
-    others = tf.maximum(scatter_add(text, real, text_count) - 1, 1)
+    others = tf.maximum(scatter_add(text, real, text_count) - 1, _SHORT_LIST)
     mention = tf.unique(pair_keys(text, entity))[1]
     repeats = tf.gather(scatter_add(mention, tf.ones_like(real), size(entity)), mention)
-    return tf.gather(_KIN_ODDS / others**_KIN_POWER, text), repeats
+    return tf.gather(_KIN_ODDS * (_SHORT_LIST / others) ** _KIN_POWER, text), repeats
 
 
 def _lowest_entropy(

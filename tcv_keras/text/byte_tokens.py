@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tcv_keras.text import tokens
-from tcv_keras.text.characters import Characters, assigned_characters, character_table, rewrite, where
+from tcv_keras.text.characters import Characters, assigned_characters, character_table, rewrite, sum_by, where
 
 # A run of LETTER is a token, and so is a run of KOREAN. ATTACHED is a mark that stays with the SYMBOL before it.
 SPACE, LETTER, SYMBOL, DOT, KOREAN, ATTACHED = range(6)
@@ -37,7 +37,7 @@ class Spelling(NamedTuple):
 
     def by_token(self, values: tf.Tensor) -> tf.Tensor:
         """Each token's sum [tokens] of values [folded characters]."""
-        return tf.scatter_nd(self.token[:, None], values, [self.token_count])
+        return sum_by(self.token, values, self.token_count)
 
     def token_texts(self) -> tuple[tf.Tensor, tf.Tensor]:
         """The text of each token [tokens], and each text's first token [texts + 1], as in `Words`."""
@@ -64,7 +64,7 @@ def spell_with_marks(characters: Characters, rule: int) -> tuple[Spelling, tf.Te
     ends = (~separates & ~goes_on) | folded.closes
     token = tf.cumsum(tf.cast(ends, tf.int32), exclusive=True)
     visible = tf.cast(~separates, tf.int32)
-    lengths = tf.scatter_nd(token[:, None], visible, [token[-1] + 1])
+    lengths = sum_by(token, visible, token[-1] + 1)
     place = tf.cumsum(visible, exclusive=True) - tf.gather(tf.cumsum(lengths, exclusive=True), token)
     spelling = Spelling(folded.points * visible, token, place, ends, origin, folded.text)
 

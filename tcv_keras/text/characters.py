@@ -49,10 +49,16 @@ def where(mask: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.reshape(tf.where(mask), [-1]), tf.int32)
 
 
+def sum_by(indices: tf.Tensor, values: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
+    """The sums [length] of the values [n] that have each index."""
+    # This is ten times as fast as `scatter_nd`. Without the reshape, TFLite's converter loses its rank.
+    return tf.reshape(tf.math.unsorted_segment_sum(values, indices, length), [length])
+
+
 def expand(counts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """When item i becomes counts[i] items: the origin of each, and its place among those. The last count is not 0."""
     offsets, total = tf.cumsum(counts, exclusive=True), tf.reduce_sum(counts)
-    origin = tf.cumsum(tf.scatter_nd(offsets[:, None], tf.ones_like(offsets), [total])) - 1
+    origin = tf.cumsum(sum_by(offsets, tf.ones_like(offsets), total)) - 1
     return origin, tf.range(total) - tf.gather(offsets, origin)
 
 
