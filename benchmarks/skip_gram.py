@@ -4,8 +4,13 @@ Both get the same tokens and vocabulary, 200 dimensions, window 3, 5 negatives a
 two workers. Each is timed from its corpus file on disk to trained vectors, after counting its vocabulary.
 """
 
+# ruff: noqa: E402
 import tempfile
 from pathlib import Path
+
+from tcv_keras.startup import each_op_on_one_thread, use_onednn
+
+use_onednn()  # As `tcv train` does, before TensorFlow is imported.
 
 import common
 import keras
@@ -19,7 +24,6 @@ from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.units import Units
 from tcv_keras.recipes import Recipe
-from tcv_keras.startup import each_op_on_one_thread
 from tcv_keras.text.tokens import normal_forms
 from tcv_keras.training.passes import Passes
 from tcv_keras.training.progress import TrainingProgress

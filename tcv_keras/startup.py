@@ -80,6 +80,15 @@ def each_op_on_one_thread() -> Iterator[None]:
             del os.environ[_OP_THREADS]
 
 
+def use_onednn() -> None:
+    """For the skip-gram's many small matrix products, which oneDNN does in under half the time.
+
+    TensorFlow itself chooses it only on some processors. It takes effect if TensorFlow is not imported yet.
+    """
+    if "tensorflow" not in sys.modules:
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+
 @functools.cache
 def load_tensorflow() -> None:
     """Imports TensorFlow quietly. Call it before importing any module that needs it."""
