@@ -121,11 +121,11 @@ class Scorer:
 
     def worth_of_knowledge(self, scored: Scored) -> dict[str, float]:
         """The main metric on an even sample of what was `scored`, with the concepts and with all of them hidden."""
-        task = self._model.task
+        task, metric = self._model.task, scored.examples.main_metric
         rows = range(0, len(scored.examples), 1 + sum(map(len, scored.examples.all_texts)) // _WORTH_CHARACTERS)
         hidden = self(scored.examples.take(rows), hide_concepts=True)
         return {
             "examples": len(rows),
-            "with_concepts": task.metrics(hidden.truth, scored.outputs[rows])[task.main_metric],
-            "concepts_hidden": hidden.metrics()[task.main_metric],
+            "with_concepts": task.metrics(hidden.truth, scored.outputs[rows])[metric],
+            "concepts_hidden": hidden.metrics()[metric],
         }
