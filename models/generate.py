@@ -68,6 +68,10 @@ def pages() -> dict[Path, str]:
     return cards | {ZOO / "README.md": table}
 
 
-if __name__ == "__main__":
+def write_pages() -> None:
     for path, page in pages().items():
         path.write_text(page, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    write_pages()
