@@ -99,6 +99,12 @@ def test_wordnet_weighs_senses_by_their_counts_and_hypernyms_by_their_distance(w
     assert counts["bird"] > counts["thing"]
 
 
+def test_the_nearest_wordnet_gives_each_sense_one_concept(wordnet, monkeypatch):
+    monkeypatch.setattr("tcv_keras.knowledge.sources.find_wordnet", lambda _: wordnet)
+    assert list(concepts_of(load_knowledge_base("wordnet-nearest"), "goose")) == ["bird", "fool"]
+    assert "animal" in concepts_of(load_knowledge_base("wordnet"), "goose")
+
+
 def test_wordnet_covers_instances_verbs_adjectives_adverbs_and_inflections(wordnet):
     knowledge = load_knowledge_base(str(wordnet))
     expected = {

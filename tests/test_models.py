@@ -266,10 +266,23 @@ def test_the_paper_recipe_of_text_concept_vector_trains_with_cbow():
     rng = random.Random(0)
     texts = [" ".join(rng.sample(tickets, 4)) for tickets in teams for _ in range(30)]
     labels = [team for team in sorted(set(LABELS)) for _ in range(30)]
-    model, _ = train(texts, labels, "paper", "tcv", cbow=True, dimensions=16, epochs=10)
-    assert model.backbone.pool.units.kinds == ("concepts",)
+    model, _ = train(texts, labels, "paper", "tcv", cbow=True, dimensions=16, epochs=10, units=("concepts",))
     assert accuracy(model, texts, labels) > 0.9
     assert not model.backbone(tf.constant(["is not working"])).numpy().any()
+
+
+def test_the_paper_recipe_replaces_entities_by_their_concepts_and_keeps_the_other_words():
+    backbone = train(recipe="paper", model="tcv", dimensions=16, epochs=1)[0].backbone
+    texts = ["my Aurora 9 is not working", "my Quillon is not working", "my Quillon is working", "my is not working"]
+    long_name, short_name, affirmed, nameless = backbone(tf.constant(texts)).numpy()
+    assert_allclose(long_name, short_name, atol=1e-6)
+    assert np.abs(short_name - [affirmed, nameless]).max(axis=1).min() > 0.01
+
+
+def test_max_norm_limits_the_weights_of_each_class(plain_cnn):
+    limited = train(**SMALL_CNN, max_norm=0.1)[0]
+    assert np.linalg.norm(plain_cnn.output_layer.kernel, axis=0).min() > 0.2
+    assert_allclose(np.linalg.norm(limited.output_layer.kernel, axis=0), 0.1, rtol=1e-3)
 
 
 def test_gensim_reads_the_vectors(vector_run):

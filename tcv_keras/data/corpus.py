@@ -30,18 +30,23 @@ class Corpus:
             yield from read_shard(shard)
 
 
+def shard_rows(texts: Sequence[str]) -> list[np.ndarray]:
+    """The numbers of each shard's texts. They come from all over the corpus, which may be sorted."""
+    count = min(math.ceil(max(len(texts) / SHARD_TEXTS, sum(map(len, texts)) / SHARD_CHARACTERS)), len(texts))
+    return [np.random.default_rng(index).permutation(np.arange(index, len(texts), count)) for index in range(count)]
+
+
 def write_corpus(
     texts: Sequence[str], conceptualize: Callable[[list[str]], Chunk], folder: Path, workers: int = 1
 ) -> Corpus:
-    """Writes the shards that `folder` lacks. Each has texts from all over the corpus, which may be sorted."""
-    count = min(math.ceil(max(len(texts) / SHARD_TEXTS, sum(map(len, texts)) / SHARD_CHARACTERS)), len(texts))
-    shards = tuple(folder / f"corpus-{index:05}-of-{count:05}.tfrecord" for index in range(count))
+    """Writes the shards that `folder` lacks."""
+    by_shard = shard_rows(texts)
+    shards = tuple(folder / f"corpus-{index:05}-of-{len(by_shard):05}.tfrecord" for index in range(len(by_shard)))
     with (
         tqdm(total=len(texts), desc="Conceptualizing", unit="text", delay=2, leave=False, disable=None) as bar,
         concurrent.futures.ThreadPoolExecutor(workers) as pool,
     ):
-        for index, shard in enumerate(shards):
-            rows = np.random.default_rng(index).permutation(np.arange(index, len(texts), count))
+        for shard, rows in zip(shards, by_shard, strict=True):
             if shard.exists():
                 bar.update(len(rows))
                 continue

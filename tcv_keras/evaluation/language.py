@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.recipes import Recipe
+from tcv_keras.recipes.defaults import NEAREST_WORDNET
 from tcv_keras.recipes.settings import DEFAULT_ENCODER, DEFAULT_VECTORS
 from tcv_keras.text.english import FUNCTION_WORDS
 from tcv_keras.vectors.checkpoint import Checkpoint
@@ -21,7 +22,7 @@ def warn_unless_english(texts: Sequence[str], knowledge: KnowledgeBase, recipe: 
     model = recipe.encoder if recipe.has_encoder else recipe.vectors
     if not recipe.is_english:
         return
-    if "wordnet" in recipe.kb.lower().split(","):
+    if {"wordnet", NEAREST_WORDNET} & set(recipe.kb.lower().split(",")):
         english = set(knowledge.words)
     elif model in (DEFAULT_ENCODER, DEFAULT_VECTORS):
         english = set(Checkpoint(model).optional("tokenizer.json")["model"]["vocab"])

@@ -23,7 +23,7 @@ from tcv_keras.knowledge.lists import expand_lists
 from tcv_keras.knowledge.store import MANIFEST, KnowledgeBase
 from tcv_keras.knowledge.taxonomy import LAYOUTS, Taxonomy, check_flags_used, open_taxonomy
 from tcv_keras.knowledge.wordnet import WordNet
-from tcv_keras.recipes.defaults import TYPICAL_CONCEPTS
+from tcv_keras.recipes.defaults import NEAREST_WORDNET, TYPICAL_CONCEPTS
 
 _COMPILER_REVISION = 6  # Raise it when the same sources compile to something else.
 MOST_OWN_ENTITIES = 100_000
@@ -152,6 +152,7 @@ def _find_or_compile(
     checksums = {source.name: content_digest(source.path) for source in found}
     said = [value for value in vars(current_dialect()).items() if value[1] is not None]  # How files are read.
     contents = [(source.layout, checksums[source.name], *[*said, columns] * source.is_users) for source in found]
+    contents += [(source.name,) for source in found if source.name == NEAREST_WORDNET]  # It has WordNet's files.
     folder = cache_dir("knowledge") / value_digest([_COMPILER_REVISION, typical_concepts, contents])[:20]
     with cache_lock(folder):
         if not folder.exists():
@@ -175,8 +176,8 @@ def shuffled(knowledge: KnowledgeBase, seed: int) -> KnowledgeBase:
 
 
 def _locate(name: str, data_dir: Path | None) -> _Source:
-    if name.lower() == "wordnet":
-        return _Source("wordnet", find_wordnet(data_dir), "wordnet")
+    if name.lower() in ("wordnet", NEAREST_WORDNET):
+        return _Source(name.lower(), find_wordnet(data_dir), "wordnet")
     if name.lower() == "hearst":
         return _Source("hearst", find_hearst(data_dir), "table")
     layout, _, rest = name.partition(":")
@@ -240,7 +241,8 @@ def _read(
     for source in sources:
         if source.layout == "wordnet":
             wordnet = WordNet(source.path)
-            taxonomy, inflections = Taxonomy(wordnet.relations()), wordnet.inflections()
+            taxonomy = Taxonomy(wordnet.relations(source.name == NEAREST_WORDNET))
+            inflections = wordnet.inflections()
         else:
             flags = columns if source in files else _NO_FLAGS
             with noted.reading(source.name), contextlib.nullcontext() if source in files else reading_as():

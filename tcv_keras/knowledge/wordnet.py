@@ -93,8 +93,11 @@ class WordNet:
                 f"The WordNet files in {folder} are damaged. Delete them and fetch WordNet 3.0 again."
             ) from error
 
-    def relations(self) -> pl.DataFrame:
-        """Every lemma's concepts, weighted by how often each of its senses was seen in tagged text."""
+    def relations(self, nearest: bool = False) -> pl.DataFrame:
+        """Every lemma's concepts, weighted by how often each of its senses was seen in tagged text.
+
+        With `nearest` a sense has one concept, so that its levels cannot pass for rival senses.
+        """
         by_lemma: dict[str, list[tuple[SynsetId, float]]] = collections.defaultdict(list)
         for (lemma, _), senses in self.senses.items():
             by_lemma[lemma] += senses
@@ -106,7 +109,7 @@ class WordNet:
             (lemma, concept, count * weight)
             for lemma, senses in by_lemma.items()
             for synset, count in senses
-            for concept, weight in self.concepts(synset)
+            for concept, weight in self.concepts(synset)[: 1 if nearest else None]
         ]
         return pl.DataFrame(rows, schema=["instance", "concept", "count"], orient="row")
 

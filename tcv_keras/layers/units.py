@@ -9,7 +9,9 @@ import tensorflow as tf
 
 from tcv_keras.knowledge.arrays import PAIR, hash_layout, renumbering
 from tcv_keras.layers.indexing import Words, find, longest_list, pair_keys, select
+from tcv_keras.layers.matching import Matches, over_spans
 from tcv_keras.layers.tables import Table, TableLayer
+from tcv_keras.recipes.defaults import OTHER_WORDS
 from tcv_keras.text.byte_tokens import Spelling
 from tcv_keras.text.sentences import UNKNOWN_ID
 
@@ -21,17 +23,27 @@ _OPENS, _CLOSES = 0x27D4EB2F1, 0x85EBCA77D
 
 
 def unit_keys(kinds: Sequence[str], words: tf.Tensor, concepts: tf.Tensor | None) -> tf.Tensor:
-    """Keys [tokens, kinds] of the units that end at each token, or 0."""
+    """Keys [tokens, kinds] of the units that end at each token, or 0. `concepts` are as in `unit_concepts`."""
     known = words * tf.cast(words > UNKNOWN_ID, tf.int32)
     previous = tf.pad(known, [[1, 0]])[:-1]
     keys = []
     if "words" in kinds:
         keys.append(tf.cast(known, tf.int64))
+    elif OTHER_WORDS in kinds:
+        keys.append(tf.cast(known if concepts is None else tf.where(tf.equal(concepts, 0), known, 0), tf.int64))
     if "phrases" in kinds:
         keys.append(pair_keys(previous, known) * tf.cast(tf.minimum(previous, known) > 0, tf.int64))
     if "concepts" in kinds:
+        concepts = tf.maximum(concepts, 0) if OTHER_WORDS in kinds else concepts
         keys.append(pair_keys(_CONCEPT * tf.minimum(concepts, 1), concepts))
     return tf.stack(keys, 1)
+
+
+def unit_concepts(kinds: Sequence[str], matches: Matches, senses: tf.Tensor) -> tf.Tensor:
+    """Each entity's sense [tokens] at its last word. Where `kinds` must tell, its earlier words have -1."""
+    if OTHER_WORDS not in kinds:
+        return senses
+    return senses - over_spans(tf.minimum(matches.lengths, 1), tf.maximum(matches.lengths, 1))
 
 
 def character_keys(spelling: Spelling) -> tf.Tensor:

@@ -11,8 +11,10 @@ from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.indexing import Words, take, unit_length
 from tcv_keras.layers.text_inference import TextInference
 from tcv_keras.layers.unit_pool import UnitPool
+from tcv_keras.layers.units import unit_concepts
 from tcv_keras.layers.vector_table import VectorTable
 from tcv_keras.models.text_model import TextModel
+from tcv_keras.recipes.defaults import OTHER_WORDS
 
 
 @keras.saving.register_keras_serializable("tcv_keras")
@@ -41,7 +43,9 @@ class TextConceptVector(TextModel):
 
     def vector(self, words: Words) -> tf.Tensor:
         matches = self.conceptualizer.match(words)
-        senses = self.conceptualizer.senses(words, matches) if "concepts" in self.pool.units.kinds else None
+        kinds, senses = self.pool.units.kinds, None
+        if {"concepts", OTHER_WORDS} & set(kinds):
+            senses = unit_concepts(kinds, matches, self.conceptualizer.senses(words, matches))
         vectors = self.pool.pool(words, senses)
         vectors = unit_length(vectors if self.inference is None else self.inference(vectors))
         if self.pretrained is not None:

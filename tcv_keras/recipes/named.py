@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from tcv_keras.errors import InputError
+from tcv_keras.recipes.defaults import NEAREST_WORDNET, OTHER_WORDS
 from tcv_keras.recipes.settings import DEFAULT_ENCODER, DEFAULT_VECTORS, MODELS, MULTILINGUAL_ENCODER, Recipe
 
 RECIPES = ("default", "small", "paper", "accurate")
@@ -52,6 +53,7 @@ _SETTINGS: dict[tuple[str, str], dict[str, Any]] = {
     ("ccrcnn", "paper"): _PAPER
     | {
         "optimizer": "adadelta",
+        "max_norm": 3.0,
         "learning_rate": 1.0,
         "epochs": 25,
         "batch_size": 50,
@@ -82,7 +84,9 @@ _SETTINGS: dict[tuple[str, str], dict[str, Any]] = {
     ("tcv", "paper"): _PAPER
     | {
         "vectors": "none",
-        "units": ("concepts",),
+        # Probase made an entity of five words in six. Where WordNet has none, the word stands for itself.
+        "units": (OTHER_WORDS, "concepts"),
+        "kb": NEAREST_WORDNET,
         "loss": "sampled_softmax",
         "inference_steps": 6,
         "optimizer": "sgd",

@@ -13,6 +13,7 @@ from tcv_keras.recipes import scopes
 from tcv_keras.recipes.defaults import (
     DEV_SHARE,
     LONGEST_NAME,
+    OTHER_WORDS,
     TOP_CONCEPTS,
     TYPICAL_CONCEPTS,
     UNAMBIGUOUS_PERCENT,
@@ -39,7 +40,9 @@ class Recipe:
 
     model: str = _setting("ccrcnn", scopes.EVERY_MODEL, "ccrcnn, or tcv for Text Concept Vector.", MODELS)
     kb: str = _setting(
-        "wordnet", scopes.EVERY_MODEL, "wordnet, hearst, none, a taxonomy file or a compiled folder. Commas merge."
+        "wordnet",
+        scopes.EVERY_MODEL,
+        "wordnet, wordnet-nearest, hearst, none, a taxonomy file or a compiled folder. Commas merge.",
     )
     vectors: str = _setting(
         DEFAULT_VECTORS,
@@ -136,7 +139,9 @@ class Recipe:
     # Text Concept Vector.
     dimensions: int = _setting(200, scopes.TEXT_VECTORS, "The width of trained concept and text vectors.", (2, 2048))
     window: int = _setting(3, scopes.TEXT_VECTORS, "Neighbours on each side that a concept predicts.", (1, 15))
-    units: tuple[str, ...] = _setting(UNITS, scopes.TEXT_VECTORS, "What a text is made of.", UNITS)
+    units: tuple[str, ...] = _setting(
+        UNITS, scopes.TEXT_VECTORS, "What a text is made of. Other words are those in no entity.", (*UNITS, OTHER_WORDS)
+    )
     loss: str = _setting(
         "negative_sampling", scopes.TEXT_VECTORS, "How vectors are trained.", ("sampled_softmax", "negative_sampling")
     )
@@ -191,6 +196,7 @@ class Recipe:
     language: str = _setting(
         "en", scopes.EVERY_MODEL, "The texts' language. Any but en gets a multilingual encoder, and no WordNet."
     )
+    max_norm: float = _setting(0.0, scopes.CCRCNN, "Limit each class's output weights to this length; 0 does not.")
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

@@ -1,7 +1,7 @@
 """The two steps of section 4.2 of the TCV paper, over a corpus on disk: concept vectors, then text vectors."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -55,8 +55,11 @@ class Passes:
                 self._trainer.window_pass(ids[kept], texts[kept], (index / len(shards), (index + 1) / len(shards)))
                 bar.update()
 
-    def train_texts(self) -> None:
-        """Equation 8. Text vectors only serve to shape the output vectors, so a shard's are dropped after it."""
+    def train_texts(self, on_shard: Callable[[np.ndarray], object] = len) -> None:
+        """Equation 8. Text vectors only serve to shape the output vectors, so a shard's are dropped after it.
+
+        Before that, `on_shard` is given them, up to the last text that has a unit.
+        """
         epochs = self._recipe.text_epochs or int(np.clip(round(_TEXT_BUDGET / self._counts.sum()), 2, 20))
         self._trainer.use_units(self._counts > 0)
         with _bar("Training text vectors", len(self._shards) * epochs) as bar:
@@ -66,6 +69,7 @@ class Passes:
                     own = np.array([epoch, epoch + 1]) / epochs
                     self._trainer.text_pass(ids, texts, tuple(own), tuple((index + own) / len(self._shards)))
                     bar.update()
+                on_shard(self._trainer.text_vectors.numpy())
 
     def _remaining(self, shards: tuple[Path, ...], bar: tqdm) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """Yields the index, unit ids and text numbers of each shard not yet done, and saves after each."""

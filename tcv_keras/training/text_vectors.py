@@ -1,8 +1,9 @@
 """Trains Text Concept Vector on texts alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
+import tensorflow as tf
 
 from tcv_keras.data.corpus import write_corpus
 from tcv_keras.errors import InputError
@@ -10,9 +11,10 @@ from tcv_keras.knowledge.arrays import on_int8_grid
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.encoder import Encoder
+from tcv_keras.layers.indexing import Words
 from tcv_keras.layers.text_inference import TextInference
 from tcv_keras.layers.unit_pool import UnitPool
-from tcv_keras.layers.units import is_phrase
+from tcv_keras.layers.units import Units, is_phrase, unit_concepts
 from tcv_keras.models.encoded_text import EncodedText
 from tcv_keras.models.inference import OverTexts
 from tcv_keras.models.text_concept_vector import TextConceptVector
@@ -43,20 +45,7 @@ def train_text_vectors(
         texts, knowledge, building.vector_source(recipe) if use_pretrained or encoder else None, min_count=1 + large
     )
     conceptualizer = building.build_conceptualizer(lexicon, recipe)
-    # Without a knowledge base, the paper's method is Paragraph Vector on words.
-    kinds = [kind for kind in recipe.units if kind != "concepts" or knowledge.concept_count] or ["words"]
-
-    with journal.scratch() as scratch:
-        corpus = write_corpus(texts, conceptualize_chunks(conceptualizer).batch, scratch, recipe.workers)
-        units, counts, spread = count_units(corpus.chunks(), kinds, 1 + 2 * large, 2 + 3 * large, recipe.max_units)
-        if not counts[~is_phrase(units.array("keys"))].any():
-            raise InputError(
-                "The texts hold nothing to train on. Add words to --units, or use a --kb that covers them."
-            )
-        passes = Passes(corpus, units, counts, recipe, journal)
-        if devices.join().is_chief:
-            passes.train_concepts()
-            passes.train_texts()
+    passes, units, counts, spread = learn_units(texts, conceptualizer, recipe, journal)
     layer = passes.layer
     # These passes update rows in place, which workers cannot share. They take the chief's result.
     shared = devices.join().from_chief(layer.outputs.numpy().tobytes())
@@ -86,10 +75,37 @@ def train_text_vectors(
     return EncodedText(model, encoder, building.concept_table(lexicon, recipe)) if encoder else model
 
 
-def conceptualize_chunks(conceptualizer: Conceptualizer) -> OverTexts:
-    return OverTexts(
-        conceptualizer, lambda words: (words.ids, conceptualizer.senses(words, conceptualizer.match(words)))
-    )
+def learn_units(
+    texts: Sequence[str],
+    conceptualizer: Conceptualizer,
+    recipe: Recipe,
+    journal: TrainingProgress,
+    on_shard: Callable[[np.ndarray], object] = len,
+) -> tuple[Passes, Units, np.ndarray, np.ndarray]:
+    """The finished passes, and what `count_units` found. `on_shard` is as for `Passes.train_texts`."""
+    large = len(texts) > _LARGE_CORPUS
+    # Without a knowledge base, the paper's method is Paragraph Vector on words.
+    kinds = [kind for kind in recipe.units if kind != "concepts" or conceptualizer.concept_count] or ["words"]
+    with journal.scratch() as scratch:
+        corpus = write_corpus(texts, conceptualize_chunks(conceptualizer, kinds).batch, scratch, recipe.workers)
+        units, counts, spread = count_units(corpus.chunks(), kinds, 1 + 2 * large, 2 + 3 * large, recipe.max_units)
+        if not counts[~is_phrase(units.array("keys"))].any():
+            raise InputError(
+                "The texts hold nothing to train on. Add words to --units, or use a --kb that covers them."
+            )
+        passes = Passes(corpus, units, counts, recipe, journal)
+        if devices.join().is_chief:
+            passes.train_concepts()
+            passes.train_texts(on_shard)
+    return passes, units, counts, spread
+
+
+def conceptualize_chunks(conceptualizer: Conceptualizer, kinds: Sequence[str] = ()) -> OverTexts:
+    def chunk(words: Words) -> tuple[tf.Tensor, tf.Tensor]:
+        matches = conceptualizer.match(words)
+        return words.ids, unit_concepts(kinds, matches, conceptualizer.senses(words, matches))
+
+    return OverTexts(conceptualizer, chunk)
 
 
 def _whitened(vectors: np.ndarray, weights: np.ndarray) -> np.ndarray:

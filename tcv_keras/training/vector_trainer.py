@@ -28,12 +28,10 @@ class VectorTrainer:
         self._counts = counts
         # With few units, the runs of a step would all push the same rows at once, and overshoot.
         self._runs_a_step = int(np.clip(np.count_nonzero(counts) // 200, 1, _RUNS_A_STEP))
-        self._text_vectors = tf.Variable(tf.zeros([1, layer.width]), shape=[None, layer.width])
+        self.text_vectors = tf.Variable(tf.zeros([1, layer.width]), shape=[None, layer.width])
         self._window_loop = _loop(lambda runs, texts, noise, rates: layer.window_step(runs, texts, noise, rates[0]))
         self._text_loop = _loop(
-            lambda runs, texts, noise, rates: layer.text_step(
-                self._text_vectors, runs, texts, noise, rates[0], rates[1]
-            )
+            lambda runs, texts, noise, rates: layer.text_step(self.text_vectors, runs, texts, noise, rates[0], rates[1])
         )
 
     def use_units(self, marks: np.ndarray) -> None:
@@ -52,7 +50,7 @@ class VectorTrainer:
         self._run(self._window_loop, runs, texts, (self._runs_a_step, _NOISE_A_RUN), [progress])
 
     def start_texts(self, count: int) -> None:
-        self._text_vectors.assign(
+        self.text_vectors.assign(
             self.rng.uniform(-1, 1, (count, self.layer.width)).astype(np.float32) / self.layer.width
         )
 

@@ -1,0 +1,76 @@
+"""Text Concept Vector by its paper's own protocol, which has seen the test texts.
+
+The development and test texts, without their labels, train with the others, and the head learns from the vectors that
+training gave the text ids. No model of this kind can answer for a new text. `--settings` takes further settings as
+JSON, such as '{"kb": "none"}'.
+"""
+
+import json
+import statistics
+from collections.abc import Sequence
+
+import common
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tcv_keras import recipes
+from tcv_keras.data.corpus import shard_rows
+from tcv_keras.data.splits import Split
+from tcv_keras.data.tasks import load_task
+from tcv_keras.experiments.runner import split_for
+from tcv_keras.experiments.trial import score_model
+from tcv_keras.knowledge.sources import load_knowledge_base
+from tcv_keras.knowledge.store import KnowledgeBase
+from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.layers.indexing import Words, unit_length
+from tcv_keras.models.text_model import TextModel
+from tcv_keras.text.tokens import as_strings
+from tcv_keras.training import building, heads
+from tcv_keras.training.progress import TrainingProgress
+from tcv_keras.training.text_vectors import learn_units
+from tcv_keras.vectors.lexicon import build_lexicon
+
+
+class SeenTexts(TextModel):
+    """Looks a text's vector up."""
+
+    def __init__(self, conceptualizer: Conceptualizer, texts: Sequence[str], vectors: np.ndarray) -> None:
+        super().__init__()
+        self.conceptualizer, self.width, self._vectors = conceptualizer, vectors.shape[1], tf.constant(vectors)
+        entries = tf.lookup.KeyValueTensorInitializer(as_strings(texts), tf.range(len(texts)))
+        self._rows = tf.lookup.StaticHashTable(entries, -1)
+
+    def vector(self, words: Words) -> tf.Tensor:
+        return unit_length(tf.gather(self._vectors, self._rows.lookup(words.raw)))
+
+
+def trial(split: Split, knowledge: KnowledgeBase, recipe: recipes.Recipe) -> dict[str, float]:
+    keras.utils.set_random_seed(recipe.seed)
+    texts = list(dict.fromkeys(text for part in (split.train, split.dev, split.test) for text in part.all_texts))
+    conceptualizer = building.build_conceptualizer(build_lexicon(texts, knowledge, None), recipe)
+    trained: list[np.ndarray] = []
+    learn_units(texts, conceptualizer, recipe, TrainingProgress(), trained.append)
+    vectors = np.zeros((len(texts), recipe.dimensions), np.float32)
+    for rows, own in zip(shard_rows(texts), trained, strict=True):
+        vectors[rows[: len(own)]] = own - own.mean(axis=0)
+    train_head = heads.train_relatedness_head if split.train.kind == "pairs" else heads.train_document_head
+    model, _ = train_head(SeenTexts(conceptualizer, texts, vectors), split, recipe, TrainingProgress(), None)
+    dev, test = score_model(model, split)
+    return {"dev": dev[split.train.main_metric], "test": test.metrics()[split.train.main_metric]}
+
+
+def main() -> None:
+    options = common.arguments(__doc__, task="sick", seeds=3, settings="{}")
+    dataset, scores = load_task(options.task, options.data_dir), []
+    for seed in range(options.seeds):
+        recipe = recipes.resolve("paper", "tcv", dataset.train, **json.loads(options.settings) | {"seed": seed})
+        figures = trial(split_for(dataset, recipe, 0), load_knowledge_base(recipe.kb, options.data_dir), recipe)
+        common.report(options.task, seed=seed, **figures)
+        scores.append(figures["test"])
+    spread = statistics.stdev(scores) if len(scores) > 1 else None
+    common.report(options.task, has_seen_the_test_texts=True, mean=statistics.mean(scores), spread=spread)
+
+
+if __name__ == "__main__":
+    main()
