@@ -8,9 +8,9 @@ two workers. Each is timed from its corpus file on disk to trained vectors, afte
 import tempfile
 from pathlib import Path
 
-from tcv_keras.startup import each_op_on_one_thread, use_onednn
+from tcv_keras.startup import each_op_on_one_thread, tune_for_skip_gram
 
-use_onednn()  # As `tcv train` does, before TensorFlow is imported.
+tune_for_skip_gram()  # As `tcv train` does, before TensorFlow is imported.
 
 import common
 import keras

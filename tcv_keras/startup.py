@@ -2,9 +2,11 @@
 
 import atexit
 import contextlib
+import ctypes
 import functools
 import gc
 import os
+import platform
 import signal
 import sys
 from collections.abc import Iterator
@@ -14,6 +16,7 @@ from tcv_keras.errors import InputError
 INTERRUPTED = 130
 
 _OP_THREADS = "TF_NUM_INTRAOP_THREADS"
+_MALLOC_OPTIONS = {-1: 2**27, -2: 2**26, -3: 2**25}  # M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD, in bytes.
 _running_in: list[int] = []  # The process in which TensorFlow has started its threads.
 
 
@@ -80,13 +83,15 @@ def each_op_on_one_thread() -> Iterator[None]:
             del os.environ[_OP_THREADS]
 
 
-def use_onednn() -> None:
-    """For the skip-gram's many small matrix products, which oneDNN does in under half the time.
-
-    TensorFlow itself chooses it only on some processors. It takes effect if TensorFlow is not imported yet.
-    """
-    if "tensorflow" not in sys.modules:
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+def tune_for_skip_gram() -> None:
+    """Suits the process to many small steps. It does nothing once TensorFlow is imported."""
+    if "tensorflow" in sys.modules:
+        return
+    # oneDNN does small matrix products in under half the time, but TensorFlow chooses it only on some processors.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    if platform.libc_ver()[0] == "glibc":  # It would hand each step's memory back, and fault it in again.
+        for option, size in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 @functools.cache

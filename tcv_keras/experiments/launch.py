@@ -23,7 +23,7 @@ from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.recipes import Recipe
 from tcv_keras.recipes.settings import DEFAULT_ENCODER, NAMES_ENCODER
 from tcv_keras.runs import run_folder
-from tcv_keras.startup import each_op_on_one_thread, load_tensorflow, use_onednn
+from tcv_keras.startup import each_op_on_one_thread, load_tensorflow, tune_for_skip_gram
 
 _LOG = logging.getLogger(__name__)
 
@@ -144,7 +144,7 @@ def launch(
     model = settings.get("model") or recipes.default_model(source.task and source.task.lower(), "classes")
     has_own_threads = settings.get("workers", 1) != 1 and model == "tcv"
     if model == "tcv":
-        use_onednn()
+        tune_for_skip_gram()
     with each_op_on_one_thread() if has_own_threads else contextlib.nullcontext():
         if os.environ.get("TF_CONFIG"):
             load_tensorflow()
@@ -158,7 +158,7 @@ def launch(
         if dataset.train.kind == "unlabelled" and (recipe.folds or recipe.seeds > 1):
             raise InputError(f"{dataset.name} has no labels, so repeats have no score. Leave out --folds and --seeds.")
         if recipe.model == "tcv":  # The data may have chosen it.
-            use_onednn()
+            tune_for_skip_gram()
         load_tensorflow()
         from tcv_keras.experiments.runner import train_run
         from tcv_keras.knowledge.sources import compiled_concepts, compiled_folder

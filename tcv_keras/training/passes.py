@@ -1,5 +1,6 @@
 """The two steps of section 4.2 of the TCV paper, over a corpus on disk: concept vectors, then text vectors."""
 
+import functools
 import logging
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -76,7 +77,8 @@ class Passes:
         done = min(max(self._stages_saved - self._stage, 0), len(shards))
         self._stage += done
         bar.update(done * bar.total // len(shards))
-        for index, (ids, texts) in enumerate(read_ahead(self._read, shards[done:]), done):
+        read = functools.lru_cache(2)(self._read)  # Two are held anyway, and a small corpus has no more.
+        for index, (ids, texts) in enumerate(read_ahead(read, shards[done:]), done):
             self._stage += 1
             self._trainer.rng = np.random.default_rng([self._recipe.seed, self._stage])
             yield index, ids, texts

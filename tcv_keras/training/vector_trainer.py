@@ -9,6 +9,7 @@ import tensorflow as tf
 from tcv_keras.layers.skip_gram import SkipGram
 
 _RUN = 32
+_WINDOW_RUN = 16  # Half the products of a whole run, for a twentieth fewer pairs.
 _RUNS_A_STEP = 24  # From 1,024 rows up, TensorFlow scatters in parallel, and no longer in a fixed order.
 _NOISE_A_RUN = 8
 _NOISE_TABLE = 2**21
@@ -46,8 +47,9 @@ class VectorTrainer:
         # A random offset moves the cuts between runs, so that no pair is lost in every pass.
         offset = self.rng.integers(_RUN)
         padding = (offset, -(len(units) + offset) % (_RUN * self._runs_a_step))
-        runs, texts = (np.pad(values, padding).reshape(-1, _RUN) for values in (units, texts))
-        self._run(self._window_loop, runs, texts, (self._runs_a_step, _NOISE_A_RUN), [progress])
+        runs, texts = (np.pad(values, padding).reshape(-1, _WINDOW_RUN) for values in (units, texts))
+        runs_a_step = self._runs_a_step * _RUN // _WINDOW_RUN
+        self._run(self._window_loop, runs, texts, runs_a_step, (self._runs_a_step, _NOISE_A_RUN), [progress])
 
     def start_texts(self, count: int) -> None:
         self.text_vectors.assign(
@@ -67,7 +69,8 @@ class VectorTrainer:
         owners = np.zeros((total, 1), np.int32)
         owners[: run_counts.sum(), 0] = np.repeat(np.arange(len(sizes)), run_counts)
         noise_shape = (1, max(64, self._runs_a_step * length // 2))
-        self._run(self._text_loop, runs.reshape(-1, length), owners, noise_shape, [text_progress, progress])
+        runs = runs.reshape(-1, length)
+        self._run(self._text_loop, runs, owners, self._runs_a_step, noise_shape, [text_progress, progress])
 
     def _thinned(self, units: np.ndarray, texts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         kept = self.rng.random(len(units), np.float32) < self._keep[units]
@@ -78,10 +81,11 @@ class VectorTrainer:
         loop: Callable[..., None],
         runs: np.ndarray,
         texts: np.ndarray,
+        runs_a_step: int,
         noise_shape: tuple[int, int],
         progress: list[Progress],
     ) -> None:
-        order = self.rng.permutation(len(runs)).reshape(-1, self._runs_a_step)
+        order = self.rng.permutation(len(runs)).reshape(-1, runs_a_step)
         noise = self._noise[self.rng.integers(len(self._noise), size=(len(order), *noise_shape))]
         done = np.stack([np.linspace(*span, len(order)) for span in progress], 1)
         columns = (
