@@ -11,8 +11,12 @@ _GROUP_BYTES = 16_384  # The most that a group of several texts may hold, if eac
 _MOST_CELLS = 2**19  # Of a padded table of strings, at 24 bytes each. In a batch of 256, a row then holds 2,048.
 
 
-def in_groups(function: Callable[..., Tensors], columns: Sequence[tf.Tensor]) -> Tensors:
-    """Applies a function of strings [batch] to groups of texts of like length, so that little is padded."""
+def in_groups(function: Callable[..., Tensors], columns: Sequence[tf.Tensor], pads: bool = True) -> Tensors:
+    """Applies a function of strings [batch] to groups of texts of like length, so that little is padded.
+
+    One that never `pads` takes larger groups, as long as they stay in the processor's cache.
+    """
+    most_bytes = _GROUP_BYTES if pads else 4 * _GROUP_BYTES
     traced = tf.function(function, [tf.TensorSpec([None], tf.string)] * len(columns), autograph=False)
     outputs = traced.get_concrete_function().structured_outputs
     lengths = tf.add_n([tf.strings.length(column) for column in columns]) + 1
@@ -21,7 +25,7 @@ def in_groups(function: Callable[..., Tensors], columns: Sequence[tf.Tensor]) ->
 
     def add_group(start: tf.Tensor, done: Tensors) -> tuple[tf.Tensor, Tensors]:
         padded_sizes = ascending[start:] * tf.cumsum(tf.ones_like(ascending[start:]))
-        end = start + tf.maximum(tf.reduce_sum(tf.cast(padded_sizes <= _GROUP_BYTES, tf.int32)), 1)
+        end = start + tf.maximum(tf.reduce_sum(tf.cast(padded_sizes <= most_bytes, tf.int32)), 1)
         group = traced(*(tf.gather(column, order[start:end]) for column in columns))
         return end, {name: tf.concat([done[name], group[name]], 0) for name in done}
 

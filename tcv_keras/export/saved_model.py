@@ -23,6 +23,7 @@ from tcv_keras.files.cache import cache_dir, value_digest
 from tcv_keras.knowledge.arrays import unpack_strings
 from tcv_keras.layers.indexing import Words
 from tcv_keras.layers.pieces import WordPieces
+from tcv_keras.models.ccrcnn import CCRCNN
 from tcv_keras.models.classifier import Classifier
 from tcv_keras.models.entities import find_entities
 from tcv_keras.models.text_model import TextModel
@@ -76,14 +77,15 @@ def _endpoints(
     """Each signature's inputs and function."""
     reader = StringReader(model.conceptualizer)
     concept_names = unpack_strings(model.conceptualizer.array("concept_text"))
+    pads = isinstance(model, CCRCNN) or model.encoder is not None
 
     def answer(*columns: tf.Tensor) -> Tensors:
         return with_label(
-            model, in_groups(lambda *texts: answering(model, threshold)(*map(reader.read, texts)), columns)
+            model, in_groups(lambda *texts: answering(model, threshold)(*map(reader.read, texts)), columns, pads)
         )
 
     def vector(column: tf.Tensor) -> Tensors:
-        return in_groups(lambda texts: {"vector": model.vector(reader.read(texts))}, [column])
+        return in_groups(lambda texts: {"vector": model.vector(reader.read(texts))}, [column], pads)
 
     def concepts(column: tf.Tensor) -> Tensors:
         # The reader needs at least one text, and an empty one has no entities.
