@@ -64,6 +64,7 @@ def pages() -> dict[Path, str]:
     table = templates.get_template("table.md.jinja").render(
         entries={(entry["flags"]["task"], entry["variant"]): entry for entry in entries},
         fasttext=_json(ZOO / "fasttext.json"),
+        results={file.stem: _json(file) for file in ZOO.glob("results/*.json")},
     )
     return cards | {ZOO / "README.md": table}
 

@@ -80,7 +80,10 @@ def scripts() -> dict[str, str]:
         for name in ("banking77", "clinc150", "ohsumed", "trec", "ag", "mr")
         for variant, flags in variants.items()
     }
-    text_ids = {f"{task}-text-ids": f"benchmarks/text_ids.py --task={task}" for task in ("sick", "imdb")}
+    text_ids = {
+        f"{task}-text-ids": f"benchmarks/text_ids.py --task={task} --seeds={seeds}"
+        for task, seeds in (("sick", 5), ("imdb", 1))
+    }
     speeds = {
         "skip-gram": "benchmarks/skip_gram.py",
         "unseen-text": "benchmarks/unseen_text.py --run=runs/imdb-default",
