@@ -51,6 +51,8 @@ def where(mask: tf.Tensor) -> tf.Tensor:
 
 def sum_by(indices: tf.Tensor, values: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
     """The sums [length] of the values [n] that have each index."""
+    if values.dtype == tf.int64:  # TFLite has no segment sum for these.
+        return tf.scatter_nd(indices[:, None], values, [length])
     # This is ten times as fast as `scatter_nd`. Without the reshape, TFLite's converter loses its rank.
     return tf.reshape(tf.math.unsorted_segment_sum(values, indices, length), [length])
 
