@@ -62,6 +62,7 @@ def read(path, **options):
         "name,category path\nTrowel,/Garden/Tools/Spades\n",
         "Trowel,Garden >> Tools >> Spades\n",
         "Garden\nGarden > Tools\nGarden > Tools > Spades\nGarden > Tools > Spades > Trowel\n",
+        "1 - Garden\n20 - Garden > Tools\n3 - Garden > Tools > Spades\n41 - Garden > Tools > Spades > Trowel\n",
         "id,path\n7,Garden > Tools > Spades > Trowel\n",
         "Level 1,Level 2,Level 3,Product\nGarden,Tools,Spades,Trowel\n",
         "item,L3,L2,L1\nTrowel,Spades,Tools,Garden\n",

@@ -13,6 +13,9 @@ from numpy.testing import assert_allclose
 import tcv_keras
 from tcv_keras.export.edge import EdgeModel
 from tcv_keras.files.cache import content_digest
+from tcv_keras.knowledge.sources import load_knowledge_base
+from tcv_keras.recipes import Recipe
+from tcv_keras.training.swapping import with_knowledge
 
 ASKED = [f"My {name} is not working." for name in ("Aaxor", "Zephra", "Brumel Ten", "Aaxorr")]
 
@@ -59,6 +62,15 @@ def test_a_new_product_is_treated_like_its_kind_and_nothing_else_changes(run, re
     texts = [*TEXTS[:20], "My Vellx broke"]
     assert_allclose(updated.predict_proba(texts), model.predict_proba(texts), atol=1e-4)
     assert updated.predict(ASKED[0])[0]["label"] == "printing"
+
+
+def test_a_new_concept_is_glossed_with_its_known_ancestor_in_every_later_update(encoder_run, catalogue):
+    model = tcv_keras.load(encoder_run)
+    recipe = Recipe.from_json(model.config["settings"] | {"kb": str(catalogue)})
+    updated = model.keras_model
+    for _ in range(2):
+        updated = with_knowledge(updated, load_knowledge_base(recipe.kb), recipe)
+        assert {"foldable phone", "phone", "printer"} <= set(updated.glossary.wordings())
 
 
 def test_giving_only_the_new_entries_gets_a_warning(classifier_run, tmp_path, caplog):

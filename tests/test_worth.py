@@ -74,6 +74,7 @@ def test_an_explanation_has_only_the_concepts_that_bore_on_the_answer(classifier
 
     words, leading = explained("Velix broke")  # With a slip.
     assert (words["velix"][0]["concept"], leading[0]["concept"]) == ("printer", "printer")
+    assert entities_shown(model.keras_model) == ["vellix"]
 
     # The entity is still found, but nothing that is known of it has any weight.
     keras_model = model.keras_model
@@ -81,3 +82,11 @@ def test_an_explanation_has_only_the_concepts_that_bore_on_the_answer(classifier
     keras_model.calibration.factors.assign(np.eye(keras_model.calibration.sources)[0])
     assert model.conceptualize("Vellix broke")[0]["entities"][0]["concept"] == "printer"
     assert explained("Vellix broke") == ({"vellix": [], "broke": []}, [])
+    assert entities_shown(keras_model) == []
+
+
+def entities_shown(model):
+    """Those that the report shows for a text with a wrong label."""
+    scorer = Scorer(model)
+    scored = scorer(Examples(["Vellix broke"] * 2, [("billing",), ("audio",)]))
+    return [entity["text"] for entity in scored.details(scorer)["mistakes"][0]["texts"][0]["entities"]]

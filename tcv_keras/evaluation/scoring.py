@@ -13,6 +13,7 @@ from tcv_keras.layers.indexing import Words
 from tcv_keras.models import metrics
 from tcv_keras.models.classifier import Classifier
 from tcv_keras.models.conceptualizing import EntityDescriber
+from tcv_keras.models.explaining import concepts_bore
 from tcv_keras.models.inference import OverTexts
 from tcv_keras.models.text_model import TextModel
 from tcv_keras.vectors.states import NO_STATES, StateSupply
@@ -37,8 +38,11 @@ class Scored:
     def metrics(self) -> dict[str, Any]:
         return self.model.task.metrics(self.truth, self.outputs)
 
-    def details(self) -> dict[str, Any]:
-        """For the report: the worst `mistakes`, with `confusion` and `reliability`, or a `scatter` of scores."""
+    def details(self, scorer: "Scorer | None" = None) -> dict[str, Any]:
+        """For the report: the worst `mistakes`, with `confusion` and `reliability`, or a `scatter` of scores.
+
+        With a `scorer`, a classifier's mistake shows its concepts only if they bore on the answer.
+        """
         model = self.model
         if not isinstance(model, Classifier):
             worst = np.argsort(-np.abs(self.truth - self.outputs), kind="stable")[:_MISTAKES]
@@ -57,13 +61,19 @@ class Scored:
             }
             for row in worst
         ]
+        mistakes = self._with_texts(worst, answers)
+        if scorer and len(worst):
+            hidden = scorer(self.examples.take(worst), hide_concepts=True).outputs
+            for mistake, outputs, plain in zip(mistakes, self.outputs[worst], hidden, strict=True):
+                if not concepts_bore(outputs.max(), plain[outputs.argmax()]):
+                    mistake["texts"][0]["entities"] = []
         return {
             "labels": list(model.labels),
             "multi_label": model.multi_label,
             "confusion": metrics.confusion(self.truth, self.outputs, model.multi_label).tolist(),
             "reliability": metrics.reliability(self.truth, self.outputs, model.multi_label),
             "precision_by_coverage": metrics.precision_by_coverage(self.truth, self.outputs),
-            "mistakes": self._with_texts(worst, answers),
+            "mistakes": mistakes,
         }
 
     def suspects(self) -> list[dict[str, Any]]:

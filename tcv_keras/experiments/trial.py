@@ -42,16 +42,18 @@ def run_trial(
     sampled = split.train.take(range(0, len(split.train), 1 + sum(map(len, split.train.texts)) // _CHECKED_CHARACTERS))
     with _scorer(model, split, *[sampled] * is_classifier) as scorer:
         dev, test = _dev_metrics(model, split, scorer), scorer(split.test)
-        suspects = [*test.suspects(), *scorer(sampled).suspects()] if is_classifier else []
+        details = test.details(scorer)
+        if is_classifier:
+            details["suspects"] = [*test.suspects(), *scorer(sampled).suspects()]
         if knowledge.concept_count:
             result["knowledge"] = scorer.worth_of_knowledge(test)
     result |= {"dev": dev} if dev else {}
     if not isinstance(task, Classes):
-        return model, result | {"test": test.metrics(), "baseline": score_baseline(split), "details": test.details()}
+        return model, result | {"test": test.metrics(), "baseline": score_baseline(split), "details": details}
     return model, result | {
         "test": test.metrics(),
         "baseline": score_baseline(split, task.labels, task.multi_label),
-        "details": test.details() | {"suspects": suspects},
+        "details": details,
     }
 
 

@@ -25,7 +25,7 @@ from tcv_keras.knowledge.taxonomy import LAYOUTS, Taxonomy, check_flags_used, op
 from tcv_keras.knowledge.wordnet import WordNet
 from tcv_keras.recipes.defaults import NEAREST_WORDNET, TYPICAL_CONCEPTS
 
-_COMPILER_REVISION = 6  # Raise it when the same sources compile to something else.
+_COMPILER_REVISION = 7  # Raise it when the same sources compile to something else.
 MOST_OWN_ENTITIES = 100_000
 _UNCOUNTED_SHARE = 3.0
 _NO_FLAGS = ColumnFlags()

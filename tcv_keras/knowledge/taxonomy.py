@@ -34,6 +34,7 @@ _SMALL_TABLE_ROWS = 100
 _TOLERATED_BAD_COUNTS = 0.001
 # A plain table with more rows than this, with counts and without, was mined from text and is kept by nobody.
 _LONGEST_COUNTED_LIST, _LONGEST_LIST = 100_000, 1_000_000
+_PATH_NUMBER = r"^(\d+) - "  # As before each path of Google's product taxonomy.
 _NO_ALIAS = ["", "-", "n/a", "#n/a", "nan", "null", "none"]
 
 
@@ -152,6 +153,10 @@ def _by_role(cells: pl.DataFrame, table: Table, roles: Roles, key: int | None) -
     levels = [cells[str(column)] for column in roles.concept]
     if header_words & {"path", "breadcrumb", "breadcrumbs"} and not levels[0].str.contains(">", literal=True).any():
         levels[0] = levels[0].str.replace_all(r"[/\\]", ">")  # Elsewhere a slash is as in "TV/Audio".
+    if not roles.instance and len(levels) == 1:
+        numbers = levels[0].filter(levels[0].str.contains(">")).str.extract(_PATH_NUMBER)
+        if not numbers.has_nulls() and numbers.is_unique().all():
+            levels[0] = levels[0].str.replace(_PATH_NUMBER, "")
     if key is not None:
         names = cells.filter(pl.col(str(key)) != "").unique(str(key), keep="first")
         levels[-1] = levels[-1].replace(names[str(key)], names[str(roles.instance[0])])

@@ -27,14 +27,24 @@ class Glossary(TableLayer):
 
     @classmethod
     def of(cls, concept_names: Sequence[str], glossed: Collection[str]) -> "Glossary":
-        has_gloss = np.array([bool(name) and name in glossed for name in concept_names])
-        glosses = ["", *(f" ({name})" for name in itertools.compress(concept_names, has_gloss))]
+        return cls.saying([name if name in glossed else "" for name in concept_names])
+
+    @classmethod
+    def saying(cls, wordings: Sequence[str]) -> "Glossary":
+        """From what to write for each concept, which is empty for one that has no gloss."""
+        has_gloss = np.array(list(map(bool, wordings)))
+        glosses = ["", *(f" ({wording})" for wording in wordings if wording)]
         tables = {
             "glosses": narrowed(np.cumsum(has_gloss) * has_gloss),  # By concept, and 0 for none.
             "letters": narrowed(np.array([0, *map(ord, "".join(glosses))])),
             "letter_starts": np.cumsum([1, *map(len, glosses)], dtype=np.int32),
         }
         return cls(tables)
+
+    def wordings(self) -> list[str]:
+        letters = "".join(map(chr, self.array("letters")))
+        glosses = [letters[start:end][2:-1] for start, end in itertools.pairwise(self.array("letter_starts"))]
+        return [glosses[gloss] for gloss in self.array("glosses")]
 
     @property
     def is_empty(self) -> bool:

@@ -21,6 +21,15 @@ _LEAST_EFFECT = 0.1  # In log-odds. It moves no probability by more than 0.025.
 _NOTHING = -1  # The place to hide in a text that is read as it is.
 
 
+def concepts_bore(probability: np.ndarray, with_them_hidden: np.ndarray) -> bool:
+    return bool(abs(_as_log_odds(probability) - _as_log_odds(with_them_hidden)) >= _LEAST_EFFECT)
+
+
+def _as_log_odds(probabilities: np.ndarray) -> np.ndarray:
+    chances = probabilities.clip(1e-12, 1 - 1e-7)
+    return np.log(chances) - np.log1p(-chances)
+
+
 class Explainer:
     """A word's weight is how far the answer's log-odds fall when the text is read without it.
 
@@ -47,8 +56,7 @@ class Explainer:
             self._answer(as_strings(texts), tf.constant([next(places) for _ in texts])).numpy()
             for texts in batches(text for text, _ in variants)
         ]
-        chances = np.concatenate(answers)[:, self._model.labels.index(label)].clip(1e-12, 1 - 1e-7)
-        return np.log(chances) - np.log1p(-chances)
+        return _as_log_odds(np.concatenate(answers)[:, self._model.labels.index(label)])
 
     def _concepts(self, words: Words) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """For one text: entity lengths [tokens], and concepts with their attention [tokens, concepts]."""

@@ -1,6 +1,8 @@
 """Gives a trained CCRCNN another knowledge base. What it learned of words and concepts follows their names."""
 
-from collections.abc import Sequence
+import itertools
+import logging
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +17,8 @@ from tcv_keras.models.ccrcnn import CCRCNN
 from tcv_keras.recipes import Recipe
 from tcv_keras.training.own_lists import list_layers
 from tcv_keras.vectors.lexicon import name_rows, within_limit
+
+_LOG = logging.getLogger(__name__)
 
 
 def with_knowledge(model: CCRCNN, knowledge: KnowledgeBase, recipe: Recipe) -> CCRCNN:
@@ -32,8 +36,12 @@ def with_knowledge(model: CCRCNN, knowledge: KnowledgeBase, recipe: Recipe) -> C
     )
     seen = new_word[model.speller.array("ids")] if model.speller else []
     lists = list_layers(knowledge, new, seen, recipe, model.labels)
-    if model.glossary and model.glossary.is_empty:  # Training found that the taxonomy says nothing about the classes.
+    if model.glossary and model.glossary.is_empty:
+        _LOG.warning("Training gave your taxonomy little weight, and that stays so. Train again to test the new one.")
         lists |= {"glossary": Glossary.of(new.concept_names, ()), "votes": None}
+    elif model.glossary and lists["glossary"]:
+        former = dict(zip(old.concept_names, model.glossary.wordings(), strict=True))
+        lists["glossary"] = _with_known_ancestors(lists["glossary"], new, former)
     swapped = model.replace(
         conceptualizer=Conceptualizer(
             new, *recipe.conceptualizing, new_ranks, known[old_word], longest=recipe.longest_name
@@ -53,6 +61,19 @@ def _places(names: Sequence[str], among: Sequence[str]) -> np.ndarray:
     """Each name's id `among` the others, or 0."""
     ids = {name: at for at, name in enumerate(among)}
     return np.array([ids.get(name, 0) for name in names], np.int32)
+
+
+def _with_known_ancestors(glossary: Glossary, new: KnowledgeBase, former: Mapping[str, str]) -> Glossary:
+    """A new concept's gloss ends in its nearest ancestor that the encoder knows: "foldable" is "foldable phone"."""
+    known = [former.get(name, "") for name in new.concept_names]
+    wordings = glossary.wordings()
+    reworded = [wording and (old or wording) for wording, old in zip(wordings, known, strict=True)]
+    for start, end in itertools.pairwise(new.concept_starts[1:].tolist()):
+        nearest = new.concepts[start]
+        if wordings[nearest] and not known[nearest]:
+            ancestor = next((known[above] for above in new.concepts[start + 1 : end] if known[above]), None)
+            reworded[nearest] = f"{wordings[nearest]} {ancestor}" if ancestor else reworded[nearest]
+    return Glossary.saying(reworded)
 
 
 def _concept_table(model: CCRCNN, old: KnowledgeBase, new: KnowledgeBase, words: object) -> VectorTable:
