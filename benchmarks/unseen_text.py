@@ -2,10 +2,12 @@
 
 Each gets two threads, and learns from the training reviews. gensim trains PV-DBOW, and its vectors feed a logistic
 regression. fastText trains its classifier with word pairs, and gives its hidden vector. It holds Python's lock, so a
-second thread gains it nothing. model2vec runs if `--model2vec` names a Python that has it: see `model2vec_peer.py`.
+second thread gains it nothing. model2vec runs if `--model2vec` or `MODEL2VEC_PYTHON` names a Python that has it:
+see `model2vec_peer.py`.
 """
 
 import json
+import os
 import random
 import subprocess
 import tempfile
@@ -69,7 +71,7 @@ def model2vec(train: Examples, test: Examples, python: str) -> Result:
 
 @each_op_on_one_thread()
 def main(folder: Path) -> None:
-    options = common.arguments(__doc__, run="runs/imdb-default", stride=5, model2vec="")
+    options = common.arguments(__doc__, run="runs/imdb-default", stride=5, model2vec=os.environ.get("MODEL2VEC_PYTHON", ""))
     imdb = load_task("imdb", options.data_dir)
     assert imdb.test is not None
     train = imdb.train.take(random.Random(0).sample(range(len(imdb.train)), len(imdb.train)))
