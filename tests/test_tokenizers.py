@@ -102,18 +102,6 @@ def test_one_slip_is_mended_and_no_more(mend, typed, meant):
     assert mend("", f"the {typed}")[0] == ["<end>", "the", meant, "<end>"]
 
 
-@pytest.mark.parametrize("dropped", [(), ("unused",), ("unused", "wold")])
-def test_a_rare_word_is_mended_only_if_it_lacks_an_inner_letter(dropped):
-    common, rare = ["would", "asymptomatic"], ["unused", "wold", "symptomatic", "mould"]
-    knowledge = load_knowledge_base("none").with_words([*rare, *common])
-    speller = Speller.of(knowledge.words, *([knowledge.words.index(word) for word in part] for part in (common, rare)))
-    kept = ~np.isin(knowledge.words, dropped)
-    conceptualizer = Conceptualizer(knowledge).subset(kept)[0]
-    words = conceptualizer.read(tf.constant(["wold symptomatic mould"]))
-    mended = Reading(conceptualizer, words, speller.subset(kept)).words.ids[:-1]
-    assert np.array(knowledge.words)[kept][mended].tolist() == ["would", "symptomatic", "mould"]
-
-
 def test_the_encoder_gets_the_mended_words_and_all_else_as_written(mend):
     _, written, spans = mend("Acount  DECLINED, Zoë!", "my tranfer")
     assert written == "account  DECLINED, Zoë! my transfer "

@@ -1,6 +1,6 @@
 """Mends a word that the model does not know, if one slip of the keys parts it from a training word."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
@@ -17,7 +17,7 @@ from tcv_keras.text.sentences import UNKNOWN_ID
 
 _SHORTEST, _LONGEST = 4, 24  # Of the words that others are mended to.
 _SHORTEST_MISTYPED = 5  # Below this, another or an extra letter is as likely to be another word.
-_MOST_WORDS, _COMMON_WORDS = 5000, 300
+_MOST_WORDS = 5000
 _FACTORS = np.random.default_rng(0).integers(2**35, 2**36, _LONGEST + 2)
 
 
@@ -27,7 +27,6 @@ class Speller(TableLayer):
 
     That covers a missing, an extra and a wrong letter, and two letters swapped. `keys` has the hashes of the training
     words and of each with a letter removed. A missing letter is tried first, and the commonest word wins.
-    It also has the ids of the rare words that are read as slips, which are smaller than any hash.
     """
 
     def __init__(self, tables: Mapping[str, Table], bucket_width: int, **kwargs: Any) -> None:
@@ -35,52 +34,34 @@ class Speller(TableLayer):
         self.bucket_width = bucket_width
 
     @classmethod
-    def of(cls, vocabulary: Sequence[str], commonest_first: Sequence[int], rare: Iterable[int] = ()) -> "Speller":
-        """Mends to the first few thousand of the ids `commonest_first` that are words of letters.
-
-        A `rare` word, such as "wold", is mended although it is in the vocabulary, if it is a very common one that lacks
-        an inner letter. At either end a letter often makes another word, as in "asymptomatic".
-        """
+    def of(cls, vocabulary: Sequence[str], commonest_first: Sequence[int]) -> "Speller":
+        """Mends to the first few thousand of the ids `commonest_first` that are words of letters."""
         ids = [
             at for at in commonest_first if vocabulary[at].isalpha() and _SHORTEST <= len(vocabulary[at]) <= _LONGEST
         ]
         words = ["", *(vocabulary[at] for at in ids[:_MOST_WORDS])]
-        forms: dict[str, int] = {}
+        targets = {0: 0}
         for target, word in enumerate(words):
             for form in (word, *(word[:at] + word[at + 1 :] for at in range(len(word)))):
-                forms.setdefault(form, target)
-        targets = {
-            int(np.dot(np.fromiter(map(ord, form), np.int64), _FACTORS[: len(form)])): target
-            for form, target in forms.items()
-        }
-        common = words[: 1 + _COMMON_WORDS]
-        inner = {word[:at] + word[at + 1 :] for word in common for at in range(1, len(word) - 1)}
-        targets |= {at: forms[vocabulary[at]] for at in rare if vocabulary[at] in inner}
+                targets.setdefault(int(np.dot(np.fromiter(map(ord, form), np.int64), _FACTORS[: len(form)])), target)
+        keys = np.array(list(targets))
+        order, buckets = hash_layout(keys)
         tables = {
             "factors": _FACTORS,
+            "keys": keys[order],
+            "buckets": narrowed(buckets),
+            "targets": narrowed(np.array(list(targets.values()))[order]),
             "ids": np.array([0, *ids[:_MOST_WORDS]], np.int32),
             "letters": narrowed(np.array([0, *map(ord, "".join(words))])),
             "letter_starts": np.cumsum([1, *map(len, words)], dtype=np.int32),
         }
-        return cls._indexing(np.array(list(targets)), np.array(list(targets.values())), tables)
-
-    @classmethod
-    def _indexing(cls, keys: np.ndarray, targets: np.ndarray, tables: Mapping[str, Table]) -> "Speller":
-        order, buckets = hash_layout(keys)
-        index = {"keys": keys[order], "buckets": narrowed(buckets), "targets": narrowed(targets[order])}
-        return cls({**tables, **index}, longest_list(buckets))
-
-    def _look_up(self, keys: tf.Tensor) -> tf.Tensor:
-        return take(self.tables["targets"], find(keys, self.tables["keys"], self.tables["buckets"], self.bucket_width))
+        return cls(tables, longest_list(buckets))
 
     def mend(self, words: Words, spelling: Spelling, written: Written) -> tuple[Words, Written]:
         place_in_words = written.places_in(words)
-        typed = tf.gather(words.ids, place_in_words)
-        targets = tf.where(
-            tf.equal(typed, UNKNOWN_ID), self._targets(spelling), self._look_up(tf.cast(typed, tf.int64))
-        )
         # One character can stand for several tokens, which then cannot be respelt one by one.
-        targets *= tf.cast(written.last > written.first, tf.int32)
+        is_unknown = tf.equal(tf.gather(words.ids, place_in_words), UNKNOWN_ID) & (written.last > written.first)
+        targets = self._targets(spelling) * tf.cast(is_unknown, tf.int32)
         ids = scatter_add(place_in_words, take(self.tables["ids"], targets), size(words.ids))
         return words._replace(ids=tf.where(ids > 0, ids, words.ids)), self._respelt(written, targets)
 
@@ -97,10 +78,14 @@ class Speller(TableLayer):
         shift = tf.cumsum(own - moved) - tf.gather(tf.cumsum(spelling.by_token(own - moved), exclusive=True), token)
         shortened = tf.gather(spelling.by_token(moved), token) + shift - own
 
-        found = self._look_up(shortened) * tf.minimum(spelling.points, 1)
+        def look_up(keys: tf.Tensor) -> tf.Tensor:
+            places = find(keys, self.tables["keys"], self.tables["buckets"], self.bucket_width)
+            return take(self.tables["targets"], places)
+
+        found = look_up(shortened) * tf.minimum(spelling.points, 1)
         ranks = tf.math.unsorted_segment_min(tf.where(found > 0, found, _MOST_WORDS + 1), token, size(lengths))
         mistyped = tf.reshape(ranks, [-1]) % (_MOST_WORDS + 1) * tf.cast(lengths >= _SHORTEST_MISTYPED, tf.int32)
-        incomplete = self._look_up(spelling.by_token(own))
+        incomplete = look_up(spelling.by_token(own))
         # A code or a number that is one digit off is another code.
         digits = spelling.by_token(tf.cast((spelling.points >= ord("0")) & (spelling.points <= ord("9")), tf.int32))
         return tf.where(incomplete > 0, incomplete, mistyped) * tf.cast(
@@ -124,11 +109,7 @@ class Speller(TableLayer):
     def subset(self, words: np.ndarray) -> "Speller":
         """For a vocabulary of only the marked words."""
         tables = {name: self.array(name) for name in self.tables}
-        new_ids, keys = renumbering(words), tables["keys"]
-        is_id = (keys > 0) & (keys < len(words))
-        keys = np.where(is_id, new_ids[keys * is_id], keys)
-        kept = ~is_id | (keys > 0)
-        return self._indexing(keys[kept], tables["targets"][kept], tables | {"ids": new_ids[tables["ids"]]})
+        return Speller(tables | {"ids": renumbering(words)[tables["ids"]]}, self.bucket_width)
 
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, "tables": self.table_specs(), "bucket_width": self.bucket_width}

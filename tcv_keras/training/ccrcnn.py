@@ -54,7 +54,7 @@ def build_ccrcnn(
         max_length=recipe.max_length,
         add_concepts=recipe.add_concepts,
         stand_in_weight=recipe.stand_in_weight,
-        **list_layers(knowledge, lexicon.knowledge, lexicon.seen, lexicon.known, recipe, labels),
+        **list_layers(knowledge, lexicon.knowledge, lexicon.seen, recipe, labels),
     )
     if recipe.max_norm:
         model.output_layer.kernel.constraint = keras.constraints.MaxNorm(recipe.max_norm)

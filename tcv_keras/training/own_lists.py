@@ -16,16 +16,11 @@ from tcv_keras.vectors.lexicon import MAX_ENTITIES
 
 
 def list_layers(
-    knowledge: KnowledgeBase,
-    carried: KnowledgeBase,
-    seen: Sequence[int],
-    known: np.ndarray,
-    recipe: Recipe,
-    labels: Sequence[str],
+    knowledge: KnowledgeBase, carried: KnowledgeBase, seen: Sequence[int], recipe: Recipe, labels: Sequence[str]
 ) -> dict[str, Any]:
     """CCRCNN's `speller`, `glossary` and `votes`, for the part of `knowledge` that the model has `carried` along.
 
-    `seen` has the training words, the commonest first, and `known` is as in `Lexicon`.
+    `seen` has the training words, the commonest first.
     """
     # A huge knowledge base is nobody's own list, and its parts are not worth compiling again to find that out.
     own = None
@@ -34,11 +29,9 @@ def list_layers(
     concepts = set(own.concept_names) if own else set()
     names = {own.words[word] for word in np.unique(own.entity_words)} if own else set()
     mended_to = list(dict.fromkeys([*seen, *(at for at, word in enumerate(carried.words) if word in names)]))
-    # A word that only a general knowledge base has would be unknown without it, and must not cost a mended slip.
-    rare = [at for at in np.flatnonzero(known == 0).tolist() if carried.words[at] not in names]
     is_glossed = recipe.class_cosines and recipe.has_encoder
     return {
-        "speller": Speller.of(carried.words, mended_to, rare) if recipe.typos else None,
+        "speller": Speller.of(carried.words, mended_to) if recipe.typos else None,
         "glossary": Glossary.of(carried.concept_names, concepts) if own and is_glossed else None,
         "votes": class_votes(carried, concepts, labels) if own and recipe.ngrams else None,
     }
