@@ -16,7 +16,7 @@ if __name__ == "__main__":
     (train_texts, train_labels), (test_texts, test_labels) = json.load(sys.stdin)
     model = distill("sentence-transformers/all-MiniLM-L6-v2")
     head = LogisticRegressionCV(Cs=[1, 10, 100], cv=3, max_iter=1000)
-    head.fit(model.encode(train_texts, max_length=None, use_multiprocessing=False), train_labels)
+    head.fit(model.encode(train_texts, max_length=None), train_labels)
     start = time.perf_counter()
-    vectors = model.encode(test_texts, max_length=None, use_multiprocessing=False)  # Its tokeniser has threads.
+    vectors = model.encode(test_texts, max_length=None)  # Its tokeniser has threads.
     print(json.dumps([time.perf_counter() - start, head.score(vectors, test_labels)]))

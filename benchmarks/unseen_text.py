@@ -71,7 +71,9 @@ def model2vec(train: Examples, test: Examples, python: str) -> Result:
 
 @each_op_on_one_thread()
 def main(folder: Path) -> None:
-    options = common.arguments(__doc__, run="runs/imdb-default", stride=5, model2vec=os.environ.get("MODEL2VEC_PYTHON", ""))
+    options = common.arguments(
+        __doc__, run="runs/imdb-default", stride=5, model2vec=os.environ.get("MODEL2VEC_PYTHON", "")
+    )
     imdb = load_task("imdb", options.data_dir)
     assert imdb.test is not None
     train = imdb.train.take(random.Random(0).sample(range(len(imdb.train)), len(imdb.train)))
