@@ -48,13 +48,10 @@ def run_trial(
         if knowledge.concept_count:
             result["knowledge"] = scorer.worth_of_knowledge(test)
     result |= {"dev": dev} if dev else {}
-    if not isinstance(task, Classes):
-        return model, result | {"test": test.metrics(), "baseline": score_baseline(split), "details": details}
-    return model, result | {
-        "test": test.metrics(),
-        "baseline": score_baseline(split, task.labels, task.multi_label),
-        "details": details,
-    }
+    baseline = (
+        score_baseline(split, task.labels, task.multi_label) if isinstance(task, Classes) else score_baseline(split)
+    )
+    return model, result | {"test": test.metrics(), "baseline": baseline, "details": details}
 
 
 def score_model(model: TextModel, split: Split) -> tuple[Any, Scored]:
