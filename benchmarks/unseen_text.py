@@ -40,9 +40,9 @@ def ours(run: Path, test: Examples) -> Result:
     return seconds, tcv_keras.load(run).evaluate(test)["accuracy"]
 
 
-def gensim(train: Examples, test: Examples) -> Result:
+def gensim(train: Examples, test: Examples, epochs: int) -> Result:
     documents = [TaggedDocument(simple_preprocess(text), [index]) for index, text in enumerate(train.texts)]
-    peer = Doc2Vec(documents, dm=0, vector_size=200, min_count=3, epochs=20, workers=2)
+    peer = Doc2Vec(documents, dm=0, vector_size=200, min_count=3, epochs=epochs, workers=2)
     head = LogisticRegression(max_iter=1000).fit(peer.dv.vectors, labels(train))
     vectors, seconds = common.on_two_threads(
         lambda texts: [peer.infer_vector(simple_preprocess(text)) for text in texts], test.texts
@@ -72,7 +72,7 @@ def model2vec(train: Examples, test: Examples, python: str) -> Result:
 @each_op_on_one_thread()
 def main(folder: Path) -> None:
     options = common.arguments(
-        __doc__, run="runs/imdb-default", stride=5, model2vec=os.environ.get("MODEL2VEC_PYTHON", "")
+        __doc__, run="runs/imdb", stride=5, gensim_epochs=20, model2vec=os.environ.get("MODEL2VEC_PYTHON", "")
     )
     imdb = load_task("imdb", options.data_dir)
     assert imdb.test is not None
@@ -80,7 +80,7 @@ def main(folder: Path) -> None:
     test = imdb.test.take(range(0, len(imdb.test), options.stride))
     trials = {
         "tcv_keras": lambda: ours(Path(options.run), test),
-        "gensim": lambda: gensim(train, test),
+        "gensim": lambda: gensim(train, test, options.gensim_epochs),
         "fastText": lambda: fast_text(train, test, folder),
     } | ({"model2vec": lambda: model2vec(train, test, options.model2vec)} if options.model2vec else {})
     for name, trial in trials.items():
