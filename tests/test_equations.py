@@ -18,7 +18,7 @@ from tcv_keras.layers.calibration import Calibration
 from tcv_keras.layers.concept_attention import ConceptAttention
 from tcv_keras.layers.context import BidirectionalGRU
 from tcv_keras.layers.convolution import ConvolutionPool
-from tcv_keras.layers.relatedness import RelatednessHead, rating_distribution
+from tcv_keras.layers.relatedness import RelatednessHead, alignment, rating_distribution
 from tcv_keras.layers.skip_gram import LOSSES, SkipGram
 from tcv_keras.layers.text_inference import TextInference
 from tcv_keras.models.metrics import class_metrics, confusion, relatedness_metrics
@@ -381,3 +381,13 @@ def test_the_seed_decides_the_split_and_the_training_size_leaves_the_test_part_a
     small = split_dataset(dataset, train_size=40)
     assert (class_sizes(small.train), len(small.dev)) == ({"a": 18, "b": 18}, 4)
     assert small.test == split_dataset(dataset).test
+
+
+def test_alignment_gives_each_sides_mean_lowest_and_highest_best_cosine():
+    left = tf.constant([[[2.0, 0.0], [0.0, 1.0], [0.0, 0.0]], [[1.0, 0.0], [0.0, 0.0], [0.0, 0.0]]])
+    right = tf.constant([[[3.0, 4.0], [0.0, 0.0]], [[-3.0, 4.0], [1.0, 0.0]]])
+    # First pair: the left tokens find 0.6 and 0.8, and the right one 0.8. Second: 1, against -0.6 and 1.
+    expected = [[0.7, 0.6, 0.8, 0.8, 0.8, 0.8], [0.2, -0.6, 1.0, 1.0, 1.0, 1.0]]
+    assert_allclose(alignment(left, right), expected, atol=1e-5)
+    assert_allclose(alignment(right, left), expected, atol=1e-5)
+    assert np.isfinite(alignment(left[:, :0], right)).all()

@@ -10,7 +10,8 @@ import tensorflow as tf
 from tcv_keras.data.pipelines import Tensors
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.indexing import Words
-from tcv_keras.layers.relatedness import RATINGS, RelatednessHead
+from tcv_keras.layers.relatedness import RATINGS, RelatednessHead, alignment
+from tcv_keras.models.reading import Reading
 from tcv_keras.models.task import Pairs
 from tcv_keras.models.text_model import TextModel
 
@@ -38,9 +39,22 @@ class Siamese(TextModel):
     def vector(self, words: Words) -> tf.Tensor:
         return self.backbone.vector(words)
 
+    def vector_and_states(self, words: Words) -> tuple[tf.Tensor, ...]:
+        """The tokens' states are left out unless the head reads them."""
+        if not (self.head.aligned and self.encoder):
+            return (self.vector(words),)
+        states = Reading(self.conceptualizer, words).states(self.encoder)
+        return self.vector(words._replace(states=states)), states[:, 1:]
+
+    def pair_features(self, left: Sequence[tf.Tensor], right: Sequence[tf.Tensor]) -> Tensors:
+        """From each side's `vector_and_states`."""
+        features = {"text_a": left[0], "text_b": right[0]}
+        return features | {"alignment": alignment(left[1], right[1])} if self.head.aligned else features
+
     def logits(self, features: Tensors, training: bool = False) -> tf.Tensor:
         scale = self.backbone.width**0.5  # Elements of about 1, which learning rates assume.
-        return self.head(features["text_a"] * scale, features["text_b"] * scale, training=training)
+        left, right = (features[name] * scale for name in self.text_inputs)
+        return self.head(left, right, training=training, cosines=features.get("alignment"))
 
     def score(self, logits: tf.Tensor) -> tf.Tensor:
         """Equation 11, stretched from 1 to 5 over the range of the training scores."""
@@ -48,8 +62,8 @@ class Siamese(TextModel):
         return low + (high - low) * (tf.reduce_sum(tf.nn.softmax(logits) * RATINGS, -1) - 1) / 4
 
     def answer(self, *texts: Words) -> Tensors:
-        vectors = [self.vector(words) for words in texts]
-        scores = self.score(self.logits(dict(zip(self.text_inputs, vectors, strict=True))))
+        features = self.pair_features(*map(self.vector_and_states, texts))
+        scores, vectors = self.score(self.logits(features)), (features[name] for name in self.text_inputs)
         # Two zero vectors do not differ, which the head would take for likeness.
         informed = tf.minimum(*(tf.reduce_max(tf.abs(vector), 1) for vector in vectors)) > 0
         return {"score": tf.where(informed, scores, float(self.score_range[0]))}

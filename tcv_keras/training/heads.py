@@ -59,7 +59,9 @@ def train_relatedness_head(
     backbone: TextModel, split: Split, recipe: Recipe, journal: TrainingProgress, lessons: TeacherAnswers | None
 ) -> tuple[Siamese, list[Epoch]]:
     low, high = (float(bound(np.array(split.train.scores))) for bound in (np.min, np.max))
-    head = RelatednessHead(backbone.width, recipe.pair_projection, recipe.pair_hidden, recipe.dropout)
+    head = RelatednessHead(
+        backbone.width, recipe.pair_projection, recipe.pair_hidden, recipe.dropout, backbone.encoder is not None
+    )
     model = Siamese(backbone, head, (low, high))
     embed = OverTexts(backbone.conceptualizer, backbone.vector)
 
@@ -75,7 +77,8 @@ def train_relatedness_head(
     def logits(features: Tensors, training: bool) -> tf.Tensor:
         if backbone.encoder:
             words = backbone.conceptualizer.read(tf.concat(list(features.values()), 0))
-            features = dict(zip(features, tf.split(supply.to_function(backbone.vector)(words), 2), strict=True))
+            halves = (tf.split(part, 2) for part in supply.to_function(model.vector_and_states)(words))
+            features = model.pair_features(*zip(*halves, strict=True))
         return model.logits(features, training)
 
     def judge(targets: np.ndarray, logits: np.ndarray) -> Epoch:
