@@ -34,7 +34,8 @@ class CCRCNN(Classifier):
     `mean_pool` adds the mean of [x_t; c_t] to what it finds; `stand_in_weight` scales c_t where x_t is zero, so that
     concepts make up for a missing vector; `ngrams` and `characters` are a linear model of the text; a
     `speller` mends slips in unknown words; a `glossary` tells an encoder what a user's own names stand for; and
-    `votes` count a concept for the class that it is named like.
+    `votes` count a concept for the class that it is named like. As in Kim's CNN, `max_norm` limits the length of each
+    class's output weights.
     The network reads the first `max_length` tokens. With an `Encoder` as `word_vectors`, x_t depends on the text.
     """
 
@@ -62,6 +63,7 @@ class CCRCNN(Classifier):
         speller: Speller | None = None,
         glossary: Glossary | None = None,
         votes: ClassVotes | None = None,
+        max_norm: float = 0.0,
         **kwargs: Any,
     ) -> None:
         word_width = projection or word_vectors.width
@@ -74,7 +76,9 @@ class CCRCNN(Classifier):
         self.context_units, self.filter_widths, self.filters = context_units, tuple(filter_widths), filters
         self.projection, self.join_context, self.mean_pool = projection, join_context, mean_pool
         self.max_length, self.characters, self.speller = max_length, characters, speller
-        self.glossary, self.votes = glossary, votes
+        self.glossary, self.votes, self.max_norm = glossary, votes, max_norm
+        if max_norm:
+            self.output_layer.kernel.constraint = keras.constraints.MaxNorm(max_norm)
         self.drop_inputs = keras.layers.SpatialDropout1D(input_dropout)
         self.drop_words = keras.layers.Dropout(word_dropout, noise_shape=(None, None, 1))
         if projection:
@@ -222,4 +226,5 @@ class CCRCNN(Classifier):
             "speller": self.speller,
             "glossary": self.glossary,
             "votes": self.votes,
+            "max_norm": self.max_norm,
         }

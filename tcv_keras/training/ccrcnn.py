@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
-import keras
 import tensorflow as tf
 
 from tcv_keras.data.pipelines import Tensors, sequence_feed
@@ -36,7 +35,7 @@ def build_ccrcnn(
     """An untrained model that knows the words of the training `texts`."""
     lexicon = build_lexicon(texts, knowledge, building.vector_source(recipe), recipe.seed)
     words = encoder or building.word_table(lexicon, recipe)
-    model = kind(
+    return kind(
         building.build_conceptualizer(lexicon, recipe),
         words,
         building.concept_table(lexicon, recipe),
@@ -54,11 +53,9 @@ def build_ccrcnn(
         max_length=recipe.max_length,
         add_concepts=recipe.add_concepts,
         stand_in_weight=recipe.stand_in_weight,
+        max_norm=recipe.max_norm,
         **list_layers(knowledge, lexicon.knowledge, lexicon.seen, recipe, labels),
     )
-    if recipe.max_norm:
-        model.output_layer.kernel.constraint = keras.constraints.MaxNorm(recipe.max_norm)
-    return model
 
 
 def train_ccrcnn(
