@@ -206,6 +206,16 @@ def test_the_work_follows_from_the_size_of_the_data(rows, characters, settings, 
         assert recipe == recipes.resolve("small", recipe.model, data, **settings)
 
 
+@pytest.mark.parametrize("rows", [400, 10_000])
+def test_accurate_is_the_default_with_a_larger_encoder(rows):
+    data = Examples(["x" * 60] * rows, [("a",)] * rows)
+    larger = recipes.resolve("default", "ccrcnn", data, encoder=recipes.DEFAULT_VECTORS)
+    assert recipes.resolve("accurate", "ccrcnn", data) == larger
+    assert recipes.resolve("accurate", "ccrcnn", data, encoder="None") == recipes.resolve(
+        "small", "ccrcnn", data, encoder="None"
+    )
+
+
 def test_the_baseline_reads_unspaced_text_and_typos():
     rows = {"今天天气怎么样": "weather", "明天天气好吗": "weather", "播放一首歌曲": "music", "我想听歌曲": "music"}
     rows |= {"forecast please": "weather", "playlist please": "music"}

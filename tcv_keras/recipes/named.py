@@ -32,23 +32,23 @@ _PAPER: dict[str, Any] = {
     "typos": False,
     "longest_name": 5,
 }
+_TUNED: dict[str, Any] = {
+    "vectors": "encoder",
+    "class_cosines": True,
+    "tune_encoder": True,
+    "tuned_blocks": 6,
+    "encoder_rate": 1e-4,
+    "learning_rate": 1e-3,
+    "batch_size": 16,
+    "max_length": 256,
+    "add_concepts": False,
+    "concept_width": 32,
+    "projection": 64,
+    "context_units": 32,
+    "filters": 64,
+}
 _SETTINGS: dict[tuple[str, str], dict[str, Any]] = {
-    ("ccrcnn", "default"): {
-        "encoder": DEFAULT_ENCODER,
-        "vectors": "encoder",
-        "class_cosines": True,
-        "tune_encoder": True,
-        "tuned_blocks": 6,
-        "encoder_rate": 1e-4,
-        "learning_rate": 1e-3,
-        "batch_size": 16,
-        "max_length": 256,
-        "add_concepts": False,
-        "concept_width": 32,
-        "projection": 64,
-        "context_units": 32,
-        "filters": 64,
-    },
+    ("ccrcnn", "default"): _TUNED | {"encoder": DEFAULT_ENCODER},
     ("ccrcnn", "small"): {},
     ("ccrcnn", "paper"): _PAPER
     | {
@@ -68,17 +68,7 @@ _SETTINGS: dict[tuple[str, str], dict[str, Any]] = {
         "input_dropout": 0.0,
         "word_dropout": 0.0,
     },
-    ("ccrcnn", "accurate"): {
-        "encoder": "FacebookAI/roberta-base",
-        "add_concepts": False,
-        "concept_width": 96,
-        "encoder_blocks": -1,
-        "pooled_blocks": 4,
-        "max_length": 128,
-        "learning_rate": 1e-3,
-        "projection": 192,
-        "typos": False,
-    },
+    ("ccrcnn", "accurate"): _TUNED | {"encoder": DEFAULT_VECTORS},
     ("tcv", "accurate"): {"encoder": DEFAULT_VECTORS, "max_length": 128, "concept_width": 128, "patience": 10},
     ("tcv", "small"): {"epochs": 20, "dropout": 0.1, "patience": 10},
     ("tcv", "paper"): _PAPER
@@ -133,6 +123,8 @@ def resolve(
     Recipe.check_types(overrides)
     if name == "default" and not _suits_encoder(model, train, overrides):
         name = "small"
+    if (model, name) == ("ccrcnn", "accurate") and str(overrides.get("encoder", "")).lower() == "none":
+        name = "small"
     settings = {**_SETTINGS[model, name], "model": model}
     if not Recipe(language=overrides.get("language", "en")).is_english:
         pretrained = [key for key in ("encoder", "vectors") if settings.get(key, getattr(Recipe, key)) not in _UNNAMED]
@@ -146,14 +138,15 @@ def resolve(
         settings |= dict.fromkeys(("skip_gram_epochs", "text_epochs"), overrides["epochs"])
     if (model, name) == ("ccrcnn", "small"):
         settings |= _for_size(rows)
-    if name == "default":  # The development rows are learned later, so a small set can hold more of them out.
+    is_tuned = "tune_encoder" in settings
+    if is_tuned:  # The development rows are learned later, so a small set can hold more of them out.
         settings |= {"dev_share": 0.2} if rows < _ENOUGH_ROWS else {"batch_size": 32}
     if model == "tcv" and train.kind == "classes" and _has_documents(train, _LARGE_CORPUS):
         settings["vectors"] = "none"  # Pretrained vectors would only slow it down.
     recipe = Recipe.from_json(settings | overrides)
     batch_size = recipe.batch_size or min(max(2 ** round(math.log2(0.7 * rows**0.5)), 8), 512)
     characters = max(rows * sum(min(len(text), 6 * recipe.max_length) for text in train.texts) / len(train), 1)
-    if name == "default":
+    if is_tuned:
         most = min(max(_MOST_TUNING_EPOCHS, _LEAST_TUNING_STEPS * batch_size / rows), 12)
         epochs = max(round(min(_TUNING_BUDGET / characters, most)), 1)
     else:
