@@ -1,12 +1,10 @@
-"""fastText on the zoo's splits. Writes models/fasttext.json.
+"""fastText on the zoo's splits. Each result is one JSON line, with the accuracy on every fold.
 
 It reads this project's tokens with word bigrams. Its epochs and learning rate are chosen on the first split's
 development data, and it then trains on training and development data together, as the TF-IDF baseline does.
 """
 
 import itertools
-import json
-import statistics
 import tempfile
 import zlib
 from pathlib import Path
@@ -19,7 +17,7 @@ from tcv_keras.data.splits import split_dataset
 from tcv_keras.data.tasks import load_task
 from tcv_keras.text.tokens import normal_forms
 
-_FOLDS = {"mr": 10, "trec": 0, "ag": 0}
+_SPLITS = [("mr", 10, 0), ("trec", 0, 0), ("ag", 0, 0), ("ag", 0, 12_000)]  # The task, --folds and --train_size.
 _GRID = [{"epoch": epochs, "lr": rate} for epochs, rate in itertools.product((5, 25), (0.1, 0.5, 1.0))]
 
 
@@ -42,16 +40,14 @@ def accuracy(folder: Path, train: list[Examples], test: Examples, settings: dict
 
 
 def main(folder: Path) -> None:
-    options, results = common.arguments(__doc__), {}
-    for task, folds in _FOLDS.items():
+    options = common.arguments(__doc__)
+    for task, folds, size in _SPLITS:
         dataset = load_task(task, options.data_dir)
-        splits = [split_dataset(dataset, fold, folds) for fold in range(folds or 1)]
+        splits = [split_dataset(dataset, fold, folds, train_size=size) for fold in range(folds or 1)]
         on_dev = [accuracy(folder, [splits[0].train], splits[0].dev, settings) for settings in _GRID]
         best = _GRID[on_dev.index(max(on_dev))]
         scores = [accuracy(folder, [split.train, split.dev], split.test, best) for split in splits]
-        results[task] = {"data": dataset.name, "settings": best, "accuracy": statistics.mean(scores), "folds": scores}
-        common.report(task, **results[task])
-    (Path(__file__).parents[1] / "models" / "fasttext.json").write_text(json.dumps(results, indent=2) + "\n")
+        common.report(task, train_size=size, settings=best, folds=scores)
 
 
 if __name__ == "__main__":

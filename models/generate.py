@@ -1,6 +1,7 @@
 """Writes each entry's card, and the table of all, from the flagfiles and the measured JSON files beside them."""
 
 import json
+import statistics
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,31 @@ def figure(scores: dict[str, float], spread: dict[str, float] | None = None) -> 
     return " ± ".join(f"{scale * each[name]:.{digits}f}" for each in (scores, spread) if each)
 
 
+def baselines(entries: list[dict[str, Any]], fasttext: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """One line for each split that an entry was tested on."""
+    peer = {(line["name"], line["train_size"]): line["folds"] for line in fasttext}
+    splits: dict[tuple[str, int, int], list[dict[str, Any]]] = {}
+    for entry in entries:
+        flags = entry["flags"]
+        folds = len(entry["metrics"].get("folds", [])) if "folds" in flags else 0
+        splits.setdefault((flags["task"], int(flags.get("train_size", 0)), folds or 1), []).append(entry)
+    lines = []
+    for task, size, folds in sorted(splits, key=lambda key: (list(TASKS).index(key[0]), key)):
+        own = [entry["metrics"] for entry in splits[task, size, folds]]
+        current = [metrics for metrics in own if "measured" in metrics]
+        scores = peer.get((task, size), [])[:folds]
+        lines.append(
+            {
+                "task": task,
+                "size": size,
+                "folds": folds,
+                "tf_idf": figure((current or own)[0]["baseline"]),
+                "fasttext": figure({"accuracy": statistics.mean(scores)}) if scores else "",
+            }
+        )
+    return lines
+
+
 def pages() -> dict[Path, str]:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(ZOO),
@@ -63,7 +89,7 @@ def pages() -> dict[Path, str]:
     }
     table = templates.get_template("table.md.jinja").render(
         entries={(entry["flags"]["task"], entry["variant"]): entry for entry in entries},
-        fasttext=_json(ZOO / "fasttext.json"),
+        baselines=baselines(entries, _json(ZOO / "results" / "fasttext.json")["lines"]),
         results={file.stem: _json(file) for file in ZOO.glob("results/*.json")},
     )
     return cards | {ZOO / "README.md": table}

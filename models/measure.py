@@ -89,7 +89,7 @@ def scripts() -> dict[str, str]:
         "skip-gram": "benchmarks/skip_gram.py",
         "unseen-text": "benchmarks/unseen_text.py --run=runs/imdb-default",
     }
-    return few_labels | text_ids | speeds
+    return few_labels | text_ids | speeds | {"fasttext": "benchmarks/fasttext_peer.py"}
 
 
 def main() -> None:
