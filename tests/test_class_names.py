@@ -119,6 +119,12 @@ def test_unlabelled_texts_draw_each_class_halfway_to_its_own():
     assert_allclose(refined(np.eye(4)[[0, 1, 3]], texts, scale=30), expected, atol=1e-3)
 
 
+@pytest.mark.parametrize(("recipe", "encoder"), [("default", "all-MiniLM-L12-v2"), ("accurate", "all-mpnet-base-v2")])
+def test_names_alone_get_their_recipes_untuned_encoder(recipe, encoder):
+    resolved = prepare(Source(classes=["phones", "billing"]), recipe, {})[1]()
+    assert (resolved.encoder, resolved.tune_encoder) == (f"sentence-transformers/{encoder}", False)
+
+
 def test_unlabelled_texts_improve_on_names_alone(tiny):
     names = {"phones": "My Quillon battery", "billing": "invoice refund charged", "printing": "paper ink print"}
     texts, labels = zip(*(row for row in zip(TEXTS, LABELS, strict=True) if row[1] in names), strict=True)

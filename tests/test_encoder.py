@@ -114,6 +114,7 @@ def test_tuning_moves_the_encoder_of_a_pair_model(folders, encoder, tmp_path):
     assert 0 < np.abs(after - before).max() < 0.01
     one, other = model([tf.constant(pairs[0]), tf.constant(pairs[0][::-1])]).numpy()
     assert one == pytest.approx(other, abs=1e-5)
+    assert tuned.export(format="tflite", quantize="none")["largest_difference"] < 1e-3
 
 
 def test_static_vectors_are_derived_for_any_word_and_cached(folders):

@@ -211,9 +211,8 @@ def test_accurate_is_the_default_with_a_larger_encoder(rows):
     data = Examples(["x" * 60] * rows, [("a",)] * rows)
     larger = recipes.resolve("default", "ccrcnn", data, encoder=recipes.DEFAULT_VECTORS)
     assert recipes.resolve("accurate", "ccrcnn", data) == larger
-    assert recipes.resolve("accurate", "ccrcnn", data, encoder="None") == recipes.resolve(
-        "small", "ccrcnn", data, encoder="None"
-    )
+    plain = recipes.resolve("accurate", "ccrcnn", data, encoder="None", concept_width=64)
+    assert (plain.has_encoder, plain.add_concepts, plain.vectors) == (False, False, recipes.DEFAULT_VECTORS)
 
 
 def test_the_baseline_reads_unspaced_text_and_typos():

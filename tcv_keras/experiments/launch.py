@@ -119,7 +119,8 @@ def prepare(source: Source, recipe_name: str, settings: Mapping[str, Any]) -> tu
             "Leave out --recipe, --vectors and the like, or add examples."
         )
     if has_only_names:
-        overrides = {"tune_encoder": False} | ({"encoder": NAMES_ENCODER} if recipe.is_english else {}) | overrides
+        swapped = {"encoder": NAMES_ENCODER} if recipe.encoder == DEFAULT_ENCODER else {}
+        overrides = {"tune_encoder": False} | swapped | overrides
         recipe = resolve()
     if recipe.unlabelled and not (recipe.teacher or has_cosines):
         raise InputError("--unlabelled needs the default classifier with its encoder, or else a --teacher to label it.")

@@ -124,7 +124,7 @@ def resolve(
     if name == "default" and not _suits_encoder(model, train, overrides):
         name = "small"
     if (model, name) == ("ccrcnn", "accurate") and str(overrides.get("encoder", "")).lower() == "none":
-        name = "small"
+        name, overrides = "small", {"add_concepts": False} | overrides  # It has always joined the concepts.
     settings = {**_SETTINGS[model, name], "model": model}
     if not Recipe(language=overrides.get("language", "en")).is_english:
         pretrained = [key for key in ("encoder", "vectors") if settings.get(key, getattr(Recipe, key)) not in _UNNAMED]
