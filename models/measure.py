@@ -75,7 +75,7 @@ def measure_script(name: str, command: str, data: list[str]) -> None:
 
 def scripts() -> dict[str, str]:
     variants = {"default": "", "no-kb": """ --settings='{"kb": "none"}'"""}
-    variants |= {recipe: f" --recipe={recipe}" for recipe in ("small", "accurate")}
+    variants |= {"small": " --recipe=small", "accurate": " --recipe=accurate --seeds=2"}
     few_labels = {
         f"few-{name}-{variant}": f"benchmarks/few_labels.py --sets={name}{flags}"
         for name in ("banking77", "clinc150", "ohsumed", "trec", "ag", "mr")
