@@ -30,7 +30,7 @@ from tcv_keras.export.checking import keras_output
 from tcv_keras.export.string_reader import StringReader
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.conceptualizer import Conceptualizer
-from tcv_keras.text.tokens import END, tokenize
+from tcv_keras.text.tokens import CAPITALS, DOTTED, END, tokenize
 
 SERVING_PYTHON = RUNTIMES / "serving" / "bin" / "python"
 HAS_SERVING_WHEELS = (RUNTIMES / "serving" / "installed").exists()
@@ -206,11 +206,17 @@ PARTS = (WORDS | OTHERS).map(str.encode) | st.binary(max_size=1)
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(st.lists(st.lists(PARTS, max_size=8).map(b"".join), min_size=1, max_size=4))
 @example(["مُحَم\u0651\u064eد ก\u0e48\u0e38ม".encode(), b"", b"a" * 600])
+@example([b"  US us  .NET net. US", b" ", b"us,US .net\tus ", "x \u0301 x\u0301 \u0301".encode()])
 def test_the_served_reader_finds_the_tokens_that_training_did(readers, texts):
     conceptualizer, reader = readers
     (found, tokens), expected = reader.read_with_tokens(tf.constant(texts)), conceptualizer.read(texts)
     assert [token or END.encode() for token in tokens.numpy()] == list(tokenize(tf.constant(texts)).values.numpy())
     assert [part.numpy().tolist() for part in found[:3]] == [part.numpy().tolist() for part in expected[:3]]
+
+
+def test_a_repeated_word_keeps_the_marks_of_how_it_was_written_each_time(readers):
+    found = readers[1].read(tf.constant(["US us  US", ".net net .net"]))
+    assert found.marks.numpy().tolist() == [CAPITALS, 0, CAPITALS, 0, DOTTED, 0, DOTTED, 0]
 
 
 @pytest.mark.parametrize("kind", [*OUTPUTS, *OLD_KINDS])

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.indexing import Words
 from tcv_keras.text.byte_tokens import Spelling, spell_with_marks
-from tcv_keras.text.characters import Characters, where
+from tcv_keras.text.characters import Characters, expand, sum_by, where
 
 _PAST_COMBINING_MARKS = 0x1F000
 
@@ -19,11 +19,17 @@ class StringReader:
 
     def __init__(self, conceptualizer: Conceptualizer) -> None:
         def read(texts: tf.Tensor) -> tuple[Words, tf.Tensor]:
-            characters = Characters.of_strings(texts)
-            spelling, marks = spell_with_marks(characters, conceptualizer.rule)
+            # No token crosses a space, and long texts repeat themselves, so each distinct stretch is spelt once.
+            stretches = tf.strings.split(texts, " ").with_row_splits_dtype(tf.int32)
+            distinct, which = tf.unique(stretches.values)
+            spelling, marks = spell_with_marks(Characters.of_strings(distinct), conceptualizer.rule)
             tokens = _token_strings(spelling)
             ids = conceptualizer.word_table.lookup(tokens) * tf.cast(tf.not_equal(tokens, ""), tf.int32)
-            return Words(ids, *spelling.token_texts(), texts, characters=characters, marks=marks), tokens
+            places = _token_places(spelling.token_texts()[1], which, stretches.row_splits)
+            words = Words.of(tf.gather(ids, places))._replace(
+                raw=texts, characters=Characters.of_strings(texts), marks=tf.gather(marks, places)
+            )
+            return words, tf.gather(tokens, places)
 
         # All the signatures share one trace, and so one copy of the tables of characters.
         self._read = tf.function(read, [tf.TensorSpec([None], tf.string)], autograph=False)
@@ -35,6 +41,14 @@ class StringReader:
     def read_with_tokens(self, texts: tf.Tensor) -> tuple[Words, tf.Tensor]:
         """Also gives the tokens as strings [tokens], with an empty one for END."""
         return self._read(texts)
+
+
+def _token_places(starts: tf.Tensor, which: tf.Tensor, text_starts: tf.Tensor) -> tf.Tensor:
+    """Where the texts' tokens are among those of the distinct stretches. Only a text's last stretch keeps its END."""
+    first = tf.gather(starts, which)
+    is_last = sum_by(text_starts[1:] - 1, tf.ones_like(text_starts[1:]), tf.size(which))
+    stretch, place = expand(tf.gather(starts, which + 1) - first - 1 + is_last)
+    return tf.gather(first, stretch) + place
 
 
 def _token_strings(spelling: Spelling) -> tf.Tensor:

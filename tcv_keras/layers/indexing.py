@@ -59,6 +59,14 @@ class Words(NamedTuple):
         summed = tf.sparse.sparse_dense_matmul(tf.SparseTensor(entries, weights, shape), table.value)
         return tf.ensure_shape(summed, [None, table.shape[1]])
 
+    def sum_rows(self, text: tf.Tensor, rows: tf.Tensor, table: keras.Variable, weights: keras.Variable) -> tf.Tensor:
+        """`weighted_sum` at twice the speed, where `text` ascends and each row of the table has its own weight."""
+        if self.starts.shape[0] == 2:
+            return self.weighted_sum(text, rows, take(weights, rows, tf.float32), table)
+        distinct, places = tf.unique(rows)
+        weighted = tf.gather(table.value, distinct) * take(weights, distinct, tf.float32)[:, None]
+        return tf.sparse.segment_sum(weighted, places, text, num_segments=self.text_count)
+
 
 def size(values: tf.Tensor) -> tf.Tensor:
     return tf.shape(values)[0]

@@ -12,6 +12,7 @@ from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.indexing import Words, list_entries, list_places, pair_keys, scatter_add, select, size, take
 
 _ENTROPY_LEVELS = 2**15
+_SIEVE_CELLS = 16  # For each key.
 # The odds that another entity of a text is of the same kind. Past a short list they fall by this power of the length.
 _KIN_ODDS, _SHORT_LIST, _KIN_POWER = 0.03, 3, 8
 
@@ -72,12 +73,21 @@ def _votes(keys: tf.Tensor, backing: tf.Tensor, tables: Mapping[str, keras.Varia
     voter_keys = tf.gather(keys, voters)
     cluster = voter_keys % PAIR
     places, real = list_places(tables["similar_starts"], tf.cast(cluster, tf.int32), SIMILAR_CLUSTERS)
-    votes = take(tables["similarities"], places, tf.float32) * tf.cast(real, tf.float32)
-    votes *= tf.gather(backing, voters)[:, None]
-    voted_for = (voter_keys - cluster)[:, None] + take(tables["similar"], places, tf.int64)
+    voted_for = tf.reshape((voter_keys - cluster)[:, None] + take(tables["similar"], places, tf.int64), [-1])
+    # Most votes are for clusters that the text lacks, and a sieve drops those far faster than `unique` would.
+    kept = select(tf.reshape(real, [-1]) & _may_be_among(voted_for, keys))
+    votes = take(tables["similarities"], tf.gather(tf.reshape(places, [-1]), kept), tf.float32)
+    votes *= tf.gather(tf.gather(backing, voters), kept // SIMILAR_CLUSTERS)
     # The keys come first, so they keep their places.
-    distinct, slots = tf.unique(tf.concat([keys, tf.reshape(voted_for, [-1])], 0))
-    return scatter_add(slots[size(keys) :], tf.reshape(votes, [-1]), size(distinct))[: size(keys)]
+    distinct, slots = tf.unique(tf.concat([keys, tf.gather(voted_for, kept)], 0))
+    return scatter_add(slots[size(keys) :], votes, size(distinct))[: size(keys)]
+
+
+def _may_be_among(candidates: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
+    """True for each candidate that is one of the keys, and for a few others."""
+    cells = _SIEVE_CELLS * size(keys) + 1
+    own, wanted = (tf.cast(part % tf.cast(cells, tf.int64), tf.int32) for part in (keys, candidates))
+    return tf.gather(scatter_add(own, tf.ones_like(own), cells), wanted) > 0
 
 
 def _kin_odds(entity: tf.Tensor, text: tf.Tensor, text_count: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

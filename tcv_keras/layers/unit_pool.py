@@ -32,8 +32,8 @@ class UnitPool(TableLayer):
         text, ids = self.units.bag_of_keys(keys, text, self.distinct)
         weights = take(self.tables["weights"], ids, tf.float32)
         norms = scatter_add(text, weights**2 if self.distinct else weights, words.text_count)
-        weights /= tf.gather(tf.maximum(tf.sqrt(norms) if self.distinct else norms, 1e-12), text)
-        return words.weighted_sum(text, ids, weights, self.tables["vectors"])
+        norms = tf.maximum(tf.sqrt(norms) if self.distinct else norms, 1e-12)
+        return words.sum_rows(text, ids, self.tables["vectors"], self.tables["weights"]) / norms[:, None]
 
     def subset(self, words: np.ndarray, concepts: np.ndarray) -> "UnitPool":
         return self.renumbered(renumbering(words), renumbering(concepts))

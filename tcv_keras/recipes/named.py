@@ -123,8 +123,9 @@ def resolve(
     Recipe.check_types(overrides)
     if name == "default" and not _suits_encoder(model, train, overrides):
         name = "small"
-    if (model, name) == ("ccrcnn", "accurate") and str(overrides.get("encoder", "")).lower() == "none":
-        name, overrides = "small", {"add_concepts": False} | overrides  # It has always joined the concepts.
+    elif (model, name) == ("ccrcnn", "accurate") and str(overrides.get("encoder", "")).lower() == "none":
+        # Released programs rely on this: `small`, with the concepts joined to the words.
+        name, overrides = "small", {"add_concepts": False} | overrides
     settings = {**_SETTINGS[model, name], "model": model}
     if not Recipe(language=overrides.get("language", "en")).is_english:
         pretrained = [key for key in ("encoder", "vectors") if settings.get(key, getattr(Recipe, key)) not in _UNNAMED]
@@ -138,7 +139,7 @@ def resolve(
         settings |= dict.fromkeys(("skip_gram_epochs", "text_epochs"), overrides["epochs"])
     if (model, name) == ("ccrcnn", "small"):
         settings |= _for_size(rows)
-    is_tuned = "tune_encoder" in settings
+    is_tuned = model == "ccrcnn" and name in ("default", "accurate")
     if is_tuned:  # The development rows are learned later, so a small set can hold more of them out.
         settings |= {"dev_share": 0.2} if rows < _ENOUGH_ROWS else {"batch_size": 32}
     if model == "tcv" and train.kind == "classes" and _has_documents(train, _LARGE_CORPUS):
@@ -158,7 +159,7 @@ def _suits_encoder(model: str, train: TrainingData | None, overrides: dict[str, 
     if model != "ccrcnn":
         return False
     if "encoder" in overrides:
-        # With --noadd_concepts, a named encoder has always meant `small` over that encoder, frozen unless told.
+        # Released programs rely on a named encoder with --noadd_concepts being `small` over it, frozen unless told.
         return str(overrides["encoder"]).lower() != "none" and overrides.get("add_concepts") is not False
     if any(overrides.get(name) and overrides[name] != "encoder" for name in _STATIC_SETTINGS):
         return False
