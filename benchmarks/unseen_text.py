@@ -1,11 +1,12 @@
 """Vectors for IMDB's test reviews from raw text: a run's SavedModel beside gensim, fastText and model2vec.
 
-Each gets two threads, and learns from the training reviews. gensim trains PV-DBOW, and its vectors feed a logistic
-regression. fastText trains its classifier with word pairs, and gives its hidden vector. It holds Python's lock, so a
-second thread gains it nothing. model2vec runs if `--model2vec` or `MODEL2VEC_PYTHON` names a Python that has it:
-see `model2vec_peer.py`.
+`--run` takes several runs, separated by commas. Each program gets two threads, and learns from the training reviews.
+gensim trains PV-DBOW, and its vectors feed a logistic regression. fastText trains its classifier with word pairs, and
+gives its hidden vector. It holds Python's lock, so a second thread gains it nothing. model2vec runs if `--model2vec` or
+`MODEL2VEC_PYTHON` names a Python that has it: see `model2vec_peer.py`.
 """
 
+import functools
 import json
 import os
 import random
@@ -78,11 +79,13 @@ def main(folder: Path) -> None:
     assert imdb.test is not None
     train = imdb.train.take(random.Random(0).sample(range(len(imdb.train)), len(imdb.train)))
     test = imdb.test.take(range(0, len(imdb.test), options.stride))
-    trials = {
-        "tcv_keras": lambda: ours(Path(options.run), test),
+    runs = map(Path, options.run.split(","))
+    trials = {f"tcv_keras {run.name}": functools.partial(ours, run, test) for run in runs} | {
         "gensim": lambda: gensim(train, test, options.gensim_epochs),
         "fastText": lambda: fast_text(train, test, folder),
-    } | ({"model2vec": lambda: model2vec(train, test, options.model2vec)} if options.model2vec else {})
+    }
+    if options.model2vec:
+        trials["model2vec"] = lambda: model2vec(train, test, options.model2vec)
     for name, trial in trials.items():
         seconds, accuracy = trial()
         common.report(name, reviews=len(test), reviews_a_second=round(len(test) / seconds), accuracy=accuracy)

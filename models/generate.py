@@ -22,6 +22,14 @@ TASKS: dict[str, dict[str, Any]] = {
     "sick": {"title": "SICK", "paper": 0.8691, "credit": "Marelli et al. 2014", "terms": "CC BY-NC-SA 3.0"},
     "imdb": {"title": "IMDB", "paper": None, "credit": "Maas et al. 2011", "terms": "see the source"},
 }
+FEW_LABELS = {
+    "banking77": "Banking77",
+    "clinc150": "CLINC150",
+    "ohsumed": "Ohsumed",
+    "trec": "From TREC",
+    "ag": "From AG",
+    "mr": "From MR",
+}
 
 
 def _json(path: Path) -> Any:
@@ -50,25 +58,33 @@ def figure(scores: dict[str, float], spread: dict[str, float] | None = None) -> 
     return " ± ".join(f"{scale * each[name]:.{digits}f}" for each in (scores, spread) if each)
 
 
+def few_label_figure(lines: list[dict[str, Any]], part: str, of_baseline: bool = False) -> str:
+    """From what `few_labels.py` or its peers printed. `part` is "accuracy" or "with_typos"."""
+    summary = next((line for line in lines if line.get("part") == part), None)
+    if summary is None:
+        return figure({"accuracy": lines[0][part]})
+    if of_baseline:
+        return figure({"accuracy": summary["tf_idf"]})
+    return figure({"accuracy": summary["mean"]}, {"accuracy": summary["spread"]})
+
+
 def baselines(entries: list[dict[str, Any]], fasttext: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """One line for each split that an entry was tested on."""
     peer = {(line["name"], line["train_size"]): line["folds"] for line in fasttext}
-    splits: dict[tuple[str, int, int], list[dict[str, Any]]] = {}
+    tf_idf: dict[tuple[str, int, int], str] = {}
     for entry in entries:
-        flags = entry["flags"]
-        folds = len(entry["metrics"].get("folds", [])) if "folds" in flags else 0
-        splits.setdefault((flags["task"], int(flags.get("train_size", 0)), folds or 1), []).append(entry)
+        flags, metrics = entry["flags"], entry["metrics"]
+        folds = len(metrics.get("folds", [])) if "folds" in flags else 0
+        tf_idf.setdefault((flags["task"], int(flags.get("train_size", 0)), folds or 1), figure(metrics["baseline"]))
     lines = []
-    for task, size, folds in sorted(splits, key=lambda key: (list(TASKS).index(key[0]), key)):
-        own = [entry["metrics"] for entry in splits[task, size, folds]]
-        current = [metrics for metrics in own if "measured" in metrics]
+    for task, size, folds in sorted(tf_idf, key=lambda key: (list(TASKS).index(key[0]), key)):
         scores = peer.get((task, size), [])[:folds]
         lines.append(
             {
                 "task": task,
                 "size": size,
                 "folds": folds,
-                "tf_idf": figure((current or own)[0]["baseline"]),
+                "tf_idf": tf_idf[task, size, folds],
                 "fasttext": figure({"accuracy": statistics.mean(scores)}) if scores else "",
             }
         )
@@ -82,15 +98,16 @@ def pages() -> dict[Path, str]:
         keep_trailing_newline=True,
         undefined=jinja2.StrictUndefined,
     )
-    templates.globals |= {"figure": figure, "tasks": TASKS}
+    templates.globals |= {"figure": figure, "few_label_figure": few_label_figure, "tasks": TASKS, "sets": FEW_LABELS}
     entries = [read_entry(file.parent) for file in sorted(ZOO.glob("*/metrics.json"))]
     cards = {
         ZOO / entry["name"] / "README.md": templates.get_template("card.md.jinja").render(entry) for entry in entries
     }
+    results = {file.stem: _json(file) for file in ZOO.glob("results/*.json")}
     table = templates.get_template("table.md.jinja").render(
         entries={(entry["flags"]["task"], entry["variant"]): entry for entry in entries},
-        baselines=baselines(entries, _json(ZOO / "results" / "fasttext.json")["lines"]),
-        results={file.stem: _json(file) for file in ZOO.glob("results/*.json")},
+        baselines=baselines(entries, results["fasttext"]["lines"]),
+        results=results,
     )
     return cards | {ZOO / "README.md": table}
 

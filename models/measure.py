@@ -20,6 +20,7 @@ import generate
 from tcv_keras.files.atomic import write_json
 
 ZOO, ROOT = generate.ZOO, generate.ZOO.parent
+PEERS, PEERS_PYTHON = "benchmarks/few_labels_peers.py", os.environ.get("PEERS_PYTHON", "")  # They need PyTorch.
 
 
 def provenance(*files: Path) -> dict[str, str]:
@@ -39,8 +40,8 @@ def is_current(result: Path, measured: dict[str, str]) -> bool:
     return result.exists() and json.loads(result.read_bytes()).get("measured", {}).get("commit") == measured["commit"]
 
 
-def python(*arguments: object) -> str:
-    return subprocess.check_output([sys.executable, *map(str, arguments)], cwd=ROOT, text=True)
+def python(*arguments: object, executable: str = sys.executable) -> str:
+    return subprocess.check_output([executable, *map(str, arguments)], cwd=ROOT, text=True)
 
 
 def measure_entry(folder: Path, data: list[str]) -> None:
@@ -69,7 +70,8 @@ def measure_script(name: str, command: str, data: list[str]) -> None:
     script, *flags = shlex.split(command)
     measured, result = provenance(ROOT / script), ZOO / "results" / f"{name}.json"
     if not is_current(result, measured):
-        lines: list[dict[str, Any]] = [json.loads(line) for line in python(script, *flags, *data).splitlines()]
+        printed = python(script, *flags, *data, executable=PEERS_PYTHON if script == PEERS else sys.executable)
+        lines: list[dict[str, Any]] = [json.loads(line) for line in printed.splitlines()]
         write_json(result, {"command": f"python {command}", "measured": measured, "lines": lines})
 
 
@@ -78,8 +80,14 @@ def scripts() -> dict[str, str]:
     variants |= {"small": " --recipe=small", "accurate": " --recipe=accurate --seeds=2"}
     few_labels = {
         f"few-{name}-{variant}": f"benchmarks/few_labels.py --sets={name}{flags}"
-        for name in ("banking77", "clinc150", "ohsumed", "trec", "ag", "mr")
+        for name in generate.FEW_LABELS
         for variant, flags in variants.items()
+    }
+    few_labels |= {
+        f"few-{name}-{peer}": f"{PEERS} --sets={name} --peer={peer}"
+        for name in generate.FEW_LABELS
+        for peer in ("minilm", "setfit")
+        if PEERS_PYTHON
     }
     text_ids = {
         f"{task}-text-ids": f"benchmarks/text_ids.py --task={task} --seeds={seeds}"
@@ -87,7 +95,7 @@ def scripts() -> dict[str, str]:
     }
     speeds = {
         "skip-gram": "benchmarks/skip_gram.py",
-        "unseen-text": "benchmarks/unseen_text.py --run=runs/imdb-default",
+        "unseen-text": "benchmarks/unseen_text.py --run=runs/imdb-default,runs/imdb-no-kb",
     }
     return few_labels | text_ids | speeds | {"fasttext": "benchmarks/fasttext_peer.py"}
 
