@@ -14,9 +14,9 @@ _MOST_CELLS = 2**19  # Of a padded table of strings, at 24 bytes each. In a batc
 def in_groups(function: Callable[..., Tensors], columns: Sequence[tf.Tensor], pads: bool = True) -> Tensors:
     """Applies a function of strings [batch] to groups of texts of like length, so that little is padded.
 
-    One that never `pads` takes larger groups, as long as they stay in the processor's cache.
+    One that never `pads` takes larger groups, whose texts share more of their words.
     """
-    most_bytes = _GROUP_BYTES if pads else 4 * _GROUP_BYTES
+    most_bytes = _GROUP_BYTES if pads else 16 * _GROUP_BYTES
     traced = tf.function(function, [tf.TensorSpec([None], tf.string)] * len(columns), autograph=False)
     outputs = traced.get_concrete_function().structured_outputs
     lengths = tf.add_n([tf.strings.length(column) for column in columns]) + 1
