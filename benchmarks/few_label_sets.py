@@ -1,4 +1,4 @@
-"""The files of the few-label benchmarks, under --data_dir. docs/benchmarks.md says how they were drawn."""
+"""The files of the few-label benchmarks, under --data_dir. models/README.md says how they were drawn."""
 
 import random
 import re

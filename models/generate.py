@@ -30,6 +30,8 @@ FEW_LABELS = {
     "ag": "From AG",
     "mr": "From MR",
 }
+_FEW_COLUMNS = [(name, "accuracy") for name in FEW_LABELS]
+_FEW_COLUMNS.insert(1, ("banking77", "with_typos"))
 
 
 def _json(path: Path) -> Any:
@@ -108,6 +110,7 @@ def pages() -> dict[Path, str]:
         entries={(entry["flags"]["task"], entry["variant"]): entry for entry in entries},
         baselines=baselines(entries, results["fasttext"]["lines"]),
         results=results,
+        few_columns=_FEW_COLUMNS,
     )
     return cards | {ZOO / "README.md": table}
 
