@@ -35,10 +35,12 @@ def labels(part: Examples) -> list[str]:
     return [own[0] for own in part.labels or ()]
 
 
-def ours(run: Path, test: Examples) -> Result:
-    vector = tf.saved_model.load(str(run / "saved_model" / "1")).signatures["vector"]
+def ours(run: Path, test: Examples, folder: Path) -> Result:
+    model = tcv_keras.load(run)
+    # The run's own SavedModel has the graph of the code that trained it, which may be older.
+    vector = tf.saved_model.load(str(model.export(folder / run.name, "saved_model")["path"])).signatures["vector"]
     _, seconds = common.on_two_threads(lambda texts: vector(text=as_strings(texts)), test.texts)
-    return seconds, tcv_keras.load(run).evaluate(test)["accuracy"]
+    return seconds, model.evaluate(test)["accuracy"]
 
 
 def gensim(train: Examples, test: Examples, epochs: int) -> Result:
@@ -80,7 +82,7 @@ def main(folder: Path) -> None:
     train = imdb.train.take(random.Random(0).sample(range(len(imdb.train)), len(imdb.train)))
     test = imdb.test.take(range(0, len(imdb.test), options.stride))
     runs = map(Path, options.run.split(","))
-    trials = {f"tcv_keras {run.name}": functools.partial(ours, run, test) for run in runs} | {
+    trials = {f"tcv_keras {run.name}": functools.partial(ours, run, test, folder) for run in runs} | {
         "gensim": lambda: gensim(train, test, options.gensim_epochs),
         "fastText": lambda: fast_text(train, test, folder),
     }

@@ -36,8 +36,9 @@ def provenance(*files: Path) -> dict[str, str]:
     }
 
 
-def is_current(result: Path, measured: dict[str, str]) -> bool:
-    return result.exists() and json.loads(result.read_bytes()).get("measured", {}).get("commit") == measured["commit"]
+def is_current(result: Path, measured: dict[str, str], command: str | None = None) -> bool:
+    stored = json.loads(result.read_bytes()) if result.exists() else {}
+    return stored.get("measured", {}).get("commit") == measured["commit"] and stored.get("command") == command
 
 
 def python(*arguments: object, executable: str = sys.executable) -> str:
@@ -68,8 +69,9 @@ def measure_entry(folder: Path, data: list[str]) -> None:
 def measure_script(name: str, command: str, data: list[str]) -> None:
     """Keeps the JSON lines that a benchmark prints."""
     script, *flags = shlex.split(command)
-    measured, result = provenance(ROOT / script), ZOO / "results" / f"{name}.json"
-    if not is_current(result, measured):
+    helpers = (ROOT / "benchmarks" / file for file in ("common.py", "few_label_sets.py"))
+    measured, result = provenance(ROOT / script, *helpers), ZOO / "results" / f"{name}.json"
+    if not is_current(result, measured, f"python {command}"):
         printed = python(script, *flags, *data, executable=PEERS_PYTHON if script == PEERS else sys.executable)
         lines: list[dict[str, Any]] = [json.loads(line) for line in printed.splitlines()]
         write_json(result, {"command": f"python {command}", "measured": measured, "lines": lines})

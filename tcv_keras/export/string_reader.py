@@ -24,6 +24,7 @@ class StringReader:
             distinct, which = tf.unique(stretches.values)
             spelling, marks = spell_with_marks(Characters.of_strings(distinct), conceptualizer.rule)
             tokens = _token_strings(spelling)
+            # The empty token is END, whose id of 0 is how `Words.of` tells the texts apart.
             ids = conceptualizer.word_table.lookup(tokens) * tf.cast(tf.not_equal(tokens, ""), tf.int32)
             places = _token_places(spelling.token_texts()[1], which, stretches.row_splits)
             words = Words.of(tf.gather(ids, places))._replace(

@@ -75,6 +75,7 @@ def _votes(keys: tf.Tensor, backing: tf.Tensor, tables: Mapping[str, keras.Varia
     places, real = list_places(tables["similar_starts"], tf.cast(cluster, tf.int32), SIMILAR_CLUSTERS)
     voted_for = tf.reshape((voter_keys - cluster)[:, None] + take(tables["similar"], places, tf.int64), [-1])
     # Most votes are for clusters that the text lacks, and a sieve drops those far faster than `unique` would.
+    # The last is kept even as padding, which is a vote for cluster 0, and that is no entity's sense.
     kept = select(tf.reshape(real, [-1]) & _may_be_among(voted_for, keys))
     votes = take(tables["similarities"], tf.gather(tf.reshape(places, [-1]), kept), tf.float32)
     votes *= tf.gather(tf.gather(backing, voters), kept // SIMILAR_CLUSTERS)
