@@ -4,10 +4,8 @@ They need PyTorch, so run this in an environment of its own: pip install setfit 
 """
 
 import argparse
-import contextlib
 import csv
 import json
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -35,7 +33,7 @@ def setfit(texts: list[str], labels: list[str]) -> Predict:
     from setfit import SetFitModel, Trainer, TrainingArguments
 
     model = SetFitModel(SentenceTransformer(ENCODER), LogisticRegression())
-    with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(sys.stderr):  # It prints its losses.
+    with tempfile.TemporaryDirectory() as scratch:
         arguments = TrainingArguments(scratch, num_iterations=5, save_strategy="no", report_to="none", seed=0)
         Trainer(model, arguments, Dataset.from_dict({"text": texts, "label": labels})).train()
     return model.predict

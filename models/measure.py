@@ -85,12 +85,8 @@ def scripts() -> dict[str, str]:
         for name in generate.FEW_LABELS
         for variant, flags in variants.items()
     }
-    few_labels |= {
-        f"few-{name}-{peer}": f"{PEERS} --sets={name} --peer={peer}"
-        for name in generate.FEW_LABELS
-        for peer in ("minilm", "setfit")
-        if PEERS_PYTHON
-    }
+    if PEERS_PYTHON:
+        few_labels |= {f"few-{name}-minilm": f"{PEERS} --sets={name} --peer=minilm" for name in generate.FEW_LABELS}
     text_ids = {
         f"{task}-text-ids": f"benchmarks/text_ids.py --task={task} --seeds={seeds}"
         for task, seeds in (("sick", 5), ("imdb", 1))
