@@ -25,7 +25,7 @@ def need(is_there, reason):
 
 def stored_run(name, folder):
     """A run of version 0.1.0, unpacked."""
-    with tarfile.open(ROOT / "tests" / "released" / "stored" / f"{name}.tar.xz") as archive:
+    with tarfile.open(ROOT / "tests" / "released" / "stored" / "1" / f"{name}.tar.xz") as archive:
         archive.extractall(folder, filter="data")
     return folder / name
 

@@ -38,5 +38,9 @@ def predictions(model):
     return model.predict(PAIRS if model.takes_pairs else TEXTS)
 
 
+def sure_predictions(model):
+    return model.predict(TEXTS, threshold=0.5)
+
+
 def explanations(model):
     return model.explain(TEXTS)

@@ -99,7 +99,7 @@ def folder(tmp_path_factory):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(content, encoding="utf-8")
     for name in ("vectors", "pairs", "knowledge_base"):
-        with tarfile.open(Path(__file__).with_name("stored") / f"{name}.tar.xz") as archive:
+        with tarfile.open(Path(__file__).with_name("stored") / "1" / f"{name}.tar.xz") as archive:
             archive.extractall(folder, filter="data")
     return folder
 

@@ -1,4 +1,4 @@
-"""What the release stored still opens and gives its answers. See README.md before changing this file."""
+"""What each release stored still opens and gives its answers. See README.md before changing this file."""
 
 import functools
 import json
@@ -15,9 +15,13 @@ from numpy.testing import assert_allclose
 import tcv_keras
 
 STORED = Path(__file__).with_name("stored")
-ANSWERS = {file.stem: json.loads(file.read_bytes()) for file in sorted(STORED.glob("*.json"))}
-RUNS = [name for name in ANSWERS if name != "knowledge_base"]
-WITH_ENCODER = ["bert_classifier", "roberta_pairs"]
+# A name starts with the version of its format, as in "2/tuned".
+ANSWERS = {f"{file.parent.name}/{file.stem}": json.loads(file.read_bytes()) for file in sorted(STORED.glob("*/*.json"))}
+KNOWLEDGE_BASES = ["1/knowledge_base", "2/knowledge_base"]
+RUNS = [name for name in ANSWERS if name not in KNOWLEDGE_BASES]
+WITHOUT_TFLITE = ["1/bert_classifier", "1/roberta_pairs"]
+# Converting is slow, and the other models of format 2 differ little from those of format 1.
+AS_TFLITE = [name for name in RUNS if name.startswith("1/") and name not in WITHOUT_TFLITE] + ["2/tuned"]
 
 
 def assert_holds(found, stored, tolerance, where="answers"):
@@ -69,9 +73,9 @@ def assert_serves(folder, name, model):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     unpacked = tmp_path_factory.mktemp("stored")
-    for file in STORED.glob("*.tar.xz"):
+    for file in STORED.glob("*/*.tar.xz"):
         with tarfile.open(file) as archive:
-            archive.extractall(unpacked, filter="data")
+            archive.extractall(unpacked / file.parent.name, filter="data")
     return unpacked
 
 
@@ -81,8 +85,8 @@ def load(folder):
 
 
 def test_every_kind_of_run_is_stored():
-    assert len(RUNS) == 9
-    assert {file.name.removesuffix(".tar.xz") for file in STORED.glob("*.tar.xz")} == set(ANSWERS)
+    assert len(RUNS) == 9 + 8
+    assert set(STORED.glob("*/*.tar.xz")) == {STORED / f"{name}.tar.xz" for name in ANSWERS}
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -115,18 +119,18 @@ def test_a_run_gives_its_explanations(load, name):
 
 
 # Training exports every kind as a SavedModel. These are the kinds with no other export, and the one that has version 1.
-@pytest.mark.parametrize("name", ["ccrcnn", *WITH_ENCODER])
+@pytest.mark.parametrize("name", ["1/ccrcnn", *WITHOUT_TFLITE])
 def test_a_run_exports_a_saved_model_with_its_answers(folder, load, name):
-    version = folder / name / "saved_model" / ("2" if name == "ccrcnn" else "1")
+    version = folder / name / "saved_model" / ("2" if name == "1/ccrcnn" else "1")
     assert Path(load(name).export()["path"]) == version
     assert_serves(version, name, load(name))
 
 
 def test_the_stored_saved_model_gives_its_answers(folder, load):
-    assert_serves(folder / "ccrcnn" / "saved_model" / "1", "ccrcnn", load("ccrcnn"))
+    assert_serves(folder / "1/ccrcnn/saved_model/1", "1/ccrcnn", load("1/ccrcnn"))
 
 
-@pytest.mark.parametrize("name", [name for name in RUNS if name not in WITH_ENCODER])
+@pytest.mark.parametrize("name", AS_TFLITE)
 def test_a_run_exports_a_tflite_file_with_its_answers(load, name, tmp_path):
     model = load(name)
     model.export(tmp_path / "model.tflite", "tflite", "none")
@@ -137,11 +141,12 @@ def test_a_run_exports_a_tflite_file_with_its_answers(load, name, tmp_path):
     assert_exported_answers({key: np.concatenate([row[key] for row in rows]) for key in rows[0]}, name, model.labels)
 
 
-def test_the_compiled_knowledge_base_finds_its_entities(folder):
+@pytest.mark.parametrize("name", KNOWLEDGE_BASES)
+def test_a_compiled_knowledge_base_finds_its_entities(folder, name):
     from tcv_keras.knowledge.sources import load_knowledge_base
     from tcv_keras.layers.conceptualizer import Conceptualizer
     from tcv_keras.models.conceptualizing import EntityDescriber, describe_term
 
-    knowledge = load_knowledge_base(str(folder / "knowledge_base"))
+    knowledge = load_knowledge_base(str(folder / name))
     found = list(EntityDescriber(Conceptualizer(knowledge)).describe(ask.TEXTS))
-    assert_holds({"entities": found, "terms": [describe_term(knowledge, "jaguar")]}, ANSWERS["knowledge_base"], 1e-4)
+    assert_holds({"entities": found, "terms": [describe_term(knowledge, "jaguar")]}, ANSWERS[name], 1e-4)

@@ -1,7 +1,7 @@
-"""Made the files in stored/. It is kept as their record, and runs only with the code of the release:
+"""Made the files in stored/1. It is kept as their record, and runs only with the code of the release:
 
     git worktree add ../release 2552517
-    PYTHONPATH=../release python tests/released/make.py
+    PYTHONPATH=../release python tests/released/make_1.py
 
 The weights are trained here from random ones, on the release's invented examples and the rows below.
 """
@@ -21,7 +21,7 @@ import tcv_keras
 from tcv_keras.startup import collect_garbage_rarely, load_tensorflow
 
 RELEASE = Path(tcv_keras.__file__).resolve().parents[1]
-STORED = Path(__file__).resolve().with_name("stored")
+STORED = Path(__file__).resolve().with_name("stored") / "1"
 
 # Names with two senses, and names and texts whose tokens depend on the rule.
 MORE_PRODUCTS = [
