@@ -8,7 +8,7 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
-from tcv_keras import moved, startup
+from tcv_keras import startup
 from tcv_keras.errors import InputError
 
 if TYPE_CHECKING:
@@ -23,8 +23,6 @@ __version__ = "0.2.0"
 # Python sets the first argument to "-m" while it imports the package of `python -m tcv_keras.COMMAND`.
 if sys.argv[:1] == ["-m"] and sys.orig_argv[-len(sys.argv)].removeprefix("-m").startswith(__name__):
     startup.exit_at_interrupt()
-
-sys.meta_path.insert(0, moved.Finder())
 
 _HOMES = {
     "fit": "api",

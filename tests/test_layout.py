@@ -2,8 +2,6 @@
 
 import ast
 import dataclasses
-import importlib
-import pkgutil
 import re
 import runpy
 import subprocess
@@ -12,7 +10,7 @@ import sys
 import pytest
 from conftest import ROOT
 
-from tcv_keras import moved, recipes, train
+from tcv_keras import recipes, train
 
 # A part may import those before it. The other modules at the top are entry points, and may import any.
 FOUNDATIONS = ["errors", "startup", "migrations", "recipes", "files", "text", "knowledge", "layers", "vectors"]
@@ -39,20 +37,6 @@ def test_imports_run_one_way():
         if file.name != "__main__.py" and name.split(".")[0] not in ORDER[: rank + 1]
     ]
     assert upward == []
-
-
-def test_the_package_itself_uses_no_old_name():
-    old = [*moved.MODULES, *(f"{module}.{name}" for module, names in moved.NAMES.items() for name in names)]
-    used = {name for file in PACKAGE.rglob("*.py") for name in imports(file)}
-    assert [name for name in used if any(f"{name}.".startswith(f"{each}.") for each in old)] == []
-
-
-def test_an_old_name_is_the_very_thing_that_moved():
-    for old, new in moved.MODULES.items():
-        assert importlib.import_module(f"tcv_keras.{old}") is importlib.import_module(f"tcv_keras.{new}")
-    for module, names in moved.NAMES.items():
-        for old, new in names.items():
-            assert pkgutil.resolve_name(f"tcv_keras.{module}:{old}") is pkgutil.resolve_name(f"tcv_keras.{new}")
 
 
 def test_predicting_imports_nothing_that_trains(classifier_run):
