@@ -91,5 +91,5 @@ class Dataset:
     notes: tuple[str, ...] = ()  # What a reader of the figures must know, such as rows set aside.
     columns: dict[str, str] = dataclasses.field(default_factory=dict)  # Role to name, and any `label_separator`.
     grows: bool = False  # A user's own data does, so its test rows are chosen by their texts.
-    first_file: Examples | None = None  # The start of `train`, before later files corrected it. It gives the test rows.
+    first_file_rows: int | None = None  # Only so many rows at the start of `train` can become test rows.
     described: Examples | None = None  # With a list of classes: those names and descriptions that are always learned.

@@ -37,17 +37,17 @@ def split_dataset(
     rng = np.random.default_rng(seed)
     train, test = dataset.train, dataset.test
     if test is None:
-        held_out, tested = np.zeros(len(train), bool), train
+        held_out = np.zeros(len(train), bool)
         if folds or fold or not dataset.grows:
             # Dealing each class's rows out in turn gives every fold its share.
             by_class = np.lexsort((rng.random(len(train)), _strata(train)))
             held_out[by_class[fold :: folds or HELD_OUT_FOLDS]] = True
         else:
-            tested = dataset.first_file or train
+            tested = train.take(range(dataset.first_file_rows or len(train)))
             held_out[: len(tested)] = _held_out_by_text(tested, seed)
             if len(train) > len(tested) and not held_out.any():
                 raise InputError(f"{dataset.name} is too small to take test rows from. Put your main file first.")
-        train, test = train.take(np.flatnonzero(~held_out)), tested.take(np.flatnonzero(held_out))
+        train, test = train.take(np.flatnonzero(~held_out)), train.take(np.flatnonzero(held_out))
     described = dataset.described or train.take([])
     order = _interleaved(train, rng)[: train_size or None]
     if dataset.dev is not None:

@@ -61,11 +61,9 @@ def read_dataset(
             logger.warning("%s brings new labels, so check their spelling: %s.", _name(each), repr(new[:10])[1:-1])
         train, added, corrected = _merged(train, later)
         notes.append(f"{_name(each)}: rows added: {added:,}; earlier labels corrected: {corrected:,}.")
-        notes += [f"Any test rows among them keep the labels of {_name(source)}."] * bool(corrected)
     parts = train, splits.get("dev"), splits.get("test")
-    return Dataset(
-        _name(source), *parts, checksums, tuple(notes), taken, grows=True, first_file=splits["train"] if more else None
-    )
+    first_file_rows = len(splits["train"])
+    return Dataset(_name(source), *parts, checksums, tuple(notes), taken, grows=True, first_file_rows=first_file_rows)
 
 
 def _merged(earlier: Examples, later: Examples) -> tuple[Examples, int, int]:
