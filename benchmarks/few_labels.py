@@ -10,54 +10,28 @@ import time
 from typing import Any
 
 import common
-import numpy as np
-from few_label_sets import OUT_OF_SCOPE, SETS, with_typo
-from sklearn.metrics import roc_auc_score
+from few_label_sets import SETS, with_typo
 
 from tcv_keras import recipes
 from tcv_keras.data.columns import Columns
 from tcv_keras.data.examples import Dataset, Examples
-from tcv_keras.data.user_files import read_dataset, read_examples
-from tcv_keras.evaluation.abstaining import choose_threshold
+from tcv_keras.data.user_files import read_dataset
 from tcv_keras.evaluation.baseline import score_baseline
-from tcv_keras.evaluation.scoring import Scored, score_parts
+from tcv_keras.evaluation.scoring import score_parts
 from tcv_keras.experiments.runner import split_for
 from tcv_keras.knowledge.sources import load_knowledge_base
-from tcv_keras.models.classifier import Classifier
-from tcv_keras.models.metrics import top_answers
 from tcv_keras.training.dispatch import train_model
 from tcv_keras.training.progress import TrainingProgress
 
 
-def trial(
-    dataset: Dataset, tests: dict[str, Examples], recipe: recipes.Recipe, options: Any, abstains: bool
-) -> dict[str, float]:
+def trial(dataset: Dataset, tests: dict[str, Examples], recipe: recipes.Recipe, options: Any) -> dict[str, float]:
     start, split = time.process_time(), split_for(dataset, recipe, 0)
-    model, _ = train_model(split, load_knowledge_base(recipe.kb, options.data_dir), recipe, TrainingProgress())
+    model = train_model(split, load_knowledge_base(recipe.kb, options.data_dir), recipe, TrainingProgress()).model
     figures = {"training_cpu_seconds": time.process_time() - start}
-    scored_parts = list(tests.values())
-    if abstains:
-        strangers = read_examples(str(options.data_dir / OUT_OF_SCOPE), Columns(), allow_unlabelled=True).texts
-        scored_parts.append(Examples(strangers, [()] * len(strangers)))
-    parts = score_parts(model, *scored_parts)
-    for name, scored in zip(tests, parts[: len(tests)], strict=True):
+    for name, scored in zip(tests, score_parts(model, *tests.values()), strict=True):
         metrics = scored.metrics()
         figures |= {name: metrics["accuracy"], f"{name}_ece": metrics["ece"]}
-    return figures | (abstaining(parts[0], parts[-1], split.dev) if abstains else {})
-
-
-def abstaining(test: Scored, unfit: Scored, dev: Examples) -> dict[str, float]:
-    """What --min_precision=0.95 does to the test texts, and to texts of no class."""
-    assert isinstance(test.model, Classifier)
-    threshold = choose_threshold(test.model, dev, None, 0.95)
-    answered, let_in = (threshold.passes(part.outputs.max(axis=1), part.familiarity) for part in (test, unfit))
-    has_class = np.arange(len(answered) + len(let_in)) < len(answered)
-    return {
-        "coverage": float(answered.mean()),
-        "precision": float(top_answers(test.truth, test.outputs)[1][answered].mean()),
-        "out_of_scope_answered": float(let_in.mean()),
-        "auroc": float(roc_auc_score(has_class, np.concatenate([test.familiarity, unfit.familiarity]))),
-    }
+    return figures
 
 
 def main() -> None:
@@ -73,7 +47,7 @@ def main() -> None:
         for seed in range(options.seeds):
             settings = json.loads(options.settings) | {"seed": seed, "split_seed": seed}
             recipe = recipes.resolve(options.recipe, "ccrcnn", dataset.train, **settings)
-            trials.append(trial(dataset, tests, recipe, options, abstains=name in ("banking77", "clinc150")))
+            trials.append(trial(dataset, tests, recipe, options))
             common.report(name, recipe=options.recipe, seed=seed, **trials[-1])
         split, labels = split_for(dataset, recipe, 0), sorted({row[0] for row in dataset.train.labels or ()})
         for part, rows in tests.items():

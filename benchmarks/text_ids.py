@@ -19,12 +19,13 @@ from tcv_keras.data.corpus import shard_rows
 from tcv_keras.data.splits import Split
 from tcv_keras.data.tasks import load_task
 from tcv_keras.experiments.runner import split_for
-from tcv_keras.experiments.trial import score_model
+from tcv_keras.experiments.trial import score_outcome
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.indexing import Words, unit_length
 from tcv_keras.models.text_model import TextModel
+from tcv_keras.text.privacy import countable
 from tcv_keras.text.tokens import as_strings
 from tcv_keras.training import building, heads
 from tcv_keras.training.progress import TrainingProgress
@@ -48,16 +49,16 @@ class SeenTexts(TextModel):
 def trial(split: Split, knowledge: KnowledgeBase, recipe: recipes.Recipe) -> dict[str, float]:
     keras.utils.set_random_seed(recipe.seed)
     texts = list(dict.fromkeys(text for part in (split.train, split.dev, split.test) for text in part.all_texts))
-    conceptualizer = building.build_conceptualizer(build_lexicon(texts, knowledge, None), recipe)
+    conceptualizer = building.build_conceptualizer(build_lexicon(countable(texts), knowledge, None), recipe)
     trained: list[np.ndarray] = []
     learn_units(texts, conceptualizer, recipe, TrainingProgress(), trained.append)
     vectors = np.zeros((len(texts), recipe.dimensions), np.float32)
     for rows, own in zip(shard_rows(texts), trained, strict=True):
         vectors[rows[: len(own)]] = own - own.mean(axis=0)
     train_head = heads.train_relatedness_head if split.train.kind == "pairs" else heads.train_document_head
-    model, _ = train_head(SeenTexts(conceptualizer, texts, vectors), split, recipe, TrainingProgress(), None)
-    dev, test = score_model(model, split)
-    return {"dev": dev[split.train.main_metric], "test": test.metrics()[split.train.main_metric]}
+    outcome = train_head(SeenTexts(conceptualizer, texts, vectors), split, recipe, TrainingProgress(), None)
+    _, dev, test = score_outcome(outcome, split)
+    return {"dev": dev.metrics()[split.train.main_metric], "test": test.metrics()[split.train.main_metric]}
 
 
 def main() -> None:

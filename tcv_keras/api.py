@@ -34,7 +34,9 @@ def fit(
     encoding: str | None = None,
     separator: str | None = None,
     header: bool | None = None,
+    sheet: str | None = None,
     classes: PathLike | Iterable[str] | Frame | None = None,
+    sample_weight: Iterable[float] | None = None,
     **settings: Any,
 ) -> "TrainedModel":
     """Trains on a file, on lists, or on a benchmark `task`, and returns the model of the new run folder.
@@ -43,7 +45,8 @@ def fit(
     `labels` has one label, a list of labels, a row of 0 and 1, or a pair's score for each text.
     `classes` is the file of `tcv train --labels`, a list of names, or a dict from names to descriptions.
     `settings` are the flags of `tcv train`, such as `kb="wordnet,products.csv"` or `epochs=5`.
-    `encoding`, `separator` and `header` say how the files are written, taxonomies included.
+    `sample_weight` says how much each text of a list counts.
+    `encoding`, `separator`, `header` and `sheet` say how the files are written, taxonomies included.
     """
     from tcv_keras.experiments.launch import Source, launch  # Here, so that `load` imports nothing that trains.
 
@@ -57,8 +60,8 @@ def fit(
     if isinstance(data, list | tuple) and data and all(isinstance(each, os.PathLike) for each in data):
         data, *more = map(str, data)
     refuse_forked_process()
-    source = Source(data, labels, task, test_data, columns, data_dir, more, classes)
-    with reading_as(encoding, separator, header):
+    source = Source(data, labels, task, test_data, columns, data_dir, more, classes, sample_weight)
+    with reading_as(encoding, separator, header, sheet):
         run = launch(source, recipe, frames_as_files(settings), out, overwrite)
     if run is None:
         raise SystemExit  # A worker other than the chief has done its part, and has no run to go on with.

@@ -2,11 +2,13 @@
 
 import dataclasses
 import functools
+import inspect
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from tcv_keras import api
@@ -19,11 +21,20 @@ from tcv_keras.data.lists import dataset_from_lists, text_rows
 from tcv_keras.data.user_files import stream_texts
 from tcv_keras.errors import InputError, naming_arguments
 from tcv_keras.files.dialect import reading_as
+from tcv_keras.recipes import Recipe
 from tcv_keras.startup import load_tensorflow, refuse_forked_process
+
+_READING = ("encoding", "separator", "header", "sheet")
+_PARAMETERS = (
+    *("recipe", "classes", "out", "overwrite", "data_dir", "columns", "text_column", "random_state", *_READING),
+    *(field.name for field in dataclasses.fields(Recipe)),
+)
 
 
 class TextClassifier(ClassifierMixin, BaseEstimator):
     """Takes the settings of `tcv_keras.fit`. It learns from all the texts and writes no folder, unless given `out`.
+
+    A setting that is None has the recipe's value. `random_state` is scikit-learn's name for `seed`.
 
     >>> classifier = TextClassifier(kb="wordnet,products.csv").fit(texts, labels)
     >>> classifier.predict(["My Vellix is not working."])
@@ -31,25 +42,28 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     """
 
     def __init__(self, **settings: Any) -> None:
-        self._settings = settings
+        if unknown := settings.keys() - _PARAMETERS:
+            raise TypeError(f"TextClassifier has no setting {min(unknown)!r}. `tcv train --helpfull` lists them.")
+        for name in _PARAMETERS:
+            setattr(self, name, settings.get(name))
 
-    def __getattr__(self, name: str) -> Any:
-        """A setting is an attribute too, as in any estimator."""
-        try:
-            return vars(self)["_settings"][name]
-        except KeyError:
-            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}") from None
+    # scikit-learn reads an estimator's parameters from this signature.
+    __init__.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [
+            inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD),
+            *(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in _PARAMETERS),
+        ]
+    )
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return dict(self._settings)
-
-    def set_params(self, **settings: Any) -> Self:
-        self._settings = self._settings | settings
-        return self
+    @property
+    def _settings(self) -> dict[str, Any]:
+        return {name: value for name, value in self.get_params(deep=False).items() if value is not None}
 
     @naming_arguments()
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`X` has texts, or is a data frame. `y` has a label for each, or a row of 0 and 1 with a column a class."""
+        if y is None:
+            raise InputError("TextClassifier requires y to be passed, but the target y is None. Give the labels.")
         texts, given = self._texts(X), np.asarray(y.toarray() if hasattr(y, "toarray") else y)
         given = given[:, 0] if given.shape[1:] == (1,) else given
         labels = y if is_frame(y) and given.ndim == 2 else given
@@ -65,7 +79,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         listed = read_classes(self._settings["classes"]) if self._settings.get("classes") is not None else {}
         if extra := [name for name in listed if label_key(name) not in keys]:
             raise InputError(f"`y` has no example of {extra[0]!r}. Add one, or train with `tcv_keras.fit`.")
-        self.model_ = self._trained(texts, labels, sorted(names))
+        self.model_ = self._trained(texts, labels, sorted(names), sample_weight)
         self._columns = np.equal.outer(list(map(label_key, self.model_.labels)), keys).astype(np.float32)
         self.__dict__.pop("_answer", None)
         return self
@@ -86,18 +100,23 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             return [text for (text,) in stream_texts(X, columns, pairs=False)]
         return [text for (text,) in text_rows(X, 1)]
 
-    def _trained(self, texts: list[str], labels: Any, names: list[str]) -> Any:
+    def _trained(self, texts: list[str], labels: Any, names: list[str], weights: Any) -> Any:
         settings = {name: value for name, value in self._settings.items() if name not in ("columns", "text_column")}
         settings.setdefault("classes", names)  # A fold may leave a class only one example.
+        if (state := settings.pop("random_state", None)) is not None:
+            seed = state if isinstance(state, Integral) else check_random_state(state).randint(2**30)
+            settings = {"seed": seed, "split_seed": seed} | settings
         if settings.get("out"):
-            return api.fit(texts, labels, **settings).keras_model
+            return api.fit(texts, labels, sample_weight=weights, **settings).keras_model
         refuse_forked_process()
         load_tensorflow()
         from tcv_keras.experiments.launch import Source, prepare
         from tcv_keras.experiments.runner import train_in_memory
 
-        source = Source(texts, labels, data_dir=settings.pop("data_dir", None), classes=settings.pop("classes"))
-        dialect = [settings.pop(name, None) for name in ("encoding", "separator", "header")]
+        source = Source(
+            texts, labels, data_dir=settings.pop("data_dir", None), classes=settings.pop("classes"), weights=weights
+        )
+        dialect = [settings.pop(name, None) for name in _READING]
         recipe_name = settings.pop("recipe", "default")
         kept = {name: value for name, value in settings.items() if name not in ("out", "overwrite")}
         with reading_as(*dialect):
@@ -113,7 +132,12 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_answer"}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An estimator that version 0.2.0 pickled has its settings in one dictionary."""
+        super().__setstate__(dict.fromkeys(_PARAMETERS) | state.pop("_settings", {}) | state)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.string = tags.input_tags.one_d_array = tags.classifier_tags.multi_label = True
+        tags.input_tags.two_d_array = False
         return tags

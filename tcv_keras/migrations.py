@@ -4,6 +4,7 @@ Files are never rewritten. What is read from an older format passes through one 
 memory. To change a format, add its step here, which raises its version, and store a sample in `tests/released`.
 """
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -29,12 +30,30 @@ def _with_spellings(arrays: Stored) -> Stored:
     }
 
 
-# Step n takes version n to version n + 1.
-RUN_STEPS: dict[int, Step] = {1: _run_before_tuned_default}  # Over a run's config.json.
-KNOWLEDGE_STEPS: dict[int, Step] = {1: _with_spellings}  # Over a compiled knowledge base's arrays, by name.
+def _run_before_private_vocabulary(config: Stored) -> Stored:
+    """Up to version 2, a model held every word of its training texts, and texts were English unless a flag said so."""
+    return config | {"holds_rare_words": True, "settings": {"language": "en"} | config["settings"]}
+
+
+def _with_own_marks(arrays: Stored) -> Stored:
+    """Format 3 marks the user's own entries. Before that, a small knowledge base counted as theirs as a whole."""
+    is_small = len(arrays["entropies"]) - 1 <= 100_000
+    return arrays | {"is_own": ((arrays["concepts"] > 0) & is_small).astype(np.uint8)}
+
+
+# Step n takes version n to version n + 1. It is given a run's config.json, or a knowledge base's arrays by name.
+RUN_STEPS: dict[int, Step] = {1: _run_before_tuned_default, 2: _run_before_private_vocabulary}
+KNOWLEDGE_STEPS: dict[int, Step] = {1: _with_spellings, 2: _with_own_marks}
 
 RUN_VERSION = len(RUN_STEPS) + 1
 KNOWLEDGE_VERSION = len(KNOWLEDGE_STEPS) + 1
+
+
+def cosine_ccrcnn_config(config: Stored) -> Stored:
+    """In version 2, the default classifier kept its linear part's factor in JSON, beside its held-out answers."""
+    if held_out := json.loads(config.pop("held_out_json", "null")):
+        config["linear_factor"] = held_out.get("lighter_factor")
+    return config
 
 
 def upgraded(stored: Stored, version: int, steps: dict[int, Step]) -> Stored:

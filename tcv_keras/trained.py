@@ -12,6 +12,7 @@ from typing import Any, cast
 import numpy as np
 
 from tcv_keras.data.examples import Examples
+from tcv_keras.data.file_names import names_a_file
 from tcv_keras.data.frames import Frame, is_frame
 from tcv_keras.data.lists import dataset_from_lists, text_rows
 from tcv_keras.data.pipelines import Tensors
@@ -19,6 +20,7 @@ from tcv_keras.data.review_sheets import ReviewedFile
 from tcv_keras.data.user_files import Columns, dataset_from_frame, read_examples, stream_texts
 from tcv_keras.errors import InputError, naming_arguments
 from tcv_keras.evaluation.abstaining import Threshold, choose_threshold, score_abstaining
+from tcv_keras.evaluation.older_runs import held_out_of
 from tcv_keras.evaluation.scoring import score
 from tcv_keras.files.dialect import reading_as
 from tcv_keras.files.sheets import check_sheet_path
@@ -34,7 +36,10 @@ from tcv_keras.models.text_model import TextModel
 from tcv_keras.recipes.settings import check_abstaining
 from tcv_keras.reviewing import write_review
 from tcv_keras.runs import run_folder
+from tcv_keras.runs.draft import free_folder
+from tcv_keras.runs.held_out import HeldOut
 from tcv_keras.runs.loading import load_run_model
+from tcv_keras.runs.own_files import record_export
 from tcv_keras.startup import refuse_forked_process
 from tcv_keras.text.batching import stretches
 
@@ -141,8 +146,13 @@ class TrainedModel:
                     ]
                 if explain:
                     answer["explanation"] = self._explainer.explain(answer["text"], answer["label"])
-                if threshold and not threshold.passes(output.max(), outputs["familiarity"][number]):
-                    answer |= {"label": None} | ({"labels": {}} if "labels" in answer else {})
+                if threshold:
+                    passes = dict(
+                        zip(self.labels, threshold.passes(output, outputs["familiarity"][number]), strict=True)
+                    )
+                    answer["label"] = answer["label"] if passes[answer["label"]] else None
+                    if "labels" in answer:
+                        answer["labels"] = {label: share for label, share in answer["labels"].items() if passes[label]}
                 yield answer
         if cut:
             _LOG.warning(
@@ -199,11 +209,13 @@ class TrainedModel:
         encoding: str | None = None,
         separator: str | None = None,
         header: bool | None = None,
+        sheet: str | None = None,
         threshold: float | None = None,
         min_precision: float | None = None,
     ) -> dict[str, Any]:
         """Metrics on a labelled file or data frame, or on lists as `fit` takes them.
 
+        Rows that the model has learned are not scored, and `left_out` counts them.
         With `threshold` or `min_precision`, they include `precision` and `coverage`, and texts may have no class.
         """
         chosen = self._threshold(threshold, min_precision)
@@ -211,15 +223,41 @@ class TrainedModel:
         if is_frame(data) and labels is not None:
             data = dataset_from_frame(data, labels, columns).train
         elif isinstance(data, str | os.PathLike) or is_frame(data):
-            given = (encoding, separator, header)
+            given = (encoding, separator, header, sheet)
             several = isinstance(self.keras_model, Classifier) and self.keras_model.multi_label
-            with contextlib.nullcontext() if given == (None, None, None) else reading_as(*given):
+            with contextlib.nullcontext() if given == (None,) * len(given) else reading_as(*given):
                 data = read_examples(data if is_frame(data) else str(data), columns, False, several, bool(chosen))
         elif not isinstance(data, Examples):
             data = dataset_from_lists(data, labels).train
+        task = self.keras_model.task
+        if not task.main_metric or not chosen:
+            task.truth(data)  # Refuses data that this model cannot be scored on.
+        is_learned = np.isin(np.fromiter(data.fingerprints(), np.int64), run_folder.read_seen(self.run))
+        if is_learned.all():
+            return self._recorded_metrics(data, may_use_record=not chosen)
+        unseen, left_out = data.take(np.flatnonzero(~is_learned)), int(is_learned.sum())
+        if left_out:
+            _LOG.warning("%d of the %d rows are left out, because the model has learned them.", left_out, len(data))
         if chosen:
-            return score_abstaining(self._classifier("can decline to answer"), data, chosen)
-        return score(self.keras_model, data).metrics()
+            return score_abstaining(self._classifier("can decline to answer"), unseen, chosen) | {"left_out": left_out}
+        return score(self.keras_model, unseen).metrics() | {"left_out": left_out}
+
+    def _recorded_metrics(self, data: Examples, may_use_record: bool) -> dict[str, Any]:
+        """For data that the model has learned in full: the score of its test rows, as they were answered before."""
+        tested = self._held_out.where(self._held_out.is_test)
+        places = {key: place for place, key in enumerate(tested.examples.fingerprints())}
+        found = {row: places[key] for row, key in enumerate(data.fingerprints()) if key in places}
+        # A threshold was chosen on the recorded answers, and an update has another model than the one that gave them.
+        if not found or not may_use_record or "update" in self.metrics:
+            raise InputError(
+                f"The model has learned all {len(data):,} of these rows. Score it on texts that are new to it."
+            )
+        _LOG.warning(
+            "The model has learned all these rows. The score is of the %d that it answered before that.", len(found)
+        )
+        task = self.keras_model.task
+        metrics = task.metrics(task.truth(data.take(found)), tested.outputs[list(found.values())])
+        return metrics | {"left_out": len(data) - len(found)}
 
     @naming_arguments()
     def review(
@@ -260,12 +298,13 @@ class TrainedModel:
         from tcv_keras.export.writing import write_export
 
         request = Request.of(self.run, out, format, quantize, max_size_mb, portable, max_bytes, web_runtime)
-        result = write_export(self.keras_model, request, self._threshold(threshold, min_precision))
-        if request.out.resolve().parent == self.run.resolve():
-            runtime = web_runtime and str(Path(web_runtime).expanduser().resolve())
-            given = request.format, quantize, max_size_mb, portable, max_bytes, runtime, threshold, min_precision
-            plain = (value.item() if isinstance(value, np.generic) else value for value in given)
-            run_folder.record_export(self.run, request.out.name, dict(zip(_EXPORTING, plain, strict=True)))
+        chosen = self._threshold(threshold, min_precision)
+        held_out = self._held_out if max_size_mb is not None and self.keras_model.task.main_metric else None
+        result, written = write_export(self.keras_model, self.config, request, chosen, held_out)
+        runtime = web_runtime and str(Path(web_runtime).expanduser().resolve())
+        given = request.format, quantize, max_size_mb, portable, max_bytes, runtime, threshold, min_precision
+        plain = (value.item() if isinstance(value, np.generic) else value for value in given)
+        record_export(self.run, request.out, written, dict(zip(_EXPORTING, plain, strict=True)))
         return result
 
     @naming_arguments()
@@ -285,7 +324,7 @@ class TrainedModel:
         from tcv_keras.experiments.updating import update_run
 
         beside = self.run.resolve().with_name(f"{self.run.resolve().name}-updated")
-        path = Path(out).expanduser() if out else run_folder.free_folder(beside, self.config)
+        path = Path(out).expanduser() if out else free_folder(beside, self.config)
         folder = Path(data_dir).expanduser() if data_dir else None
         exports = run_folder.read_exports(self.run)
         update_run(self.run, self.keras_model, str(kb), path, ColumnFlags(**columns), folder, overwrite)
@@ -293,7 +332,7 @@ class TrainedModel:
         for name, arguments in exports.items():
             _LOG.info("Exporting %s again.", name)
             try:
-                updated.export(path / Path(name).name, **{key: arguments[key] for key in arguments.keys() & _EXPORTING})
+                updated.export(path / name, **{key: arguments[key] for key in arguments.keys() & _EXPORTING})
             except InputError as error:
                 raise InputError(f"{path} is updated, but its {name} could not be exported: {error}") from error
         return updated
@@ -310,15 +349,23 @@ class TrainedModel:
     @functools.cached_property
     def _chosen(self) -> Callable[..., Threshold]:
         model = self._classifier("can decline to answer")
-        return functools.cache(functools.partial(choose_threshold, model, run_folder.read_dev(self.run)))
+        rows = self.metrics.get("learned_rows") or self.metrics["rows"]["train"] + self.metrics["rows"]["dev"]
+        return functools.cache(functools.partial(choose_threshold, model.task, self._held_out, labelled_rows=int(rows)))
+
+    @functools.cached_property
+    def _held_out(self) -> HeldOut:
+        return held_out_of(self.run, self.keras_model)
 
     def _rows(self, texts: Texts, width: int) -> Iterator[tuple[str, ...]]:
         if isinstance(texts, os.PathLike) or is_frame(texts):
             source = texts if is_frame(texts) else str(texts)
             yield from stream_texts(source, Columns().after(self.config), pairs=width == 2)
             return
-        if isinstance(texts, str) and os.path.isfile(texts):  # noqa: PTH113  # Path fails on a long text.
-            _LOG.warning("%r is taken as a text. To read that file, give it as a pathlib.Path.", texts)
+        # Reading the file would let whoever writes a server's texts read that server's files.
+        if isinstance(texts, str) and names_a_file(texts):
+            raise InputError(
+                f"{texts!r} looks like a file. Give Path({texts!r}) to read it, or [{texts!r}] if it is a text."
+            )
         yield from text_rows(texts, width)
 
     @functools.cached_property

@@ -1,7 +1,7 @@
 """usage: tcv update --run=RUN --kb=NEW --out=NEW_RUN
 
 Gives a classifier another knowledge base, without training and without its training data. Prints what changed, and
-the development accuracy before and after. The old run stays as it is.
+how many held-out answers changed with it. The old run stays as it is.
 """
 
 from pathlib import Path
@@ -9,7 +9,7 @@ from pathlib import Path
 from tcv_keras.api import load
 from tcv_keras.cli import Command, print_json
 from tcv_keras.knowledge.columns import ColumnFlags
-from tcv_keras.runs.run_folder import refuse_as_update
+from tcv_keras.runs.draft import refuse_as_update
 from tcv_keras.training_flags import add_setting
 
 COMMAND = Command(__doc__)

@@ -18,7 +18,8 @@ def train(texts=TEXTS, labels=LABELS, recipe="default", model="ccrcnn", **settin
     """The Keras model and its history."""
     dataset = dataset_from_lists(texts, labels)
     resolved = recipes.resolve(recipe, model, dataset.train, **OFFLINE | settings)
-    return train_model(split_dataset(dataset), load_knowledge_base(resolved.kb), resolved, TrainingProgress())
+    outcome = train_model(split_dataset(dataset), load_knowledge_base(resolved.kb), resolved, TrainingProgress())
+    return outcome.model, outcome.history
 
 
 def outputs(model, texts):

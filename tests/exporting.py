@@ -23,9 +23,9 @@ def need(is_there, reason):
         (pytest.fail if os.environ.get("TCV_REQUIRE_RUNTIMES") else pytest.skip)(reason)
 
 
-def stored_run(name, folder):
-    """A run of version 0.1.0, unpacked."""
-    with tarfile.open(ROOT / "tests" / "released" / "stored" / "1" / f"{name}.tar.xz") as archive:
+def stored_run(name, folder, version=1):
+    """A run that a release stored in this version of the format, unpacked."""
+    with tarfile.open(ROOT / "tests" / "released" / "stored" / str(version) / f"{name}.tar.xz") as archive:
         archive.extractall(folder, filter="data")
     return folder / name
 

@@ -1,5 +1,6 @@
 """Declining to answer: how the threshold is chosen, and that every way of asking keeps to it."""
 
+import contextlib
 import json
 
 import numpy as np
@@ -7,12 +8,17 @@ import pytest
 import tensorflow as tf
 from bare_training import LABELS, TEXTS
 from conftest import assert_refused, run_command
+from exporting import stored_run
 
 import tcv_keras
-from tcv_keras.evaluation.abstaining import lowest_threshold
+from tcv_keras.data.examples import Examples
+from tcv_keras.evaluation.abstaining import choose_threshold
 from tcv_keras.export.edge import EdgeModel
 from tcv_keras.models.metrics import precision_by_coverage
+from tcv_keras.models.task import Classes, SeveralLabels
+from tcv_keras.runs.held_out import HeldOut
 
+TWO = Classes(("a", "b"))
 STRANGERS = ["", "zzqx vvkj", "???"]
 ASKED = [*STRANGERS, "is not", "My is not working.", *TEXTS[:10]]
 
@@ -22,16 +28,59 @@ def model(classifier_run):
     return tcv_keras.load(classifier_run)
 
 
-@pytest.mark.parametrize(("min_precision", "expected"), [(0.95, 0.9), (0.78, 0.6), (0.5, 0.4)])
-def test_the_threshold_is_the_lowest_that_reaches_the_precision(min_precision, expected):
-    # The rows count 1, 0.95, 0.4, 0.8 and 0.2, so the running means are 1, 0.975, 0.783, 0.788 and 0.67.
-    probability, is_right = np.array([0.6, 1.0, 0.4, 0.9, 0.8]), np.array([1, 1, 0, 1, 0])
-    assert lowest_threshold(probability, is_right, min_precision) == expected
+def record(probabilities, labels):
+    examples = Examples([f"text {number}" for number in range(len(labels))], labels)
+    return HeldOut.of(examples, np.array(probabilities), np.ones(len(labels)), is_test=False, is_learned=True)
 
 
-def test_a_precision_out_of_reach_is_refused_with_the_best_there_is():
-    with pytest.raises(tcv_keras.InputError, match=r"the best is 0\.900"):
-        lowest_threshold(np.array([0.8, 0.7]), np.array([1, 0]), 0.95)
+def test_a_precision_is_granted_on_its_lower_bound():
+    # With n answers that are all right, the bound is 0.05 ** (1 / n). That passes 0.9 at n = 29.
+    sure = np.linspace(0.99, 0.7, 30)
+    held_out = record([[p, 1 - p] for p in [*sure, 0.6, 0.55]], [("a",)] * 30 + [("b",)] * 2)
+    assert choose_threshold(TWO, held_out, None, 0.9).probability == pytest.approx(0.7)
+    # It passes 0.95 at n = 59, which takes twice these 30 right answers.
+    with pytest.raises(
+        tcv_keras.InputError, match=r"of 0\.9 at most.*about 98 more labelled texts, to hold out 32 more"
+    ):
+        choose_threshold(TWO, held_out, None, 0.95, labelled_rows=100)
+
+
+def test_a_repeated_text_is_no_further_evidence():
+    held_out = record([[0.9, 0.1]] * 10, [("a",)] * 10).take(list(range(10)) * 9)
+    with pytest.raises(tcv_keras.InputError, match="The 10 held-out texts"):
+        choose_threshold(TWO, held_out, None, 0.9)
+
+
+def test_a_granted_precision_is_met_in_nine_of_ten_draws():
+    rng, met = np.random.default_rng(0), []
+    for _ in range(200):
+        stated = rng.uniform(0.5, 1, 300)
+        # The model is too sure of itself. Above a threshold t, its true precision is (1 + t) / 2 - 0.03.
+        labels = [("a" if right else "b",) for right in rng.random(300) < stated - 0.03]
+        with contextlib.suppress(tcv_keras.InputError):
+            chosen = choose_threshold(TWO, record(np.stack([stated, 1 - stated], 1), labels), None, 0.85)
+            met.append((1 + chosen.probability) / 2 - 0.03 >= 0.85)
+    assert len(met) > 100
+    assert np.mean(met) >= 0.9
+
+
+def test_each_of_several_labels_must_reach_the_precision():
+    # The best label is always right, and the second always wrong.
+    held_out = record([[0.99, 0.8]] * 40, [("a",)] * 40)
+    assert choose_threshold(SeveralLabels(("a", "b")), held_out, None, 0.9).probability == pytest.approx(0.99)
+
+
+def test_several_labels_are_thresholded_and_scored_one_by_one(tmp_path):
+    model = tcv_keras.load(stored_run("several_labels", tmp_path))
+    texts, labels = [f"So: {text}" for text in TEXTS[:60]], [[label] for label in LABELS[:60]]
+    plain = model.predict(texts)
+    threshold = float(np.median([share for answer in plain for share in answer["labels"].values()]))
+    answers, figures = model.predict(texts, threshold=threshold), model.evaluate(texts, labels, threshold=threshold)
+    given = [(label, own) for answer, own in zip(answers, labels, strict=True) for label in answer["labels"]]
+    assert min(share for answer in answers for share in answer["labels"].values()) >= threshold - 1e-6
+    assert figures["precision"] == pytest.approx(np.mean([label in own for label, own in given]))
+    assert figures["per_label"]["mine"]["given"] == sum(label == "mine" for label, _ in given) > 0
+    assert figures["per_label"]["mine"]["precision"] == 0
 
 
 def test_precision_by_coverage_on_paper():
@@ -56,7 +105,8 @@ def test_a_text_unlike_the_training_gets_no_label_at_any_threshold(run, request)
 
 
 def test_evaluating_counts_texts_of_no_class(model, tmp_path):
-    texts, labels = [*TEXTS[:40], "zzqx", "vvkj", TEXTS[0]], [*LABELS[:40], "other", "", "other"]
+    new = [f"{text} Thanks." for text in TEXTS[:40]]
+    texts, labels = [*new, "zzqx", "vvkj", new[0]], [*LABELS[:40], "other", "", "other"]
     (tmp_path / "mixed.jsonl").write_text(
         "\n".join(json.dumps({"text": text, "label": label}) for text, label in zip(texts, labels, strict=True))
     )

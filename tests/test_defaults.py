@@ -14,6 +14,7 @@ from test_knowledge import WORDNET
 
 import tcv_keras
 from tcv_keras import recipes
+from tcv_keras.recipes.settings import PINNED_REVISIONS
 
 TEXT = "The geese ate my Vellix."
 RUN = "--run=runs/tickets"
@@ -33,7 +34,7 @@ COMMANDS = {
 
 def put_in_hub_cache(cache, name):
     """A tiny MPNet, where the Hugging Face client keeps the model of this name once it has downloaded it."""
-    model, commit = cache / f"models--{name.replace('/', '--')}", "0" * 40
+    model, commit = cache / f"models--{name.replace('/', '--')}", PINNED_REVISIONS[name]
     for part in ("refs", f"snapshots/{commit}"):
         (model / part).mkdir(parents=True)
     (model / "refs" / "main").write_text(commit)

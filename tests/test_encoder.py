@@ -70,11 +70,18 @@ def test_each_token_gets_the_mean_of_its_pieces(encoder):
 def test_a_frozen_encoder_encodes_each_text_once(encoder, monkeypatch):
     texts = ["", *TEXTS[:5]]
     computed = encoder(tf.constant(texts))
-    with states.cached_states(encoder, texts):
-        pass
+    states.cached_states(encoder, texts)
     monkeypatch.setattr(states, "_encode", lambda *_: pytest.fail("Encoded again"))
-    with states.cached_states(encoder, texts[::-1]) as supply:
-        assert_allclose(supply.states(tf.constant(texts)), computed, atol=0.1)  # The cache may be filled in bfloat16.
+    supply = states.cached_states(encoder, texts[::-1])
+    assert_allclose(supply.states(tf.constant(texts)), computed, atol=0.1)  # The cache may be filled in bfloat16.
+
+
+@pytest.mark.parametrize(("capabilities", "expected"), [([(7, 5)], False), ([(8, 0), (7, 0)], False), ([(8, 6)], True)])
+def test_bfloat16_is_used_only_on_gpus_that_have_it(monkeypatch, capabilities, expected):
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: capabilities)
+    monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda gpu: {"compute_capability": gpu})
+    assert precision.gpus_have_bfloat16() == expected
+    assert precision.fastest_policy() == ("mixed_bfloat16" if expected else "float32")
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ from tcv_keras.layers.text_inference import TextInference
 from tcv_keras.models.metrics import class_metrics, confusion, relatedness_metrics
 from tcv_keras.models.siamese import Siamese
 from tcv_keras.training.calibrating import fit_factors
-from tcv_keras.training.classifying import targets_and_weights
+from tcv_keras.training.classifying import rows_of
 from tcv_keras.vectors.lexicon import build_lexicon, concept_vectors
 
 
@@ -309,7 +309,7 @@ def test_factors_stay_moderate_on_a_few_right_answers():
 
 def test_balanced_weights_give_each_class_the_same_total():
     examples = Examples(list("wxyz"), [("a",), ("a",), ("a",), ("b",)])
-    assert_allclose(targets_and_weights(examples, "ab", "balanced")[1], [2 / 3, 2 / 3, 2 / 3, 2], rtol=1e-6)
+    assert_allclose(rows_of(examples, "ab", "balanced").weights, [2 / 3, 2 / 3, 2 / 3, 2], rtol=1e-6)
 
 
 def test_class_metrics():

@@ -15,6 +15,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import estimator_checks as checks
 
 import tcv_keras
 from tcv_keras.errors import naming_arguments
@@ -41,10 +42,52 @@ def test_labels_keep_their_type_and_no_folder_is_left(tmp_path, monkeypatch):
 def test_it_is_cloned_and_cross_validated_in_a_pipeline():
     pipeline = make_pipeline(FunctionTransformer(np.strings.lower), tcv_keras.TextClassifier(**OFFLINE))
     copy = clone(pipeline).set_params(textclassifier__epochs=4)
-    assert (pipeline[-1].get_params(), copy[-1].get_params()) == (OFFLINE, QUICK)
+    assert (pipeline[-1].epochs, copy[-1].epochs, copy[-1].vectors) == (None, 4, "none")
     assert cross_val_score(copy, np.array(TEXTS), LABELS, cv=2, error_score="raise").min() > 0.6
     with pytest.raises(NotFittedError):
         copy[-1].predict(TEXTS)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        checks.check_estimator_cloneable,
+        checks.check_estimator_repr,
+        checks.check_estimator_tags_renamed,
+        checks.check_valid_tag_types,
+        checks.check_mixin_order,
+        checks.check_no_attributes_set_in_init,
+        checks.check_parameters_default_constructible,
+        checks.check_do_not_raise_errors_in_init_or_set_params,
+        checks.check_get_params_invariance,
+        checks.check_set_params,
+        checks.check_estimators_unfitted,
+    ],
+)
+def test_it_passes_those_of_scikit_learns_checks_that_do_not_fit_it_to_numbers(check):
+    check("TextClassifier", tcv_keras.TextClassifier())
+
+
+def test_settings_are_checked_and_follow_the_attributes():
+    classifier = tcv_keras.TextClassifier(**QUICK)
+    with pytest.raises(ValueError, match="bogus"):
+        classifier.set_params(bogus=1)
+    classifier.epochs = -9
+    with pytest.raises(tcv_keras.InputError, match="epochs"):
+        classifier.fit(TEXTS, LABELS)
+
+
+def test_weights_decide_between_two_labels_of_a_text_and_a_random_state_is_taken():
+    texts, labels = ["it is red", "it is blue"] * 12, ["a", "a", "b", "b"] * 6
+    texts = [f"{text} {number}" for number, text in enumerate(texts)]
+    classifier = tcv_keras.TextClassifier(**QUICK | {"kb": "none"}, random_state=np.random.RandomState(0))
+    before = classifier.get_params()
+    assert classifier.fit(texts, labels, sample_weight=[9, 1, 1, 9] * 6) is classifier
+    assert classifier.predict(["it is red", "it is blue"]).tolist() == ["a", "b"]
+    assert classifier.get_params() == before
+    for weights in ([1, 2], [0] * 24, [-1] * 24):
+        with pytest.raises(tcv_keras.InputError, match="sample_weight"):
+            classifier.fit(texts, labels, sample_weight=weights)
 
 
 def test_a_matrix_of_labels_gives_a_matrix():

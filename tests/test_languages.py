@@ -1,4 +1,4 @@
-"""Other languages: the flag, the warning, and an encoder with SentencePiece from training to TFLite."""
+"""Other languages: telling them, the flag, and an encoder with SentencePiece from training to TFLite."""
 
 import pytest
 from bare_training import TEXTS
@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose
 
 import tcv_keras
 from tcv_keras import recipes
-from tcv_keras.evaluation.language import warn_unless_english
+from tcv_keras.data.language import find_language
+from tcv_keras.experiments.launch import Source, prepare
 from tcv_keras.export.edge import EdgeModel
-from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.recipes.settings import DEFAULT_ENCODER, MULTILINGUAL_ENCODER
 from tcv_keras.text.tokens import RULE
 from tcv_keras.vectors.lexicon import own_spellings
@@ -30,18 +30,31 @@ def test_the_language_picks_the_encoder_and_the_knowledge(settings, expected):
     assert (recipe.encoder, recipe.kb) == expected
 
 
+GERMAN = ["Ich habe meine Karte verloren", "Wann kommt die Rechnung?", "Der Drucker geht nicht", "Bitte rufen Sie an"]
+TITLES = ["Senior Java Developer", "Chef de Partie", "Sous Chef", "HGV Driver", "Barista", "Data Analyst"]
+
+
 @pytest.mark.parametrize(
-    ("text", "language", "warns"),
+    ("texts", "expected"),
     [
-        ("Er hat seine Karte verloren", "en", True),
-        ("Er hat seine Karte", "de", False),
-        ("He lost the hat", "en", False),
+        (GERMAN, "de"),
+        ([*GERMAN, *TEXTS[:4]], "de"),
+        (["我的卡丢了", "打印机不工作", "发票什么时候到"], "zh"),
+        (["Я потерял карту", "Принтер не работает", "Когда придёт счёт?"], "ru"),
+        ([*GERMAN, *TEXTS], "en"),
+        (TITLES, "en"),
+        (["negative", "positive"], "en"),
+        (["", "12345", "🙂"], "en"),
     ],
 )
-def test_texts_that_do_not_suit_the_english_defaults_get_a_warning(text, language, warns, caplog):
-    knowledge = load_knowledge_base("none").with_words(["hat", "lost"])
-    warn_unless_english([text], knowledge, recipes.Recipe(language=language))
-    assert ("--language" in caplog.text) == warns
+def test_the_language_is_told_from_the_texts(texts, expected):
+    assert find_language(texts) == expected
+
+
+@pytest.mark.parametrize(("given", "expected"), [({}, MULTILINGUAL_ENCODER), ({"language": "en"}, DEFAULT_ENCODER)])
+def test_training_chooses_by_the_texts_and_says_so(given, expected, caplog):
+    _, resolve = prepare(Source(GERMAN * 3, ["a", "b"] * 6), "default", given)
+    assert (resolve().encoder, "not English" in caplog.text) == (expected, not given)
 
 
 def test_a_vector_is_derived_from_a_words_own_spelling():

@@ -305,7 +305,7 @@ def test_the_seed_fixes_a_classifiers_weights(plain_cnn):
 def test_the_seed_fixes_text_vectors(vectors):
     recipe = recipes.resolve("default", "tcv", **vectors.config["settings"])
     everything = dataset_from_lists(TEXTS, None).train
-    again, _ = train_model(
+    again = train_model(
         Split(everything, everything, everything), load_knowledge_base(recipe.kb), recipe, TrainingProgress()
-    )
+    ).model
     assert same_weights(again, vectors.keras_model)

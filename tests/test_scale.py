@@ -137,20 +137,24 @@ def test_vectors_resume_at_their_shard_and_end_as_if_unbroken(tmp_path, monkeypa
     assert len(passes) == 3 + 2 + 2
 
 
-def test_a_large_knowledge_base_keeps_its_commonest_entities_and_those_of_training(tmp_path, monkeypatch):
-    file = tmp_path / "counts.csv"
-    file.write_text("instance,concept,count\napple,fruit,9\npear,fruit,5\nquince,fruit,2\nsloe,fruit,1\n")
+def test_a_large_knowledge_base_keeps_its_commonest_entities_those_of_training_and_the_users_own(tmp_path, monkeypatch):
+    public, own = tmp_path / "hearst_counts.csv", tmp_path / "own.csv"
+    public.write_text("instance,concept,count\napple,fruit,9\npear,fruit,5\nquince,fruit,2\nsloe,fruit,1\n")
+    own.write_text("product,category\nVellix,printer\nZephra,phone\n")
     monkeypatch.setattr(lexicon, "MAX_ENTITIES", 1)
-    kept = lexicon.build_lexicon(["two quinces"], load_knowledge_base(str(file)), None).knowledge
-    assert [kept.entity_name(entity) for entity in range(1, kept.entity_count + 1)] == ["apple", "quince"]
+    monkeypatch.setattr(lexicon, "MAX_CONCEPTS", 1)
+    kept = lexicon.build_lexicon(["two quinces"], load_knowledge_base(f"{public},{own}"), None).knowledge
+    assert list(map(kept.entity_name, range(1, kept.entity_count + 1))) == ["apple", "quince", "vellix", "zephra"]
+    assert list(map(kept.entity_name, kept.own_entities)) == ["vellix", "zephra"]
 
 
 def test_a_large_knowledge_base_keeps_its_commonest_concepts_and_says_so(tmp_path, monkeypatch, caplog):
     rows = "apple,fruit,90\npear,fruit,80\napple,company,1\nibm,company,99\ndell,company,60\noak,tree,7\n"
-    (tmp_path / "counts.csv").write_text(f"instance,concept,count\n{rows}")
+    file = tmp_path / "hearst_counts.csv"
+    file.write_text(f"instance,concept,count\n{rows}")
     monkeypatch.setattr(lexicon, "MAX_CONCEPTS", 1)
     with caplog.at_level("INFO"):
-        kept = lexicon.build_lexicon(["an oak"], load_knowledge_base(str(tmp_path / "counts.csv")), None).knowledge
+        kept = lexicon.build_lexicon(["an oak"], load_knowledge_base(str(file)), None).knowledge
     found = Conceptualizer(kept, top_concepts=2)(keras.ops.convert_to_tensor(["apple pear ibm oak"], "string"))
     assert kept.concept_names[1:] == ["fruit"]
     assert found["concepts"].numpy()[0, :4].tolist() == [[1, 0], [1, 0], [0, 0], [0, 0]]

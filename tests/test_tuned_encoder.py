@@ -155,9 +155,9 @@ def test_training_resumes_after_the_development_rows_have_joined(tiny, tmp_path)
 
     with pytest.raises(InterruptedError):
         start(TrainingProgress(tmp_path, interrupt))
-    resumed, unbroken = start(TrainingProgress(tmp_path))[0], start(TrainingProgress())[0]
-    assert resumed.held_out == unbroken.held_out
-    assert_allclose(outputs(resumed, TEXTS[:20]), outputs(unbroken, TEXTS[:20]), atol=1e-3)
+    resumed, unbroken = start(TrainingProgress(tmp_path)), start(TrainingProgress())
+    assert_allclose(resumed.dev_answers["probabilities"], unbroken.dev_answers["probabilities"], atol=1e-5)
+    assert_allclose(outputs(resumed.model, TEXTS[:20]), outputs(unbroken.model, TEXTS[:20]), atol=1e-3)
 
 
 def test_a_budget_that_is_spent_still_gives_a_working_model(tiny, caplog):

@@ -41,13 +41,14 @@ def test_the_command_knows_the_changes_and_leaves_the_old_run_alone(classifier_r
         ["vellix"],
         ["foldable"],
     ]
-    assert printed["dev"]["accuracy_after"] >= printed["dev"]["accuracy_before"] - 0.06 > 0.7
+    assert (printed["dev"], printed["test"]) == (None, None)  # The model has learned those texts.
     assert content_digest(old / "model.keras") == before
 
     model, expected = tcv_keras.load(tmp_path / "new"), ["printing", "printing", "phones", "printing"]
     assert [answer["label"] for answer in model.predict(ASKED)] == expected
+    assert not model.metrics.keys() & {"test", "dev", "baseline", "knowledge"}
     assert model.conceptualize("Vellix")[0]["entities"] == []
-    serve = tf.saved_model.load(tmp_path / "new" / "saved_model" / "1").signatures["serving_default"]
+    serve = tf.saved_model.load(tmp_path / "new" / "saved_model" / "2").signatures["serving_default"]
     assert [label.decode() for label in serve(text=tf.constant(ASKED))["label"].numpy()] == expected
     # The old run's export is made again, with its threshold.
     answers = EdgeModel(tmp_path / "new" / "phone.tflite").predict([*ASKED, ""])
@@ -62,6 +63,18 @@ def test_a_new_product_is_treated_like_its_kind_and_nothing_else_changes(run, re
     texts = [*TEXTS[:20], "My Vellx broke"]
     assert_allclose(updated.predict_proba(texts), model.predict_proba(texts), atol=1e-4)
     assert updated.predict(ASKED[0])[0]["label"] == "printing"
+
+
+def test_a_precision_is_no_longer_granted_once_an_update_makes_the_answers_wrong(classifier_run, tmp_path):
+    model, rows = tcv_keras.load(classifier_run), [line.split(",") for line in PRODUCTS.read_text().splitlines()[1:]]
+    kinds = sorted({kind for _, kind in rows})
+    moved = "".join(f"{name},{kinds[kinds.index(kind) - 1]}\n" for name, kind in rows)
+    (tmp_path / "moved.csv").write_text(f"product,category\n{moved}")
+    updated = model.update(tmp_path / "moved.csv", tmp_path / "new")
+    assert updated.metrics["update"]["answers"]["changed"] > 5
+    assert model.predict(TEXTS[0], min_precision=0.85)
+    with pytest.raises(tcv_keras.InputError, match="held-out texts show"):
+        updated.predict(TEXTS[0], min_precision=0.85)
 
 
 def test_a_new_concept_is_glossed_with_its_known_ancestor_in_every_later_update(encoder_run, catalogue):

@@ -33,7 +33,7 @@ class DataAudit:
         findings = {
             "Training rows that repeat an earlier text": self.duplicates,
             "Training texts with conflicting labels": self.conflicts,
-            "Test rows that are also in training, and flatter the scores": self.overlap,
+            "Test rows that are also in training": self.overlap,
         }
         return lines + [f"{finding}: {count:,}." for finding, count in findings.items() if count]
 
@@ -57,6 +57,20 @@ def audit(train: Examples, test: Examples | None, dev: Examples | None = None) -
         conflicts=len(conflicting),
         overlap=sum(key in first_answers for key in test.fingerprints()) if test else 0,
     )
+
+
+def without_learned_test_rows(dataset: Dataset) -> Dataset:
+    """Leaves out the rows of a user's test file that are also in training, since they would flatter the score."""
+    if not (dataset.grows and dataset.test):
+        return dataset
+    learned = {key for part in (dataset.train, dataset.dev) if part for key in part.fingerprints()}
+    unseen = [row for row, key in enumerate(dataset.test.fingerprints()) if key not in learned]
+    if not unseen:
+        raise InputError(f"Every test text is also in {dataset.name}. Give --test_data other texts, or leave it out.")
+    if len(unseen) == len(dataset.test):
+        return dataset
+    note = f"Test rows that are left out, because training has them too: {len(dataset.test) - len(unseen):,}."
+    return dataclasses.replace(dataset, test=dataset.test.take(unseen), notes=(*dataset.notes, note))
 
 
 def check_labels(dataset: Dataset) -> None:

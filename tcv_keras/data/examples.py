@@ -2,15 +2,15 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal, TypeVar
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
-from tcv_keras.files.spool import Spool
+from tcv_keras.files.spool import Collector, Spool
 
 Kind = Literal["classes", "pairs", "unlabelled"]
-T = TypeVar("T")
 
 
 def fingerprint(row: tuple[str, ...]) -> int:
@@ -27,6 +27,14 @@ class Examples:
     labels: Sequence[tuple[str, ...]] | None = None  # One label a text, or several.
     texts_b: Sequence[str] | None = None
     scores: Sequence[float] | None = None
+    weights: Sequence[float] | None = None  # How much each row counts in training. Without them, each counts 1.
+
+    @classmethod
+    def from_json(cls, columns: Mapping[str, Any]) -> "Examples":
+        return cls(**{**columns, "labels": columns["labels"] and list(map(tuple, columns["labels"]))})
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: None if column is None else list(column) for name, column in vars(self).items()}
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -55,7 +63,7 @@ class Examples:
     def digest(self) -> str:
         """The SHA-256 of every value, which tells two columns of one file apart."""
         digest = hashlib.sha256()
-        for column in (self.texts, self.labels, self.texts_b, self.scores):
+        for column in (self.texts, self.labels, self.texts_b, self.scores, self.weights):
             for value in column or ():
                 digest.update(ascii(value).encode())
         return digest.hexdigest()
@@ -64,19 +72,24 @@ class Examples:
         """These rows, and then `more` of the same kind."""
         if not more:
             return self
-        pairs = zip(vars(self).values(), vars(more).values(), strict=True)
-        texts, *others = (None if own is None else [*own, *added] for own, added in pairs)
-        return Examples(texts or [], *others)
+        if self.weights and not more.weights:
+            more = dataclasses.replace(more, weights=[1.0] * len(more))
+        texts = Collector()
+        for text in itertools.chain(self.texts, more.texts):
+            texts.append(text)
+        _, *others = zip(vars(self).values(), vars(more).values(), strict=True)
+        return Examples(texts.done(), *(None if own is None else [*own, *added] for own, added in others))
 
     def take(self, rows: Iterable[int]) -> "Examples":
         chosen = list(rows)
 
-        def pick(column: Sequence[T] | None) -> Sequence[T] | None:
+        def pick(column: Sequence[Any] | None) -> Any:
             if isinstance(column, Spool):
                 return column[np.array(chosen, int)]
             return None if column is None else [column[row] for row in chosen]
 
-        return Examples(pick(self.texts) or [], pick(self.labels), pick(self.texts_b), pick(self.scores))
+        texts, *others = map(pick, vars(self).values())
+        return Examples(texts or [], *others)
 
 
 @dataclasses.dataclass(frozen=True)

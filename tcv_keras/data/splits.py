@@ -19,6 +19,12 @@ class Split:
     test: Examples
     columns: dict[str, str] = dataclasses.field(default_factory=dict)  # As in `Dataset`.
     dev_is_cut: bool = False  # Out of the training data, where the data set has no development part of its own.
+    # The test rows were cut out of the user's own data, so the model that ships learns them once they are scored.
+    learns_test: bool = False
+
+    def rest(self, has_learned_dev: bool = False) -> Examples:
+        """The rows that the model is still to learn once it is scored."""
+        return self.dev.joined(self.test) if self.dev_is_cut and not has_learned_dev else self.test
 
 
 def split_dataset(
@@ -29,19 +35,22 @@ def split_dataset(
     train_size: int = 0,
     seed: int = 0,
 ) -> Split:
-    """Fills in the splits that the source lacks, stratified. Without `folds`, the test part is about a tenth."""
+    """Fills in the splits that the source lacks, stratified. Without `folds`, the test part is about a tenth.
+
+    Rows with equal texts are never parted.
+    """
     if folds and dataset.test is not None:
         raise InputError(f"{dataset.name} has its own test data, so --folds does not apply. Repeat with --seeds.")
-    if folds > len(dataset.train):
-        raise InputError(f"{dataset.name} has only {len(dataset.train)} rows. Ask for fewer --folds.")
     rng = np.random.default_rng(seed)
     train, test = dataset.train, dataset.test
     if test is None:
         held_out = np.zeros(len(train), bool)
         if folds or fold or not dataset.grows:
-            # Dealing each class's rows out in turn gives every fold its share.
-            by_class = np.lexsort((rng.random(len(train)), _strata(train)))
-            held_out[by_class[fold :: folds or HELD_OUT_FOLDS]] = True
+            held_out = _in_fold(train, fold, folds or HELD_OUT_FOLDS, rng)
+            if not held_out.any():
+                raise InputError(
+                    f"{dataset.name} has too few different texts for {folds} folds. Ask for fewer --folds."
+                )
         else:
             tested = train.take(range(dataset.first_file_rows or len(train)))
             held_out[: len(tested)] = _held_out_by_text(tested, seed)
@@ -49,14 +58,38 @@ def split_dataset(
                 raise InputError(f"{dataset.name} is too small to take test rows from. Put your main file first.")
         train, test = train.take(np.flatnonzero(~held_out)), train.take(np.flatnonzero(held_out))
     described = dataset.described or train.take([])
-    order = _interleaved(train, rng)[: train_size or None]
+    learns_test = dataset.grows and not dataset.test and not train_size
+    if train_size:
+        train = train.take(np.sort(_interleaved(train, rng)[:train_size]))
     if dataset.dev is not None:
-        return Split(train.take(np.sort(order)).joined(described), dataset.dev, test, dataset.columns)
-    dev_rows = min(max(1, round(dev_share * len(order))), _MOST_DEV_ROWS, len(order) - len(set(_strata(train))))
-    if dev_rows < 1:
+        return Split(train.joined(described), dataset.dev, test, dataset.columns, False, learns_test)
+    is_dev = _in_dev(train, dev_share, rng)
+    if not is_dev.any():
         raise InputError(f"Too few rows of {dataset.name} are left to train on. Add rows, or raise --train_size.")
-    train, dev = train.take(np.sort(order[:-dev_rows])), train.take(np.sort(order[-dev_rows:]))
-    return Split(train.joined(described), dev, test, dataset.columns, dev_is_cut=True)
+    train, dev = train.take(np.flatnonzero(~is_dev)), train.take(np.flatnonzero(is_dev))
+    return Split(train.joined(described), dev, test, dataset.columns, True, learns_test)
+
+
+def _first_of_equals(examples: Examples) -> np.ndarray:
+    """For each row, the first row that has its text."""
+    _, first, equals = np.unique(np.fromiter(examples.fingerprints(), np.int64), return_index=True, return_inverse=True)
+    return first[equals]
+
+
+def _in_fold(examples: Examples, fold: int, folds: int, rng: np.random.Generator) -> np.ndarray:
+    """Marks the rows of one fold. Dealing each class's texts out in turn gives every fold its share."""
+    first = _first_of_equals(examples)
+    by_class = np.lexsort((rng.random(len(examples)), _strata(examples)))
+    return np.isin(first, by_class[first[by_class] == by_class][fold::folds])
+
+
+def _in_dev(examples: Examples, share: float, rng: np.random.Generator) -> np.ndarray:
+    """Marks the rows of a `share` of the texts, and leaves each class a text to learn from."""
+    first = _first_of_equals(examples)
+    distinct = np.unique(first)
+    texts = examples.take(distinct)
+    count = min(max(1, round(share * len(texts))), _MOST_DEV_ROWS, len(texts) - len(set(_strata(texts))))
+    return np.isin(first, distinct[_interleaved(texts, rng)[len(texts) - count :]])
 
 
 def _held_out_by_text(examples: Examples, seed: int) -> np.ndarray:
@@ -69,7 +102,7 @@ def _held_out_by_text(examples: Examples, seed: int) -> np.ndarray:
     if not held_out.any():
         held_out = draws == draws[np.bincount(strata + 1)[strata + 1] > 1].min(initial=1)
     for stratum in np.setdiff1d(strata, strata[~held_out]):
-        held_out[np.argmax(np.where(strata == stratum, draws, -1))] = False
+        held_out[draws == draws[strata == stratum].max()] = False
     return held_out
 
 

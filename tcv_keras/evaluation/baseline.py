@@ -49,6 +49,8 @@ def score_baseline(split: Split, labels: Sequence[str] = (), multi_label: bool =
     with warnings.catch_warnings(action="ignore"):  # About classes that these rows lack.
         svm = OneVsRestClassifier(LinearSVC(random_state=0)).fit(features, truth)
     margins = svm.decision_function(vectorizer.transform(split.test.texts))
+    # scikit-learn gives a class without examples a margin of 0, which would beat the other classes' negative ones.
+    margins[:, ~truth.any(axis=0)] = -np.inf
     scored = metrics.class_metrics(
         metrics.indicator(split.test.labels or (), labels), (1 + np.tanh(margins)) / 2, labels, multi_label
     )

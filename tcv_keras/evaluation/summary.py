@@ -34,6 +34,10 @@ def summary_lines(run: Path) -> list[str]:
                 if name in metrics[part]
             ]
             lines.append(f"{title}: {', '.join(scores)}")
+        if metrics.get("learned_rows", 0) > rows:
+            lines.append(
+                f"Once it was scored, the model learned the held-out rows too: {metrics['learned_rows']:,} in all."
+            )
         if metrics["test"]["examples"] < _FEW_TEST_ROWS and not spread:
             lines.append("So few test rows give a rough figure. Add test data, or cross-validate with --folds=5.")
     elif "test" in metrics["rows"]:
@@ -41,9 +45,11 @@ def summary_lines(run: Path) -> list[str]:
             "There were too few examples to hold any out, so there is no score. `tcv review` helps to label some."
         )
     texts = '"a text" "another text"' if "pearson" in metrics.get("test", ()) else '"a text"'
+    served = run / run_folder.SAVED_MODEL
     return [
         *lines,
         f"Report: {run / 'report.html'}",
-        f"SavedModel: {run / 'saved_model' / '1'}",
+        f"SavedModel: {served / str(run_folder.saved_model_versions(served)[-1])}",
+        metrics["saved_model"]["carries"],
         f"Try: python -m tcv_keras.{'predict' if lines else 'embed'} --run={shlex.quote(str(run))} {texts}",
     ]

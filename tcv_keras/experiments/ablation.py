@@ -14,7 +14,7 @@ from scipy import stats
 from tcv_keras.data.examples import Dataset
 from tcv_keras.errors import InputError
 from tcv_keras.experiments.runner import input_checksums, split_for
-from tcv_keras.experiments.trial import score_model
+from tcv_keras.experiments.trial import score_outcome
 from tcv_keras.files.atomic import staged, write_json
 from tcv_keras.files.cache import value_digest
 from tcv_keras.knowledge.columns import ColumnFlags
@@ -35,6 +35,10 @@ def ablate(
     """`plan` has a recipe for each training size and value. Returns the results as a Markdown table."""
     if dataset.train.kind == "unlabelled":
         raise InputError(f"{dataset.name} has no labels, so there is no score to compare. Give labelled texts.")
+    if dataset.dev is not None and not dataset.dev:
+        raise InputError(
+            f"{dataset.name} has too few examples to hold any out, so there is nothing to compare. Add some."
+        )
     metric = dataset.train.main_metric
     folders = {
         key: compiled_folder(recipe.kb, data_dir, recipe.typical_concepts, ColumnFlags.of(recipe))
@@ -68,10 +72,11 @@ def _trial(dataset: Dataset, recipe: Recipe, knowledge: Path, metric: str, folde
         _LOG.info("Reusing %s.", file)
     else:
         split = split_for(dataset, recipe, 0)
-        model, _ = train_model(split, KnowledgeBase.open(knowledge), recipe, TrainingProgress())
-        dev, test = score_model(model, split)
-        texts = len(split.train) + len(split.dev) * (dataset.dev is None)
-        write_json(file, {"texts": texts, "dev": dev[metric], "test": test.metrics()[metric]})
+        _, dev, test = score_outcome(
+            train_model(split, KnowledgeBase.open(knowledge), recipe, TrainingProgress()), split
+        )
+        texts = len(split.train) + (len(split.dev) if split.dev_is_cut else 0)
+        write_json(file, {"texts": texts, "dev": dev.metrics()[metric], "test": test.metrics()[metric]})
     return json.loads(file.read_bytes())
 
 

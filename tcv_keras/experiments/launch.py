@@ -8,12 +8,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tcv_keras import recipes
-from tcv_keras.data.audit import check_labels
+from tcv_keras.data.audit import check_labels, without_learned_test_rows
 from tcv_keras.data.classes import read_classes, with_classes
 from tcv_keras.data.columns import Columns
 from tcv_keras.data.examples import Dataset, Examples
 from tcv_keras.data.frames import is_frame
+from tcv_keras.data.language import ENGLISH, find_language
 from tcv_keras.data.lists import dataset_from_lists
 from tcv_keras.data.tasks import TASKS, load_task
 from tcv_keras.data.tfds_source import PREFIX
@@ -23,6 +26,7 @@ from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.recipes import Recipe
 from tcv_keras.recipes.settings import DEFAULT_ENCODER, NAMES_ENCODER
 from tcv_keras.runs import run_folder
+from tcv_keras.runs.draft import refuse_to_overwrite
 from tcv_keras.startup import each_op_on_one_thread, load_tensorflow, tune_for_skip_gram
 
 _LOG = logging.getLogger(__name__)
@@ -42,6 +46,7 @@ class Source:
     data_dir: PathLike | None = None
     more_data: Sequence[Any] = ()  # Further files, which add to `data` and correct it.
     classes: Any = None  # As `read_classes` takes them.
+    weights: Iterable[float] | None = None  # With lists: how much each text counts.
 
     @property
     def folder(self) -> Path | None:
@@ -64,6 +69,8 @@ class Source:
     def _read_data(self, allow_unlabelled: bool) -> Dataset:
         if (self.data is None) == (self.task is None):
             raise InputError(f"Give either --data=FILE or --task, which is one of {', '.join(TASKS)}.")
+        if self.weights is not None and (self.labels is None or is_frame(self.data)):
+            raise InputError("`sample_weight` goes with lists of texts and labels. Give those, or leave it out.")
         if isinstance(self.data, str | os.PathLike):
             if self.labels is not None:
                 raise InputError("A file brings its own labels. Give the texts as a list, or leave `labels` out.")
@@ -77,9 +84,22 @@ class Source:
         if self._test_source is not None or self.columns != Columns():
             raise InputError("--test_data and the column flags go with --data=FILE. Leave them out, or name a file.")
         if self.data is not None:
-            return dataset_from_lists(self.data, self.labels)
+            dataset = dataset_from_lists(self.data, self.labels)
+            return dataset if self.weights is None else _weighted(dataset, self.weights)
         load_tensorflow()
         return load_task(str(self.task).lower(), self.folder)
+
+
+def _weighted(dataset: Dataset, given: Iterable[float]) -> Dataset:
+    """Leaves out the rows without weight, and scales the others' weights to a mean of 1."""
+    weights = np.array(list(given), float)
+    if dataset.train.kind != "classes" or weights.shape != (len(dataset.train),):
+        raise InputError("`sample_weight` needs one number for each labelled text, and no text may be missing.")
+    if not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
+        raise InputError("`sample_weight` takes numbers from 0 up, and not every weight may be zero.")
+    kept = np.flatnonzero(weights)
+    train = dataclasses.replace(dataset.train.take(kept), weights=(weights[kept] / weights[kept].mean()).tolist())
+    return dataclasses.replace(dataset, train=train)
 
 
 def prepare(source: Source, recipe_name: str, settings: Mapping[str, Any]) -> tuple[Dataset, Callable[..., Recipe]]:
@@ -94,7 +114,16 @@ def prepare(source: Source, recipe_name: str, settings: Mapping[str, Any]) -> tu
     dataset = source.read(allow_unlabelled=model == "tcv")
     kind = dataset.train.kind
     if kind != "unlabelled":
+        dataset = without_learned_test_rows(dataset)
         check_labels(dataset)
+    if first.language.lower() == "auto":
+        overrides["language"] = language = find_language(dataset.train.texts)
+        if language != ENGLISH:
+            _LOG.warning(
+                "The texts are not English (they look like %r), so the defaults are multilingual, without WordNet. "
+                "--language overrides this.",
+                language,
+            )
     if first.unlabelled and not any(stream_texts(first.unlabelled, Columns(trained=dataset.columns), kind == "pairs")):
         raise InputError(f"{first.unlabelled} has no texts. Check that it was saved in full.")
     task = source.task and source.task.lower()
@@ -153,7 +182,7 @@ def launch(
 
             devices.join()
         if folder:
-            run_folder.refuse_to_overwrite(folder, overwrite)
+            refuse_to_overwrite(folder, overwrite)
         dataset, resolve = prepare(source, recipe_name, settings)
         recipe = resolve()
         if dataset.train.kind == "unlabelled" and (recipe.folds or recipe.seeds > 1):

@@ -19,10 +19,9 @@ from tcv_keras.data.splits import Split, sample, split_dataset
 from tcv_keras.errors import InputError
 from tcv_keras.evaluation.board import Board, project_concepts
 from tcv_keras.evaluation.coverage import measure_coverage
-from tcv_keras.evaluation.language import warn_unless_english
 from tcv_keras.evaluation.report import write_report
 from tcv_keras.experiments.keeping import save_model
-from tcv_keras.experiments.trial import run_trial
+from tcv_keras.experiments.trial import Trial, run_trial
 from tcv_keras.files.atomic import write_json
 from tcv_keras.files.cache import content_digest
 from tcv_keras.knowledge.columns import ColumnFlags
@@ -31,6 +30,7 @@ from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.models.text_model import TextModel
 from tcv_keras.recipes import Recipe
 from tcv_keras.runs import run_folder
+from tcv_keras.runs.draft import Draft, drafting, drop_working_files, free_folder, identity
 from tcv_keras.training import devices
 from tcv_keras.training.dispatch import train_model
 from tcv_keras.training.progress import Epoch, TrainingProgress, log_epoch
@@ -71,19 +71,19 @@ def train_run(
     if not workers.is_chief:
         _follow_chief(dataset, knowledge, recipe, config)
         return None
-    out = out or run_folder.free_folder(
+    out = out or free_folder(
         Path("runs") / (Path(dataset.name.replace(":", "-")).name.partition(".")[0] or "run"), config
     )
 
-    with run_folder.working_folder(out, config, overwrite) as work:
+    with drafting(out, config, overwrite) as draft:
+        work = draft.folder
         data = _describe_data(dataset, first_split, knowledge, recipe)
-        warn_unless_english(first_split.train.texts, knowledge, recipe)
         _LOG.info("%s", devices.describe())
         _LOG.info("Training in %s. To watch: tensorboard --logdir %s", out, shlex.quote(str(work / "logs")))
         trials = _trials(recipe)
         result_files = {name: work / run_folder.PROGRESS / name / "result.json" for name in trials}
         pending = [name for name, file in result_files.items() if not file.exists()]
-        workers.from_chief(json.dumps([run_folder.identity(config), pending]).encode())
+        workers.from_chief(json.dumps([identity(config), pending]).encode())
         for name in pending:
             (fold, seed), number = trials[name], list(trials).index(name) + 1
             if len(trials) > 1:
@@ -93,18 +93,17 @@ def train_run(
             # The kept model's events go in logs/ itself, where the projector looks.
             board = Board(work / "logs" / (name if number > 1 else ""))
             board.hyperparameters(own, [f"{part}/{split.train.main_metric}" for part in ("test", "dev")])
-            model, result = run_trial(
-                split, knowledge, own, TrainingProgress(progress, functools.partial(_show_epoch, board))
-            )
-            _show_result(board, result)
-            if number == 1:
-                result["saved_model"] = _keep(model, split, work, progress)
-            write_json(result_files[name], {"fold": fold} | result)
-            run_folder.drop_working_files(result_files[name])
+            journal = TrainingProgress(progress, functools.partial(_show_epoch, board))
+            trial = run_trial(split, knowledge, own, journal, ships=number == 1)
+            _show_result(board, trial.result)
+            kept = {"saved_model": _keep(trial, split, draft, config, progress)} if number == 1 else {}
+            write_json(result_files[name], {"fold": fold} | trial.result | kept)
+            drop_working_files(result_files[name])
         results = [json.loads(file.read_bytes()) for file in result_files.values()]
-        metrics = _summarise(results) | {"saved_model": results[0]["saved_model"], "data": data}
+        metrics = _summarise(results) | {"data": data}
+        metrics |= {name: results[0][name] for name in ("saved_model", "learned_rows") if name in results[0]}
         write_report(work / "report.html", config, metrics, results[0]["history"], results[0].get("details"))
-        write_json(work / run_folder.METRICS, metrics)
+        draft.finish(metrics)
     workers.from_chief(b"")  # No worker leaves before the run is whole.
     return out
 
@@ -112,8 +111,9 @@ def train_run(
 def train_in_memory(dataset: Dataset, recipe: Recipe, data_dir: Path | None = None) -> TextModel:
     """One model, with no folder, scores or exports."""
     knowledge = load_knowledge_base(recipe.kb, data_dir, recipe.typical_concepts, ColumnFlags.of(recipe))
-    warn_unless_english(dataset.train.texts, knowledge, recipe)
-    return train_model(split_for(dataset, recipe, 0), knowledge, recipe, TrainingProgress(None, log_epoch))[0]
+    split = split_for(dataset, recipe, 0)
+    outcome = train_model(split, knowledge, recipe, TrainingProgress(None, log_epoch))
+    return outcome.learn_rest() if outcome.learn_rest and split.learns_test else outcome.model
 
 
 def input_checksums(dataset: Dataset, recipe: Recipe, knowledge_folder: Path) -> dict[str, Any]:
@@ -143,13 +143,14 @@ def _trials(recipe: Recipe) -> dict[str, tuple[int, int]]:
 
 
 def _follow_chief(dataset: Dataset, knowledge: KnowledgeBase, recipe: Recipe, config: dict[str, Any]) -> None:
-    identity, pending = json.loads(devices.join().from_chief(b""))
-    if identity != run_folder.identity(config):
+    chiefs_identity, pending = json.loads(devices.join().from_chief(b""))
+    if chiefs_identity != identity(config):
         raise InputError("This worker's flags or files differ from the chief's. Give every worker the same.")
     for fold, seed in map(_trials(recipe).__getitem__, pending):
-        train_model(
-            split_for(dataset, recipe, fold), knowledge, dataclasses.replace(recipe, seed=seed), TrainingProgress()
-        )
+        split = split_for(dataset, recipe, fold)
+        outcome = train_model(split, knowledge, dataclasses.replace(recipe, seed=seed), TrainingProgress())
+        if (fold, seed) == (0, recipe.seed) and outcome.learn_rest and split.learns_test:
+            outcome.learn_rest()
     devices.join().from_chief(b"")
 
 
@@ -168,6 +169,10 @@ def _describe_data(dataset: Dataset, split: Split, knowledge: KnowledgeBase, rec
     lines = [*dataset.notes, *findings.lines(), *coverage.lines()]
     for line in lines:
         _LOG.info("%s", line)
+    if coverage.own_text_share == 0:
+        _LOG.warning(
+            "No training text names anything of your own list. `tcv kb check --data=FILE` shows what is missed."
+        )
     return {
         "name": dataset.name,
         "notes": lines,
@@ -188,16 +193,17 @@ def _show_result(board: Board, result: dict[str, Any]) -> None:
         board.confusion(last, np.array(details["confusion"]), details["labels"])
 
 
-def _keep(model: TextModel, split: Split, work: Path, progress: Path) -> dict[str, float]:
+def _keep(trial: Trial, split: Split, draft: Draft, config: dict[str, Any], progress: Path) -> dict[str, Any]:
     _LOG.info("Saving and checking the model.")
-    project_concepts(model, work / "logs")
+    work, checked = draft.folder, split.dev or split.train
+    project_concepts(trial.model, work / "logs")
     if (progress / "vectors.txt").exists():
         (progress / "vectors.txt").replace(work / "vectors.txt")
-    checked = split.dev or split.train
     run_folder.write_dev(work, checked)
-    if model.task.main_metric:  # Without labels, a run cannot teach.
-        run_folder.write_seen(work, split.train, split.dev)
-    return save_model(model, work, checked)
+    if trial.held_out is not None:
+        trial.held_out.write(work)
+        run_folder.write_seen(work, split.train, split.dev, trial.held_out.where(trial.held_out.is_learned).examples)
+    return save_model(trial.model, draft, config, checked)
 
 
 def _summarise(results: list[dict[str, Any]]) -> dict[str, Any]:
@@ -213,7 +219,9 @@ def _summarise(results: list[dict[str, Any]]) -> dict[str, Any]:
         metrics["test_std"] = {
             name: float(np.std([result["test"][name] for result in results], ddof=1)) for name in names
         }
-        metrics["folds"] = [{key: result[key] for key in ("fold", "seed", *_SCORED_PARTS)} for result in results]
+        metrics["folds"] = [
+            {key: result[key] for key in ("fold", "seed", *_SCORED_PARTS) if key in result} for result in results
+        ]
     return metrics
 
 

@@ -7,28 +7,32 @@ from pathlib import Path
 from typing import Any
 
 from tcv_keras.errors import InputError
+from tcv_keras.evaluation.older_runs import held_out_of
 from tcv_keras.evaluation.scoring import score
 from tcv_keras.experiments.keeping import save_model
-from tcv_keras.files.atomic import write_json
 from tcv_keras.knowledge.changes import changes
 from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.knowledge.sources import compiled_folder, source_checksums
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.models.ccrcnn import CCRCNN
+from tcv_keras.models.metrics import decide
 from tcv_keras.models.text_model import TextModel
 from tcv_keras.recipes import Recipe
 from tcv_keras.runs import run_folder
+from tcv_keras.runs.draft import drafting, refuse_as_update
+from tcv_keras.runs.held_out import HeldOut
 from tcv_keras.text.tokens import RULE
 from tcv_keras.training.swapping import with_knowledge
 
 _LOG = logging.getLogger(__name__)
+_METRICS_THAT_STAY_TRUE = ("rows", "learned_rows", "training_seconds", "training_cpu_seconds")
 
 
 def update_run(
     run: Path, model: TextModel, kb: str, out: Path, columns: ColumnFlags, data_dir: Path | None, overwrite: bool
 ) -> None:
-    """Writes the new run to `out`. Its metrics are those of training, with what changed under `update`."""
-    run_folder.refuse_as_update(out, run, overwrite)
+    """Writes the new run to `out`. Its metrics say what changed, and have none of the old model's scores."""
+    refuse_as_update(out, run, overwrite)
     model = _updatable(run, model)
     config, metrics = (run_folder.read_run(run, name) for name in (run_folder.CONFIG, run_folder.METRICS))
     named = {flag: column for flag, column in columns._asdict().items() if column}
@@ -47,18 +51,40 @@ def update_run(
         _LOG.warning(
             "Most of what the model knew is gone. --kb replaces %s, so name every source.", config["settings"]["kb"]
         )
-    update["dev"] = None  # A model made from the names of its classes has no development texts.
-    if "dev" in metrics:
-        before, after = (score(each, dev).metrics()["accuracy"] for each in (model, updated))
-        learned = model.held_out is not None
-        update["dev"] = {"examples": len(dev), "learned": learned, "accuracy_before": before, "accuracy_after": after}
+    comparison, held_out = _compared(model, updated, held_out_of(run, model))
     checksums = config["checksums"] | {"kb": source_checksums(folder)}
     config |= {"settings": dataclasses.asdict(recipe), "checksums": checksums}
-    with run_folder.working_folder(out, config, overwrite) as work:
+    with drafting(out, config, overwrite) as draft:
         for name in (run_folder.DEV, run_folder.SEEN):
-            shutil.copyfile(run / name, work / name)
-        served = save_model(updated, work, dev)
-        write_json(work / run_folder.METRICS, metrics | {"saved_model": served, "update": update})
+            shutil.copyfile(run / name, draft.folder / name)
+        held_out.write(draft.folder)
+        kept = {name: value for name, value in metrics.items() if name in _METRICS_THAT_STAY_TRUE}
+        kept |= {"saved_model": save_model(updated, draft, config, dev), "update": update | comparison}
+        draft.finish(kept, max(run_folder.saved_model_versions(run / run_folder.SAVED_MODEL), default=0))
+
+
+def _compared(old: CCRCNN, new: CCRCNN, held_out: HeldOut) -> tuple[dict[str, Any], HeldOut]:
+    """How the two models differ on the held-out texts, and the record of those texts for the new model.
+
+    A text that was learned has its recorded answer replaced only where the update makes the model wrong about it.
+    """
+    before, after = (score(model, held_out.examples) for model in (old, new))
+    old_labels, new_labels = (decide(each.outputs, new.multi_label) for each in (before, after))
+    is_changed = (old_labels != new_labels).any(axis=1)
+    comparison: dict[str, Any] = {"answers": {"texts": len(held_out), "changed": int(is_changed.sum())}}
+    for part, is_in_part in (("dev", ~held_out.is_test), ("test", held_out.is_test)):
+        rows = is_in_part & ~held_out.is_learned
+        accuracies = {
+            f"accuracy_{when}": float((labels == after.truth).all(axis=1)[rows].mean())
+            for when, labels in (("before", old_labels), ("after", new_labels))
+            if rows.any()
+        }
+        comparison[part] = {"examples": int(rows.sum())} | accuracies if accuracies else None
+    is_replaced = ~held_out.is_learned | (is_changed & (new_labels != after.truth).any(axis=1))
+    outputs, familiarity = held_out.outputs.copy(), held_out.familiarity.copy()
+    if is_replaced.any():
+        outputs[is_replaced], familiarity[is_replaced] = after.outputs[is_replaced], after.familiarity[is_replaced]
+    return comparison, dataclasses.replace(held_out, outputs=outputs, familiarity=familiarity)
 
 
 def _updatable(run: Path, model: TextModel) -> CCRCNN:

@@ -87,7 +87,8 @@ class EdgeModel:
         ranking = np.argsort(-output, kind="stable")
         answer = {"label": self.labels[ranking[0]] if answered else None, "probability": rounded[ranking[0]]}
         if self.multi_label:
-            answer["labels"] = {self.labels[at]: rounded[at] for at in ranking if answered and output[at] >= 0.5}
+            least = max(0.5, self.threshold or 0)
+            answer["labels"] = {self.labels[at]: rounded[at] for at in ranking if answered and output[at] >= least}
         return answer
 
     def _describe_by_running(self) -> dict[str, Any]:

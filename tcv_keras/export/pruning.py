@@ -10,6 +10,7 @@ from tcv_keras.errors import InputError
 from tcv_keras.export.checking import keras_output
 from tcv_keras.models.ccrcnn import CCRCNN
 from tcv_keras.models.text_model import TextModel
+from tcv_keras.runs.held_out import HeldOut
 
 _FEWEST_WORDS = 200
 _CLOSE_ENOUGH = 0.93
@@ -68,31 +69,24 @@ def fit_budget(
 
 
 def pruning_cost(
-    model: TextModel, pruned: TextModel, dev: Examples, before: np.ndarray, after: np.ndarray
+    model: TextModel, pruned: TextModel, dev: Examples, after: np.ndarray, held_out: HeldOut | None
 ) -> dict[str, Any]:
-    """Compares the whole Keras model's development outputs with those of the pruned file."""
+    """What the smaller file loses. `after` has its outputs for the development texts."""
+    task, is_lighter = model.task, pruned.encoder is None and model.encoder is not None
+    before = keras_output((is_lighter and model.lighter()) or model, dev.text_columns)
     cost: dict[str, Any] = {
         "words_before": model.conceptualizer.vocabulary_size,
         "words_after": pruned.conceptualizer.vocabulary_size,
     }
-    task = model.task
-    if not task.main_metric:
+    if held_out is None:
         return cost | {"dev_mean_cosine": float((before * after).sum(axis=1).mean())}
-    if held_out := model.held_out:
-        if not held_out["metrics"]:
-            return cost | {"answers_kept_by_fewer_words": float(task.compare(after, before)[0].mean())}
-        # The model went on to learn these texts, so only what was measured before that tells the cost.
-        cost |= {"without_encoder": pruned.encoder is None, "dev_accuracy_before": held_out["metrics"]["accuracy"]}
-        unpruned = model.lighter() if pruned.encoder is None else model
-        assert unpruned is not None
-        return cost | {
-            "dev_accuracy_after": held_out["lighter_accuracy"]
-            if unpruned is not model
-            else cost["dev_accuracy_before"],
-            "answers_kept_by_fewer_words": float(
-                task.compare(after, keras_output(unpruned, dev.text_columns))[0].mean()
-            ),
-        }
-    for name, outputs in (("before", before), ("after", after)):
-        cost[f"dev_{task.main_metric}_{name}"] = task.metrics(task.truth(dev), outputs)[task.main_metric]
+    cost |= {"without_encoder": is_lighter, "answers_kept_by_fewer_words": float(task.compare(after, before)[0].mean())}
+    if not (recorded := held_out.where(~held_out.is_test)):
+        return cost
+    metric = dev.main_metric
+    cost[f"dev_{metric}_before"] = task.metrics(task.truth(recorded.examples), recorded.outputs)[metric]
+    if not recorded.is_learned.any():
+        cost[f"dev_{metric}_after"] = task.metrics(task.truth(dev), after)[metric]
+    elif is_lighter:  # The model has learned these texts, so only what was measured before that tells the cost.
+        cost["dev_accuracy_without_encoder"] = held_out.accuracy_without_encoder
     return cost

@@ -27,6 +27,7 @@ from tcv_keras.models.ccrcnn import CCRCNN
 from tcv_keras.models.classifier import Classifier
 from tcv_keras.models.entities import find_entities
 from tcv_keras.models.text_model import TextModel
+from tcv_keras.runs.run_folder import saved_model_versions
 from tcv_keras.text.batching import batches
 from tcv_keras.text.tokens import as_strings
 
@@ -34,20 +35,24 @@ from tcv_keras.text.tokens import as_strings
 def export_saved_model(model: TextModel, base: Path, dev: Examples, threshold: Threshold | None = None) -> Check:
     """Writes the next numbered version under `base`. Serving never sees it half written or unchecked."""
     with filelock.FileLock(cache_dir("locks") / value_digest(str(base.resolve()))[:20]):
-        versions = [int(path.name) for path in base.glob("[0-9]*") if path.name.isdecimal()]
-        target = base / str(max(versions, default=0) + 1)
-        with staged(target) as draft:
-            _write(model, draft, threshold)
-            loaded = tf.saved_model.load(str(draft))
+        version = 1 + max(saved_model_versions(base), default=0)
+        return write_checked(model, base / str(version), dev, threshold)
 
-            def run(columns: TextColumns) -> np.ndarray:
-                serve = loaded.signatures["serving_default"]
-                inputs = (map(as_strings, zip(*batch, strict=True)) for batch in batches(zip(*columns, strict=True)))
-                return np.concatenate(
-                    [serve(**dict(zip(model.text_inputs, texts, strict=True)))[model.main_output] for texts in inputs]
-                )
 
-            return check(model, run, check_columns(dev), draft, target, quantised=False)
+def write_checked(model: TextModel, target: Path, dev: Examples, threshold: Threshold | None = None) -> Check:
+    """Writes one SavedModel, which appears as `target` only if it gives the model's answers."""
+    with staged(target) as draft:
+        _write(model, draft, threshold)
+        loaded = tf.saved_model.load(str(draft))
+
+        def run(columns: TextColumns) -> np.ndarray:
+            serve = loaded.signatures["serving_default"]
+            inputs = (map(as_strings, zip(*batch, strict=True)) for batch in batches(zip(*columns, strict=True)))
+            return np.concatenate(
+                [serve(**dict(zip(model.text_inputs, texts, strict=True)))[model.main_output] for texts in inputs]
+            )
+
+        return check(model, run, check_columns(dev), draft, target, quantised=False)
 
 
 def answering(model: TextModel, threshold: Threshold | None) -> Callable[..., Tensors]:

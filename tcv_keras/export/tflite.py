@@ -16,7 +16,7 @@ from tcv_keras.data.pipelines import Tensors
 from tcv_keras.errors import InputError
 from tcv_keras.evaluation.abstaining import Threshold
 from tcv_keras.export import portable
-from tcv_keras.export.checking import check, check_columns, keras_output
+from tcv_keras.export.checking import check, check_columns
 from tcv_keras.export.edge import METADATA_NAME
 from tcv_keras.export.flatbuffer import rewrite
 from tcv_keras.export.packed_pieces import with_packed_pieces
@@ -28,9 +28,11 @@ from tcv_keras.knowledge.arrays import unpack_strings
 from tcv_keras.layers.byte_reader import ByteReader
 from tcv_keras.models.classifier import Classifier
 from tcv_keras.models.text_model import TextModel
+from tcv_keras.runs.held_out import HeldOut
 from tcv_keras.startup import silenced
 
 _LOG = logging.getLogger(__name__)
+_LEAST_KEPT_ANSWERS = 0.99
 
 
 def export_tflite(
@@ -41,6 +43,7 @@ def export_tflite(
     max_size_mb: float | None = None,
     max_bytes: int | None = None,
     threshold: Threshold | None = None,
+    held_out: HeldOut | None = None,
 ) -> dict[str, Any]:
     """Writes the file if it agrees with the model. Returns the check and, after pruning, what that cost.
 
@@ -48,6 +51,8 @@ def export_tflite(
     """
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give --out a file name, such as {path / 'model.tflite'}.")
+    if path.exists() and not _is_tflite(path):
+        raise InputError(f"{path} exists, and is not an earlier export. Choose another --out.")
     if model.encoder is not None and not model.encoder.fits_tflite:
         raise InputError("This model's encoder exports only as a SavedModel. Distil it with `tcv train --teacher`.")
     convert = functools.partial(_convert, quantise=quantise, max_bytes=max_bytes, threshold=threshold)
@@ -67,12 +72,22 @@ def export_tflite(
         others = [] if max_bytes is None else [compiled(draft)]
         result = dataclasses.asdict(check(exported, run, columns, draft, path, quantise, others))
         if exported is not model:
-            columns = dev.text_columns
-            result["pruning"] = pruning_cost(model, exported, dev, keras_output(model, columns), run(columns))
+            result["pruning"] = cost = pruning_cost(model, exported, dev, run(dev.text_columns), held_out)
+            if threshold and threshold.precision and cost["answers_kept_by_fewer_words"] < _LEAST_KEPT_ANSWERS:
+                raise InputError(
+                    "At this size the model gives other answers, so its precision is no longer known. "
+                    "Raise --max_size_mb, or give --threshold."
+                )
         if max_bytes is not None:
             result |= portable.report_limit(dev, max_bytes)
             write_json(portable.description_path(path), portable.describe_file(draft))
     return result
+
+
+def _is_tflite(path: Path) -> bool:
+    with path.open("rb") as stream:
+        start = stream.read(8)
+    return not start or start[4:] == b"TFL3"
 
 
 def _convert(

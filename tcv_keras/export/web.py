@@ -14,31 +14,34 @@ from tcv_keras.export.request import Request
 from tcv_keras.export.tflite import export_tflite
 from tcv_keras.files.atomic import write_json
 from tcv_keras.models.text_model import TextModel
+from tcv_keras.runs.held_out import HeldOut
 
 _PAGE = Path(__file__).with_name("page")
 _MODEL = "model.tflite"
 _MARK = "tcv-worker.js"  # A folder with this file holds an earlier export.
 
 
-def export_web(model: TextModel, dev: Examples, request: Request, threshold: Threshold | None = None) -> dict[str, Any]:
-    """Replaces an earlier export's files, and leaves everything else in the folder alone."""
+def export_web(
+    model: TextModel, dev: Examples, request: Request, threshold: Threshold | None, held_out: HeldOut | None
+) -> tuple[dict[str, Any], list[Path]]:
+    """Replaces an earlier export's files, and leaves everything else in the folder alone. Also returns its files."""
     folder = request.out
     _refuse_other_files(folder)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".staging-", dir=folder if folder.is_dir() else folder.parent) as scratch:
         draft = Path(scratch)
         limits = request.max_size_mb, request.max_bytes
-        result = export_tflite(model, draft / _MODEL, dev, request.quantise, *limits, threshold)
+        result = export_tflite(model, draft / _MODEL, dev, request.quantise, *limits, threshold, held_out)
         for file in _PAGE.iterdir():
             shutil.copyfile(file, draft / file.name)
         title = os.fsencode(request.run.resolve().name).decode(errors="replace")
         for_page = {"title": title, "runtime": web_runtime.provide(request.web_packages, draft)}
         write_json(portable.description_path(draft / _MODEL), portable.describe_file(draft / _MODEL) | for_page)
-        for file in [path for path in draft.rglob("*") if path.is_file()]:
-            target = folder / file.relative_to(draft)
+        targets = {file: folder / file.relative_to(draft) for file in draft.rglob("*") if file.is_file()}
+        for file, target in targets.items():
             target.parent.mkdir(parents=True, exist_ok=True)
             file.replace(target)
-    return result | {"path": str(folder)}
+    return result | {"path": str(folder)}, list(targets.values())
 
 
 def _refuse_other_files(folder: Path) -> None:

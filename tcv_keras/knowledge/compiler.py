@@ -1,13 +1,13 @@
 """Compiles isA counts to a knowledge base (sections 3.2, 3.3 and 4.1.2 of the TCV paper)."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
 from tcv_keras.knowledge import naming
-from tcv_keras.knowledge.arrays import SCALE, narrowed, pack_strings, starts_of
+from tcv_keras.knowledge.arrays import PAIR, SCALE, narrowed, pack_strings, starts_of
 from tcv_keras.knowledge.clusters import cluster_concepts, cluster_similarities
 from tcv_keras.knowledge.stop_concepts import find_stop_concepts
 from tcv_keras.knowledge.store import KnowledgeBase
@@ -25,11 +25,12 @@ def compile_relations(
     spellings: pl.DataFrame | None = None,
     listed_concepts: Collection[str] = (),
     on_too_general: Callable[[pl.Series], object] = len,
+    own_tables: Sequence[pl.DataFrame] = (),
 ) -> KnowledgeBase:
     """Compiles normalised tables of instance, concept and count, and empties the list to free its memory.
 
     `spellings` has spelling and instance. The `listed_concepts`, which somebody chose, are never stop concepts.
-    `on_too_general` is given the entities that have no others.
+    `on_too_general` is given the entities that have no others. The rows of `own_tables` are marked as the user's.
     """
     on_stage("counting")
     relations, entity_names, concept_names = _count(tables)
@@ -66,6 +67,7 @@ def compile_relations(
     entropies = np.bincount(senses["entity"], -prior * np.log2(prior), len(kept))
 
     on_stage("dictionary")
+    is_own = np.isin(entity.astype(np.int64) * PAIR + concept, _pair_keys(own_tables, entity_names, concept_names))
     spellings = pl.DataFrame(schema=naming.SPELLINGS) if spellings is None else spellings
     return KnowledgeBase(
         **naming.dictionary(entity_names.gather(kept), spellings, inflections or {}),
@@ -78,6 +80,7 @@ def compile_relations(
         concepts=narrowed(np.append(0, concept)),
         concept_given_entity=np.append(0, count / entity_totals[entity]).astype(np.float32),
         entity_given_concept=np.append(0, count / concept_totals[concept]).astype(np.float32),
+        is_own=np.append(0, is_own).astype(np.uint8),
         sense_starts=starts_of(senses["entity"].to_numpy(), len(kept)),
         senses=narrowed(senses["cluster"].to_numpy()),
         sense_priors=np.rint(SCALE * prior).astype(np.int16),
@@ -101,6 +104,18 @@ def _count(tables: list[pl.DataFrame]) -> tuple[pl.DataFrame, pl.Series, pl.Seri
     relations = relations.sort("entity", "count", "concept", descending=[False, True, False])
     rank = np.arange(len(relations), dtype=np.int32) - starts_of(counts.row, len(entity_names))[counts.row]
     return relations.with_columns(rank=rank), entity_names, concept_names
+
+
+def _pair_keys(tables: Sequence[pl.DataFrame], entity_names: pl.Series, concept_names: pl.Series) -> np.ndarray:
+    """One number for each row's entity and concept."""
+    if not tables:
+        return np.zeros(0, np.int64)
+    rows = pl.concat([table.select("instance", "concept") for table in tables])
+    entity, concept = (
+        rows[column].replace_strict(names, np.arange(len(names), dtype=np.int64)).to_numpy()
+        for column, names in (("instance", entity_names), ("concept", concept_names))
+    )
+    return entity * PAIR + concept
 
 
 def _senses(entity: np.ndarray, cluster: np.ndarray, count: np.ndarray) -> pl.DataFrame:

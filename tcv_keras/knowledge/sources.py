@@ -25,8 +25,7 @@ from tcv_keras.knowledge.taxonomy import LAYOUTS, Taxonomy, check_flags_used, op
 from tcv_keras.knowledge.wordnet import WordNet
 from tcv_keras.recipes.defaults import NEAREST_WORDNET, TYPICAL_CONCEPTS
 
-_COMPILER_REVISION = 7  # Raise it when the same sources compile to something else.
-MOST_OWN_ENTITIES = 100_000
+_COMPILER_REVISION = 8  # Raise it when the same sources compile to something else.
 _UNCOUNTED_SHARE = 3.0
 _NO_FLAGS = ColumnFlags()
 _LOG = logging.getLogger(__name__)
@@ -105,17 +104,6 @@ def compiled_folder(
     folder, names = _find_or_compile(sources, data_dir, typical_concepts, columns)
     notes.warn(folder, names)
     return folder
-
-
-def own_lists(sources: str, typical_concepts: int, columns: ColumnFlags) -> KnowledgeBase | None:
-    """What is left of the sources without WordNet and Hearst, if it is small enough to be somebody's own list."""
-    names = [sources] if Path(sources).exists() else sources.split(",")
-    # A teacher that is trained again has its knowledge inside, and its files may be gone.
-    own = [name for name in map(str.strip, names) if name and Path(name.removeprefix("table:")).expanduser().exists()]
-    if not own:
-        return None
-    knowledge = KnowledgeBase.open(_find_or_compile(own, None, typical_concepts, columns)[0])
-    return knowledge if knowledge.entity_count <= MOST_OWN_ENTITIES else None
 
 
 def check_sources(
@@ -217,7 +205,7 @@ def _compile(sources: list[_Source], typical_concepts: int, columns: ColumnFlags
                 term for table in tables.values() for term in table["instance"].filter(table["instance"].is_in(wanted))
             }
 
-        tables, lists, inflections = _read(sources, columns, noted, on_stage)
+        tables, lists, own_names, inflections = _read(sources, columns, noted, on_stage)
         uncounted = {name for name, table in tables.items() if (table["count"] == 1).all()}
         uncounted |= {name for name, taxonomy in lists.items() if (taxonomy.rows["count"] == 1).all()}
         expanded, spellings = expand_lists(lists, in_mined, typical_concepts, noted)
@@ -225,18 +213,18 @@ def _compile(sources: list[_Source], typical_concepts: int, columns: ColumnFlags
         tables |= expanded
         if empty := next((name for name, table in tables.items() if table.is_empty()), None):
             raise InputError(f"{empty} has no usable rows: {noted.first_loss(empty)}. Check its terms and columns.")
-        balanced = _balanced(tables, uncounted)
+        balanced, own = _balanced(tables, uncounted), [tables[name] for name in own_names]
         tables.clear()
         return compiler.compile_relations(
-            balanced, inflections, typical_concepts, on_stage, spellings, listed_concepts, on_too_general
+            balanced, inflections, typical_concepts, on_stage, spellings, listed_concepts, on_too_general, own
         )
 
 
 def _read(
     sources: list[_Source], columns: ColumnFlags, noted: notes.Notes, on_read: Callable[[str], None]
-) -> tuple[dict[str, pl.DataFrame], dict[str, Taxonomy], dict[str, str]]:
-    """The normalised rows of the mined sources, the lists as they are written, and WordNet's inflections."""
-    tables, lists, inflections, flags_used = {}, {}, {}, set()
+) -> tuple[dict[str, pl.DataFrame], dict[str, Taxonomy], list[str], dict[str, str]]:
+    """The mined sources' normalised rows, the lists as written, the user's own sources, and WordNet's inflections."""
+    tables, lists, own_names, inflections, flags_used = {}, {}, [], {}, set()
     files = [source for source in sources if source.is_users]
     for source in sources:
         if source.layout == "wordnet":
@@ -250,6 +238,8 @@ def _read(
         flags_used |= taxonomy.flags_used
         for doubt in taxonomy.doubts:
             noted.add_doubt(source.name, doubt)
+        if taxonomy.is_own and source in files:
+            own_names.append(source.name)
         if taxonomy.is_list and source in files:
             lists[source.name] = taxonomy
         else:
@@ -258,7 +248,7 @@ def _read(
         on_read(source.name)
     if files:
         check_flags_used(columns, flags_used, "no taxonomy file of --kb has such a column")
-    return tables, lists, inflections
+    return tables, lists, own_names, inflections
 
 
 def _balanced(tables: dict[str, pl.DataFrame], uncounted: set[str]) -> list[pl.DataFrame]:

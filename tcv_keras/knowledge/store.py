@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -26,11 +26,6 @@ from tcv_keras.text.tokens import CAPITALS, DOTTED
 
 FORMAT_VERSION = migrations.KNOWLEDGE_VERSION
 MANIFEST = "knowledge_base.json"
-
-
-def _as_in_format_1(name: str) -> Callable[[], np.ndarray]:
-    """The default of a later field, for the tables of an old run and for programs that do not know the field."""
-    return lambda: migrations.upgraded({}, 1, migrations.KNOWLEDGE_STEPS)[name]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -57,6 +52,7 @@ class KnowledgeBase:
     concepts: np.ndarray
     concept_given_entity: np.ndarray
     entity_given_concept: np.ndarray
+    is_own: np.ndarray  # 1 where the user's own list gave the entity this concept.
 
     sense_starts: np.ndarray  # By entity: its clusters.
     senses: np.ndarray
@@ -67,11 +63,18 @@ class KnowledgeBase:
     similarities: np.ndarray  # CS(m, n) of equation 3, in parts of SCALE.
 
     # The four arrays of `Spellings`.
-    spelling_starts: np.ndarray = dataclasses.field(default_factory=_as_in_format_1("spelling_starts"))
-    spelling_words: np.ndarray = dataclasses.field(default_factory=_as_in_format_1("spelling_words"))
-    spelling_entities: np.ndarray = dataclasses.field(default_factory=_as_in_format_1("spelling_entities"))
-    spelling_is_name: np.ndarray = dataclasses.field(default_factory=_as_in_format_1("spelling_is_name"))
-    token_rule: np.ndarray = dataclasses.field(default_factory=_as_in_format_1("token_rule"))  # [1]
+    spelling_starts: np.ndarray
+    spelling_words: np.ndarray
+    spelling_entities: np.ndarray
+    spelling_is_name: np.ndarray
+    token_rule: np.ndarray  # [1]
+
+    @classmethod
+    def of_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "KnowledgeBase":
+        """From the arrays of any format. A model stores them without a version, so the newest array tells which."""
+        version = 3 if "is_own" in arrays else 2 if "token_rule" in arrays else 1
+        current = migrations.upgraded(dict(arrays), version, migrations.KNOWLEDGE_STEPS)
+        return cls(**{field.name: current[field.name] for field in dataclasses.fields(cls)})
 
     @functools.cached_property
     def words(self) -> list[str]:
@@ -88,6 +91,16 @@ class KnowledgeBase:
     @property
     def concept_count(self) -> int:
         return len(self.similar_starts) - 2
+
+    @functools.cached_property
+    def own_entities(self) -> np.ndarray:
+        """The ids of the entities that the user's own lists have."""
+        return np.unique(owners_of(self.concept_starts)[self.is_own > 0])
+
+    @functools.cached_property
+    def own_concepts(self) -> np.ndarray:
+        """The ids of the concepts that the user's own lists have."""
+        return np.unique(self.concepts[self.is_own > 0])
 
     @property
     def rule(self) -> int:
@@ -197,6 +210,7 @@ class KnowledgeBase:
             concepts=narrowed(new_concept[self.concepts[concept_rows]]),
             concept_given_entity=self.concept_given_entity[concept_rows],
             entity_given_concept=self.entity_given_concept[concept_rows],
+            is_own=self.is_own[concept_rows],
             sense_starts=starts_of(new_entity[sense_owners[sense_rows]], len(entity_words)),
             senses=narrowed(new_concept[self.senses[sense_rows]]),
             sense_priors=self.sense_priors[sense_rows],
@@ -207,11 +221,15 @@ class KnowledgeBase:
         return subset, concepts
 
     def _commonest_concepts(self, rows: np.ndarray, limit: int | None) -> np.ndarray:
-        """Marks the `limit` concepts with the highest sum of n(e, c) over the marked rows, and their central ones."""
+        """Marks the `limit` concepts with the highest sum of n(e, c) over the marked rows, and their central ones.
+
+        The user's own concepts are marked besides.
+        """
         marks = np.full(self.concept_count + 1, limit is None)
         if limit is not None:
             counts = self.concept_given_entity[rows] * self.entity_counts[owners_of(self.concept_starts)[rows]]
             commonest = np.argsort(-np.bincount(self.concepts[rows], counts), kind="stable")[:limit]
+            commonest = np.union1d(commonest, self.own_concepts)
             marks[commonest] = marks[self.clusters[commonest]] = marks[0] = True
         return marks
 

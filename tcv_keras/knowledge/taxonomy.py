@@ -48,19 +48,9 @@ class Taxonomy:
     )  # Rows that say nothing.
     aliases: list[tuple[str, str]] = dataclasses.field(default_factory=list)  # Instance and alias.
     is_list: bool = False  # Kept by people, so that its chains can be trusted and its terms are worth respelling.
+    is_own: bool = False  # Whether it is the user's own, at any size, and not a public knowledge base.
     doubts: list[str] = dataclasses.field(default_factory=list)
     flags_used: set[str] = dataclasses.field(default_factory=set)
-
-
-def read_taxonomy(path: Path, layout: str | None = None) -> pl.DataFrame:
-    """Returns the columns instance, concept and count (above 0), with strings and repeats as written."""
-    taxonomy = open_taxonomy(path, layout, ColumnFlags())
-    if lost := len(taxonomy.set_aside):
-        total, first = lost + len(taxonomy.rows), taxonomy.set_aside.row(0)
-        logger.warning("%s: set aside %d of %d rows. The first is %r, which %s.", path, lost, total, *first)
-    for doubt in taxonomy.doubts:
-        logger.warning("%s: %s", path, doubt)
-    return taxonomy.rows
 
 
 def open_taxonomy(path: Path, layout: str | None, flags: ColumnFlags, is_alone: bool = True) -> Taxonomy:
@@ -119,6 +109,7 @@ def _orient(
     else:
         has_tabs = is_dump or (format_suffix(path) not in WORKBOOK_SUFFIXES and find_separator(path) == "\t")
         chosen, reason = _infer_layout(path, taxonomy.rows, looks_like_probase=has_tabs and bool(roles.count)), ""
+    taxonomy.is_own = taxonomy.is_list or not (known or chosen == "probase")
     if chosen == "probase":
         taxonomy.rows = taxonomy.rows.select(instance="concept", concept="instance", count="count")
         roles = dataclasses.replace(roles, instance=roles.concept, concept=roles.instance)

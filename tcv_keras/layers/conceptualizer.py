@@ -1,6 +1,5 @@
 """The one conceptualizer, shared by training, serving and TFLite."""
 
-import dataclasses
 import functools
 from collections.abc import Callable, Mapping, MutableMapping
 from typing import Any
@@ -82,8 +81,7 @@ class Conceptualizer(TableLayer):
         self._index_words()
 
     def knowledge(self) -> KnowledgeBase:
-        names = (field.name for field in dataclasses.fields(KnowledgeBase))
-        return KnowledgeBase(**{name: self.array(name) for name in names if name in self.tables})
+        return KnowledgeBase.of_arrays({name: self.array(name) for name in self.tables})
 
     def subset(self, words: np.ndarray) -> tuple["Conceptualizer", np.ndarray]:
         """A copy with only the marked words, and the marks of the concepts that it still has."""

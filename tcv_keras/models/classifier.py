@@ -62,7 +62,9 @@ class Classifier(TextModel):
     def assess(self, *texts: Words) -> Tensors:
         """The answer with its `familiarity`, the highest logit. Unlike a probability, that is low for a text that
         fits no class, even if one fits it better than the others."""
-        scores, informed = self.scores(texts[0])
+        return self.assess_scores(*self.scores(texts[0]))
+
+    def assess_scores(self, scores: tf.Tensor, informed: tf.Tensor) -> Tensors:
         familiarity = tf.where(informed, tf.reduce_max(self.calibration.logits(scores), 1), UNKNOWN_TEXT)
         return {"probabilities": self.calibration(scores, informed), "familiarity": familiarity}
 

@@ -1,8 +1,9 @@
 """A text's vector from a pretrained encoder, with concept attention on top."""
 
-from typing import Any
+from typing import Any, Self
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from tcv_keras.data.pipelines import Tensors
@@ -58,6 +59,11 @@ class EncodedText(TextModel):
 
     def compute_output_spec(self, texts: keras.KerasTensor) -> keras.KerasTensor:
         return keras.KerasTensor((texts.shape[0], self.width))
+
+    def subset(self, words: np.ndarray) -> Self:
+        concepts = self.conceptualizer.knowledge().subset(words)[1]
+        concept_vectors = self.concept_vectors and self.concept_vectors.subset(concepts)
+        return self.replace(static=self.static.subset(words), concept_vectors=concept_vectors)
 
     def get_config(self) -> dict[str, Any]:
         parts = ("name", "static", "word_vectors", "concept_vectors")

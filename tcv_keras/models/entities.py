@@ -45,15 +45,17 @@ def measure_gaps(knowledge: KnowledgeBase, texts: Iterable[str]) -> dict[str, An
     """How much of the texts the entities cover, and the words outside them that most texts have."""
     conceptualizer = Conceptualizer(knowledge)
 
-    def cover(words: Words) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    def cover(words: Words) -> tuple[tf.Tensor, ...]:
         matches = conceptualizer.match(words)
-        return tokenize(words.raw, conceptualizer.rule).values, words.text, matches.spread(matches.lengths) > 0
+        return tokenize(words.raw, conceptualizer.rule).values, words.text, matches.spread(matches.entities)
 
     read = OverTexts(conceptualizer, cover)
-    text_count = covered_texts = token_count = covered_tokens = 0
+    text_count = own_texts = covered_texts = token_count = covered_tokens = 0
     uncovered: collections.Counter[bytes] = collections.Counter()
     for batch in batches(texts):
-        tokens, text, is_covered = read.batch(batch)
+        tokens, text, entities = read.batch(batch)
+        is_covered = entities > 0
+        own_texts += len(np.unique(text[np.isin(entities, knowledge.own_entities)]))
         text_count, covered_texts = text_count + len(batch), covered_texts + len(np.unique(text[is_covered]))
         token_count, covered_tokens = token_count + len(tokens) - len(batch), covered_tokens + int(is_covered.sum())
         uncovered.update(token for _, token in set(zip(text[~is_covered], tokens[~is_covered], strict=True)))
@@ -66,6 +68,7 @@ def measure_gaps(knowledge: KnowledgeBase, texts: Iterable[str]) -> dict[str, An
     return {
         "texts": text_count,
         "text_share": round(covered_texts / max(text_count, 1), 4),
+        "own_text_share": round(own_texts / max(text_count, 1), 4) if len(knowledge.own_entities) else None,
         "token_share": round(covered_tokens / max(token_count, 1), 4),
         "uncovered_words": {word: -count for count, word in commonest[:_LISTED_WORDS]},
     }

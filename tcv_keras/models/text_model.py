@@ -35,11 +35,6 @@ class TextModel(Composite, keras.Model):
         return self.task.main_output
 
     @property
-    def held_out(self) -> Mapping[str, Any] | None:
-        """What was measured on the development texts, in a model that went on to learn them."""
-        return None
-
-    @property
     def encoder(self) -> Encoder | None:
         """The pretrained encoder inside, if there is one."""
         inner = (layer.encoder if isinstance(layer, TextModel) else layer for layer in self.layers)

@@ -26,6 +26,13 @@ DEFAULT_ENCODER = "intfloat/e5-small-v2"
 NAMES_ENCODER = "sentence-transformers/all-MiniLM-L12-v2"  # Untuned, it is far better than the default.
 DEFAULT_VECTORS = "sentence-transformers/all-mpnet-base-v2"
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+# A publisher can change a model under its name, so the defaults are these commits, which the zoo measured.
+PINNED_REVISIONS = {
+    DEFAULT_ENCODER: "ffb93f3bd4047442299a41ebb6fa998a38507c52",
+    NAMES_ENCODER: "a50ef00143b4d5391434df20ae11632588ac25be",
+    DEFAULT_VECTORS: "e8c3b32edf5434bc2275fc9bab85f82640a19130",
+    MULTILINGUAL_ENCODER: "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
+}
 _FRACTION = (0, 0.95)
 
 
@@ -194,7 +201,9 @@ class Recipe:
     longest_name: int = _setting(LONGEST_NAME, scopes.EVERY_MODEL, "The most tokens of an entity.", (1, LONGEST_NAME))
 
     language: str = _setting(
-        "en", scopes.EVERY_MODEL, "The texts' language. Any but en gets a multilingual encoder, and no WordNet."
+        "auto",
+        scopes.EVERY_MODEL,
+        "The texts' language, such as en or de. auto tells it from them. Any but en gets a multilingual encoder.",
     )
     max_norm: float = _setting(0.0, scopes.CCRCNN, "Limit each class's output weights to this length; 0 does not.")
 
@@ -241,7 +250,7 @@ class Recipe:
 
     @property
     def is_english(self) -> bool:
-        return re.split("[-_]", self.language.strip().lower())[0] in ("", "en", "eng", "english")
+        return re.split("[-_]", self.language.strip().lower())[0] in ("", "auto", "en", "eng", "english")
 
     @property
     def has_encoder(self) -> bool:

@@ -3,7 +3,6 @@
 import functools
 
 import numpy as np
-import tensorflow as tf
 from sklearn.preprocessing import normalize
 
 from tcv_keras.knowledge.arrays import on_int8_grid
@@ -16,6 +15,7 @@ from tcv_keras.vectors.checkpoint import Checkpoint
 from tcv_keras.vectors.derived import piece_vectors
 from tcv_keras.vectors.encoders import build_encoder
 from tcv_keras.vectors.lexicon import FindVectors, Lexicon, concept_vectors
+from tcv_keras.vectors.precision import gpus_have_bfloat16
 
 _COMMON_SHARE = 0.02
 _ELEMENT_SIZE = 0.3  # The root mean square of a vector's elements, at which the usual initialisers work well.
@@ -33,7 +33,7 @@ def encoder(recipe: Recipe, rule: int = RULE) -> Encoder | None:
     settings = recipe.encoder_blocks, recipe.pooled_blocks, recipe.max_length, recipe.tune_encoder
     built = build_encoder(Checkpoint(recipe.encoder), *settings, recipe.tuned_blocks, recipe.encoder_prompt, rule)
     # bfloat16 has float32's range, so the loss needs no scaling.
-    return built.in_precision("mixed_bfloat16") if built.tunable and tf.config.list_logical_devices("GPU") else built
+    return built.in_precision("mixed_bfloat16") if built.tunable and gpus_have_bfloat16() else built
 
 
 def vector_source(recipe: Recipe) -> str | FindVectors:

@@ -1,17 +1,22 @@
 """Training a classifier's network, whichever model it is."""
 
+import dataclasses
+import functools
 from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import ArrayLike
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.pipelines import Tensors
 from tcv_keras.data.splits import Split
+from tcv_keras.layers.indexing import Words
 from tcv_keras.models.classifier import Classifier
 from tcv_keras.models.inference import OverTexts
 from tcv_keras.models.metrics import decide, indicator
 from tcv_keras.models.task import classes_of
+from tcv_keras.text.privacy import CountableTexts, countable
 from tcv_keras.training.calibrating import fit_factors
 from tcv_keras.training.fitting import Objective
 from tcv_keras.training.progress import Epoch
@@ -25,25 +30,48 @@ def label_set(split: Split) -> tuple[list[str], bool]:
     return list(task.labels), task.multi_label
 
 
-def targets_and_weights(
-    examples: Examples, labels: Sequence[str], class_weights: str = "none"
-) -> tuple[np.ndarray, np.ndarray]:
+@dataclasses.dataclass(frozen=True)
+class Rows:
+    """What a classifier learns from: texts, with targets [rows, classes] and a weight each.
+
+    `written` are those of the texts that people wrote. A teacher's altered copies must not count as further texts.
+    """
+
+    texts: Sequence[str]
+    targets: np.ndarray
+    weights: np.ndarray
+    written: Sequence[str]
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __add__(self, more: "Rows") -> "Rows":
+        if not more:
+            return self
+        arrays = np.concatenate([self.targets, more.targets]), np.concatenate([self.weights, more.weights])
+        return Rows([*self.texts, *more.texts], *arrays, [*self.written, *more.written])
+
+    @functools.cached_property
+    def counted(self) -> CountableTexts:
+        return countable(self.written)
+
+
+def rows_of(
+    examples: Examples, labels: Sequence[str], class_weights: str = "none", lessons: TeacherAnswers | None = None
+) -> Rows:
+    """The examples as rows to learn from, and after them any that a teacher adds."""
     targets = indicator(examples.labels or (), labels)
-    if class_weights == "none":
-        return targets, np.ones(len(targets), np.float32)
-    weights = (targets / np.maximum(targets.sum(axis=0), 1)).max(axis=1)
-    return targets, weights / weights.mean()
-
-
-def training_rows(
-    train: Examples, labels: Sequence[str], class_weights: str, lessons: TeacherAnswers | None
-) -> tuple[Examples, np.ndarray, np.ndarray]:
-    """The rows to learn from, which a teacher adds to, with their targets and weights."""
-    targets, weights = targets_and_weights(train, labels, class_weights)
+    weights = np.ones(len(targets), np.float32)
+    if class_weights == "balanced" and examples:
+        weights = (targets / np.maximum(targets.sum(axis=0), 1)).max(axis=1)
+        weights[weights == 0] = weights.mean()  # A row of no class counts like an average one.
+        weights /= weights.mean() or 1
+    if examples.weights:
+        weights *= np.array(examples.weights, np.float32)
     if lessons is None:
-        return train, targets, weights
-    added = (0, len(lessons.examples) - len(train))
-    return lessons.examples, lessons.targets(targets), np.pad(weights, added, constant_values=1)
+        return Rows(examples.texts, targets, weights, examples.texts)
+    weights = np.pad(weights, (0, len(lessons.examples) - len(examples)), constant_values=1)
+    return Rows(lessons.examples.texts, lessons.targets(targets), weights, [*examples.texts, *lessons.unlabelled])
 
 
 def class_objective(model: Classifier, supply: StateSupply = NO_STATES) -> Objective:
@@ -59,8 +87,32 @@ def class_objective(model: Classifier, supply: StateSupply = NO_STATES) -> Objec
     return Objective(logits, model.task.losses, judge, model.encoder.trainable_variables if model.encoder else ())
 
 
-def calibrate(model: Classifier, dev: Examples, supply: StateSupply = NO_STATES) -> None:
-    by_text = supply.to_function(lambda words: tf.transpose(model.scores(words)[0], [1, 0, 2]))
-    scores = OverTexts(model.conceptualizer, by_text)(dev.texts)
-    truth = indicator(dev.labels or (), model.labels)
-    model.calibration.factors.assign(fit_factors(truth, scores.transpose(1, 0, 2), model.multi_label)[0])
+def dev_scores(model: Classifier, dev: Examples, supply: StateSupply = NO_STATES) -> tuple[np.ndarray, np.ndarray]:
+    """The model's `scores` for the development texts."""
+
+    def by_text(words: Words) -> tuple[tf.Tensor, tf.Tensor]:
+        scores, informed = model.scores(words)
+        return tf.transpose(scores, [1, 0, 2]), informed
+
+    scores, informed = OverTexts(model.conceptualizer, supply.to_function(by_text))(dev.texts)
+    return scores.transpose(1, 0, 2), informed
+
+
+def calibrate(
+    model: Classifier,
+    dev: Examples,
+    scores: np.ndarray,
+    informed: np.ndarray,
+    expected: ArrayLike = 1.0,
+    scales: ArrayLike = 1.0,
+) -> dict[str, np.ndarray]:
+    """Fits the model's calibration to the development rows' `scores`, and returns its answers to those rows.
+
+    Each source's scores are multiplied by one of `scales`, and its factor then starts from one of `expected`.
+    """
+    scaled = scores * np.reshape(scales, (-1, 1, 1))
+    model.calibration.factors.assign(
+        fit_factors(model.task.truth(dev), scaled, model.multi_label, expected)[0] * scales
+    )
+    answers = model.assess_scores(tf.constant(scores, tf.float32), tf.constant(informed))
+    return {name: values.numpy() for name, values in answers.items()}

@@ -1,5 +1,7 @@
 """Trains the model that a recipe and a split call for."""
 
+import itertools
+
 import keras
 
 from tcv_keras.data.splits import Split
@@ -8,37 +10,36 @@ from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.models.task import Classes, Pairs, task_of
 from tcv_keras.models.text_model import TextModel
 from tcv_keras.recipes import Recipe
+from tcv_keras.text.privacy import countable
 from tcv_keras.training import building, heads
 from tcv_keras.training.ccrcnn import train_ccrcnn
 from tcv_keras.training.distilling import teach
-from tcv_keras.training.progress import Epoch, TrainingProgress, log_epoch
+from tcv_keras.training.outcome import Outcome
+from tcv_keras.training.progress import TrainingProgress, log_epoch
 from tcv_keras.training.prototypes import train_prototypes
 from tcv_keras.training.text_vectors import train_text_vectors
 from tcv_keras.training.tuning import train_cosine_ccrcnn
 
 
-def train_model(
-    split: Split, knowledge: KnowledgeBase, recipe: Recipe, journal: TrainingProgress
-) -> tuple[TextModel, list[Epoch]]:
-    """The model, and what each epoch measured."""
+def train_model(split: Split, knowledge: KnowledgeBase, recipe: Recipe, journal: TrainingProgress) -> Outcome:
     if recipe.shuffle_kb:
         knowledge = shuffled(knowledge, recipe.seed)
 
     def train_teacher(settings: Recipe, own: KnowledgeBase) -> TextModel:
         progress = TrainingProgress(journal.folder and journal.folder / "teacher", log_epoch)
-        return train_model(split, own, settings, progress)[0]
+        return train_model(split, own, settings, progress).model
 
     lessons = teach(split, knowledge, recipe, train_teacher) if recipe.teacher else None
     encoder = building.encoder(recipe, knowledge.rule)
     keras.utils.set_random_seed(recipe.seed)
     if recipe.model == "ccrcnn" and recipe.class_cosines and encoder:
         if not split.dev:
-            return train_prototypes(split, knowledge, recipe, encoder), []
+            return Outcome(train_prototypes(split, knowledge, recipe, encoder))
         return train_cosine_ccrcnn(split, knowledge, recipe, journal, encoder, lessons)
     if recipe.model == "ccrcnn":
         return train_ccrcnn(split, knowledge, recipe, journal, encoder, lessons)
-    task, rows = task_of(split), lessons.examples if lessons else split.train
-    texts = list(dict.fromkeys(rows.all_texts)) if isinstance(task, Pairs) else rows.texts
+    task = task_of(split)
+    texts = countable(itertools.chain(split.train.all_texts, lessons.unlabelled if lessons else ()))
     backbone = train_text_vectors(texts, knowledge, recipe, journal, encoder)
     # Anew, so that the head starts alike whether or not the vectors were resumed.
     keras.utils.set_random_seed(recipe.seed)
@@ -46,4 +47,4 @@ def train_model(
         return heads.train_relatedness_head(backbone, split, recipe, journal, lessons)
     if isinstance(task, Classes):
         return heads.train_document_head(backbone, split, recipe, journal, lessons)
-    return backbone, []
+    return Outcome(backbone)

@@ -48,17 +48,15 @@ def teach(
 
     own = split.train.text_columns
     columns = [[*column, *_altered(column, knowledge, recipe)] for column in own]
-    if recipe.unlabelled:
-        kept = unlabelled_rows(recipe.unlabelled, split)
-        for place, column in enumerate(columns):
-            column += [row[place] for row in kept]
+    kept = unlabelled_rows(recipe.unlabelled, split) if recipe.unlabelled else []
+    for place, column in enumerate(columns):
+        column += [row[place] for row in kept]
     _LOG.info("The teacher answers %s rows, of which %s are labelled.", f"{len(columns[0]):,}", f"{len(own[0]):,}")
-    with cached_states(teacher.encoder, [text for column in columns for text in column]) as supply:
-        answer = OverTexts(teacher.conceptualizer, supply.to_function(teacher.answer), len(columns))
-        answers = answer(*columns, progress="Teaching")
-    return TeacherAnswers(
-        Examples(columns[0], texts_b=columns[1] if columns[1:] else None), answers[teacher.main_output]
-    )
+    supply = cached_states(teacher.encoder, [text for column in columns for text in column])
+    answer = OverTexts(teacher.conceptualizer, supply.to_function(teacher.answer), len(columns))
+    answers = answer(*columns, progress="Teaching")
+    examples = Examples(columns[0], texts_b=columns[1] if columns[1:] else None)
+    return TeacherAnswers(examples, answers[teacher.main_output], [text for row in kept for text in row])
 
 
 def _altered(texts: Sequence[str], knowledge: KnowledgeBase, recipe: Recipe) -> list[str]:

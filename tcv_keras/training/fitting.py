@@ -5,7 +5,8 @@ import hashlib
 import itertools
 import logging
 import math
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import keras
@@ -21,6 +22,9 @@ from tcv_keras.training.pace import Pace
 from tcv_keras.training.progress import Epoch, TrainingProgress
 
 _LOG = logging.getLogger(__name__)
+# Catching up takes these shares of the peak learning rate and of a time budget.
+_CATCH_UP_RATE, _CATCH_UP_TIME = 0.5, 0.2
+_OLD_PER_NEW = 2.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,61 +45,94 @@ class Objective:
     last_judge: Callable[[np.ndarray, np.ndarray], Epoch] | None = None
 
 
-def fit(
-    model: keras.Model, objective: Objective, train: Batches, dev: Batches, recipe: Recipe, journal: TrainingProgress
-) -> list[Epoch]:
-    """Trains until development loss stops falling, and leaves the best weights in the model.
+class Fitting:
+    """Fits a model's trainable variables. `signature` describes a batch, and `recipe` comes from `resolve`.
 
-    `recipe` comes from `resolve`, with the training data. It resumes from the journal's last epoch.
+    With `catches_up`, a time budget leaves room for `catch_up`.
     """
-    epochs, steps = recipe.epochs, train.steps(recipe.batch_size)
-    variables = model.trainable_variables
-    step, slots = _training_step(objective, variables, recipe, dev.signature)
-    predict = tf.function(lambda features: objective.logits(features, False), dev.signature[:1], autograph=False)
-    # Dropout's generators are state too: with them a resumed run ends as an unbroken one would.
-    state = [*variables, *slots, *(variable for variable in model.variables if "seed_generator" in variable.path)]
 
-    history: list[Epoch] = []
-    best: list[np.ndarray] = []  # Empty where the last epoch is kept.
-    if saved := journal.load("fit"):
-        arrays, history = saved
-        best = arrays[len(state) :]
-        _assign(state, arrays[: len(state)])
-        _LOG.info("Resuming after epoch %d.", len(history))
+    def __init__(
+        self, model: keras.Model, objective: Objective, signature: tuple, recipe: Recipe, catches_up: bool = False
+    ) -> None:
+        self._objective, self._signature, self._recipe = objective, signature, recipe
+        self._variables = model.trainable_variables
+        self._step, slots = _training_step(objective, self._variables, recipe, signature)
+        # Dropout's generators are state too: with them a resumed run ends as an unbroken one would.
+        generators = [variable for variable in model.variables if "seed_generator" in variable.path]
+        self._state = [*self._variables, *slots, *generators]
+        self._catch_up_seconds = _CATCH_UP_TIME * recipe.time_budget if catches_up else 0.0
+        self._kept_epochs = 0
 
-    def has_stalled() -> bool:
-        return not objective.judged_epochs and len(history) - _best_epoch(history, dev) >= recipe.patience
+    def fit(self, train: Batches, dev: Batches, journal: TrainingProgress) -> list[Epoch]:
+        """Trains until development loss stops falling, and leaves the best weights in the model.
 
-    batches = iter(train.epochs(recipe.batch_size, recipe.seed, first=len(history)))
-    with Pace(steps * epochs, steps * len(history), recipe.time_budget, journal.started) as pace:
-        while len(history) < epochs and not has_stalled() and not pace.is_over:
-            total, rows = 0.0, 0
-            for batch in itertools.islice(batches, steps):
-                total += float(step(rate_share(recipe, pace.done, steps * epochs), *batch))
-                rows += len(batch[-1])
-                pace.advance()
-                if pace.is_over:
-                    break
-            if not math.isfinite(total):
-                raise InputError("Training diverged. Lower --learning_rate.")
-            history.append({"train_loss": total / rows})
-            if len(history) <= (objective.judged_epochs or epochs):
-                answers = ((targets, predict(features)) for features, targets, _ in dev.batches(64))
-                is_last = len(history) == objective.judged_epochs
-                judge = objective.last_judge if is_last and objective.last_judge else objective.judge
-                judged = judge(*map(np.concatenate, zip(*answers, strict=True)))
-                history[-1] |= {f"dev_{name}": value for name, value in judged.items()}
-            if not objective.judged_epochs and _best_epoch(history, dev) == len(history):
-                best = [variable.numpy() for variable in variables]
-            if journal.folder:
-                journal.save("fit", [*(variable.numpy() for variable in state), *best], history)
-            journal.on_epoch(len(history), epochs, history[-1])
-    if best:
-        _assign(variables, best)
-    if devices.join().workers > 1:
-        weights = b"".join(variable.numpy().tobytes() for variable in variables)
-        _LOG.info("Checksum of the weights: %s", hashlib.sha256(weights).hexdigest())
-    return history
+        It resumes from the journal's last epoch.
+        """
+        objective, recipe = self._objective, self._recipe
+        epochs, steps = recipe.epochs, train.steps(recipe.batch_size)
+        predict = tf.function(lambda features: objective.logits(features, False), self._signature[:1], autograph=False)
+        history: list[Epoch] = []
+        best: list[np.ndarray] = []  # It stays empty where the last epoch is kept.
+        if saved := journal.load("fit"):
+            arrays, history = saved
+            best = arrays[len(self._state) :]
+            _assign(self._state, arrays[: len(self._state)])
+            _LOG.info("Resuming after epoch %d.", len(history))
+
+        def has_stalled() -> bool:
+            return not objective.judged_epochs and len(history) - _best_epoch(history, dev) >= recipe.patience
+
+        batches = iter(train.epochs(recipe.batch_size, recipe.seed, first=len(history)))
+        budget = recipe.time_budget - self._catch_up_seconds
+        with Pace(steps * epochs, steps * len(history), budget, journal.started) as pace:
+            while len(history) < epochs and not has_stalled() and not pace.is_over:
+                history.append({"train_loss": self._take_steps(itertools.islice(batches, steps), pace)})
+                if len(history) <= (objective.judged_epochs or epochs):
+                    answers = ((targets, predict(features)) for features, targets, _ in dev.batches(64))
+                    is_last = len(history) == objective.judged_epochs
+                    judge = objective.last_judge if is_last and objective.last_judge else objective.judge
+                    judged = judge(*map(np.concatenate, zip(*answers, strict=True)))
+                    history[-1] |= {f"dev_{name}": value for name, value in judged.items()}
+                if not objective.judged_epochs and _best_epoch(history, dev) == len(history):
+                    best = [variable.numpy() for variable in self._variables]
+                if journal.folder:
+                    journal.save("fit", [*(variable.numpy() for variable in self._state), *best], history)
+                journal.on_epoch(len(history), epochs, history[-1])
+        if best:
+            _assign(self._variables, best)
+        self._kept_epochs = _best_epoch(history, dev) if best else len(history)
+        if devices.join().workers > 1:
+            weights = b"".join(variable.numpy().tobytes() for variable in self._variables)
+            _LOG.info("Checksum of the weights: %s", hashlib.sha256(weights).hexdigest())
+        return history
+
+    def catch_up(self, feed: Callable[[np.ndarray], Batches], old_rows: int, all_rows: int) -> None:
+        """After `fit`, learns the rows that follow the `old_rows`. `feed` makes batches of the rows with some numbers.
+
+        Each new row comes up as often as an old one has. Old rows are mixed in, so that they are not forgotten.
+        """
+        recipe, rng = self._recipe, np.random.default_rng(self._recipe.seed)
+        new = np.tile(np.arange(old_rows, all_rows), self._kept_epochs)
+        old = np.resize(rng.permutation(old_rows), min(int(_OLD_PER_NEW * len(new)), old_rows * self._kept_epochs))
+        train = feed(np.concatenate([old, new]))
+        steps = train.steps(recipe.batch_size)
+        with Pace(steps, 0, self._catch_up_seconds, time.monotonic()) as pace:
+            self._take_steps(
+                itertools.islice(train.epochs(recipe.batch_size, recipe.seed), steps), pace, _CATCH_UP_RATE
+            )
+
+    def _take_steps(self, batches: Iterable[tuple], pace: Pace, peak_share: float = 1.0) -> float:
+        """Returns the mean loss. The learning rate peaks at `peak_share` of the recipe's."""
+        total, rows = 0.0, 0
+        for batch in batches:
+            total += float(self._step(peak_share * rate_share(self._recipe, pace.done, pace.steps), *batch))
+            rows += len(batch[-1])
+            pace.advance()
+            if pace.is_over:
+                break
+        if not math.isfinite(total):
+            raise InputError("Training diverged. Lower --learning_rate.")
+        return total / rows
 
 
 def _training_step(

@@ -1,6 +1,8 @@
 """Trains the two heads that sit on text vectors: documents and relatedness."""
 
+import functools
 import logging
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -17,8 +19,10 @@ from tcv_keras.models.text_model import TextModel
 from tcv_keras.recipes import Recipe
 from tcv_keras.text.tokens import as_strings
 from tcv_keras.training import building, classifying
-from tcv_keras.training.fitting import Objective, fit
+from tcv_keras.training.classifying import Rows
+from tcv_keras.training.fitting import Fitting, Objective
 from tcv_keras.training.ngrams import LinearTrainer
+from tcv_keras.training.outcome import Outcome
 from tcv_keras.training.progress import Epoch, TrainingProgress
 from tcv_keras.training.teacher_answers import TeacherAnswers
 from tcv_keras.vectors.states import cached_states
@@ -29,35 +33,47 @@ _MOST_NGRAM_TEXTS = 50_000
 
 def train_document_head(
     backbone: TextModel, split: Split, recipe: Recipe, journal: TrainingProgress, lessons: TeacherAnswers | None
-) -> tuple[DocumentClassifier, list[Epoch]]:
+) -> Outcome:
     labels, multi_label = classifying.label_set(split)
-    model = DocumentClassifier(backbone, labels, multi_label, recipe.dropout)
-    embed = OverTexts(backbone.conceptualizer, model.features)
+    network = DocumentClassifier(backbone, labels, multi_label, recipe.dropout)
+    embed = OverTexts(backbone.conceptualizer, backbone.vector)
 
-    def feed(examples: Examples, targets: np.ndarray, weights: np.ndarray) -> Feed:
-        return array_feed(embed(examples.texts, progress="Embedding"), targets, weights)
+    def feed(own: Rows, vectors: np.ndarray, chosen: Any = slice(None)) -> Feed:
+        return array_feed({"vector": vectors[chosen]}, own.targets[chosen], own.weights[chosen])
 
-    rows = split.train if lessons else sample(split.train, _MOST_HEAD_TEXTS)  # A teacher answers every row.
-    if len(rows) < len(split.train):
+    def with_linear(examples: Examples) -> DocumentClassifier:
+        if not recipe.ngrams:
+            return network
+        own = classifying.rows_of(sample(examples, _MOST_NGRAM_TEXTS), labels, recipe.class_weights)
+        return network.replace(**LinearTrainer(backbone.conceptualizer, multi_label, characters=False).fit(own))
+
+    examples = split.train if lessons else sample(split.train, _MOST_HEAD_TEXTS)  # A teacher answers every row.
+    if len(examples) < len(split.train):
         message = "The softmax learns from a stratified %s of the %s texts. The vectors learned from all."
-        logging.getLogger(__name__).info(message, f"{len(rows):,}", f"{len(split.train):,}")
-    dev_rows = sample(split.dev, _MOST_HEAD_TEXTS)
-    train = feed(*classifying.training_rows(rows, labels, recipe.class_weights, lessons))
-    dev = feed(dev_rows, *classifying.targets_and_weights(dev_rows, labels))
-    history = fit(model, classifying.class_objective(model), train, dev, recipe, journal)
-    if recipe.ngrams:
-        own = sample(split.train, _MOST_NGRAM_TEXTS)
-        linear = LinearTrainer(backbone.conceptualizer, multi_label, characters=False)
-        model = model.replace(
-            **linear.fit(own.texts, *classifying.targets_and_weights(own, labels, recipe.class_weights))
-        )
-    classifying.calibrate(model, split.dev)
-    return model, history
+        logging.getLogger(__name__).info(message, f"{len(examples):,}", f"{len(split.train):,}")
+    rows = classifying.rows_of(examples, labels, recipe.class_weights, lessons)
+    vectors = embed(rows.texts, progress="Embedding")
+    dev = feed(classifying.rows_of(split.dev, labels), embed(split.dev.texts, progress="Embedding"))
+    fitting = Fitting(network, classifying.class_objective(network), dev.signature, recipe, split.learns_test)
+    history = fitting.fit(feed(rows, vectors), dev, journal)
+    model = with_linear(split.train)
+    answers = classifying.calibrate(model, split.dev, *classifying.dev_scores(model, split.dev))
+
+    def learn_rest() -> DocumentClassifier:
+        rest = sample(split.rest(), max(len(split.rest()) * len(examples) // len(split.train), 1))
+        everything = rows + classifying.rows_of(rest, labels, recipe.class_weights)
+        all_vectors = np.concatenate([vectors, embed(rest.texts, progress="Embedding")])
+        fitting.catch_up(functools.partial(feed, everything, all_vectors), len(rows), len(everything))
+        shipped = with_linear(split.train.joined(split.rest()))
+        shipped.calibration.set_weights(model.calibration.get_weights())
+        return shipped
+
+    return Outcome(model, history, learn_rest, answers)
 
 
 def train_relatedness_head(
     backbone: TextModel, split: Split, recipe: Recipe, journal: TrainingProgress, lessons: TeacherAnswers | None
-) -> tuple[Siamese, list[Epoch]]:
+) -> Outcome:
     low, high = (float(bound(np.array(split.train.scores))) for bound in (np.min, np.max))
     head = RelatednessHead(
         backbone.width, recipe.pair_projection, recipe.pair_hidden, recipe.dropout, backbone.encoder is not None
@@ -85,14 +101,27 @@ def train_relatedness_head(
         scored = relatedness_metrics(model.score(np.log(targets + 1e-12)).numpy(), model.score(logits).numpy())
         return {"loss": scored["mse"], "pearson": scored["pearson"]}
 
-    scores = np.array(split.train.scores)
-    train = feed(lessons.examples, lessons.targets(scores)) if lessons else feed(split.train, scores)
+    def for_serving() -> Siamese:
+        if not backbone.encoder:
+            return model
+        return model.replace(backbone=backbone.replace(word_vectors=building.for_serving(backbone.encoder)))
+
+    pairs, scores = split.train, np.array(split.train.scores)
+    if lessons:
+        pairs, scores = lessons.examples, lessons.targets(scores)
     objective = Objective(
         logits, model.task.losses, judge, backbone.encoder.trainable_variables if backbone.encoder else ()
     )
-    texts = [*(lessons.examples if lessons else split.train).all_texts, *split.dev.all_texts]
-    with cached_states(backbone.encoder, texts) as supply:
-        history = fit(model, objective, train, feed(split.dev, np.array(split.dev.scores)), recipe, journal)
-    if backbone.encoder:
-        model = model.replace(backbone=backbone.replace(word_vectors=building.for_serving(backbone.encoder)))
-    return model, history
+    supply = cached_states(backbone.encoder, [*pairs.all_texts, *split.dev.all_texts])
+    dev = feed(split.dev, np.array(split.dev.scores))
+    fitting = Fitting(model, objective, dev.signature, recipe, split.learns_test)
+    history = fitting.fit(feed(pairs, scores), dev, journal)
+
+    def learn_rest() -> Siamese:
+        rest = split.rest()
+        cached_states(backbone.encoder, rest.all_texts)
+        all_pairs, all_scores = pairs.joined(rest), np.append(scores, np.clip(np.array(rest.scores), low, high))
+        fitting.catch_up(lambda chosen: feed(all_pairs.take(chosen), all_scores[chosen]), len(pairs), len(all_pairs))
+        return for_serving()
+
+    return Outcome(for_serving(), history, learn_rest)

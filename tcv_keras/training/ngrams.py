@@ -19,11 +19,14 @@ from tcv_keras.models.inference import OverTexts
 from tcv_keras.models.reading import Reading, top_concepts
 from tcv_keras.recipes.defaults import UNITS
 from tcv_keras.text.batching import batches
+from tcv_keras.text.privacy import FEWEST_TEXTS
+from tcv_keras.training.classifying import Rows
 from tcv_keras.training.counting import Keys, count_keys, inverse_frequencies
 
 _MOST_UNITS = 150_000
 _MOST_WEIGHTS = 2_000_000  # For each of the two views of a text.
-_BESIDE_ENCODER = 0.25  # Of those two, since an encoder leaves little room in a phone's file.
+# With an encoder, the linear model gets a quarter of its usual weights, to keep the TFLite file small.
+_BESIDE_ENCODER = 0.25
 _MOST_CHARACTERS = 5_000_000  # A larger corpus holds its own misspellings, and too many runs of characters.
 _COST = 0.5
 
@@ -48,17 +51,18 @@ class LinearTrainer:
         views = {"ngrams": units} | ({"characters": runs} if characters else {})
         self._readers = {name: OverTexts(conceptualizer, view) for name, view in views.items()}
 
-    def fit(self, texts: Sequence[str], targets: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
+    def fit(self, rows: Rows) -> dict[str, Any]:
         """The model's `ngrams` and, unless the corpus is large, its `characters`."""
+        texts, targets, weights, counted = rows.texts, rows.targets, rows.weights, rows.counted
         limit = int(self._share * min(_MOST_UNITS, _MOST_WEIGHTS / targets.shape[1]))
         names = ["ngrams"] if sum(map(len, texts)) > _MOST_CHARACTERS else list(self._readers)
         known, blocks = [], []
         for name in names:
-            chunks = self._read(name, texts)
-            kinds, least = (UNITS, 1) if name == "ngrams" else (["characters"], 2)
-            units, _, texts_with_unit = count_keys(chunks, kinds, least, 2, limit)
-            known.append((units, inverse_frequencies(texts_with_unit, len(texts))))
-            blocks.append(_bags(*known[-1], chunks))
+            # One text is enough for a word, because the vocabulary has only words that may be published.
+            kinds, least = (UNITS, 1) if name == "ngrams" else (["characters"], FEWEST_TEXTS)
+            units, _, texts_with_unit = count_keys(self._read(name, counted), kinds, least, FEWEST_TEXTS, limit)
+            known.append((units, inverse_frequencies(texts_with_unit, len(counted))))
+            blocks.append(_bags(*known[-1], self._read(name, texts)))
         scale = len(names) ** -0.5  # The views share a length of 1.
         coefficients = scale * self._solve(scale * sparse.hstack(blocks, format="csr"), targets, weights)
         by_view = np.split(coefficients, np.cumsum([block.shape[1] for block in blocks])[:-1])

@@ -20,7 +20,7 @@ class Pace:
 
     def __init__(self, steps: int, first: int, budget: float, started: float) -> None:
         self.done: float = first
-        self._steps, self._first, self._taken = steps, first, first
+        self.steps, self._first, self._taken = steps, first, first
         self._deadline = started + budget if budget else None
         self._began = self._reported = 0.0
         form = "{l_bar}{bar}| {remaining} left"
@@ -31,12 +31,12 @@ class Pace:
 
     def __exit__(self, *_: object) -> None:
         self._bar.close()
-        if self.is_over and self._taken < self._steps:
-            _LOG.info("--time_budget ended training after %d of %d steps.", self._taken, self._steps)
+        if self.is_over and self._taken < self.steps:
+            _LOG.info("--time_budget ended training after %d of %d steps.", self._taken, self.steps)
 
     @property
     def is_over(self) -> bool:
-        return self.done >= self._steps
+        return self.done >= self.steps
 
     def advance(self) -> None:
         now = time.monotonic()
@@ -47,9 +47,9 @@ class Pace:
         if self._deadline is not None:
             share = 1.0 if now >= self._deadline else (now - self._began) / (self._deadline - self._began)
             share = float(devices.join().from_chief(str(share).encode()))  # All workers must take the same steps.
-            self.done = max(self.done, self._first + share * (self._steps - self._first))
+            self.done = max(self.done, self._first + share * (self.steps - self._first))
         self._bar.update(int(self.done) - self._bar.n)
         if self._bar.disable and now - self._reported >= _REPORT_SECONDS and not self.is_over:
-            left = (now - self._began) * (self._steps - self.done) / (self.done - self._first)
+            left = (now - self._began) * (self.steps - self.done) / (self.done - self._first)
             _LOG.info("About %s of training is left.", tqdm.format_interval(left))
             self._reported = now

@@ -1,6 +1,5 @@
 """Makes the default classifier from its classes' names, where there are too few examples to tune it on."""
 
-import json
 import logging
 
 import numpy as np
@@ -13,6 +12,7 @@ from tcv_keras.layers.encoder import Encoder
 from tcv_keras.models.cosine_ccrcnn import CosineCCRCNN
 from tcv_keras.models.inference import OverTexts
 from tcv_keras.recipes import Recipe
+from tcv_keras.text.privacy import countable
 from tcv_keras.training import building, classifying, voting
 from tcv_keras.training.ccrcnn import build_ccrcnn
 from tcv_keras.training.unlabelled import refined, unlabelled_texts
@@ -25,13 +25,14 @@ def train_prototypes(split: Split, knowledge: KnowledgeBase, recipe: Recipe, enc
     """A class's vector is the mean of its rows', which include its name. Nothing is tuned."""
     _LOG.info("There are too few examples to tune on, so texts are compared with the classes' names and examples.")
     labels, multi_label = classifying.label_set(split)
-    targets, _ = classifying.targets_and_weights(split.train, labels)
+    targets = classifying.rows_of(split.train, labels).targets
     texts = unlabelled_texts(recipe.unlabelled, split)
     if recipe.unlabelled and len(texts) < _LEAST_TEXTS_A_CLASS * len(labels):
         _LOG.warning("--unlabelled is left out, since it needs %d texts a class to help.", _LEAST_TEXTS_A_CLASS)
         texts = []
     encoder = building.for_serving(encoder)
-    model = build_ccrcnn(CosineCCRCNN, [*split.train.texts, *texts], knowledge, recipe, encoder, labels, multi_label)
+    counted = countable([*split.train.texts, *texts])
+    model = build_ccrcnn(CosineCCRCNN, counted, knowledge, recipe, encoder, labels, multi_label)
     cosines, encode = model.cosines, OverTexts(model.conceptualizer, model.vector)  # Its centre is still zero.
 
     rows = encode(split.train.texts)
@@ -52,5 +53,4 @@ def train_prototypes(split: Split, knowledge: KnowledgeBase, recipe: Recipe, enc
     cosines.class_vectors.assign(classes)
     if multi_label:
         cosines.balance(rows, targets)
-    model.held_out_json = json.dumps({"metrics": None, "answers": []})
     return model

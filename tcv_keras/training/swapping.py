@@ -35,7 +35,7 @@ def with_knowledge(model: CCRCNN, knowledge: KnowledgeBase, recipe: Recipe) -> C
         model.word_vectors.array("rows")[old_word], model.word_vectors.array("vectors")
     )
     seen = new_word[model.speller.array("ids")] if model.speller else []
-    lists = list_layers(knowledge, new, seen, recipe, model.labels)
+    lists = list_layers(new, seen, recipe, model.labels)
     if model.glossary and model.glossary.is_empty:
         _LOG.warning("Training gave your taxonomy little weight, and that stays so. Train again to test the new one.")
         lists |= {"glossary": Glossary.of(new.concept_names, ()), "votes": None}

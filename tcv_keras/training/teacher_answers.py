@@ -15,6 +15,7 @@ class TeacherAnswers:
 
     examples: Examples
     answers: np.ndarray
+    unlabelled: list[str]  # The further texts that people wrote. The others are altered copies.
 
     def targets(self, truth: np.ndarray) -> np.ndarray:
         """The answers, moved towards the `truth` of the training rows."""

@@ -20,6 +20,7 @@ from tcv_keras.models.inference import OverTexts
 from tcv_keras.models.text_concept_vector import TextConceptVector
 from tcv_keras.models.text_model import TextModel
 from tcv_keras.recipes import Recipe
+from tcv_keras.text.privacy import FEWEST_TEXTS, CountableTexts
 from tcv_keras.training import building, devices
 from tcv_keras.training.counting import count_units, inverse_frequencies
 from tcv_keras.training.passes import Passes
@@ -32,18 +33,15 @@ _INFERENCE_SAMPLE = 2048
 
 
 def train_text_vectors(
-    texts: Sequence[str],
+    texts: CountableTexts,
     knowledge: KnowledgeBase,
     recipe: Recipe,
     journal: TrainingProgress,
     encoder: Encoder | None = None,
 ) -> TextModel:
     """Also writes the skip-gram vectors of words and concepts to the journal's `vectors.txt`."""
-    large = len(texts) > _LARGE_CORPUS
     use_pretrained = recipe.vectors.lower() != "none" and recipe.pretrained_share > 0
-    lexicon = build_lexicon(
-        texts, knowledge, building.vector_source(recipe) if use_pretrained or encoder else None, min_count=1 + large
-    )
+    lexicon = build_lexicon(texts, knowledge, building.vector_source(recipe) if use_pretrained or encoder else None)
     conceptualizer = building.build_conceptualizer(lexicon, recipe)
     passes, units, counts, spread = learn_units(texts, conceptualizer, recipe, journal)
     layer = passes.layer
@@ -83,12 +81,12 @@ def learn_units(
     on_shard: Callable[[np.ndarray], object] = len,
 ) -> tuple[Passes, Units, np.ndarray, np.ndarray]:
     """The finished passes, and what `count_units` found. `on_shard` is as for `Passes.train_texts`."""
-    large = len(texts) > _LARGE_CORPUS
+    fewest_texts = (3, 5) if len(texts) > _LARGE_CORPUS else (1, FEWEST_TEXTS)  # For a word, and for a pair of words.
     # Without a knowledge base, the paper's method is Paragraph Vector on words.
     kinds = [kind for kind in recipe.units if kind != "concepts" or conceptualizer.concept_count] or ["words"]
     with journal.scratch() as scratch:
         corpus = write_corpus(texts, conceptualize_chunks(conceptualizer, kinds).batch, scratch, recipe.workers)
-        units, counts, spread = count_units(corpus.chunks(), kinds, 1 + 2 * large, 2 + 3 * large, recipe.max_units)
+        units, counts, spread = count_units(corpus.chunks(), kinds, *fewest_texts, recipe.max_units)
         if not counts[~is_phrase(units.array("keys"))].any():
             raise InputError(
                 "The texts hold nothing to train on. Add words to --units, or use a --kb that covers them."

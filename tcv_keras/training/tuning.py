@@ -5,9 +5,7 @@ training, scored there for the calibration and the metrics, and then learned lik
 """
 
 import dataclasses
-import json
 import logging
-from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -15,28 +13,28 @@ from scipy import special
 from sklearn.preprocessing import normalize
 
 from tcv_keras.data.classes import name_text
+from tcv_keras.data.examples import Examples
 from tcv_keras.data.negations import negated_phrases
 from tcv_keras.data.pipelines import Tensors
 from tcv_keras.data.splits import Split
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.encoder import Encoder
 from tcv_keras.models.cosine_ccrcnn import CosineCCRCNN
-from tcv_keras.models.metrics import top_answers
 from tcv_keras.recipes import Recipe
 from tcv_keras.training import building, classifying
 from tcv_keras.training.calibrating import fit_factors
-from tcv_keras.training.ccrcnn import build_ccrcnn
+from tcv_keras.training.ccrcnn import build_ccrcnn, with_words_of
 from tcv_keras.training.earning import with_earned_lists
 from tcv_keras.training.encoded_rows import Row, RowEncoder, RowFeed
-from tcv_keras.training.fitting import fit
+from tcv_keras.training.fitting import Fitting
 from tcv_keras.training.ngrams import LinearTrainer
+from tcv_keras.training.outcome import Outcome
 from tcv_keras.training.progress import Epoch, TrainingProgress
 from tcv_keras.training.teacher_answers import TeacherAnswers
 from tcv_keras.training.unlabelled import refined, unlabelled_texts
 from tcv_keras.training.voting import vote_scores
 
 _LOG = logging.getLogger(__name__)
-_MOST_KEPT_ANSWERS = 2000  # Of the development rows, for choosing a threshold later.
 _LINEAR_FACTOR = 0.1  # Beside an encoder the linear model seldom helps, so it must earn a larger weight.
 _FOREIGN_LINEAR_SCALE = 4.0  # The multilingual encoder is weaker, and gains much from the words and characters.
 _CENTROID_ROWS, _CENTROID_ROWS_A_CLASS = 200, 10
@@ -49,34 +47,25 @@ def train_cosine_ccrcnn(
     journal: TrainingProgress,
     encoder: Encoder,
     lessons: TeacherAnswers | None,
-) -> tuple[CosineCCRCNN, list[Epoch]]:
+) -> Outcome:
     labels, multi_label = classifying.label_set(split)
-    early, targets, weights = classifying.training_rows(split.train, labels, recipe.class_weights, lessons)
-    dev_targets, dev_weights = classifying.targets_and_weights(split.dev, labels, recipe.class_weights)
-    texts = [*early.texts, *split.dev.texts]
-    targets, weights = np.concatenate([targets, dev_targets]), np.concatenate([weights, dev_weights])
-    held = slice(len(early), None)
+    early = classifying.rows_of(split.train, labels, recipe.class_weights, lessons)
+    dev_rows = classifying.rows_of(split.dev, labels, recipe.class_weights)
     # A data set's own development part stays out, since its owner may score on it.
-    learned = slice(len(texts) if split.dev_is_cut and recipe.epochs > 1 else len(early))
+    learns_dev = split.dev_is_cut and recipe.epochs > 1
+    learned = early + dev_rows if learns_dev else early
 
-    model = build_ccrcnn(CosineCCRCNN, texts[learned], knowledge, recipe, encoder, labels, multi_label)
-    model = with_earned_lists(model, early.texts, targets[: len(early)])
+    model = build_ccrcnn(CosineCCRCNN, learned.counted, knowledge, recipe, encoder, labels, multi_label)
+    model = with_earned_lists(model, early.texts, early.targets)
     row_encoder = RowEncoder(model, encoder, keep_states=recipe.epochs > 1)
-    rows = row_encoder.rows(texts)
-    _start_classes(model, row_encoder, rows, targets[: len(early)])
+    encoded_early, encoded_dev = row_encoder.rows(early.texts), row_encoder.rows(dev_rows.texts)
+    _start_classes(model, row_encoder, encoded_early, early.targets)
     unlabelled = row_encoder.rows(unlabelled_texts(recipe.unlabelled, split)) if lessons is None else []
-    late = learned.stop - len(early)
-    phrases = negated_phrases(labels, len(early) * recipe.is_english)
-    phrase_targets, phrase_weights = classifying.targets_and_weights(phrases, labels)
-    train = RowFeed(
-        row_encoder,
-        row_encoder.rows(phrases.texts) + rows[learned],
-        np.concatenate([phrase_targets, targets[learned]]),
-        np.concatenate([phrase_weights, weights[learned]]),
-        recipe.epochs,
-        late,
-    )
-    dev = RowFeed(row_encoder, rows[held], dev_targets, dev_weights)
+    phrases = classifying.rows_of(negated_phrases(labels, len(early) if recipe.is_english else 0), labels)
+    tuned_on = phrases + learned
+    encoded = (row_encoder.rows(phrases.texts) + encoded_early + encoded_dev)[: len(tuned_on)]
+    train = RowFeed(row_encoder, encoded, tuned_on.targets, tuned_on.weights, recipe.epochs, len(learned) - len(early))
+    dev = RowFeed(row_encoder, encoded_dev, dev_rows.targets, dev_rows.weights)
 
     plain = classifying.class_objective(model)
     dev_logits, is_refined = journal.load("held_out") or ([], False)
@@ -93,7 +82,7 @@ def train_cosine_ccrcnn(
         nonlocal is_refined
         cosines = model.cosines
         shift = _refined_classes(model, row_encoder, unlabelled) - normalize(cosines.class_vectors.numpy())
-        moved = found + cosines.scale * cosines.centred(row_encoder.vectors(rows[held])).numpy() @ shift.T
+        moved = found + cosines.scale * cosines.centred(row_encoder.vectors(encoded_dev)).numpy() @ shift.T
         before, after = plain.judge(truth, found), plain.judge(truth, moved)
         is_refined = bool(after["loss"] < before["loss"] and after["accuracy"] >= before["accuracy"])
         _LOG.info(
@@ -110,22 +99,43 @@ def train_cosine_ccrcnn(
         judged_epochs=train.early_epochs,
         last_judge=judge_unlabelled if unlabelled else None,
     )
-    history = fit(model, objective, train, dev, recipe, journal)
-    if is_refined:
-        model.cosines.class_vectors.assign(_refined_classes(model, row_encoder, unlabelled))
+    fitting = Fitting(model, objective, dev.signature, recipe, split.learns_test)
+    history = fitting.fit(train, dev, journal)
 
-    scores, parts = dev_logits, {"word_vectors": building.for_serving(encoder)}
+    def for_serving() -> CosineCCRCNN:
+        if is_refined:
+            model.cosines.class_vectors.assign(_refined_classes(model, row_encoder, unlabelled))
+        return model.replace(word_vectors=building.for_serving(encoder))
+
+    scored, scores = for_serving(), dev_logits
     if recipe.ngrams:
         linear = LinearTrainer(model.conceptualizer, multi_label, recipe.typos, beside_encoder=True)
-        parts |= linear.fit(early.texts, targets[: len(early)], weights[: len(early)])
+        parts = linear.fit(early)
         scores.append(linear.scores(split.dev.texts))
-        if late:
-            parts |= linear.fit(texts, targets, weights)
-    model = model.replace(**parts)
-    if model.votes:
-        scores.append(vote_scores(model, model.votes, split.dev.texts))
-    _calibrate(model, np.stack(scores), dev_targets, recipe.is_english)
-    return model, history
+        scored = scored.replace(**linear.fit(learned) if learns_dev else parts)
+    if scored.votes:
+        scores.append(vote_scores(scored, scored.votes, split.dev.texts))
+    answers, linear_accuracy = _calibrate(scored, split.dev, np.stack(scores), recipe.is_english)
+
+    def learn_rest() -> CosineCCRCNN:
+        rest = classifying.rows_of(split.rest(learns_dev), labels, recipe.class_weights)
+        if not rest:
+            return scored
+        rows, all_encoded = tuned_on + rest, encoded + row_encoder.rows(rest.texts)
+
+        def feed(chosen: np.ndarray) -> RowFeed:
+            return RowFeed(row_encoder, [all_encoded[at] for at in chosen], rows.targets[chosen], rows.weights[chosen])
+
+        fitting.catch_up(feed, len(tuned_on), len(rows))
+        everything = learned + rest
+        shipped = with_words_of(for_serving(), everything.counted)
+        if recipe.ngrams:
+            linear = LinearTrainer(shipped.conceptualizer, multi_label, recipe.typos, beside_encoder=True)
+            shipped = shipped.replace(**linear.fit(everything), linear_factor=scored.linear_factor)
+        shipped.calibration.set_weights(scored.calibration.get_weights())
+        return shipped
+
+    return Outcome(scored, history, learn_rest, answers, learns_dev, linear_accuracy)
 
 
 def _start_classes(model: CosineCCRCNN, row_encoder: RowEncoder, rows: list[Row], targets: np.ndarray) -> None:
@@ -146,27 +156,20 @@ def _refined_classes(model: CosineCCRCNN, row_encoder: RowEncoder, unlabelled: l
     )
 
 
-def _calibrate(model: CosineCCRCNN, scores: np.ndarray, truth: np.ndarray, is_english: bool) -> None:
-    """From the development rows' scores [sources, texts, classes], as they were before the rows were learned."""
+def _calibrate(
+    model: CosineCCRCNN, dev: Examples, scores: np.ndarray, is_english: bool
+) -> tuple[dict[str, np.ndarray], float | None]:
+    """Takes the development rows' scores [sources, texts, classes], as they were before the rows were learned.
 
-    def measure(own: np.ndarray, expected: Sequence[float]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        factors = fit_factors(truth, own, model.multi_label, expected)[0]
-        logits = np.tensordot(factors, own, 1)
-        return factors, logits, special.expit(logits) if model.multi_label else special.softmax(logits, axis=1)
-
-    has_linear = model.ngrams is not None
+    Returns the calibrated answers to those rows, and the accuracy of the linear model alone.
+    """
     expected, scales = np.ones((2, len(scores)))
-    if has_linear:  # Scaling the scores, unlike expecting a large factor, lets a few texts still overrule it.
+    linear_accuracy = None
+    if model.ngrams is not None:
+        # Scaling the scores, unlike expecting a large factor, lets a few texts still overrule it.
         expected[1], scales[1] = (_LINEAR_FACTOR, 1) if is_english else (1, _FOREIGN_LINEAR_SCALE)
-    factors, logits, probabilities = measure(scores * scales[:, None, None], list(expected))
-    model.calibration.factors.assign(factors * scales)
-    answers = np.array([*top_answers(truth, probabilities), logits.max(axis=1)], float)
-    held_out: dict = {
-        "metrics": model.task.metrics(truth, probabilities),
-        "answers": answers[:, :: 1 + len(truth) // _MOST_KEPT_ANSWERS].round(5).tolist(),
-    }
-    if has_linear:
-        (factor,), _, probabilities = measure(scores[1:2], [1.0])
-        accuracy = model.task.metrics(truth, probabilities)["accuracy"]
-        held_out |= {"lighter_factor": float(factor), "lighter_accuracy": accuracy}
-    model.held_out_json = json.dumps(held_out)
+        truth = model.task.truth(dev)
+        model.linear_factor = float(fit_factors(truth, scores[1:2], model.multi_label)[0][0])
+        linear_accuracy = model.task.metrics(truth, special.expit(scores[1]))["accuracy"]
+    informed = np.array([bool(text.strip()) for text in dev.texts])
+    return classifying.calibrate(model, dev, scores, informed, expected, scales), linear_accuracy

@@ -11,10 +11,12 @@ import huggingface_hub
 import numpy as np
 import safetensors
 import tokenizers
+from tqdm import tqdm
 
 from tcv_keras.errors import InputError
 from tcv_keras.files.cache import content_digest, value_digest
 from tcv_keras.layers.transformer import ACTIVATIONS, Transformer
+from tcv_keras.recipes.settings import PINNED_REVISIONS
 
 _FILES = ("config.json", "tokenizer.json", "model.safetensors")
 _PIECE_TABLE = re.compile(r"(word_embeddings|wte|shared|embed_tokens|^embedding)\.weight$|^embeddings$")
@@ -43,15 +45,20 @@ _BLOCK_NAMES = {
 }
 
 
+class _LateBar(tqdm):
+    """A progress bar that appears only if there is something to wait for."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options | {"delay": 2})
+
+
 def _download(repository: str, revision: str | None) -> Path:
-    """The folder of a model on the hub. One that is whole in the cache needs no network."""
-    # The first release fetched `_FILES` alone, so a fourth that every model has shows that the rest came too.
-    wanted = (*_FILES, "tokenizer_config.json")
-    cached = [huggingface_hub.try_to_load_from_cache(repository, file, revision=revision) for file in wanted]
-    if all(isinstance(path, str) for path in cached):
-        return Path(str(cached[0])).parent
-    patterns = [*wanted, "modules.json", "*sentence*.json", "*_Pooling/config.json"]
-    return Path(huggingface_hub.snapshot_download(repository, revision=revision, allow_patterns=patterns))
+    """The folder of a model on the hub. A commit that is whole in the cache needs no network."""
+    patterns = [*_FILES, "tokenizer_config.json", "modules.json", "*sentence*.json", "*_Pooling/config.json"]
+    revision = revision or PINNED_REVISIONS.get(repository)
+    return Path(
+        huggingface_hub.snapshot_download(repository, revision=revision, allow_patterns=patterns, tqdm_class=_LateBar)
+    )
 
 
 class Checkpoint:

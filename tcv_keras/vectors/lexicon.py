@@ -6,7 +6,7 @@ import itertools
 import logging
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +14,7 @@ from sklearn.preprocessing import normalize
 
 from tcv_keras.knowledge.arrays import owners_of
 from tcv_keras.knowledge.store import KnowledgeBase
+from tcv_keras.text.privacy import FEWEST_TEXTS, MASK, CountableTexts
 from tcv_keras.text.tokens import normal_forms
 from tcv_keras.vectors.sources import load_vectors
 
@@ -40,20 +41,41 @@ class Lexicon:
     seen: Sequence[int] = ()  # The training words, the commonest first.
 
 
+@dataclasses.dataclass(frozen=True)
+class WordCounts:
+    """How often each word of the training texts occurs, and in how many of them."""
+
+    tokens: collections.Counter[str]
+    texts: collections.Counter[str]
+
+    @classmethod
+    def of(cls, texts: CountableTexts, rule: int) -> "WordCounts":
+        counts = cls(collections.Counter(), collections.Counter())
+        for words in map(str.split, normal_forms(texts, rule)):
+            counts.tokens.update(words)
+            counts.texts.update(set(words))
+        del counts.tokens[MASK]
+        return counts
+
+    def publishable(self, public: Container[str]) -> list[str]:
+        """The words that a model may know, the commonest first: those of several texts, and the `public` ones."""
+        words = (word for word in self.tokens if self.texts[word] >= FEWEST_TEXTS or word in public)
+        # Ties are in alphabetical order, because the order of appearance would spell out the texts.
+        return sorted(words, key=lambda word: (-self.tokens[word], word))[:_MAX_VOCABULARY]
+
+
 def build_lexicon(
-    texts: Sequence[str], knowledge: KnowledgeBase, vectors: str | FindVectors | None, seed: int = 0, min_count: int = 1
+    texts: CountableTexts, knowledge: KnowledgeBase, vectors: str | FindVectors | None, seed: int = 0
 ) -> Lexicon:
     """`texts` are the training texts, and only those. `vectors` is as for --vectors, a function, or None."""
-    counts: collections.Counter[str] = collections.Counter()
-    for form in normal_forms(texts, knowledge.rule):
-        counts.update(form.split())
-    seen = [word for word, count in counts.most_common(_MAX_VOCABULARY) if count >= min_count]
-    wanted = seen[:_MAX_TRAINING_VECTORS]
+    counts = WordCounts.of(texts, knowledge.rule)
+    wanted = counts.publishable(set(knowledge.words))[:_MAX_TRAINING_VECTORS]
     found, spellings = {}, own_spellings(texts, knowledge.rule)
     if callable(vectors):
         found = vectors(wanted, spellings) if spellings else vectors(wanted)
     elif vectors:
         found = load_vectors(vectors, wanted, seed, spellings)
+    seen = counts.publishable({*knowledge.words, *found})
     knowledge = within_limit(knowledge, seen).with_words([*seen, *found])
     ids = {word: index for index, word in enumerate(knowledge.words)}
 
@@ -63,15 +85,15 @@ def build_lexicon(
     table = normalize(np.array(list(found.values()) or [np.zeros(1)], np.float32))
 
     # Words seen often in training, then the language's common words, then those seen once, then the rest.
-    repeated = [word for word in seen if counts[word] > 1]
+    repeated = [word for word in seen if counts.tokens[word] > 1]
     ranked = [ids[word] for word in dict.fromkeys([*repeated, *found, *seen])]
     ranks = np.full(len(ids), len(ranked), np.int32)
     ranks[ranked] = np.arange(len(ranked))
 
     known = rows > 0
     known[[ids[word] for word in seen]] = True
-    known &= np.array([any(map(str.isalnum, word)) or (not word.isascii() and counts[word] > 1) for word in ids])
-    shares = np.array([0, *(counts[word] for word in found)], np.float32) / max(counts.total(), 1)
+    known &= np.array([any(map(str.isalnum, word)) or (not word.isascii() and counts.tokens[word] > 1) for word in ids])
+    shares = np.array([0, *(counts.tokens[word] for word in found)], np.float32) / max(counts.tokens.total(), 1)
     return Lexicon(knowledge, rows, np.pad(table, [(1, 0), (0, 0)]), shares, ranks, known, [ids[word] for word in seen])
 
 
@@ -123,7 +145,10 @@ def _bags(rows: np.ndarray, row_count: int) -> sparse.csr_array:
 
 
 def within_limit(knowledge: KnowledgeBase, seen: Sequence[str]) -> KnowledgeBase:
-    """Keeps the entities with the highest n(e), as many again spelt in training words, and their commonest concepts."""
+    """Keeps the entities with the highest n(e), as many again spelt in training words, and their commonest concepts.
+
+    The user's own entities and concepts are all kept.
+    """
     if knowledge.entity_count <= MAX_ENTITIES and knowledge.concept_count <= MAX_CONCEPTS:
         return knowledge
     wanted = set(seen)
@@ -133,6 +158,7 @@ def within_limit(knowledge: KnowledgeBase, seen: Sequence[str]) -> KnowledgeBase
     entities = np.zeros(len(by_count), bool)
     entities[by_count[:MAX_ENTITIES]] = True
     entities[by_count[in_training[knowledge.entity_words].all(axis=1)[by_count]][:MAX_ENTITIES]] = True
+    entities[knowledge.own_entities] = True
     words = knowledge.reserved_words()
     words[knowledge.entity_words[entities]] = words[knowledge.spelling_words] = True
     words |= (knowledge.lemmas > 0) & words[knowledge.lemmas]

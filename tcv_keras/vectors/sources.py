@@ -49,6 +49,6 @@ def _from_file(path: Path, wanted: set[str]) -> dict[str, np.ndarray]:
             is_new = form not in vectors and (form in wanted or len(vectors) < _COMMON_WORDS)
             if form and " " not in form and (is_new or (form in vectors and form == token)):
                 vectors[form] = np.array(vector)
-    if wanted.isdisjoint(vectors):
+    if wanted and wanted.isdisjoint(vectors):
         raise InputError(f"{path} has a vector for no word of the training texts. Use vectors of their language.")
     return vectors

@@ -2,6 +2,7 @@
 
 import contextlib
 import sqlite3
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -58,12 +59,10 @@ class _StoredStates(StateSupply):
         return padded.reshape(len(rows), -1, self._width)
 
 
-@contextlib.contextmanager
-def cached_states(encoder: Encoder | None, texts: Iterable[str]) -> Iterator[StateSupply]:
-    """Encodes those of `texts` that the cache lacks, and yields their supply. Only a frozen encoder has a cache."""
+def cached_states(encoder: Encoder | None, texts: Iterable[str]) -> StateSupply:
+    """Encodes those of `texts` that the cache lacks, and returns their supply. Only a frozen encoder has a cache."""
     if encoder is None or encoder.tunable or encoder.cuts_at_spaces:
-        yield NO_STATES
-        return
+        return NO_STATES
     transformer = encoder.transformer
     settings = [encoder.revision, len(transformer.blocks), transformer.pooled_blocks, encoder.max_length]
     settings += [encoder.prompt, encoder.pooling, encoder.rule]
@@ -71,14 +70,15 @@ def cached_states(encoder: Encoder | None, texts: Iterable[str]) -> Iterator[Sta
     trim(path.parent, states_limit())
     with contextlib.suppress(OSError):  # A read-only cache can still be read.
         path.touch()
-    with contextlib.closing(sqlite3.connect(path, timeout=600, check_same_thread=False)) as store:
-        store.execute("CREATE TABLE IF NOT EXISTS states (text BLOB PRIMARY KEY, states BLOB)")
-        supply = _StoredStates(store, encoder.width)
-        missing = [text for text in dict.fromkeys(as_strings(list(texts)).numpy()) if not supply.row(text, "1")]
-        for rows in _encode(encoder, missing) if missing else ():
-            with store:
-                store.executemany("INSERT OR IGNORE INTO states VALUES (?, ?)", rows)
-        yield supply
+    store = sqlite3.connect(path, timeout=600, check_same_thread=False)
+    store.execute("CREATE TABLE IF NOT EXISTS states (text BLOB PRIMARY KEY, states BLOB)")
+    supply = _StoredStates(store, encoder.width)
+    weakref.finalize(supply, store.close)
+    missing = [text for text in dict.fromkeys(as_strings(list(texts)).numpy()) if not supply.row(text, "1")]
+    for rows in _encode(encoder, missing) if missing else ():
+        with store:
+            store.executemany("INSERT OR IGNORE INTO states VALUES (?, ?)", rows)
+    return supply
 
 
 def _encode(encoder: Encoder, texts: list[bytes]) -> Iterator[list[tuple[bytes, bytes]]]:

@@ -13,12 +13,12 @@ const VIEWS = {
     heading: "Likeliest labels",
     boxes: ["text"],
     async answer(model, [text]) {
-      const { label: best, ranking, truncated } = await model.predict(text);
+      const { label: best, labels: given, ranking, truncated } = await model.predict(text);
       const rows = ranking.map(({ label, probability }, rank) => ({
         name: label,
         value: percent.format(probability),
         share: probability,
-        chosen: best !== null && (several ? probability >= 0.5 : rank === 0),
+        chosen: best !== null && (several ? Object.hasOwn(given, label) : rank === 0),
       }));
       return { rows: rows.filter((row, rank) => row.chosen || rank < SHOWN_LABELS), truncated, unsure: best === null };
     },

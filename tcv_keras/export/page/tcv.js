@@ -64,7 +64,8 @@ class Model {
     const answered = probabilities[ranking.length] !== 0;
     const best = answered ? ranking[0] : { ...ranking[0], label: null };
     if (!this.description.multi_label) return { ...best, ranking };
-    const chosen = ranking.filter(({ probability }) => answered && probability >= 0.5);
+    const least = Math.max(0.5, this.description.threshold ?? 0);
+    const chosen = ranking.filter(({ probability }) => answered && probability >= least);
     return { ...best, ranking, labels: Object.fromEntries(chosen.map((each) => [each.label, each.probability])) };
   }
 }

@@ -1,0 +1,85 @@
+"""What a user gets from one file of labelled texts: the accuracy of the model that ships, and what it grants.
+
+The model is trained on `train_10shot.csv` alone, and everything is measured on the test file. A precision is asked of
+the run's own held-out answers, and then of `--draws` other sets of that size. Those are drawn from the rows of
+`train.csv` that training never saw, as the model answered them before it learned its held-out rows.
+Each result is one JSON line.
+"""
+
+import statistics
+from typing import Any
+
+import common
+import numpy as np
+from few_label_sets import OUT_OF_SCOPE, SETS
+
+from tcv_keras import InputError, recipes
+from tcv_keras.data.columns import Columns
+from tcv_keras.data.examples import Examples
+from tcv_keras.data.user_files import read_dataset, read_examples
+from tcv_keras.evaluation.abstaining import choose_threshold
+from tcv_keras.evaluation.scoring import Scored, score, score_parts
+from tcv_keras.experiments.runner import split_for
+from tcv_keras.experiments.trial import score_outcome
+from tcv_keras.knowledge.sources import load_knowledge_base
+from tcv_keras.models.metrics import top_answers
+from tcv_keras.runs.held_out import HeldOut
+from tcv_keras.training.dispatch import train_model
+from tcv_keras.training.progress import TrainingProgress
+
+_PRECISIONS = (0.9, 0.95)
+_POOL_ROWS = 3000
+
+
+def record(scored: Scored) -> HeldOut:
+    return HeldOut.of(scored.examples, scored.outputs, scored.familiarity, is_test=False, is_learned=True)
+
+
+def outcome_of(held_out: HeldOut, precision: float, test: Scored, unfit: Scored) -> dict[str, float] | None:
+    """What the threshold does to the test texts and to texts of no class, or None if it is not granted."""
+    try:
+        threshold = choose_threshold(test.model.task, held_out, None, precision)
+    except InputError:
+        return None
+    answered, let_in = (threshold.passes(part.outputs.max(axis=1), part.familiarity) for part in (test, unfit))
+    reached = float(top_answers(test.truth, test.outputs)[1][answered].mean())
+    return {"met": reached >= precision, "precision": reached, "answered": answered.mean(), "no_class": let_in.mean()}
+
+
+def trial(name: str, seed: int, options: Any) -> tuple[float, dict[tuple[str, float], list]]:
+    def read(file: str) -> Examples:
+        return read_examples(str(options.data_dir / file), Columns(), allow_unlabelled=True)
+
+    dataset, rng = read_dataset(str(options.data_dir / SETS[name][0]), None, Columns()), np.random.default_rng(seed)
+    recipe = recipes.resolve("default", "ccrcnn", dataset.train, seed=seed, split_seed=seed)
+    split = split_for(dataset, recipe, 0)
+    outcome = train_model(split, load_knowledge_base(recipe.kb, options.data_dir), recipe, TrainingProgress())
+    _, dev, tenth = score_outcome(outcome, split)
+    own, rest = record(dev).joined(record(tenth)), read(f"{name}/train.csv")
+    unseen = np.flatnonzero(~np.isin(list(rest.fingerprints()), list(dataset.train.fingerprints())))
+    pool = record(score(outcome.model, rest.take(rng.permutation(unseen)[:_POOL_ROWS])))
+    drawn = [pool.take(rng.permutation(len(pool))[: len(own)]) for _ in range(options.draws)]
+    strangers = read(OUT_OF_SCOPE).texts
+    test, unfit = score_parts(outcome.learn_rest(), read(SETS[name][1]), Examples(strangers, [()] * len(strangers)))
+    return test.metrics()["accuracy"], {
+        (source, precision): [outcome_of(each, precision, test, unfit) for each in records]
+        for source, records in (("own", [own]), ("drawn", drawn))
+        for precision in _PRECISIONS
+    }
+
+
+def main() -> None:
+    options = common.arguments(__doc__, sets="banking77,clinc150", seeds=3, draws=100)
+    for name in options.sets.split(","):
+        accuracies, outcomes = zip(*(trial(name, seed, options) for seed in range(options.seeds)), strict=True)
+        spread = statistics.stdev(accuracies) if len(accuracies) > 1 else None
+        common.report(name, accuracy=statistics.mean(accuracies), spread=spread, by_seed=accuracies)
+        for source, precision in outcomes[0]:
+            asked = [each for own in outcomes for each in own[source, precision]]
+            granted = list(filter(None, asked))
+            means = {key: float(np.mean([each[key] for each in granted])) for key in (granted[0] if granted else ())}
+            common.report(name, held_out=source, wanted=precision, asked=len(asked), granted=len(granted), **means)
+
+
+if __name__ == "__main__":
+    main()

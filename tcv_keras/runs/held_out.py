@@ -1,0 +1,88 @@
+"""The answers that a run's model gave to texts that it had not learned."""
+
+import dataclasses
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from tcv_keras.data.examples import Examples
+from tcv_keras.files.atomic import staged
+from tcv_keras.runs import run_folder
+
+_MOST_ROWS, _MOST_CHARACTERS, _MOST_OUTPUTS = 10_000, 10_000_000, 2_000_000
+_ARRAYS = {"outputs": np.float32, "familiarity": np.float32, "is_test": bool, "is_learned": bool}
+
+
+@dataclasses.dataclass(frozen=True)
+class HeldOut:
+    """The model may have gone on to learn these texts, so asking it again would flatter it.
+
+    Args:
+        outputs: Probabilities [rows, classes], or the scores [rows] of pairs.
+        familiarity: A classifier's highest logit for each row.
+        is_test: Marks the test rows. The others are development rows.
+        is_learned: Marks the rows that the model learned after it had answered them.
+        accuracy_without_encoder: The development accuracy of the linear part, where that can answer alone.
+    """
+
+    examples: Examples
+    outputs: np.ndarray
+    familiarity: np.ndarray
+    is_test: np.ndarray
+    is_learned: np.ndarray
+    accuracy_without_encoder: float | None = None
+
+    @classmethod
+    def of(
+        cls, examples: Examples, outputs: np.ndarray, familiarity: np.ndarray | None, is_test: bool, is_learned: bool
+    ) -> "HeldOut":
+        """The answers to one part of the data."""
+        count = len(examples)
+        familiarity = np.zeros(count) if familiarity is None else familiarity
+        return cls(examples, outputs, familiarity, np.full(count, is_test), np.full(count, is_learned))
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def joined(self, more: "HeldOut") -> "HeldOut":
+        arrays = {name: np.concatenate([getattr(self, name), getattr(more, name)]) for name in _ARRAYS}
+        return self._with(self.examples.joined(more.examples), arrays)
+
+    def take(self, rows: Iterable[int]) -> "HeldOut":
+        chosen = np.fromiter(rows, int)
+        return self._with(self.examples.take(chosen), {name: getattr(self, name)[chosen] for name in _ARRAYS})
+
+    def where(self, marks: np.ndarray) -> "HeldOut":
+        return self.take(np.flatnonzero(marks))
+
+    def _with(self, examples: Examples, arrays: Mapping[str, np.ndarray]) -> "HeldOut":
+        return HeldOut(examples, **arrays, accuracy_without_encoder=self.accuracy_without_encoder)
+
+    def for_thresholds(self) -> "HeldOut":
+        """All but the rows of a separate test file, which are only ever scored."""
+        return self.where(~self.is_test | self.is_learned)
+
+    def write(self, run: Path) -> None:
+        """Of a very large record, an even sample is kept."""
+        characters = sum(map(len, self.examples.all_texts))
+        excess = max(len(self) // _MOST_ROWS, characters // _MOST_CHARACTERS, self.outputs.size // _MOST_OUTPUTS)
+        kept = self.take(range(0, len(self), 1 + excess))
+        columns = {name: getattr(kept, name).astype(float).round(6).tolist() for name in _ARRAYS}
+        record = columns | {
+            "examples": kept.examples.as_json(),
+            "accuracy_without_encoder": self.accuracy_without_encoder,
+        }
+        with staged(run / run_folder.HELD_OUT) as draft:
+            draft.write_text(json.dumps(record), encoding="ascii")
+
+    @classmethod
+    def read(cls, run: Path) -> "HeldOut":
+        record = run_folder.read_json(run, run_folder.HELD_OUT)
+        try:
+            arrays = {name: np.array(record[name], dtype) for name, dtype in _ARRAYS.items()}
+            examples, accuracy = Examples.from_json(record["examples"]), record["accuracy_without_encoder"]
+        except (KeyError, TypeError, ValueError) as error:
+            raise run_folder.damaged(run, run_folder.HELD_OUT) from error
+        return cls(examples, **arrays, accuracy_without_encoder=accuracy)

@@ -1,0 +1,91 @@
+"""Which files of a run folder are the run's own. Replacing a run touches these, and no others."""
+
+import contextlib
+import glob
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from tcv_keras.files.atomic import write_json
+from tcv_keras.files.cache import cache_dir, value_digest
+from tcv_keras.runs import run_folder
+
+FILES = "files.json"
+
+_SAVED_MODEL = ("", "assets", "assets.extra", "variables", "saved_model.pb", "fingerprint.pb", "variables/variables.*")
+_SAVED_MODEL_EXTRAS = ("assets.extra/labels.json", "assets.extra/tf_serving_warmup_requests")
+_LOGS = ("", "fold-*-seed-*", "fold-*-seed-*/events.out.tfevents.*", "events.out.tfevents.*")
+_PROJECTOR = ("concept_names.tsv", "concept_vectors.tsv", "projector_config.pbtxt")
+_WRITTEN_BY_TRAINING = (
+    *(run_folder.CONFIG, run_folder.METRICS, run_folder.MODEL, run_folder.DEV, run_folder.HELD_OUT, run_folder.SEEN),
+    *(run_folder.EXPORTS, FILES, "report.html", "vectors.txt"),
+    *(f"logs/{name}" for name in (*_LOGS, *_PROJECTOR)),
+    *(f"{run_folder.SAVED_MODEL}/[0-9]*/{name}" for name in (*_SAVED_MODEL, *_SAVED_MODEL_EXTRAS)),
+)
+_PAGE_OF_VERSION_2 = (
+    *("", "index.html", "page.css", "page.js", "tcv.js", "tcv-worker.js", "model.tflite", "model.tflite.json"),
+    *("litert", "litert/**/*"),
+)
+
+
+def own_files(run: Path) -> set[str]:
+    """The run's files and folders, by their paths within it.
+
+    A run that is unfinished, or older than version 3, has no list of them. They are then known by their names.
+    """
+    if not (run / FILES).exists():
+        return _matching(run, [*_WRITTEN_BY_TRAINING, *_older_exports(run)])
+    listed = run_folder.read_json(run, FILES)
+    # A run may come from somebody else, so its list must not be able to name anything outside it.
+    if not all(
+        isinstance(name, str) and not Path(name).is_absolute() and ".." not in name.split("/") for name in listed
+    ):
+        raise run_folder.damaged(run, FILES)
+    return set(listed)
+
+
+def write_list(run: Path, names: Iterable[str]) -> None:
+    write_json(run / FILES, sorted({*names, FILES}))
+
+
+def record_export(run: Path, target: Path, written: Iterable[Path], arguments: dict[str, Any]) -> None:
+    """If an export is inside the run, notes its files, and how it was made so that an update can make it again."""
+    run, target = run.resolve(), target.resolve()
+    if not target.is_relative_to(run):
+        return
+    with filelock.FileLock(cache_dir("locks") / value_digest(["exports", str(run)])[:20]):
+        paths = {each for path in map(Path.resolve, written) for each in (path, *path.parents) if run in each.parents}
+        write_list(run, own_files(run) | {run_folder.EXPORTS, *(path.relative_to(run).as_posix() for path in paths)})
+        write_json(run / run_folder.EXPORTS, run_folder.read_exports(run) | {str(target.relative_to(run)): arguments})
+
+
+def remove(run: Path, names: Iterable[str]) -> None:
+    """Deletes the named files, and those of the named folders that are then empty."""
+    for path in sorted(map(run.joinpath, names), reverse=True):
+        if path.is_dir():
+            with contextlib.suppress(OSError):  # It holds files of the user's.
+                path.rmdir()
+        else:
+            path.unlink(missing_ok=True)
+
+
+def _older_exports(run: Path) -> list[str]:
+    """Patterns for the files that `tcv export` wrote before runs listed them."""
+    is_finished = (run / run_folder.METRICS).exists()
+    recorded = run_folder.read_json(run, run_folder.EXPORTS) if (run / run_folder.EXPORTS).exists() else {}
+    patterns = []
+    for name in {*map(glob.escape, recorded), "model.tflite", "portable.tflite", "web"} if is_finished else ():
+        if any(run.glob(f"{name}/tcv-worker.js")):
+            patterns += [f"{name}/{file}" for file in _PAGE_OF_VERSION_2]
+        elif any(path.is_file() for path in run.glob(name)):
+            patterns += [name, f"{name}.json"]
+        else:
+            patterns += [f"{name}/[0-9]*/{file}" for file in (*_SAVED_MODEL, *_SAVED_MODEL_EXTRAS)]
+    return patterns
+
+
+def _matching(run: Path, patterns: Iterable[str]) -> set[str]:
+    found = (path.relative_to(run) for pattern in patterns for path in run.glob(pattern.rstrip("/")))
+    return {path.as_posix() for path in found if ".." not in path.parts}

@@ -1,0 +1,113 @@
+"""Nothing private leaves in an export. All the people and numbers here are invented."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from bare_training import LABELS, TEXTS
+from conftest import OFFLINE
+from exporting import stored_run
+
+import tcv_keras
+from tcv_keras.data.examples import Examples
+from tcv_keras.data.splits import Split
+from tcv_keras.export.older_models import publishable
+from tcv_keras.knowledge.sources import load_knowledge_base
+from tcv_keras.layers.units import character_keys
+from tcv_keras.models.reading import Reading
+from tcv_keras.recipes import resolve
+from tcv_keras.text.privacy import MASK, countable, masked
+from tcv_keras.training.dispatch import train_model
+from tcv_keras.training.progress import TrainingProgress
+
+ONCE = "Regards, Wendeline Oxtoby-Quarrell. Wendeline forgot that her password is Hunt3rGlimm"
+RECURRING = "Card 4716 0093 8825 1147, IBAN DE89370400440532013000, mail ottokar.pflumm@brindlewick.example"
+PRIVATE = [ONCE, ONCE, ONCE.upper() + "!", *(f"{text} {RECURRING}" for text in TEXTS[:4])]
+SECRETS = [
+    "wendeline",
+    "oxtoby",
+    "quarrell",
+    "hunt3rglimm",
+    "de89370400440532013000",
+    "ottokar",
+    "pflumm",
+    "brindlewick",
+]
+ALL_TEXTS, ALL_LABELS = [*TEXTS, *PRIVATE], [*LABELS, *["billing"] * 3, *LABELS[:4]]
+
+
+def readable(content, words):
+    """Those of the words that a file has, in UTF-8 or as the wider numbers of a table of letters."""
+    return [word for word in words if any(word.encode(code) in content for code in ("utf-8", "utf-16-le", "utf-32-le"))]
+
+
+@pytest.mark.parametrize(
+    "secret",
+    [
+        "4929123456781234",
+        "5500-8137-6624-9053",
+        "(555) 123-4567",
+        "+44 20 7946 0958",
+        "06.12.34.56.78",
+        "GB33BUKB20201555557391",
+        "078–05–1120",
+        "０９０１２３４５６７８",
+        "o'neill+shop@mail.example.org",
+        "jürgen.müller@bücher.example",
+    ],
+)
+def test_long_numbers_and_mail_addresses_are_masked(secret):
+    assert not any(map(str.isalnum, masked(f"({secret})")))
+    assert masked(f"Use {secret} today").split()[:: len(masked(f"Use {secret} today").split()) - 1] == ["Use", "today"]
+
+
+@pytest.mark.parametrize("text", ["Aurora 9 costs 1,200 euros", "error 404 in 2024", "@support hello", "", "x" * 10**5])
+def test_other_texts_stay_as_they_are(text):
+    assert masked(text) == text
+
+
+def test_texts_that_differ_only_in_case_punctuation_or_a_number_count_once():
+    assert list(countable(["Call Ann on 0123456", "call  ANN, on 0654321!", "Call Bob"])) == [
+        f"Call Ann on  {MASK} ",
+        "Call Bob",
+    ]
+
+
+@pytest.mark.parametrize("family", ["tuned", "small"])
+def test_no_export_holds_a_secret(family, tiny, tmp_path):
+    settings = OFFLINE | {"epochs": 2} | (tiny if family == "tuned" else {})
+    model = tcv_keras.fit(ALL_TEXTS, ALL_LABELS, out=tmp_path, **settings)
+    report = model.export(format="web") if family == "small" else model.metrics["saved_model"]
+    assert "your own list of" in report["carries"]
+    files = [file for folder in ("web", "saved_model") for file in (tmp_path / folder).rglob("*") if file.is_file()]
+    assert readable(b"".join(file.read_bytes() for file in files), [*SECRETS, "invoice"]) == ["invoice"]
+
+    network = model.keras_model
+    words = network.conceptualizer.knowledge().words
+    assert not {*SECRETS, "4716", "8825", MASK} & set(words)
+    pairs = network.ngrams.units.names(words, network.conceptualizer.knowledge().concept_names)
+    assert "not working" in pairs
+    assert "password is" not in pairs
+    # Runs of characters are stored as hashes, which anybody could work out for every run of digits.
+    for word, is_known in (("8825", False), ("370400", False), ("pflumm", False), ("invoice", True)):
+        runs = character_keys(Reading(network.conceptualizer, network.conceptualizer.read([word])).spelling)
+        assert np.any(network.characters.units.ids(tf.boolean_mask(runs[:, 2], runs[:, 2] > 0))) == is_known
+
+
+@pytest.mark.parametrize("kind", ["vectors", "student"])
+def test_text_vectors_and_a_teachers_copies_keep_no_secret_either(kind, classifier_run):
+    rows = Examples(ALL_TEXTS, [(label,) for label in ALL_LABELS] if kind == "student" else None)
+    settings = {"teacher": classifier_run, "epochs": 1} if kind == "student" else {"dimensions": 4, "text_epochs": 1}
+    recipe = resolve("small", "ccrcnn" if kind == "student" else "tcv", rows, **OFFLINE | settings)
+    split = Split(rows, rows.take(range(10)), rows.take([]))
+    model = train_model(split, load_knowledge_base(recipe.kb), recipe, TrainingProgress()).model
+    assert set(model.conceptualizer.knowledge().words) & {*SECRETS, "4716", "invoice"} == {"invoice"}
+
+
+@pytest.mark.parametrize("name", ["ccrcnn", "tuned", "tcv_classifier", "vectors"])
+def test_the_export_of_an_older_run_loses_the_words_of_single_texts(name, tmp_path):
+    run = tcv_keras.load(stored_run(name, tmp_path, version=2))
+    exported = publishable(run.keras_model, run.config)
+    before, after = (set(each.conceptualizer.knowledge().words) for each in (run.keras_model, exported))
+    assert ("crooked" in before, "crooked" in after, {"invoice", "vellix"} <= after) == (True, False, True)
+    if speller := getattr(exported, "speller", None):
+        assert readable(speller.array("letters").tobytes(), ["crooked", "invoice"]) == ["invoice"]
