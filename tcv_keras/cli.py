@@ -22,7 +22,7 @@ from tcv_keras.files.json_lines import json_pieces
 from tcv_keras.recipes.settings import check_abstaining
 from tcv_keras.startup import INTERRUPTED, collect_garbage_rarely, raise_at_interrupt
 
-_DIALECT = ("encoding", "separator", "header")
+_DIALECT = ("encoding", "separator", "header", "sheet")
 _LOST_WORKER = ("UnavailableError", "AbortedError", "CancelledError", "DeadlineExceededError")
 
 
@@ -60,10 +60,13 @@ class Command:
     def add_dialect(self) -> None:
         """The flags of every command that reads a user's file. `run` makes them hold for all that it reads."""
         if "encoding" not in self.flags:
-            self.add("encoding", str, "The encoding of files that are not UTF-8, such as cp1251.")
+            self.add(
+                "encoding", str, "The encoding of files that are not UTF-8, such as cp1251, if it is detected wrongly."
+            )
             self.add("separator", str, "The character between a file's columns, or tab, or none for one column.")
             meaning = "Whether a file's first row names its columns: --header=yes or --header=no."
             flags.DEFINE_flag(_YesOrNo("header", None, meaning), self.flags)
+            self.add("sheet", str, "The sheet to read of a workbook that has several, or some, as in Jan,Feb.")
 
     def add_columns(self, labelled: bool) -> None:
         self.add_dialect()

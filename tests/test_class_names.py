@@ -14,10 +14,12 @@ from tcv_keras.data.splits import split_dataset
 from tcv_keras.experiments.launch import Source, prepare
 from tcv_keras.experiments.runner import train_in_memory
 from tcv_keras.export.edge import EdgeModel
+from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.class_cosines import ClassCosines
 from tcv_keras.layers.class_votes import VOTE
 from tcv_keras.recipes.settings import MULTILINGUAL_ENCODER, NAMES_ENCODER
 from tcv_keras.training.unlabelled import refined
+from tcv_keras.training.voting import class_votes
 
 CLASSES = {"billing": ["An invoice, or a refund"], "Café": []}
 
@@ -167,3 +169,13 @@ def test_with_labels_they_are_kept_only_where_they_help(tiny, helps, caplog, mon
     assert f"they are {'kept' if helps else 'left out'}" in caplog.text
     assert len(proposals) == 1 + helps
     assert min(accuracy(model, texts, labels), model.held_out["metrics"]["accuracy"]) > 0.9
+
+
+def test_concepts_vote_for_the_class_with_the_same_signs(tmp_path):
+    labels = ["C", "C++", "C#", "A+", "A-", "दिन", "दान"]
+    rows = "".join(f"Zephra{letter},{label}\n" for letter, label in zip("abcdefg", labels, strict=True))
+    (tmp_path / "kb.csv").write_text("instance,concept\n" + rows, encoding="utf-8")
+    knowledge = load_knowledge_base(str(tmp_path / "kb.csv"))
+    classes = class_votes(knowledge, set(knowledge.concept_names), labels).array("classes")
+    voted = {name: labels[number - 1] for name, number in zip(knowledge.concept_names, classes, strict=True) if number}
+    assert voted == {label.lower(): label for label in labels}

@@ -88,7 +88,7 @@ def test_a_filled_in_sheet_goes_straight_back(model, tmp_path, suffix):
         book.save(sheet)
     else:
         rows = read_csv(sheet) if suffix == "csv" else list(map(json.loads, sheet.read_text().splitlines()))
-        assert list(rows[0]) == ["id", "text", "label", "suggestion", "probability", "suggestion_2", "row"]
+        assert list(rows[0]) == ["id", "text", "label", "suggestion", "probability", "suggestion_2", "row", "label_was"]
         assert {row["id"] for row in rows} == {"000", "001", "002", "005"}
         rows = [row | {"label": "Phones"} for row in rows[:3]] + rows[3:]
         if suffix == "csv":
@@ -120,13 +120,13 @@ def test_adding_and_shuffling_rows_moves_no_text_into_or_out_of_the_test_rows(se
     assert 10 <= len(every.test) <= 30
 
 
-def test_a_sheet_cannot_change_the_test_labels_and_its_new_labels_are_named(tmp_path, caplog):
+def test_corrections_reach_the_test_rows_and_new_labels_are_named(tmp_path, caplog):
     later = write_csv(tmp_path / "later.csv", [("text", "label"), *((text, "biling") for text in TEXTS)])
     before, after = (
         split_dataset(read_dataset(str(TICKETS), None, Columns(), more=more)) for more in ([], [str(later)])
     )
-    assert list(after.test.labels) == list(before.test.labels)
-    assert set(after.train.labels) == {("biling",)}
+    assert list(after.test.texts) == list(before.test.texts)
+    assert set(after.train.labels) == set(after.test.labels) == {("biling",)}
     assert "later.csv brings new labels, so check their spelling: 'biling'." in caplog.text
 
 

@@ -64,7 +64,7 @@ def test_numbers_and_dates_keep_their_types_unless_excel_would_round_them(tmp_pa
     day = datetime.datetime(2024, 5, 6, 7, 8)
     pl.DataFrame({"text": ["a"], "n": [3], "day": [day], "id": [2**60]}).write_parquet(tmp_path / "in.parquet")
     assert answered(tmp_path / "in.parquet", tmp_path / "a.xlsx")[1][:4] == ["a", 3, day, str(2**60)]
-    assert answered(tmp_path / "a.xlsx", tmp_path / "b.jsonl")[1][:3] == ["a", 3, "2024-05-06 07:08:00"]
+    assert answered(tmp_path / "a.xlsx", tmp_path / "b.jsonl")[1][:3] == ["a", 3, "2024-05-06 7:08:00"]
 
 
 def test_a_key_that_first_appears_late_is_kept(tmp_path):
@@ -83,11 +83,11 @@ def test_semicolons_stay_semicolons(tmp_path):
 
 
 def test_a_text_that_looks_like_a_formula_stays_a_text(tmp_path, caplog):
-    texts = ["=SUM(A1:A9)", "+44 20 call me", "@support help", "- first point", "#N/A"]
+    texts = ["=SUM(A1:A9)", "+44 20 call me", "@support help", "- first point", "#N/A", "+44 20 7946", "-3%"]
     for name in ("a.xlsx", "a.csv"):
         write_sheet(tmp_path / name, ["text"], [[text] for text in texts])
     assert {cell.data_type for cell in openpyxl.load_workbook(tmp_path / "a.xlsx").active["A"]} == {"s"}
-    assert [row[0][0] for row in read_back(tmp_path / "a.csv")[1:]] == ["'", "'", "'", "'", "#"]
+    assert [row[0][0] for row in read_back(tmp_path / "a.csv")[1:]] == ["'", "'", "'", "'", "#", "+", "-"]
     assert "apostrophe" in caplog.text
     for name in ("a.xlsx", "a.csv"):
         assert [text for (text,) in stream_texts(str(tmp_path / name), Columns(), False)] == texts
@@ -113,3 +113,45 @@ def test_predict_writes_a_sheet_and_never_over_a_file(classifier_run, tmp_path):
     assert_refused(run_command("predict", *flags, f"--out={out}", check=False), "--overwrite")
     assert_refused(run_command("predict", *flags, f"--out={source}", "--overwrite", check=False), "same file")
     assert read_back(out) == rows
+
+
+POLISH = "Grzegorz Wróbel,Głośnik przestał działać i proszę o wymianę"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "row"),
+    [
+        ("cp1250", POLISH),
+        ("cp1251", "Сергей Кузнецов,The lamp flickers"),
+        ("cp932", "山田,プリンターが動きません"),
+        ("utf-16", POLISH),
+        ("utf-8-sig", POLISH),
+    ],
+)
+def test_a_file_is_read_and_written_back_in_its_encoding(tmp_path, encoding, row):
+    source, out = tmp_path / "in.csv", tmp_path / "out.csv"
+    source.write_bytes(f"name,text\r\n{row}\r\n".encode(encoding))
+    text = row.split(",")[1]
+    assert ",".join(answered(source, tmp_path / "out.xlsx")[1][:2]) == row
+    write_answers(out, sheet_of_file(str(source), Columns(), False), lengths)
+    assert out.read_bytes() == f"name,text,label,probability\r\n{row},n{len(text)},0.5\r\n".encode(encoding)
+
+
+@pytest.mark.parametrize("cell", [b"Wa\xb3\xeasa", b"\xa35", b"na\xefve", b'"two\r\nlines"', b"caf\xc3\xa9 \xff"])
+def test_bytes_come_back_even_where_their_encoding_cannot_be_told(tmp_path, cell):
+    (tmp_path / "in.csv").write_bytes(b"name|text\r\n" + cell + b"|abc\r\n")
+    write_answers(tmp_path / "out.csv", sheet_of_file(str(tmp_path / "in.csv"), Columns(), False), lengths)
+    assert (tmp_path / "out.csv").read_bytes().endswith(b"\r\n" + cell + b"|abc|n3|0.5\r\n")
+
+
+def test_ascii_becomes_utf8_for_excel_and_a_label_that_an_encoding_lacks_is_refused(tmp_path):
+    def route(content):
+        (tmp_path / "in.csv").write_bytes(content)
+        sheet = sheet_of_file(str(tmp_path / "in.csv"), Columns(), False)
+        write_answers(tmp_path / "out.csv", sheet, lambda rows: ({"label": "請求"} for _ in rows))
+
+    with pytest.raises(InputError, match=r"'請' cannot be written in cp1250.*xlsx"):
+        route(f"name,text\n{POLISH}\n".encode("cp1250"))
+    assert not (tmp_path / "out.csv").exists()
+    route(b"text\nabc\n")
+    assert (tmp_path / "out.csv").read_bytes() == "text,label\r\nabc,請求\r\n".encode("utf-8-sig")

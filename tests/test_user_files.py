@@ -130,7 +130,7 @@ def test_a_separator_is_hinted_at_and_never_guessed(write, caplog):
 
 
 def test_spellings_merge_across_splits_and_empty_rows_are_counted(write):
-    train = write("text,label\na,Bug\nb,Bug\nc,1.0\n,Bug\nd,\ne,N/A\nf,1.10\n")
+    train = write("text,label\na,Bug\nb,Bug\nc,1.0\n,Bug\nd,\ne,#N/A\nf,1.10\n")
     dataset = read_dataset(train, write("text,label\ng, bug \nh,1\n", "test.csv"), Columns())
     assert dataset.train.labels == [("Bug",), ("Bug",), ("1",), ("1.10",)]
     assert dataset.test.labels == [("Bug",), ("1",)]
@@ -409,6 +409,7 @@ def test_training_takes_a_data_frame_with_its_own_labels_or_beside_them():
 
 def test_the_encoding_reaches_a_taxonomy_that_was_compiled_without_it(tmp_path):
     (tmp_path / "a.csv").write_bytes("term,category\nЛампа,мебель\n".encode("cp1251"))
-    assert "мебель" not in load_knowledge_base(str(tmp_path / "a.csv")).concept_names
+    with reading_as(encoding="cp1252"):
+        assert "мебель" not in load_knowledge_base(str(tmp_path / "a.csv")).concept_names
     with reading_as(encoding="cp1251"):
         assert "мебель" in load_knowledge_base(str(tmp_path / "a.csv")).concept_names

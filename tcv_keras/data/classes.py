@@ -15,7 +15,8 @@ from tcv_keras.data.table_examples import check_row
 from tcv_keras.errors import InputError
 from tcv_keras.files.cache import value_digest
 from tcv_keras.files.cells import plain
-from tcv_keras.files.tables import Table, name_words
+from tcv_keras.files.names import name_words, readable_name
+from tcv_keras.files.tables import Table
 
 _LOG = logging.getLogger(__name__)
 
@@ -40,12 +41,15 @@ def read_classes(source: Any) -> Classes:
     elif is_frame(source):
         rows = _rows(formats.table_of_records("The classes", enumerate(frame_rows(source), start=1)))
     else:
-        rows = [(str(plain(name)), "") for name in source]
+        rows = [("" if plain(name) is None else str(plain(name)), "") for name in source]
+        if not all(name for name, _ in rows):
+            raise InputError("A name in the list of classes is missing. Fill it in, or remove it.")
     classes: Classes = {}
     spellings: dict[str, str] = {}
     for name, description in rows:
         own = classes.setdefault(spellings.setdefault(label_key(name), " ".join(name.split())), [])
-        own += [description] * bool(description and description not in own)
+        if description and description not in own:
+            own.append(description)
     return classes
 
 
@@ -72,14 +76,15 @@ def _rows(table: Table) -> list[tuple[str, str]]:
         check_row(table.source, row, table.width)
         name, description = row.cell(names[0]), "".join(map(row.cell, descriptions))
         if description and not name:
-            raise InputError(f"{table.source}, line {row.line} has a description but no label. Fill it in.")
-        rows += [(name, description)] * bool(name.strip("`"))  # A pasted list may end in a code fence.
+            raise InputError(f"{table.source}, {row.place} has a description but no label. Fill it in.")
+        if name.strip("`"):  # A pasted list may end in a code fence.
+            rows.append((name, description))
     return rows
 
 
 def name_text(label: str) -> str:
     """A class's name as an encoder should read it."""
-    return " ".join(name_words(label)) or label
+    return readable_name(label) or label
 
 
 def with_classes(dataset: Dataset, classes: Classes) -> Dataset:
@@ -104,12 +109,13 @@ def with_classes(dataset: Dataset, classes: Classes) -> Dataset:
     def names(label: str) -> list[str]:
         if not can_hold_out:  # Messages are mostly questions, and an encoder puts them nearer to other questions.
             return [name_text(label), f"{name_text(label)}?"]
-        return [name_text(label)] * (counts[label] < _FEW_EXAMPLES)
+        return [name_text(label)] if counts[label] < _FEW_EXAMPLES else []
 
     rows = [(text, (label,)) for label, texts in described.items() for text in names(label) + texts]
     own = Examples([text for text, _ in rows], [label for _, label in rows])
-    notes = [f"Training texts that are a class's name or description: {len(own):,}."] * bool(own)
-    notes += [f"Labels that the list of classes lacks: {', '.join(map(repr, unlisted[:10]))}."] * bool(unlisted)
+    notes = [f"Training texts that are a class's name or description: {len(own):,}."] if own else []
+    if unlisted:
+        notes.append(f"Labels that the list of classes lacks: {', '.join(map(repr, unlisted[:10]))}.")
     checksums = dataset.checksums | {"classes": value_digest(classes)}
     dataset = dataclasses.replace(dataset, checksums=checksums, notes=(*dataset.notes, *notes), described=own)
     if can_hold_out:

@@ -10,9 +10,10 @@ from typing import Any, TypeVar
 
 from tcv_keras.data.labels import tick
 from tcv_keras.errors import InputError
+from tcv_keras.files.names import name_words, words_and_signs
 from tcv_keras.files.numbers import parse_number
 from tcv_keras.files.rows import Row
-from tcv_keras.files.tables import TABLE_SUFFIXES, Table, are_placeholders, holds_data, name_words
+from tcv_keras.files.tables import TABLE_SUFFIXES, Table, are_placeholders, holds_data
 from tcv_keras.files.text import format_suffix
 
 logger = logging.getLogger(__name__)
@@ -77,9 +78,9 @@ class Columns:
         return {key: column for role in roles for key, column in _numbered(role, dict.fromkeys(chosen[role])).items()}
 
     def _trained_in(self, table: Table, role: str, taken: set[int]) -> list[int]:
-        header = [name_words(name) for name in table.header or ()]
+        header = [words_and_signs(name) for name in table.header or ()]
         names = [name for key, name in self.trained.items() if _role(key) == role]
-        found = [header.index(name_words(name)) for name in names if header.count(name_words(name)) == 1]
+        found = [header.index(words) for words in map(words_and_signs, names) if header.count(words) == 1]
         if len(names) > max(len(found), 1):
             logger.warning("%s lacks some of the columns of the model's %s: %s.", table.source, role, ", ".join(names))
         return [column for column in found if column not in taken]
@@ -142,6 +143,29 @@ def choose_for_training(table: Table, columns: Columns, allow_unlabelled: bool) 
             _add_label(table, roles, allow_unlabelled)
     _announce(table, roles, given)
     return roles
+
+
+def holds_guesses(table: Table, column: int) -> bool:
+    """Says whether a column is one in which `predict --out` or `review` wrote a model's answers."""
+    names = [re.sub("^(predicted_)+", "", name.casefold()) for name in table.header or ()]
+    if not names:
+        return False
+    before, name, after = ["", *names, ""][column : column + 3]
+    if name in ("labels", "suggestion_2"):
+        return before == "probability"
+    return bool(re.fullmatch(r"label(_\d+)?|suggestion", name) and re.fullmatch(r"probability(_\d+)?", after))
+
+
+def check_not_guesses(table: Table, roles: Roles, columns: Columns) -> None:
+    """Refuses a model's own answers as labels, unless the user has named their column."""
+    for column in columns_of(roles, "label"):
+        if holds_guesses(table, column):
+            problem = (
+                f"{table.source}: {table.describe(column)} holds a model's guesses, as predict and review write them"
+            )
+            if not columns.label:
+                raise InputError(f"{problem}. If a person has checked them all, name the column with --label_column.")
+            logger.warning("%s. They are taken as true labels, which is right only if a person checked them.", problem)
 
 
 def choose_texts(table: Table, columns: Columns, pairs: bool) -> list[int]:
@@ -321,7 +345,7 @@ def _find(table: Table, role: str, name: str) -> list[int]:
     exact = [column for column, cell in enumerate(header) if cell == name]
     if "," in name and not exact:
         return [column for part in name.split(",") if part.strip() for column in _find(table, role, part.strip())]
-    found = exact or [column for column, cell in enumerate(header) if name_words(cell) == name_words(name)]
+    found = exact or [column for column, cell in enumerate(header) if words_and_signs(cell) == words_and_signs(name)]
     if len(found) == 1 and not (is_number and are_placeholders(header)):  # pandas calls the second column 1.
         return found
     if is_number:

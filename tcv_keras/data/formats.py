@@ -1,5 +1,6 @@
 """Shows each format of labelled text as a table. A cell with several labels holds a JSON list."""
 
+import dataclasses
 import itertools
 import json
 import logging
@@ -13,7 +14,7 @@ from tcv_keras.errors import InputError
 from tcv_keras.files.cells import Cells, as_cell
 from tcv_keras.files.rows import Row, read_rows, refuse_other_format
 from tcv_keras.files.tables import SAMPLE_ROWS, TABLE_SUFFIXES, HeaderTest, Table, find_table
-from tcv_keras.files.text import MOST_TEXT_CHARACTERS, format_suffix, open_text, read_lines
+from tcv_keras.files.text import MOST_TEXT_CHARACTERS, file_encoding, format_suffix, open_text, read_lines
 
 logger = logging.getLogger(__name__)
 
@@ -42,11 +43,12 @@ def open_file(path: Path, names_columns: HeaderTest, exactly: bool = False) -> T
             return table_of_records(str(path), _fasttext_records(path))
     # The first line of plain text is a text, even when it reads "review".
     is_table = suffix in TABLE_SUFFIXES
-    return find_table(
+    table = find_table(
         path,
         read_rows(path, exactly),
         lambda cells, below: (is_table or len(cells) > 1) and names_columns(cells, below),
     )
+    return table if table.sheets or suffix == ".parquet" else dataclasses.replace(table, encoding=file_encoding(path))
 
 
 def table_of_records(source: str, records: Iterator[Record], more: Iterable[Record] = ()) -> Table:

@@ -4,21 +4,30 @@ import ast
 import collections
 import contextlib
 import json
+import logging
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from tcv_keras.errors import InputError
+from tcv_keras.files.cells import plain
 from tcv_keras.files.numbers import parse_number
+
+logger = logging.getLogger(__name__)
 
 Labels = tuple[str, ...]
 
-# What spreadsheets and databases write for an empty cell. "None" and "NA" are often real classes.
-MISSING = ("", "nan", "null", "n/a", "#n/a", "\\n", "<na>")
+# No class is called so: these are an empty cell, the errors of spreadsheets, and the nulls of MySQL and pandas.
+MISSING = ("", "#n/a", "#ref!", "#value!", "#name?", "#div/0!", "#num!", "#null!", "\\n", "<na>")
+# Programs write these for an empty cell too, but they are also the names of real classes.
+_AMBIGUOUS = ("nan", "null", "n/a")
+NO_VALUE = (*MISSING, *_AMBIGUOUS)  # Where a number is expected, all of them mean that there is none.
 NO_LABELS = re.compile(r"\[\s*\]")
 
-_TICKS = {"true": 1.0, "yes": 1.0, "y": 1.0, "x": 1.0, "false": 0.0, "no": 0.0, "n": 0.0} | dict.fromkeys(MISSING, 0.0)
+_TICKS = {"true": 1.0, "yes": 1.0, "y": 1.0, "x": 1.0, "false": 0.0, "no": 0.0, "n": 0.0} | dict.fromkeys(
+    ("", "#n/a", "\\n", "<na>", *_AMBIGUOUS), 0.0
+)
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ITEM = re.compile(rf"(?:np\.\w+\()?[bu]?({_STRING}|[-+]?\d[\d.e+-]*|True|False|None|nan)\)?")
 # Python writes commas between the items, and NumPy spaces. "(1, 2)" and "(0, 10]" are names of ranges.
@@ -69,8 +78,8 @@ def from_matrix(rows: Sequence[Labels]) -> Sequence[Labels]:
 
 def label_key(label: str) -> str:
     """Is equal for labels that differ only in letter case, spacing, or as 1 does from 1.0, but not 10 from 10,000."""
-    plain = unicodedata.normalize("NFKC", _tidy(label)).casefold()
-    return re.sub(r"^(?!-?[1-9]\d{0,2}[.,]000$)(-?\d+)[.,]0+$", r"\1", plain)
+    folded = unicodedata.normalize("NFKC", _tidy(label)).casefold()
+    return re.sub(r"^(?!-?[1-9]\d{0,2}[.,]000$)(-?\d+)[.,]0+$", r"\1", folded)
 
 
 def choose_spellings(labels: Iterable[str]) -> dict[str, str]:
@@ -81,6 +90,11 @@ def choose_spellings(labels: Iterable[str]) -> dict[str, str]:
         key = label_key(label)
         chosen.setdefault(key, key if re.fullmatch(r"-?\d+", key) else label)
     return {label: chosen[label_key(label)] for label in counts}
+
+
+def warn_of_ambiguous(labels: Iterable[str]) -> None:
+    for label in sorted({label for label in labels if label.casefold() in _AMBIGUOUS}):
+        logger.warning("%r is read as a class. If it stands for a missing label, remove it from those rows.", label)
 
 
 def likely_separator(labels: Collection[str]) -> str | None:
@@ -97,11 +111,11 @@ def _items(cell: str, separator: str | None) -> Sequence[object]:
         return ticked(scores)
     if cell.startswith("[") and cell.endswith("]"):
         with contextlib.suppress(ValueError):
-            return list(json.loads(cell))
+            return list(plain(json.loads(cell)))
     if cell[:1] + cell[-1:] in ("[]", "()", "{}") and _COLLECTION.fullmatch(cell):
         with contextlib.suppress(ValueError, SyntaxError):
             return [None if item == "nan" else ast.literal_eval(item) for item in _ITEM.findall(cell)]
-    return [*cell.split(separator)] if separator and cell.casefold() not in MISSING else [cell]
+    return [*cell.split(separator)] if separator and cell.casefold() not in NO_VALUE else [cell]
 
 
 def _tidy(label: str) -> str:

@@ -1,16 +1,19 @@
 """A data set from Python lists."""
 
 import itertools
+import logging
 import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tcv_keras.data.examples import Dataset, Examples
 from tcv_keras.data.frames import frame_rows, is_frame
-from tcv_keras.data.labels import Labels, choose_spellings, from_matrix, ticked
+from tcv_keras.data.labels import MISSING, Labels, choose_spellings, from_matrix, ticked, warn_of_ambiguous
 from tcv_keras.errors import InputError
 from tcv_keras.files.cache import value_digest
 from tcv_keras.files.cells import plain
+
+logger = logging.getLogger(__name__)
 
 
 def refuse_table(values: object) -> None:
@@ -58,6 +61,8 @@ def dataset_from_lists(texts: Iterable[Any], answers: Iterable[Any] | None) -> D
     if not kept:
         raise InputError("Every text is missing. Give strings.")
     notes = (f"Items set aside for having no text: {len(rows) - len(kept):,}.",) if len(kept) < len(rows) else ()
+    for note in notes:
+        logger.warning("%s", note)
     first, *second = ([column[at] for at in kept] for column in zip(*rows, strict=True))
     if second:
         examples = Examples(first, texts_b=second[0], scores=_scores(given and [given[at] for at in kept]))
@@ -79,11 +84,12 @@ def _labels(given: dict[int, Any]) -> list[Labels]:
     for at, item in given.items():
         row = ticked(item) if isinstance(item, dict) else item if isinstance(item, list) else [item]
         is_blank = isinstance(item, dict) and item and all(score is None for score in item.values())
-        if is_blank or any(label is None or not str(label).strip() for label in row):
+        if is_blank or any(label is None or str(label).strip().casefold() in MISSING for label in row):
             raise InputError(f"Label {at + 1} is missing. Fill it in, or remove that text.")
         rows.append(tuple(map(str, row)))
     named = rows if any(isinstance(item, dict) for item in given.values()) else from_matrix(rows)
     spelling = choose_spellings(itertools.chain(*named))
+    warn_of_ambiguous(spelling.values())
     return [tuple(sorted({spelling[label] for label in row})) for row in named]
 
 

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -17,15 +18,35 @@ from tcv_keras.files.spool import Collector
 from tcv_keras.files.tables import Table
 from tcv_keras.files.text import MOST_TEXT_CHARACTERS, too_long
 
+logger = logging.getLogger(__name__)
+
+
+class _Findings:
+    """Counts the rows of which a user must be told, and remembers the first of each kind."""
+
+    def __init__(self) -> None:
+        self._counts: collections.Counter[str] = collections.Counter()
+        self._firsts: dict[str, tuple[int, str]] = {}
+
+    def add(self, finding: str, index: int, place: str) -> None:
+        self._counts[finding] += 1
+        self._firsts[finding] = min(self._firsts.get(finding, (index, place)), (index, place))
+
+    def lines(self, source: str) -> list[str]:
+        return [
+            f"{source}: {count:,} {'row' if count == 1 else 'rows'} {finding}, the first at {self._firsts[finding][1]}."
+            for finding, count in self._counts.items()
+        ]
+
 
 def check_row(source: str, row: Row, width: int) -> None:
     if any(row.cells[width:]):
         raise InputError(
-            f"{source}, line {row.line} has {len(row.cells)} cells where the table has {width}: "
+            f"{source}, {row.place} has {len(row.cells)} cells where the table has {width}: "
             "put quotes around a text that holds the separator, or give the right --separator."
         )
     if max(map(len, row.cells), default=0) > MOST_TEXT_CHARACTERS:
-        raise too_long(f"{source}, line {row.line}")
+        raise too_long(f"{source}, {row.place}")
 
 
 def joined_text(row: Row, columns: list[int]) -> str:
@@ -36,16 +57,21 @@ def joined_text(row: Row, columns: list[int]) -> str:
 def table_examples(
     table: Table, roles: Roles, separator: str | None, several_labels: bool, notes: list[str], keep_blank: bool = False
 ) -> Examples:
-    """Takes the chosen columns, and adds to `notes` the rows that are set aside.
+    """Takes the chosen columns, and tells of the rows that are set aside, in a warning and in `notes`.
 
     With `keep_blank`, a row without a label has no class, and stays.
     """
     parts = {role: columns_of(roles, role) for role in ("text", "text_b", "label", "score") if role in roles}
     read_labels = functools.cache(label_reader(table, parts.get("label", []), separator))
     kept: dict[str, Any] = {role: Collector() if role == "text" else [] for role in parts}
-    lines_by_finding = collections.defaultdict(list)
-    empty_lists: dict[int, int] = {}  # Their places among the kept rows, and their lines.
-    for row in table.rows:
+    findings = _Findings()
+    empty_lists: dict[int, tuple[int, str]] = {}  # By their places among the kept rows.
+    for index, row in enumerate(table.rows):
+        if uncomputed := [column for column in row.uncomputed if column in roles.values()]:
+            raise InputError(
+                f"{table.source}, {row.place}: {table.describe(uncomputed[0])} is a formula with no stored value. "
+                "Open the workbook in a spreadsheet program and save it."
+            )
         values: dict[str, Any] = {role: joined_text(row, columns) for role, columns in parts.items()}
         is_empty_list = labels.NO_LABELS.fullmatch(values.get("label", ""))
         try:
@@ -55,27 +81,26 @@ def table_examples(
             if "score" in roles:
                 values["score"] = _score(values["score"])
         except InputError as error:
-            raise InputError(f"{table.source}, line {row.line}: {str(error)[0].lower()}{str(error)[1:]}") from None
+            raise InputError(f"{table.source}, {row.place}: {str(error)[0].lower()}{str(error)[1:]}") from None
         if lacking := [role for role, value in values.items() if value in ("", None)]:
             finding = "no text" if {"text", "text_b"} & set(lacking) else f"no {lacking[0]}"
-            lines_by_finding[f"set aside for having {finding}"].append(row.line)
+            findings.add(f"set aside for having {finding}", index, row.place)
             continue
         if any("\ufffd" in row.cell(column) for column in roles.values()):
-            lines_by_finding["kept with unreadable characters (\ufffd)"].append(row.line)
+            findings.add("kept with unreadable characters (\ufffd)", index, row.place)
         if is_empty_list:
-            empty_lists[len(kept["label"])] = row.line
+            empty_lists[len(kept["label"])] = index, row.place
         for role, value in values.items():
             kept[role].append(value)
     examples = Examples(kept["text"].done(), kept.get("label"), kept.get("text_b"), kept.get("score"))
     # Where a text has one class, an empty list is a row that nobody has labelled yet.
     if empty_lists and not (several_labels or keep_blank) and all(len(row) <= 1 for row in kept["label"]):
-        lines_by_finding["set aside for having no label"] += empty_lists.values()
+        for index, place in empty_lists.values():
+            findings.add("set aside for having no label", index, place)
         examples = examples.take(row for row in range(len(examples)) if row not in empty_lists)
-    notes.extend(
-        f"{Path(table.source).name}: {len(lines):,} {'row' if len(lines) == 1 else 'rows'} {finding}, "
-        f"the first at line {min(lines)}."
-        for finding, lines in lines_by_finding.items()
-    )
+    for note in findings.lines(Path(table.source).name):
+        logger.warning("%s", note)
+        notes.append(note)
     if examples.labels and len(parts["label"]) == 1:
         return dataclasses.replace(examples, labels=labels.from_matrix(examples.labels))
     return examples
@@ -99,6 +124,6 @@ def label_reader(table: Table, columns: list[int], separator: str | None) -> Cal
 
 def _score(cell: str) -> float | None:
     score = parse_number(cell, decimal_comma=True)
-    if score is None and cell.casefold() not in labels.MISSING:
+    if score is None and cell.casefold() not in labels.NO_VALUE:
         raise InputError(f"The score {cell[:40]!r} is not a number. Correct it.")
     return score

@@ -5,7 +5,6 @@ import functools
 import io
 import json
 import logging
-import operator
 import random
 import sys
 from collections.abc import Iterator, Sequence
@@ -13,8 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from tcv_keras.data import formats, labels, tfds_source
-from tcv_keras.data.columns import Columns, Roles, choose_for_predicting, choose_for_training, columns_of
-from tcv_keras.data.examples import Dataset, Examples, fingerprint
+from tcv_keras.data.columns import (
+    Columns,
+    Roles,
+    check_not_guesses,
+    choose_for_predicting,
+    choose_for_training,
+    columns_of,
+)
+from tcv_keras.data.corrections import Edits, LaterFile, find_edits, merged
+from tcv_keras.data.examples import Dataset, Examples
 from tcv_keras.data.frames import Frame, frame_digest, frame_rows, is_frame
 from tcv_keras.data.lists import dataset_from_lists
 from tcv_keras.data.table_examples import check_row, joined_text, table_examples
@@ -25,6 +32,7 @@ from tcv_keras.files.rows import Row, has_more_rows
 from tcv_keras.files.spool import Collector
 from tcv_keras.files.tables import SAMPLE_ROWS, Table
 from tcv_keras.files.text import MOST_TEXT_CHARACTERS, checked_lines
+from tcv_keras.files.workbooks import list_sheets
 
 __all__ = ["MOST_TEXT_CHARACTERS", "Columns", "read_dataset", "read_examples", "stream_rows", "stream_texts"]
 
@@ -48,41 +56,17 @@ def read_dataset(
     sources = _split_sources(source) | {f"more {number}": each for number, each in enumerate(more)}
     if is_frame(test_source) or test_source:
         sources["test"] = _test_split(test_source)
-    splits, notes, taken = _read_splits(sources, columns, allow_unlabelled)
+    splits, notes, taken, edits = _read_splits(sources, columns, allow_unlabelled)
     names = {split: _name(each) for split, each in sources.items() if not _is_tfds(each)}
     checksums = {
         name if [*names.values()].count(name) == 1 else f"{split}/{name}": _digest(sources[split])
         for split, name in names.items()
     }
-    train = splits["train"]
-    for number, each in enumerate(more):
-        later = splits[f"more {number}"]
-        if new := sorted(set().union(*later.labels or ()).difference(*train.labels or ())):
-            logger.warning("%s brings new labels, so check their spelling: %s.", _name(each), repr(new[:10])[1:-1])
-        train, added, corrected = _merged(train, later)
-        notes.append(f"{_name(each)}: rows added: {added:,}; earlier labels corrected: {corrected:,}.")
+    later = [LaterFile(_name(each), splits[f"more {at}"], edits[f"more {at}"]) for at, each in enumerate(more)]
+    train = merged(splits["train"], later, notes)
     parts = train, splits.get("dev"), splits.get("test")
     first_file_rows = len(splits["train"])
     return Dataset(_name(source), *parts, checksums, tuple(notes), taken, grows=True, first_file_rows=first_file_rows)
-
-
-def _merged(earlier: Examples, later: Examples) -> tuple[Examples, int, int]:
-    """Both as one, and the numbers of rows added and corrected."""
-
-    def keys(examples: Examples) -> list[int]:
-        # A sheet in CSV has an apostrophe before a text that looks like a formula.
-        rows = zip(*examples.text_columns, strict=True)
-        return [fingerprint(tuple(text.removeprefix("'") for text in row)) for row in rows]
-
-    field = "scores" if earlier.kind == "pairs" else "labels"
-    if getattr(earlier, field) is None:
-        return earlier.joined(later), len(later), 0
-    old_keys, new_keys, old = keys(earlier), keys(later), getattr(earlier, field)
-    newest, known = dict(zip(new_keys, getattr(later, field), strict=True)), set(old_keys)
-    answers: Any = [newest.get(key, answer) for key, answer in zip(old_keys, old, strict=True)]
-    added = later.take(row for row, key in enumerate(new_keys) if key not in known)
-    corrected = sum(map(operator.ne, answers, old))
-    return dataclasses.replace(earlier, **{field: answers}).joined(added), len(added), corrected
 
 
 def read_examples(
@@ -97,11 +81,7 @@ def read_examples(
     With `several_labels`, an empty list means that no class applies, even if no row has more than one.
     With `keep_blank`, an empty cell means that too.
     """
-    splits, notes, _ = _read_splits(
-        {"test": _test_split(source)}, columns, allow_unlabelled, several_labels, keep_blank
-    )
-    for note in notes:
-        logger.warning("%s", note)
+    splits, *_ = _read_splits({"test": _test_split(source)}, columns, allow_unlabelled, several_labels, keep_blank)
     return splits["test"]
 
 
@@ -113,19 +93,26 @@ def dataset_from_frame(frame: Frame, answers: Any, columns: Columns) -> Dataset:
     return dataclasses.replace(dataset, name=table.source, columns=names)
 
 
-def stream_texts(source: Data, columns: Columns, pairs: bool) -> Iterator[tuple[str, ...]]:
+def stream_texts(source: Data, columns: Columns, pairs: bool, joins_sheets: bool = False) -> Iterator[tuple[str, ...]]:
     """Yields the text, or the two texts, of every row in order, empty ones too. "-" is standard input."""
     if isinstance(source, str) and source == "-":
         yield from _standard_input(pairs)
     else:
-        yield from (texts for _, texts in stream_rows(source, columns, pairs, exactly=False)[2])
+        yield from (
+            texts for _, texts in stream_rows(source, columns, pairs, exactly=False, joins_sheets=joins_sheets)[2]
+        )
 
 
 def stream_rows(
-    source: Data, columns: Columns, pairs: bool, exactly: bool = True
+    source: Data, columns: Columns, pairs: bool, exactly: bool = True, joins_sheets: bool = False
 ) -> tuple[Table, Roles, Iterator[tuple[Row, tuple[str, ...]]]]:
-    """The table, the columns of its texts, and each row with its texts. With `exactly`, a row's cells are `Cells`."""
+    """The table, the columns of its texts, and each row with its texts. With `exactly`, a row's cells are `Cells`.
+
+    Several sheets are refused without `joins_sheets`, since an inbox and its archive have the same header.
+    """
     table = _open(_test_split(source), columns, exactly)
+    if len(table.sheets) > 1 and not joins_sheets:
+        raise InputError(f"{table.source} has the sheets {list_sheets(table.sheets)}. Choose one with --sheet.")
     roles = choose_for_predicting(table, columns, pairs)
     parts = [columns_of(roles, role) for role in ("text", "text_b") if role in roles]
     width = table.width
@@ -216,8 +203,9 @@ def _read_splits(
     allow_unlabelled: bool,
     several_labels: bool = False,
     keep_blank: bool = False,
-) -> tuple[dict[str, Examples], list[str], dict[str, str]]:
-    """The splits, notes on them, and the training file's `Dataset.columns`."""
+) -> tuple[dict[str, Examples], list[str], dict[str, str], dict[str, Edits]]:
+    """The splits, notes on them, the training file's `Dataset.columns`, and what was edited in each later file."""
+    edits: dict[str, Edits] = {}
     names: dict[str, str] = {}
     splits: dict[str, Examples] = {}
     notes: list[str] = []
@@ -230,6 +218,9 @@ def _read_splits(
         if split == "train" and table.header:
             names = {role: table.header[column] for role, column in roles_by_shape[shape].items()}
             columns = dataclasses.replace(columns, trained=dict(names))
+        check_not_guesses(table, roles_by_shape[shape], columns)
+        if split.startswith("more "):
+            table, edits[split] = find_edits(table, roles_by_shape[shape], columns.label_separator)
         examples = table_examples(
             table, roles_by_shape[shape], columns.label_separator, several_labels, notes, keep_blank
         )
@@ -243,7 +234,7 @@ def _read_splits(
         splits[split] = examples
     if columns.label_separator:
         names["label_separator"] = columns.label_separator
-    return _respell(splits, columns, notes), notes, names
+    return _respell(splits, columns, notes), notes, names, edits
 
 
 def _load(source: Data, columns: Columns) -> Table:
@@ -261,8 +252,9 @@ def _load(source: Data, columns: Columns) -> Table:
     collector, filled, size, width = Collector(), [], 0, table.width
     for index, row in enumerate(table.rows):
         check_row(name, row, width)
-        collector.append(json.dumps([row.line, row.cells], ensure_ascii=False))
-        filled += [index] * any(row.cells)
+        collector.append(json.dumps(row, ensure_ascii=False))
+        if any(row.cells):
+            filled.append(index)
         size += sum(map(len, row.cells))
         if size > MOST_BYTES or index >= MOST_ROWS:
             raise too_large
@@ -282,6 +274,7 @@ def _respell(splits: dict[str, Examples], columns: Columns, notes: list[str]) ->
     if changed := [f"{label!r} as {chosen!r}" for label, chosen in spellings.items() if label != chosen]:
         more = f", and {len(changed) - 10:,} more" if len(changed) > 10 else ""
         notes.append(f"Labels respelled: {', '.join(changed[:10])}{more}.")
+    labels.warn_of_ambiguous(spellings.values())
     if not columns.label_separator and (mark := labels.likely_separator(set(spellings.values()))):
         example = next(label for label in spellings if mark in label)
         logger.warning("%r is read as one label. If it is several, give --label_separator='%s'.", example, mark)

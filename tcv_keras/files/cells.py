@@ -23,6 +23,12 @@ class Cells(list[str]):
 class Row(NamedTuple):
     line: int
     cells: list[str]
+    sheet: str = ""  # Only a workbook's rows have one.
+    uncomputed: Sequence[int] = ()  # The columns whose cells are formulas with no stored value.
+
+    @property
+    def place(self) -> str:
+        return f"line {self.line} of the sheet {self.sheet!r}" if self.sheet else f"line {self.line}"
 
     def cell(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""

@@ -18,6 +18,7 @@ class Dialect:
     encoding: str | None = None
     separator: str | None = None  # One character, or ONE_COLUMN.
     header: bool | None = None
+    sheet: str | None = None  # A sheet's name, or several with commas between them.
 
 
 _NOTHING_SAID = Dialect()
@@ -29,7 +30,9 @@ def current_dialect() -> Dialect:
 
 
 @contextlib.contextmanager
-def reading_as(encoding: str | None = None, separator: str | None = None, header: bool | None = None) -> Iterator[None]:
+def reading_as(
+    encoding: str | None = None, separator: str | None = None, header: bool | None = None, sheet: str | None = None
+) -> Iterator[None]:
     """Files that this thread reads within the block are read so. Without arguments, nothing is assumed of them."""
     try:
         "".encode(encoding or "utf-8")
@@ -41,7 +44,9 @@ def reading_as(encoding: str | None = None, separator: str | None = None, header
             raise InputError(f"--separator cannot be {separator!r}. Give one character, tab, or none for one column.")
     if header not in (None, True, False):
         raise InputError(f"--header cannot be {header!r}. Give True or False.")
-    token = _CURRENT.set(Dialect(encoding or None, separator, header))
+    if not isinstance(sheet, str | None):
+        raise InputError(f"--sheet cannot be {sheet!r}. Give the name of a sheet.")
+    token = _CURRENT.set(Dialect(encoding or None, separator, header, sheet or None))
     try:
         yield
     finally:

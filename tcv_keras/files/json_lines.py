@@ -20,5 +20,5 @@ def json_pieces(row: object) -> Iterator[str]:
         return
     yield json_line(row | {key: []}).removesuffix("]}")
     for start in range(0, len(items), _ITEMS_A_PIECE):
-        yield ", " * bool(start) + json_line(items[start : start + _ITEMS_A_PIECE])[1:-1]
+        yield (", " if start else "") + json_line(items[start : start + _ITEMS_A_PIECE])[1:-1]
     yield "]}"

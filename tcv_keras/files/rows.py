@@ -92,7 +92,7 @@ def _delimited_rows(path: Path, exactly: bool) -> Iterator[Row]:
     parse = functools.partial(
         csv.reader, delimiter=separator or "\0", quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     )
-    lines, again = itertools.tee(_lines(path))
+    lines, again = itertools.tee(_lines(path, exactly))
     reader = parse(lines, skipinitialspace=True, strict=True)
     line = 1
     try:
@@ -101,10 +101,12 @@ def _delimited_rows(path: Path, exactly: bool) -> Iterator[Row]:
             cells = [value.strip() for value in values]
             if quoted and any("'" in text for text in written):
                 cells = [_ESCAPED_FORMULA.sub("", cell) for cell in cells]
-            if exactly:  # The space after a separator belongs to the cell, unless quotes follow it.
+            if exactly:
+                cells = [re.sub(r"\r\n?", "\n", cell) for cell in cells]
+                # The space after a separator belongs to the cell, unless quotes follow it.
                 spaced = next(parse(written), [])
                 cells = Cells(cells, spaced if [*map(str.strip, spaced)] == [*map(str.strip, values)] else values)
-            if line > 1 or not DECLARATION.match(written[0]):
+            if line > 1 or not DECLARATION.match(written[0].rstrip("\r\n")):
                 yield Row(line, cells)
             line = reader.line_num + 1
     except csv.Error as error:
@@ -123,9 +125,9 @@ def _quotes_pair_up(path: Path, separator: str) -> bool:
         return False
 
 
-def _lines(path: Path) -> Iterator[str]:
+def _lines(path: Path, exactly: bool = False) -> Iterator[str]:
     """Fixed-width exports pad with NUL. Without it, NUL can stand for the separator of a lone column."""
-    return (line.replace("\0", "") for line in read_lines(path))
+    return (line.replace("\0", "") for line in read_lines(path, exactly))
 
 
 def _parquet_rows(path: Path) -> Iterator[Row]:

@@ -1,5 +1,6 @@
 """Writes rows as CSV, a workbook or JSON Lines, in which every text stays a text."""
 
+import codecs
 import csv
 import datetime
 import decimal
@@ -18,9 +19,11 @@ from tcv_keras.files.numbers import parse_number
 logger = logging.getLogger(__name__)
 
 SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl")
-_FORMULA = re.compile(r"\s*[-=+@].", re.DOTALL)
+# Without a letter, what follows a sign is an amount or a phone number, and can call no function.
+_FORMULA = re.compile(r"\s*(?:[=@].|[-+].*[^\W\d])", re.DOTALL)
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
-_NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+# These are the characters that XML would lose, and an underscore that would be taken for the start of an escape.
+_NOT_IN_XML = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _MOST_WORKBOOK_ROWS, _MOST_CELL_CHARACTERS, _MOST_EXACT_NUMBER = 1_048_576, 32_767, 10**15
 
 
@@ -34,8 +37,10 @@ def check_sheet_path(path: Path, overwrite: bool, source: object = None) -> None
         raise InputError(f"{path} exists. Choose another --out, or add --overwrite.")
 
 
-def write_sheet(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]], separator: str = ",") -> None:
-    """The name's ending chooses the format. The file appears only once it is whole."""
+def write_sheet(
+    path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]], separator: str = ",", encoding: str | None = None
+) -> None:
+    """The name's ending chooses the format, and `encoding` is for CSV and TSV. The file appears only once whole."""
     suffix = path.suffix.lower()
     values = ([_whole(plain(value)) for value in row] for each in ([header], rows) for row in each)
     with staged(path) as draft:
@@ -44,7 +49,7 @@ def write_sheet(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]
         elif suffix == ".jsonl":
             _write_json_lines(draft, values)
         else:
-            _write_delimited(draft, values, "\t" if suffix == ".tsv" else separator)
+            _write_delimited(draft, values, "\t" if suffix == ".tsv" else separator, encoding or "utf-8")
 
 
 def _whole(value: Any) -> Any:
@@ -59,16 +64,24 @@ def _write_json_lines(path: Path, rows: Iterator[list[Any]]) -> None:
         stream.writelines(json_line(dict(zip(names, row, strict=True))) + "\n" for row in rows)
 
 
-def _write_delimited(path: Path, rows: Iterator[list[Any]], separator: str) -> None:
+def _write_delimited(path: Path, rows: Iterator[list[Any]], separator: str, encoding: str) -> None:
     escaped = 0
-    # Excel takes a file for UTF-8 only if it starts with a byte order mark.
-    with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as stream:
+    with path.open("w", encoding=encoding, newline="") as stream:
+        # Excel recognises Unicode only by a byte order mark, which these codecs do not write themselves.
+        if re.fullmatch(r"utf-(8|\d+-[lb]e)", codecs.lookup(encoding).name):
+            stream.write("\ufeff")
         writer = csv.writer(stream, delimiter=separator)
         for row in rows:
             cells = [value if isinstance(value, str) else as_cell(value) for value in row]
             safe = [f"'{cell}" if _FORMULA.match(cell) and parse_number(cell) is None else cell for cell in cells]
             escaped += safe != cells
-            writer.writerow(safe)
+            try:
+                writer.writerow(safe)
+            except UnicodeEncodeError as error:
+                raise InputError(
+                    f"{error.object[error.start]!r} cannot be written in {encoding}, the encoding of your file. "
+                    "Give --out an .xlsx or .jsonl file, or save your file as UTF-8 first."
+                ) from error
     if escaped:
         logger.warning(
             "%s: in %d rows an apostrophe was put before a text that a spreadsheet would run as a formula. "
@@ -86,20 +99,28 @@ def _write_workbook(path: Path, rows: Iterator[list[Any]]) -> None:
     sheet.freeze_panes = "A2"
     try:
         for number, row in enumerate(rows, start=1):
-            values = [_workbook_value(value) for value in row]
-            too_long = any(isinstance(value, str) and len(value) > _MOST_CELL_CHARACTERS for value in values)
-            if too_long or number > _MOST_WORKBOOK_ROWS:
-                raise InputError(
-                    f"Row {number:,} does not fit a workbook, which holds {_MOST_WORKBOOK_ROWS:,} rows and "
-                    f"{_MOST_CELL_CHARACTERS:,} characters a cell. Write a .csv or .jsonl file."
-                )
-            cells = [openpyxl.cell.WriteOnlyCell(sheet, value) for value in values]
-            for cell in cells:
-                if isinstance(cell.value, str):
-                    cell.data_type = "s"  # Not a formula or an error, whatever it starts with.
+            if number > _MOST_WORKBOOK_ROWS:
+                raise InputError(f"A workbook holds only {_MOST_WORKBOOK_ROWS:,} rows. Write a .csv or .jsonl file.")
+            cells = [openpyxl.cell.WriteOnlyCell(sheet) for _ in row]
+            for cell, value in zip(cells, row, strict=True):
+                cell.row = number
+                fill_cell(cell, value)
             sheet.append(cells)
     finally:
         workbook.save(path)  # Also after an error, since this removes openpyxl's temporary file.
+
+
+def fill_cell(cell: Any, value: Any) -> None:
+    """Puts a value into a workbook's cell, where a text is never a formula or an error, whatever it starts with."""
+    value = _workbook_value(_whole(plain(value)))
+    if isinstance(value, str) and len(value) > _MOST_CELL_CHARACTERS:
+        raise InputError(
+            f"Row {cell.row:,} does not fit a workbook, which holds {_MOST_CELL_CHARACTERS:,} characters a cell. "
+            "Write a .csv or .jsonl file."
+        )
+    cell.value = value
+    if isinstance(value, str):
+        cell.data_type = "s"
 
 
 def _workbook_value(value: Any) -> Any:

@@ -10,9 +10,22 @@ from pathlib import Path
 
 from tcv_keras.errors import InputError
 from tcv_keras.files.dialect import current_dialect
+from tcv_keras.files.names import name_words
 from tcv_keras.files.numbers import parse_number
 from tcv_keras.files.rows import Row
 from tcv_keras.files.text import format_suffix
+from tcv_keras.files.workbooks import WORKBOOK_SUFFIXES, list_sheets
+
+__all__ = [
+    "SAMPLE_ROWS",
+    "TABLE_SUFFIXES",
+    "HeaderTest",
+    "Table",
+    "are_placeholders",
+    "find_table",
+    "holds_data",
+    "name_words",
+]
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +45,9 @@ class Table:
     header: list[str] | None
     sample: list[Row]  # The first rows that are not empty.
     rows: Iterator[Row]  # Every row below the header, the sample's included. It can be read once.
+    header_line: int = 0
+    sheets: tuple[str, ...] = ()  # The sheets of a workbook that the rows come from.
+    encoding: str | None = None  # Only a delimited file has one.
 
     @property
     def width(self) -> int:
@@ -46,11 +62,6 @@ class Table:
 
     def describe(self, column: int) -> str:
         return repr(self.header[column]) if self.header and self.header[column] else f"column {column + 1}"
-
-
-def name_words(name: str) -> list[str]:
-    """Splits "Product name", "product_name" and "productName" alike."""
-    return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
 def holds_data(cells: list[str], below: Sequence[Row]) -> bool:
@@ -74,6 +85,30 @@ def are_placeholders(cells: Sequence[str]) -> bool:
 
 
 def find_table(path: Path, rows: Iterator[Row], names_columns: HeaderTest) -> Table:
+    """The sheets of a workbook are one table if they all have the same header."""
+    if format_suffix(path) not in WORKBOOK_SUFFIXES:
+        return _find_one_table(path, rows, names_columns)
+    sheets = {title: list(own) for title, own in itertools.groupby(rows, lambda row: row.sheet)}
+    # The longest sheet says most about which row is a header.
+    longest: list[Row] = max(sheets.values(), key=len, default=[])
+    table = _find_one_table(path, iter(longest), names_columns)
+    if len(sheets) == 1:
+        return dataclasses.replace(table, sheets=tuple(sheets))
+    header = [name.casefold() for name in table.header or ()]
+    body: list[Row] = []
+    for own in sheets.values():
+        headers = [row.line for row in own if [cell.casefold() for cell in row.cells] == header]
+        if not headers or headers[0] - own[0].line >= _MOST_TITLE_ROWS:
+            raise InputError(
+                f"{path} has the sheets {list_sheets(sheets)}, which do not share a header. Choose with --sheet."
+            )
+        body += [row for row in own if row.line > headers[0] and row.line not in headers]
+    logger.info("%s: the sheets %s have the same header.", path, list_sheets(sheets))
+    sample = [row for row in body[:SAMPLE_ROWS] if any(row.cells)]
+    return Table(str(path), table.header, sample, iter(body), sheets=tuple(sheets))
+
+
+def _find_one_table(path: Path, rows: Iterator[Row], names_columns: HeaderTest) -> Table:
     start = list(itertools.islice(rows, SAMPLE_ROWS))
     filled = [row for row in start if any(row.cells)]
     if not start:
@@ -96,7 +131,7 @@ def find_table(path: Path, rows: Iterator[Row], names_columns: HeaderTest) -> Ta
         return row.line > header.line and row.cells != header.cells  # Joined files repeat their header.
 
     body = filter(is_below, itertools.chain(start, rows))
-    return Table(str(path), header.cells, list(filter(is_below, filled)), body)
+    return Table(str(path), header.cells, list(filter(is_below, filled)), body, header.line)
 
 
 def _find_header(rows: list[Row], names_columns: HeaderTest) -> Row | None:

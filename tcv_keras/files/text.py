@@ -12,26 +12,22 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
-import charset_normalizer
+import chardet
 
 from tcv_keras.errors import InputError
 from tcv_keras.files.dialect import current_dialect
 
 logger = logging.getLogger(__name__)
 
-# Left to choose among all code pages, the detector takes English with a few accents for Baltic or Czech.
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 MOST_TEXT_CHARACTERS = 20_000_000
 MOST_LINE_CHARACTERS = 45_000_000  # Room for a pair of texts.
-_BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 16
 _START_CHARACTERS = 1 << 18
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1a]")
-# Windows-1252 for a capital with an accent and a closing quotation mark is, by chance, UTF-8 for a foreign letter.
-_NO_ACCIDENT = re.compile(r"[^\0-\x7f\ufffd](?<![A-Za-z][\u0180-\u07ff])")
 _OVERRULED = "%s is valid UTF-8, so it is not read as %s: %r. If that looks wrong, save the file as UTF-8."
 _GUESS = (
-    "%s is not UTF-8, so it is read as Windows-1252: %r. If that looks wrong, give its --encoding, "
-    "such as cp1250 (Polish, Czech), cp1251 (Cyrillic) or cp949 (Korean)."
+    "%s is not UTF-8, and is read as %s: %r. If that looks wrong, give its --encoding, "
+    "such as cp1252 (Western), cp1250 (Polish, Czech), cp1251 (Cyrillic), or utf-8 if it is only damaged."
 )
 
 
@@ -56,19 +52,24 @@ def open_bytes(path: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
 
 
 @contextlib.contextmanager
-def open_text(path: Path) -> Iterator[TextIO]:
-    """Yields the file as text whose lines end in "\\n". Bytes that do not decode become U+FFFD."""
+def open_text(path: Path, exactly: bool = False) -> Iterator[TextIO]:
+    """Yields the file as text, whose lines end in "\\n" unless `exactly`. Bytes that do not decode become U+FFFD."""
     with open_bytes(path) as stream:
         try:
-            yield io.TextIOWrapper(stream, _encoding(path, _version(path), current_dialect().encoding), "replace")
+            yield io.TextIOWrapper(stream, file_encoding(path), "replace", newline="" if exactly else None)
         except UnicodeError as error:
             raise InputError(
                 f"{path} is not in that encoding ({error}). Correct --encoding, or leave it out."
             ) from error
 
 
-def read_lines(path: Path) -> Iterator[str]:
-    with open_text(path) as stream:
+def file_encoding(path: Path) -> str:
+    """The encoding in which the file is read."""
+    return _encoding(path, _version(path), current_dialect().encoding)
+
+
+def read_lines(path: Path, exactly: bool = False) -> Iterator[str]:
+    with open_text(path, exactly) as stream:
         yield from checked_lines(stream, str(path), _version(path))
 
 
@@ -115,29 +116,25 @@ def _warn_of_lost_characters(place: str, excerpt: str, version: object) -> None:
 def _excerpt(text: str, pattern: str) -> str:
     """The part of a line around the pattern's first match."""
     at = match.start() if (match := re.search(pattern, text)) else 0
-    return text[max(at - 40, text.rfind("\n", 0, at) + 1) : at + 40].splitlines()[0]
+    return re.split("[\r\n]", text[max(at - 40, text.rfind("\n", 0, at) + 1) : at + 40].lstrip())[0]
 
 
 @functools.lru_cache(maxsize=8)
 def _encoding(path: Path, version: object, given: str | None) -> str:
     with open_bytes(path) as stream:
         blocks = iter(functools.partial(stream.read, _BLOCK_BYTES), b"")
-        block = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
-        block += stream.read(2 * (b"\xd8" <= block[-1:] <= b"\xdb"))  # The rest of an emoji in UTF-16.
-    text = codecs.getincrementaldecoder("utf-8")("replace").decode(block)
-    # Valid UTF-8 is no accident, so it outweighs a few bad bytes, and an --encoding that is meant for another file.
-    bad = text.count("\ufffd") - block.count("\ufffd".encode())
-    good = len(_NO_ACCIDENT.findall(text))
-    if b"\0" not in block and (good and not bad if given else good >= bad):
-        if given and not given.lower().startswith("u"):
-            logger.warning(_OVERRULED, path, given, _excerpt(text, r"[^\0-\x7f]"))
-        return "utf_8_sig"
-    if given:
+        # Plain ASCII says nothing about an encoding, so the sample starts at the first block that has more.
+        sample = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
+        sample += stream.read(2 * _BLOCK_BYTES)
+    guess = chardet.detect(sample, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)
+    found = codecs.lookup(guess["encoding"] or "utf-8").name
+    is_utf8 = found.startswith("utf-8") and not sample.isascii() and guess["encoding"]
+    # One --encoding holds for all the files of a command, and must not garble those among them that are UTF-8.
+    if given and not is_utf8:
         return given
-    possible = ENCODINGS if b"\0" in block or block[:2] in (codecs.BOM_BE, codecs.BOM_LE) else ["cp1252"]
-    match = charset_normalizer.from_bytes(block, cp_isolation=possible, threshold=1, preemptive_behaviour=False).best()
-    if match is None:
-        raise InputError(f"{path} is not text in UTF-8: name its --encoding, or save it as CSV in UTF-8.")
-    if match.encoding == "cp1252":
-        logger.warning(_GUESS, path, _excerpt(str(match), r"[^\0-\x7f]"))
-    return match.encoding
+    excerpt = _excerpt(sample.decode(found, "replace"), r"[^\0-\x7f]")
+    if given and not given.lower().startswith("u"):
+        logger.warning(_OVERRULED, path, given, excerpt)
+    elif not found.startswith("utf") and not sample.isascii():
+        logger.warning(_GUESS, path, found, excerpt)
+    return "utf-8-sig" if found == "utf-8" else found

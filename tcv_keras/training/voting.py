@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import tensorflow as tf
 
-from tcv_keras.files.tables import name_words
+from tcv_keras.files.names import words_and_signs
 from tcv_keras.knowledge.arrays import narrowed, owners_of
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.class_votes import ClassVotes
@@ -20,15 +20,23 @@ _MOST_MEMBERS = 200
 
 
 def class_votes(knowledge: KnowledgeBase, own_concepts: Collection[str], labels: Sequence[str]) -> ClassVotes | None:
-    """Letter case, punctuation and a plural make no difference. None, where no concept is named like a class."""
-    names = {tuple(words): number for number, label in enumerate(labels, 1) if (words := name_words(label))}
+    """None, where no concept is named like a class.
+
+    Letter case, punctuation and a plural make no difference, but signs such as those of "C++" do.
+    """
+    keys = [tuple(words_and_signs(label)) for label in labels]
+    # A name that fits two classes votes for neither.
+    names = {key: number if keys.count(key) == 1 else 0 for number, key in enumerate(keys, 1) if key}
     numbers = {
         (*start, form): number
         for (*start, last), number in names.items()
         for form in (*english.inflected(last), *english.singulars(last))
     } | names
     classes = np.array(
-        [numbers.get(tuple(name_words(name)), 0) if name in own_concepts else 0 for name in knowledge.concept_names]
+        [
+            numbers.get(tuple(words_and_signs(name)), 0) if name in own_concepts else 0
+            for name in knowledge.concept_names
+        ]
     )
     if not classes.any():
         return None
