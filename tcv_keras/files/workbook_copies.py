@@ -69,7 +69,7 @@ def write_chosen_rows(path: Path, table: Table, header: Sequence[str], additions
     workbook.defined_names.clear()
     sheet.title, workbook.active, workbook.views[0].firstSheet = table.sheets[0], 0, 0
     if frozen:
-        logger.warning("%s has the values of %d formulas, since they need cells that it lacks.", path.name, frozen)
+        logger.warning("%s: formulas that need cells outside their row are written as values (%d).", path.name, frozen)
     _save(path, workbook, {sheet.title: moved_results})
 
 
