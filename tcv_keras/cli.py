@@ -15,6 +15,7 @@ from absl import flags
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from tcv_keras.data.columns import Columns
+from tcv_keras.data.file_names import names_a_file
 from tcv_keras.data.user_files import stream_texts
 from tcv_keras.errors import InputError
 from tcv_keras.files.dialect import reading_as
@@ -29,6 +30,20 @@ _LOST_WORKER = ("UnavailableError", "AbortedError", "CancelledError", "DeadlineE
 class _YesOrNo(flags.BooleanFlag):
     def parse(self, argument: Any) -> None:
         super().parse({"yes": True, "no": False, "none": False}.get(str(argument).lower(), argument))
+
+
+class _WarnOnce(logging.Filter):
+    """Leaves out a message that has been given as a warning before."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._warned: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        is_new = record.getMessage() not in self._warned
+        if record.levelno >= logging.WARNING:
+            self._warned.add(record.getMessage())
+        return is_new
 
 
 class Command:
@@ -113,8 +128,8 @@ class Command:
     ) -> Iterator[tuple[str, ...]]:
         if not arguments:
             return stream_texts(self.flags.data or "-", self.columns(config), pairs)
-        for file in filter(os.path.isfile, arguments):
-            logging.getLogger(__name__).warning("%r is taken as a text. To read that file, give it with --data.", file)
+        if file := next(filter(names_a_file, arguments), None):
+            raise InputError(f"{file!r} looks like a file. Give it with --data, or on standard input if it is a text.")
         if self.flags.data:
             raise InputError("Give texts either as arguments or with --data, not both.")
         if pairs and len(arguments) % 2:
@@ -133,7 +148,9 @@ class Command:
         log = logging.getLogger("tcv_keras")
         log.setLevel(logging.INFO)
         log.propagate = False
-        log.addHandler(logging.StreamHandler())
+        handler = logging.StreamHandler()
+        handler.addFilter(_WarnOnce())
+        log.addHandler(handler)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")
         try:

@@ -34,14 +34,12 @@ def record(probabilities, labels):
 
 
 def test_a_precision_is_granted_on_its_lower_bound():
-    # With n answers that are all right, the bound is 0.05 ** (1 / n). That passes 0.9 at n = 29.
-    sure = np.linspace(0.99, 0.7, 30)
-    held_out = record([[p, 1 - p] for p in [*sure, 0.6, 0.55]], [("a",)] * 30 + [("b",)] * 2)
+    # With n answers that are all right, the bound is 0.025 ** (1 / n). At n = 40 that is 0.912.
+    sure = np.linspace(0.99, 0.7, 40)
+    held_out = record([[p, 1 - p] for p in [*sure, 0.6, 0.55]], [("a",)] * 40 + [("b",)] * 2)
     assert choose_threshold(TWO, held_out, None, 0.9).probability == pytest.approx(0.7)
-    # It passes 0.95 at n = 59, which takes twice these 30 right answers.
-    with pytest.raises(
-        tcv_keras.InputError, match=r"of 0\.9 at most.*about 98 more labelled texts, to hold out 32 more"
-    ):
+    # It passes 0.95 at n = 72. The first growth tried that reaches this is 1.05 ** 13, or 89% more.
+    with pytest.raises(tcv_keras.InputError, match=r"0\.91 at most.*about 89 more labelled texts, to hold out 38 more"):
         choose_threshold(TWO, held_out, None, 0.95, labelled_rows=100)
 
 

@@ -165,10 +165,13 @@ def test_with_labels_they_are_kept_only_where_they_help(tiny, helps, caplog, mon
     # A random encoder can tell only such plain texts apart.
     labels = ["my", "the", "is"] * 40
     texts = [" ".join([label] * (3 + at // 3)) for at, label in enumerate(labels)]
-    model, _ = train(texts, labels, **settings)
+    model, history = train(texts, labels, **settings)
     assert f"they are {'kept' if helps else 'left out'}" in caplog.text
     assert len(proposals) == 1 + helps
-    assert min(accuracy(model, texts, labels), model.held_out["metrics"]["accuracy"]) > 0.9
+    assert (
+        min(accuracy(model, texts, labels), [each["dev_accuracy"] for each in history if "dev_accuracy" in each][-1])
+        > 0.9
+    )
 
 
 def test_concepts_vote_for_the_class_with_the_same_signs(tmp_path):

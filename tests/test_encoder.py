@@ -76,6 +76,21 @@ def test_a_frozen_encoder_encodes_each_text_once(encoder, monkeypatch):
     assert_allclose(supply.states(tf.constant(texts)), computed, atol=0.1)  # The cache may be filled in bfloat16.
 
 
+def test_a_model_that_another_program_has_partly_cached_is_not_taken_for_whole(tmp_path, monkeypatch):
+    model, commit = tmp_path / "models--maker--encoder", "1" * 40
+    for part in ("refs", f"snapshots/{commit}"):
+        (model / part).mkdir(parents=True)
+    (model / "refs" / "main").write_text(commit)
+    folder = write_checkpoint(model / "snapshots" / commit, "bert", TEXTS)
+    (folder / "tokenizer_config.json").write_text("{}")
+    (folder / "modules.json").unlink(missing_ok=True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(InputError, match="Check the name and the connection"):
+        Checkpoint("maker/encoder")
+    (folder / "modules.json").write_text("[]")
+    assert Checkpoint("maker/encoder").revision == f"maker/encoder@{commit}"
+
+
 @pytest.mark.parametrize(("capabilities", "expected"), [([(7, 5)], False), ([(8, 0), (7, 0)], False), ([(8, 6)], True)])
 def test_bfloat16_is_used_only_on_gpus_that_have_it(monkeypatch, capabilities, expected):
     monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: capabilities)

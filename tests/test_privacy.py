@@ -108,6 +108,6 @@ def test_the_export_of_an_older_run_loses_the_words_of_single_texts(name, tmp_pa
     run = tcv_keras.load(stored_run(name, tmp_path, version=2))
     exported = publishable(run.keras_model, run.config)
     before, after = (set(each.conceptualizer.knowledge().words) for each in (run.keras_model, exported))
-    assert ("crooked" in before, "crooked" in after, {"invoice", "vellix"} <= after) == (True, False, True)
+    assert ("crooked" in before, "crooked" in after, {"working", "vellix"} <= after) == (True, False, True)
     if speller := getattr(exported, "speller", None):
-        assert readable(speller.array("letters").tobytes(), ["crooked", "invoice"]) == ["invoice"]
+        assert readable(speller.array("letters").tobytes(), ["crooked", "working"]) == ["working"]

@@ -4,7 +4,8 @@ import logging
 import pytest
 
 from tcv_keras.errors import InputError
-from tcv_keras.knowledge.taxonomy import read_taxonomy
+from tcv_keras.knowledge.columns import ColumnFlags
+from tcv_keras.knowledge.taxonomy import open_taxonomy
 
 FACTS = [(f"thing {index}", f"sort {'abc'[index % 3]}", index + 1.0) for index in range(40)]
 TABLE = "".join(f"{instance}\t{concept}\t{count:g}\n" for instance, concept, count in FACTS)
@@ -16,7 +17,9 @@ def read(tmp_path):
     def write_and_read(content, name="kb.txt", layout=None):
         data = content.encode() if isinstance(content, str) else content
         (tmp_path / name).write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
-        return read_taxonomy(tmp_path / name, layout).rows()
+        taxonomy = open_taxonomy(tmp_path / name, layout, ColumnFlags())
+        write_and_read.taxonomy = taxonomy
+        return taxonomy.rows.rows()
 
     return write_and_read
 
@@ -57,18 +60,18 @@ def test_headers_and_relations(read, content, count):
     assert read(content, "kb.csv") == [("Zed 9", "phone", count)]
 
 
-def test_a_header_that_the_rows_contradict_is_followed_with_a_warning(read, caplog):
+def test_a_header_that_the_rows_contradict_is_followed_with_a_warning(read):
     assert read("instance\tconcept\tcount\n" + PROBASE)[0] == ("sort a", "thing 0", 1)
-    assert "may be swapped" in caplog.text
+    assert "may be swapped" in read.taxonomy.doubts[0]
 
 
 @pytest.mark.parametrize("header", [b"", b"concept\tinstance\tcount\n"])
-def test_probase_with_stray_quotes_bad_bytes_and_a_broken_line(read, caplog, header):
+def test_probase_with_stray_quotes_bad_bytes_and_a_broken_line(read, header):
     odd = b'size\t"12\t2\nlonely\nfood\tcaf\xe9\t3\r\nsize\t14"\t4\n'
     rows = read(header + PROBASE.encode() + odd, "data-concept-instance-relations.txt")
     assert rows == [*FACTS, ('"12', "size", 2), ("caf\ufffd", "food", 3), ('14"', "size", 4)]
-    assert "set aside 1 of 44 rows" in caplog.text
-    assert "1 rows hold bytes" in caplog.text
+    assert len(read.taxonomy.set_aside) == 1
+    assert "1 rows hold bytes" in read.taxonomy.doubts[0]
 
 
 def test_conceptnet_gives_its_english_isa_rows(read):

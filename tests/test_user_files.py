@@ -16,8 +16,9 @@ from tcv_keras.data.user_files import Columns, read_dataset, read_examples, stre
 from tcv_keras.errors import InputError
 from tcv_keras.experiments.launch import Source
 from tcv_keras.files.dialect import reading_as
+from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.knowledge.sources import load_knowledge_base
-from tcv_keras.knowledge.taxonomy import read_taxonomy
+from tcv_keras.knowledge.taxonomy import open_taxonomy
 
 TEXTS = ["The app will not start", "I was charged twice", "It crashes on every login", "Please send a refund"]
 LABELS = ["bug", "bill", "bug", "bill"]
@@ -380,7 +381,10 @@ def test_parquet_and_data_frames_read_as_a_file_does(tmp_path, make):
 
 def test_a_data_frame_can_be_a_taxonomy():
     path = frame_as_file(pd.DataFrame({"product": ["Aurora 9", "Nimbus"], "category": ["phone", "speaker"]}))
-    assert read_taxonomy(path).select("instance", "concept").rows() == [("Aurora 9", "phone"), ("Nimbus", "speaker")]
+    assert open_taxonomy(path, None, ColumnFlags()).rows.select("instance", "concept").rows() == [
+        ("Aurora 9", "phone"),
+        ("Nimbus", "speaker"),
+    ]
 
 
 @pytest.mark.parametrize("choice", ["subject,body", "Subject, Body", ("subject", "body"), "2,3", [2, "body"]])

@@ -13,7 +13,8 @@ from tcv_keras.data.user_files import Columns, read_dataset, read_examples, stre
 from tcv_keras.errors import InputError
 from tcv_keras.files.dialect import reading_as
 from tcv_keras.files.number_formats import shown
-from tcv_keras.knowledge.taxonomy import read_taxonomy
+from tcv_keras.knowledge.columns import ColumnFlags
+from tcv_keras.knowledge.taxonomy import open_taxonomy
 
 HEADER = ["text", "label"]
 MONTHS = {"Jan": [HEADER, ["a", "x"], ["b", "y"]], "Feb": [["February"], ["Text", "Label"], ["c", "x"], ["d", None]]}
@@ -68,7 +69,7 @@ def test_sheets_with_one_header_are_one_table_whose_rows_can_be_found(tmp_path, 
 def test_a_taxonomys_sheets_are_one_table(tmp_path):
     header = ["instance", "concept"]
     save(tmp_path / "a.xlsx", {"A": [header, ["Zephra", "phone"]], "B": [header, ["Vellix", "printer"]]})
-    assert len(read_taxonomy(tmp_path / "a.xlsx")) == 2
+    assert len(open_taxonomy(tmp_path / "a.xlsx", None, ColumnFlags()).rows) == 2
 
 
 def test_other_sheets_need_the_flag_which_leaves_other_files_alone(tmp_path):

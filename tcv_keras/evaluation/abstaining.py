@@ -21,7 +21,8 @@ from tcv_keras.runs.held_out import HeldOut
 _LOG = logging.getLogger(__name__)
 # A text is unfamiliar if its familiarity is below that of all but this share of the rightly answered held-out texts.
 _UNFAMILIAR_SHARE = 0.03
-_CONFIDENCE = 0.95
+# Many thresholds are tried, so at 0.95 a granted precision was missed about as often as one time in ten.
+_CONFIDENCE = 0.975
 _GROWTHS = 1.05 ** np.arange(1, 100)  # The multiples of the held-out texts that are tried, to say how many are needed.
 
 

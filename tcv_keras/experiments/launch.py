@@ -124,7 +124,8 @@ def prepare(source: Source, recipe_name: str, settings: Mapping[str, Any]) -> tu
                 "--language overrides this.",
                 language,
             )
-    if first.unlabelled and not any(stream_texts(first.unlabelled, Columns(trained=dataset.columns), kind == "pairs")):
+    columns = Columns(trained=dataset.columns)
+    if first.unlabelled and not any(stream_texts(first.unlabelled, columns, kind == "pairs", joins_sheets=True)):
         raise InputError(f"{first.unlabelled} has no texts. Check that it was saved in full.")
     task = source.task and source.task.lower()
     if not model:

@@ -10,22 +10,10 @@ from pathlib import Path
 
 from tcv_keras.errors import InputError
 from tcv_keras.files.dialect import current_dialect
-from tcv_keras.files.names import name_words
 from tcv_keras.files.numbers import parse_number
 from tcv_keras.files.rows import Row
 from tcv_keras.files.text import format_suffix
 from tcv_keras.files.workbooks import WORKBOOK_SUFFIXES, list_sheets
-
-__all__ = [
-    "SAMPLE_ROWS",
-    "TABLE_SUFFIXES",
-    "HeaderTest",
-    "Table",
-    "are_placeholders",
-    "find_table",
-    "holds_data",
-    "name_words",
-]
 
 logger = logging.getLogger(__name__)
 

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tcv_keras.errors import InputError
+from tcv_keras.files.names import name_words
 from tcv_keras.files.numbers import parse_number
 from tcv_keras.files.rows import Row
-from tcv_keras.files.tables import Table, holds_data, name_words
+from tcv_keras.files.tables import Table, holds_data
 from tcv_keras.knowledge.hierarchy import STEP
 
 # Words of a header, the most telling first.

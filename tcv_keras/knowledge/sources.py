@@ -64,9 +64,10 @@ def build_knowledge_base(
     """Compiles the sources into `out`, and returns its manifest."""
     if (out / MANIFEST).exists() and not overwrite:
         raise InputError(f"{out} already holds a knowledge base. Choose another --out, or add --overwrite.")
+    own_files = {MANIFEST, *notes.FILES, *(f"{field.name}.npy" for field in dataclasses.fields(KnowledgeBase))}
     if (
         out.is_file()
-        or any(path.suffix != ".npy" and path.name not in (MANIFEST, *notes.FILES) for path in out.glob("*"))
+        or any(path.name not in own_files for path in out.glob("*"))
         or (any(out.glob("*")) and not (out / MANIFEST).exists())
     ):
         raise InputError(f"{out} holds other files. Choose a new or empty folder for --out.")

@@ -10,9 +10,10 @@ from pathlib import Path
 import polars as pl
 
 from tcv_keras.errors import InputError
+from tcv_keras.files.names import name_words
 from tcv_keras.files.numbers import parse_number
 from tcv_keras.files.rows import WORKBOOK_SUFFIXES, Row, find_separator, read_rows
-from tcv_keras.files.tables import Table, find_table, name_words
+from tcv_keras.files.tables import Table, find_table
 from tcv_keras.files.text import format_suffix, open_bytes
 from tcv_keras.knowledge.columns import ColumnFlags, Roles, choose_columns, holds_relation, key_column, names_columns
 from tcv_keras.knowledge.hierarchy import path_steps

@@ -20,7 +20,7 @@ _ROUNDS = 12
 def unlabelled_rows(source: str, split: Split) -> list[tuple[str, ...]]:
     """A file that happens to hold the test texts must not put them into training."""
     held_out = set(run_folder.fingerprints(split.dev, split.test).tolist())
-    rows = list(stream_texts(source, Columns(trained=split.columns), pairs=split.train.kind == "pairs"))
+    rows = list(stream_texts(source, Columns(trained=split.columns), split.train.kind == "pairs", joins_sheets=True))
     kept = [row for row in rows if fingerprint(row) not in held_out]
     if len(kept) < len(rows):
         _LOG.info("%s: left out %d development and test texts.", source, len(rows) - len(kept))

@@ -49,16 +49,21 @@ class _LateBar(tqdm):
     """A progress bar that appears only if there is something to wait for."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options | {"delay": 2})
+        super().__init__(*arguments, **options | {"delay": 2, "disable": None, "leave": False})
 
 
 def _download(repository: str, revision: str | None) -> Path:
     """The folder of a model on the hub. A commit that is whole in the cache needs no network."""
     patterns = [*_FILES, "tokenizer_config.json", "modules.json", "*sentence*.json", "*_Pooling/config.json"]
     revision = revision or PINNED_REVISIONS.get(repository)
-    return Path(
+    folder = Path(
         huggingface_hub.snapshot_download(repository, revision=revision, allow_patterns=patterns, tqdm_class=_LateBar)
     )
+    if repository not in PINNED_REVISIONS and not (folder / "modules.json").exists():
+        # Without a network, the client returns whatever another program has cached. This raises an error unless
+        # the model's list of files is known, so that a missing pooling or prompt is never taken for none.
+        huggingface_hub.get_cached_repo_tree(repository, revision=folder.name)
+    return folder
 
 
 class Checkpoint:

@@ -202,7 +202,8 @@ def test_an_explanation_has_words_and_concepts(done, model):
 
 
 def test_evaluate_takes_a_file_or_lists(folder, done, model):
-    right = np.mean(np.array(column(model.predict(TEXTS), "label")) == LABELS)
+    # Rows that the model has learned are no longer scored, so the training file gives the run's own test score.
+    right = model.metrics["test"]["accuracy"]
     for metrics in (
         json.loads(output(done["evaluate"])),
         model.evaluate(folder / "tickets.csv"),

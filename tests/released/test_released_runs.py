@@ -13,6 +13,8 @@ from ai_edge_litert.interpreter import Interpreter
 from numpy.testing import assert_allclose
 
 import tcv_keras
+from tcv_keras.export.older_models import publishable
+from tcv_keras.text.tokens import normal_forms
 
 STORED = Path(__file__).with_name("stored")
 # A name starts with the version of its format, as in "2/tuned".
@@ -38,12 +40,23 @@ def assert_holds(found, stored, tolerance, where="answers"):
         assert found == (pytest.approx(stored, abs=tolerance) if isinstance(stored, float) else stored), where
 
 
-def assert_exported_answers(outputs, name, labels):
+def unchanged_rows(model):
+    """The texts or pairs that have none of the rare training words, which a new export leaves out."""
+    known = publishable(model.keras_model, model.config).conceptualizer.knowledge().words
+    gone = set(model.keras_model.conceptualizer.knowledge().words) - set(known)
+    forms = normal_forms([" ".join(row.values()) for row in inputs_of(model)], model.keras_model.conceptualizer.rule)
+    rows = [row for row, form in enumerate(forms) if gone.isdisjoint(form.split())]
+    assert len(rows) >= 5
+    return rows
+
+
+def assert_exported_answers(outputs, name, labels, rows):
     """`outputs` are those of `serving_default`, for all the texts or pairs."""
+    outputs = {key: values[rows] for key, values in outputs.items()}
     if "predictions" not in ANSWERS[name]:
-        assert_allclose(outputs["vector"], ANSWERS[name]["vectors"], atol=1e-3)
+        assert_allclose(outputs["vector"], np.array(ANSWERS[name]["vectors"])[rows], atol=1e-3)
         return
-    stored = ANSWERS[name]["predictions"]
+    stored = [ANSWERS[name]["predictions"][row] for row in rows]
     if not labels:
         assert_allclose(outputs["score"], [row["score"] for row in stored], atol=1e-3)
         return
@@ -58,12 +71,13 @@ def inputs_of(model):
     return [{"text": text} for text in ask.TEXTS]
 
 
-def assert_serves(folder, name, model):
+def assert_serves(folder, name, model, compared):
     loaded, rows = tf.saved_model.load(str(folder)), inputs_of(model)
     outputs = loaded.signatures["serving_default"](**{key: tf.constant([row[key] for row in rows]) for key in rows[0]})
-    assert_exported_answers({key: values.numpy() for key, values in outputs.items()}, name, model.labels)
+    assert_exported_answers({key: values.numpy() for key, values in outputs.items()}, name, model.labels, compared)
     texts = tf.constant(ask.TEXTS)
-    assert_allclose(loaded.signatures["vector"](text=texts)["vector"], ANSWERS[name]["vectors"], atol=1e-3)
+    vectors = loaded.signatures["vector"](text=texts)["vector"].numpy()
+    assert_allclose(vectors[compared], np.array(ANSWERS[name]["vectors"])[compared], atol=1e-3)
     found = loaded.signatures["concepts"](text=texts)
     for output, key in (("entities", "text"), ("concepts", "concept")):
         stored = [[entity[key] for entity in row["entities"]] for row in ANSWERS[name]["entities"]]
@@ -123,11 +137,11 @@ def test_a_run_gives_its_explanations(load, name):
 def test_a_run_exports_a_saved_model_with_its_answers(folder, load, name):
     version = folder / name / "saved_model" / ("2" if name == "1/ccrcnn" else "1")
     assert Path(load(name).export()["path"]) == version
-    assert_serves(version, name, load(name))
+    assert_serves(version, name, load(name), unchanged_rows(load(name)))
 
 
 def test_the_stored_saved_model_gives_its_answers(folder, load):
-    assert_serves(folder / "1/ccrcnn/saved_model/1", "1/ccrcnn", load("1/ccrcnn"))
+    assert_serves(folder / "1/ccrcnn/saved_model/1", "1/ccrcnn", load("1/ccrcnn"), list(range(len(ask.TEXTS))))
 
 
 @pytest.mark.parametrize("name", AS_TFLITE)
@@ -138,7 +152,8 @@ def test_a_run_exports_a_tflite_file_with_its_answers(load, name, tmp_path):
     rows = [
         runner(**{key: np.frombuffer(text.encode(), np.uint8) for key, text in row.items()}) for row in inputs_of(model)
     ]
-    assert_exported_answers({key: np.concatenate([row[key] for row in rows]) for key in rows[0]}, name, model.labels)
+    outputs = {key: np.concatenate([row[key] for row in rows]) for key in rows[0] if key != "labels"}
+    assert_exported_answers(outputs, name, model.labels, unchanged_rows(model))
 
 
 @pytest.mark.parametrize("name", KNOWLEDGE_BASES)
