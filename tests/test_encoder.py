@@ -85,7 +85,7 @@ def test_a_model_that_another_program_has_partly_cached_is_not_taken_for_whole(t
     (folder / "tokenizer_config.json").write_text("{}")
     (folder / "modules.json").unlink(missing_ok=True)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
-    with pytest.raises(InputError, match="Check the name and the connection"):
+    with pytest.raises(tcv_keras.InputError, match="Check the name and the connection"):
         Checkpoint("maker/encoder")
     (folder / "modules.json").write_text("[]")
     assert Checkpoint("maker/encoder").revision == f"maker/encoder@{commit}"
