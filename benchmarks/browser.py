@@ -17,7 +17,7 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 
 from tcv_keras.export.edge import EdgeModel
-from tcv_keras.runs.run_folder import read_dev
+from tcv_keras.runs.run import read_dev
 
 _TYPED_TEXTS = 5
 _KEY_INTERVAL_MS = 60

@@ -13,17 +13,18 @@ import common
 import numpy as np
 from few_label_sets import OUT_OF_SCOPE, SETS
 
-from tcv_keras import InputError, recipes
-from tcv_keras.data.columns import Columns
+from tcv_keras import InputError
+from tcv_keras import plan as recipes
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.user_files import read_dataset, read_examples
-from tcv_keras.evaluation.abstaining import choose_threshold
-from tcv_keras.evaluation.scoring import Scored, score, score_parts
-from tcv_keras.experiments.runner import split_for
-from tcv_keras.experiments.trial import score_outcome
+from tcv_keras.inference.declining import choose_threshold
+from tcv_keras.inference.predictor import Scored, score, score_parts
+from tcv_keras.jobs.train import split_for
+from tcv_keras.jobs.trial import score_outcome
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.models.metrics import top_answers
 from tcv_keras.runs.held_out import HeldOut
+from tcv_keras.tables.columns import Columns
 from tcv_keras.training.dispatch import train_model
 from tcv_keras.training.progress import TrainingProgress
 

@@ -12,14 +12,14 @@ from typing import Any
 import common
 from few_label_sets import SETS, with_typo
 
-from tcv_keras import recipes
-from tcv_keras.data.columns import Columns
+from tcv_keras import plan as recipes
 from tcv_keras.data.examples import Dataset, Examples
 from tcv_keras.data.user_files import read_dataset
-from tcv_keras.evaluation.baseline import score_baseline
-from tcv_keras.evaluation.scoring import score_parts
-from tcv_keras.experiments.runner import split_for
+from tcv_keras.inference.predictor import score_parts
+from tcv_keras.jobs.train import split_for
 from tcv_keras.knowledge.sources import load_knowledge_base
+from tcv_keras.report.baseline import score_baseline
+from tcv_keras.tables.columns import Columns
 from tcv_keras.training.dispatch import train_model
 from tcv_keras.training.progress import TrainingProgress
 

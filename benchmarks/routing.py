@@ -20,21 +20,21 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
-from tcv_keras.data.columns import Columns
+from tcv_keras.data.answer_sheets import ReviewedFile
 from tcv_keras.data.examples import Examples
-from tcv_keras.data.review_sheets import ReviewedFile
 from tcv_keras.data.user_files import read_examples
-from tcv_keras.evaluation.scoring import score
-from tcv_keras.experiments.launch import Source, prepare
-from tcv_keras.experiments.runner import train_in_memory
+from tcv_keras.inference.predictor import score
+from tcv_keras.inference.review import write_review
+from tcv_keras.jobs.launch import Source, prepare
+from tcv_keras.jobs.train import train_in_memory
 from tcv_keras.knowledge.sources import load_knowledge_base
+from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.layers.conceptualizer import Conceptualizer
-from tcv_keras.models.inference import OverTexts
 from tcv_keras.models.reading import Reading
-from tcv_keras.recipes import Recipe
-from tcv_keras.recipes.settings import MULTILINGUAL_ENCODER
-from tcv_keras.reviewing import write_review
-from tcv_keras.runs.run_folder import fingerprints
+from tcv_keras.plan import Recipe
+from tcv_keras.plan.settings import MULTILINGUAL_ENCODER
+from tcv_keras.runs.run import fingerprints
+from tcv_keras.tables.columns import Columns
 from tcv_keras.training import building
 
 _ADDED_ROWS, _FLIPPED_SHARE = 400, 0.05
@@ -131,7 +131,7 @@ def languages(options: argparse.Namespace) -> None:
     frozen = building.encoder(Recipe(encoder=MULTILINGUAL_ENCODER, add_concepts=False))
     assert frozen is not None
     reader = Conceptualizer(load_knowledge_base("none"))
-    encode = OverTexts(reader, lambda words: Reading(reader, words).states(frozen)[:, 0])
+    encode = BatchRunner(reader, lambda words: Reading(reader, words).states(frozen)[:, 0])
     for language in ("de", "tr", "zh"):
         learned, test = (read(options, f"xsid/{language}_{part}.csv") for part in ("train", "test"))
         trials = []

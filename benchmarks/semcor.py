@@ -18,9 +18,9 @@ import numpy as np
 from tcv_keras.files.downloads import find_in_nltk, find_wordnet
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.knowledge.wordnet import SynsetId, WordNet
+from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.indexing import Words
-from tcv_keras.models.inference import OverTexts
 from tcv_keras.text.tokens import normal_forms
 
 _PARTS = {"1": "n", "2": "v", "3": "a", "4": "r", "5": "a"}
@@ -67,7 +67,7 @@ def choose(conceptualizer: Conceptualizer, texts: list[str]) -> tuple[np.ndarray
         matches = conceptualizer.match(words)
         return matches.lengths, conceptualizer.senses(words, matches)
 
-    return OverTexts(conceptualizer, senses).batch(texts)
+    return BatchRunner(conceptualizer, senses).batch(texts)
 
 
 def main() -> None:

@@ -16,11 +16,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
-from tcv_keras.knowledge.arrays import owners_of
+from tcv_keras.inference.entities import EntityDescriber
+from tcv_keras.knowledge.packing import owners_of
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.conceptualizer import Conceptualizer
-from tcv_keras.models.conceptualizing import EntityDescriber
 
 _LEAST_COUNT = 20  # Of a well-attested pair of entity and concept.
 _MOST_OVERLAP = 0.05  # The cosine between the members of two concepts that are different senses.

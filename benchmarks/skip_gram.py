@@ -18,16 +18,16 @@ import numpy as np
 from gensim.models import KeyedVectors, Word2Vec
 from gensim.test.utils import datapath
 
-from tcv_keras.data.corpus import write_corpus
 from tcv_keras.data.tasks import load_task
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.units import Units
-from tcv_keras.recipes import Recipe
+from tcv_keras.models.tcv.corpus import write_corpus
+from tcv_keras.models.tcv.passes import Passes
+from tcv_keras.models.tcv.text_vectors import conceptualize_chunks
+from tcv_keras.plan import Recipe
 from tcv_keras.text.tokens import normal_forms
-from tcv_keras.training.passes import Passes
 from tcv_keras.training.progress import TrainingProgress
-from tcv_keras.training.text_vectors import conceptualize_chunks
 
 _SIMILARITY_SETS = {"wordsim353": "wordsim353.tsv", "simlex999": "simlex999.txt"}
 

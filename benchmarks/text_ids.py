@@ -14,23 +14,24 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tcv_keras import recipes
-from tcv_keras.data.corpus import shard_rows
+from tcv_keras import plan as recipes
 from tcv_keras.data.splits import Split
 from tcv_keras.data.tasks import load_task
-from tcv_keras.experiments.runner import split_for
-from tcv_keras.experiments.trial import score_outcome
+from tcv_keras.encoders.lexicon import build_lexicon
+from tcv_keras.jobs.train import split_for
+from tcv_keras.jobs.trial import score_outcome
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.indexing import Words, unit_length
-from tcv_keras.models.text_model import TextModel
+from tcv_keras.models.base import TextModel
+from tcv_keras.models.tcv import training
+from tcv_keras.models.tcv.corpus import shard_rows
+from tcv_keras.models.tcv.text_vectors import learn_units
 from tcv_keras.text.privacy import countable
 from tcv_keras.text.tokens import as_strings
-from tcv_keras.training import building, heads
+from tcv_keras.training import building
 from tcv_keras.training.progress import TrainingProgress
-from tcv_keras.training.text_vectors import learn_units
-from tcv_keras.vectors.lexicon import build_lexicon
 
 
 class SeenTexts(TextModel):
@@ -55,7 +56,7 @@ def trial(split: Split, knowledge: KnowledgeBase, recipe: recipes.Recipe) -> dic
     vectors = np.zeros((len(texts), recipe.dimensions), np.float32)
     for rows, own in zip(shard_rows(texts), trained, strict=True):
         vectors[rows[: len(own)]] = own - own.mean(axis=0)
-    train_head = heads.train_relatedness_head if split.train.kind == "pairs" else heads.train_document_head
+    train_head = training.train_relatedness_head if split.train.kind == "pairs" else training.train_document_head
     outcome = train_head(SeenTexts(conceptualizer, texts, vectors), split, recipe, TrainingProgress(), None)
     _, dev, test = score_outcome(outcome, split)
     return {"dev": dev.metrics()[split.train.main_metric], "test": test.metrics()[split.train.main_metric]}

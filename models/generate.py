@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from tcv_keras import recipes
+from tcv_keras import plan as recipes
 
 ZOO = Path(__file__).resolve().parent
 TASKS: dict[str, dict[str, Any]] = {

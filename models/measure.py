@@ -17,7 +17,7 @@ from typing import Any
 import cpuinfo
 import generate
 
-from tcv_keras.files.atomic import write_json
+from tcv_keras.files.writing import write_json
 
 ZOO, ROOT = generate.ZOO, generate.ZOO.parent
 PEERS, PEERS_PYTHON = "benchmarks/few_labels_peers.py", os.environ.get("PEERS_PYTHON", "")  # They need PyTorch.

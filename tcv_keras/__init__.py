@@ -13,8 +13,8 @@ from tcv_keras.errors import InputError
 
 if TYPE_CHECKING:
     from tcv_keras.api import fit, load
-    from tcv_keras.data.columns import Columns
     from tcv_keras.estimator import TextClassifier
+    from tcv_keras.tables.columns import Columns
     from tcv_keras.trained import TrainedModel
 
 __all__ = ["Columns", "InputError", "TextClassifier", "TrainedModel", "fit", "load"]

@@ -9,11 +9,11 @@ After an interruption, the same command resumes. The other flags are those of `t
 from pathlib import Path
 from typing import Any
 
+from tcv_keras.cli.training_flags import TrainingCommand
 from tcv_keras.data.splits import most_training_rows
 from tcv_keras.errors import InputError
-from tcv_keras.experiments.launch import prepare
+from tcv_keras.jobs.launch import prepare
 from tcv_keras.startup import load_tensorflow
-from tcv_keras.training_flags import TrainingCommand
 
 _KNOWLEDGE_BASES = "none wordnet hearst wordnet,hearst shuffled:wordnet,hearst"
 
@@ -57,7 +57,7 @@ def main(_: list[str]) -> None:
     sizes = list(dict.fromkeys(size if size < available else 0 for size in sizes))
     plan = {(size, name): resolve(train_size=size, **variant) for size in sizes for name, variant in variants.items()}
     load_tensorflow()
-    from tcv_keras.experiments.ablation import ablate
+    from tcv_keras.jobs.ablate import ablate
 
     print(ablate(dataset, flags.sweep, plan, Path(flags.out).expanduser(), source.folder))
 

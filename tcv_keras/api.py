@@ -6,12 +6,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tcv_keras.data.columns import Columns
-from tcv_keras.data.frames import Frame, frame_as_file, is_frame
-from tcv_keras.errors import naming_arguments
-from tcv_keras.files.dialect import reading_as
-from tcv_keras.runs import run_folder
+from tcv_keras.runs import run as run_folder
 from tcv_keras.startup import load_tensorflow, refuse_forked_process
+from tcv_keras.tables.columns import Columns
+from tcv_keras.tables.formats import Frame, frame_as_file, is_frame
+from tcv_keras.tables.text_files import reading_as
 
 PathLike = str | os.PathLike[str]
 
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
     from tcv_keras.trained import TrainedModel
 
 
-@naming_arguments()
 def fit(
     data: PathLike | Iterable[str] | Iterable[tuple[str, str]] | Frame | None = None,
     labels: Iterable[Any] | None = None,
@@ -48,7 +46,10 @@ def fit(
     `sample_weight` says how much each text of a list counts.
     `encoding`, `separator`, `header` and `sheet` say how the files are written, taxonomies included.
     """
-    from tcv_keras.experiments.launch import Source, launch  # Here, so that `load` imports nothing that trains.
+    from tcv_keras.jobs.launch import (
+        Source,  # Here, so that `load` imports nothing that trains.
+        launch,  # Here, so that `load` imports nothing that trains.
+    )
 
     flags = [name for name in settings if name.removesuffix("_column") in vars(Columns())]
     columns = dataclasses.replace(
@@ -68,7 +69,6 @@ def fit(
     return load(run)
 
 
-@naming_arguments()
 def load(run: PathLike) -> "TrainedModel":
     """Opens a run folder. No code in it is executed."""
     run_folder.read_run(Path(run).expanduser(), run_folder.CONFIG)  # A wrong path need not wait for TensorFlow.

@@ -11,13 +11,13 @@ import importlib.util
 import logging
 from pathlib import Path
 
-from tcv_keras.cli import Command
+from tcv_keras.cli.command import Command
+from tcv_keras.cli.training_flags import CONCEPTUALIZING, add_conceptualizing, conceptualizing_recipe
 from tcv_keras.data.tfds_source import PREFIX
 from tcv_keras.errors import InputError
 from tcv_keras.knowledge.columns import ColumnFlags
-from tcv_keras.runs import run_folder
+from tcv_keras.runs import run as run_folder
 from tcv_keras.startup import load_tensorflow, silenced
-from tcv_keras.training_flags import CONCEPTUALIZING, add_conceptualizing, conceptualizing_recipe
 
 COMMAND = Command(__doc__)
 COMMAND.add("run", str, "For embed: the folder that `tcv train` wrote.")
@@ -50,7 +50,7 @@ def main(arguments: list[str]) -> None:
     logging.getLogger("apache_beam").setLevel(logging.ERROR)
     logging.getLogger("apache_beam.options").setLevel(logging.WARNING)  # It names the flags that it ignores.
     with silenced():  # Beam warns of cloud libraries that it lacks.
-        from tcv_keras.pipeline import run_pipeline
+        from tcv_keras.jobs.beam import run_pipeline
 
     run_pipeline(job, folder.absolute(), data, COMMAND.columns(config), out, arguments[1:], recipe)
 

@@ -5,7 +5,7 @@ Shows how much disk each kind of thing in the cache takes, or clears it. Without
 cleared. Trained runs do not need the cache, but do not clear it while a model is training.
 """
 
-from tcv_keras.cli import Command
+from tcv_keras.cli.command import Command
 from tcv_keras.errors import InputError
 from tcv_keras.files.cache import KINDS, cache_root, disk_size, remove, states_limit
 

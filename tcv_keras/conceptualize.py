@@ -3,10 +3,10 @@
 Prints one JSON line for each text, with its entities, the concept chosen for each, and the other candidates.
 """
 
-from tcv_keras.cli import Command, print_json_lines
+from tcv_keras.cli.command import Command, print_json_lines
+from tcv_keras.cli.training_flags import add_conceptualizing, conceptualizing_recipe
 from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.startup import load_tensorflow
-from tcv_keras.training_flags import add_conceptualizing, conceptualizing_recipe
 
 COMMAND = Command(__doc__)
 COMMAND.add_data_dir()
@@ -18,9 +18,9 @@ def main(arguments: list[str]) -> None:
     recipe = conceptualizing_recipe(COMMAND)
     texts = (text for (text,) in COMMAND.texts(arguments))
     load_tensorflow()
+    from tcv_keras.inference.entities import EntityDescriber
     from tcv_keras.knowledge.sources import load_knowledge_base
     from tcv_keras.layers.conceptualizer import Conceptualizer
-    from tcv_keras.models.conceptualizing import EntityDescriber
 
     knowledge = load_knowledge_base(recipe.kb, COMMAND.data_dir(), columns=ColumnFlags.of(recipe))
     conceptualizer = Conceptualizer(knowledge, *recipe.conceptualizing)

@@ -1,40 +1,25 @@
-"""The one exception that users are meant to see."""
+"""The one exception that users are meant to see, and how a message names an option."""
 
-import contextlib
-import re
-from collections.abc import Iterator
+_KEYWORDS = {"labels": "classes", "nearest": "count"}  # These two flags have other names in Python.
 
-# What is quoted, such as a command or a user's own text, stays as it is.
-_FLAG = re.compile(r"""`[^`]*`|(?<!\w)'[^']*'|(?<![\w/-])--([a-z][a-z_]+)(?:=('[^']*'|\S*[^\s.,;:)]))?""")
-_SWITCHES = ("overwrite", "portable", "explain")
-_ARGUMENTS = {"labels": "classes", "nearest": "count"}
+is_command = False  # A command sets this when it starts. It is false in a user's own program.
 
 
 class InputError(ValueError):
-    """Something the user can put right. The message is one line, and says what to do."""
+    """Something that the user can put right. The message is one line, and says what to do.
 
-    with_flags: str | None = None  # The message for a command, where `naming_arguments` has changed it.
-
-
-@contextlib.contextmanager
-def naming_arguments() -> Iterator[None]:
-    """Around what a Python program calls, so that an error says `kb="none"` where a command's says --kb=none."""
-    try:
-        yield
-    except InputError as error:
-        error.with_flags = error.with_flags or str(error)
-        error.args = (_FLAG.sub(_as_argument, error.with_flags),)
-        raise
+    >>> try:
+    ...     tcv_keras.load("no/such/run")
+    ... except tcv_keras.InputError as error:
+    ...     print(error)
+    """
 
 
-def _as_argument(match: re.Match[str]) -> str:
-    name, value = match.groups()
-    if name is None:
-        return match[0]
-    if name.startswith("no") or name in _SWITCHES:
-        return f"`{name.removeprefix('no')}={name in _SWITCHES}`"
-    name = _ARGUMENTS.get(name, name)
-    if value is None:
-        return f"`{name}`"
-    is_bare = re.fullmatch(r"[\d.]+|[A-Z]+|'.*'", value)  # A number, a placeholder, or quoted already.
-    return f"`{name}={ {'yes': True, 'no': False}.get(value, value if is_bare else repr(value)) }`"
+def option(name: str, value: object = None) -> str:
+    """An option as the user would write it: `--kb=none` in a command, and `kb='none'` in Python."""
+    if not is_command:
+        keyword = _KEYWORDS.get(name, name)
+        return f"`{keyword}`" if value is None else f"`{keyword}={value!r}`"
+    if value is None or value is True:
+        return f"--{name}"
+    return f"--no{name}" if value is False else f"--{name}={value}"

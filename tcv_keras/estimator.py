@@ -13,16 +13,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from tcv_keras import api
 from tcv_keras.data.classes import read_classes
-from tcv_keras.data.columns import Columns
 from tcv_keras.data.examples import Examples
-from tcv_keras.data.frames import is_frame
-from tcv_keras.data.labels import label_key
-from tcv_keras.data.lists import dataset_from_lists, text_rows
+from tcv_keras.data.in_memory import dataset_from_lists, text_rows
 from tcv_keras.data.user_files import stream_texts
-from tcv_keras.errors import InputError, naming_arguments
-from tcv_keras.files.dialect import reading_as
-from tcv_keras.recipes import Recipe
+from tcv_keras.errors import InputError
+from tcv_keras.plan import Recipe
 from tcv_keras.startup import load_tensorflow, refuse_forked_process
+from tcv_keras.tables.columns import Columns
+from tcv_keras.tables.formats import is_frame
+from tcv_keras.tables.labels import label_key
+from tcv_keras.tables.text_files import reading_as
 
 _READING = ("encoding", "separator", "header", "sheet")
 _PARAMETERS = (
@@ -59,7 +59,6 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def _settings(self) -> dict[str, Any]:
         return {name: value for name, value in self.get_params(deep=False).items() if value is not None}
 
-    @naming_arguments()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`X` has texts, or is a data frame. `y` has a label for each, or a row of 0 and 1 with a column a class."""
         if y is None:
@@ -84,7 +83,6 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.__dict__.pop("_answer", None)
         return self
 
-    @naming_arguments()
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities [texts, classes], in the order of `classes_`."""
         check_is_fitted(self)
@@ -110,8 +108,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             return api.fit(texts, labels, sample_weight=weights, **settings).keras_model
         refuse_forked_process()
         load_tensorflow()
-        from tcv_keras.experiments.launch import Source, prepare
-        from tcv_keras.experiments.runner import train_in_memory
+        from tcv_keras.jobs.launch import Source, prepare
+        from tcv_keras.jobs.train import train_in_memory
 
         source = Source(
             texts, labels, data_dir=settings.pop("data_dir", None), classes=settings.pop("classes"), weights=weights
@@ -125,16 +123,12 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     @functools.cached_property
     def _answer(self) -> Any:
-        from tcv_keras.models.inference import OverTexts
+        from tcv_keras.layers.batch_runner import BatchRunner
 
-        return OverTexts(self.model_.conceptualizer, self.model_.answer)
+        return BatchRunner(self.model_.conceptualizer, self.model_.answer)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_answer"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """An estimator that version 0.2.0 pickled has its settings in one dictionary."""
-        super().__setstate__(dict.fromkeys(_PARAMETERS) | state.pop("_settings", {}) | state)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

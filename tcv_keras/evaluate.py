@@ -6,7 +6,7 @@ one that the model lacks, then counts as one that should not be answered.
 """
 
 from tcv_keras.api import load
-from tcv_keras.cli import Command, print_json
+from tcv_keras.cli.command import Command, print_json
 
 COMMAND = Command(__doc__)
 COMMAND.add("run", str, "The folder that `tcv train` wrote.")

@@ -10,12 +10,12 @@ the concept comes first and table:FILE when the instance does, if the file does 
 import itertools
 from pathlib import Path
 
-from tcv_keras.cli import Command, print_json
+from tcv_keras.cli.command import Command, print_json
+from tcv_keras.cli.training_flags import add_setting
 from tcv_keras.errors import InputError
 from tcv_keras.knowledge.columns import ColumnFlags
-from tcv_keras.recipes import Recipe
+from tcv_keras.plan import Recipe
 from tcv_keras.startup import load_tensorflow
-from tcv_keras.training_flags import add_setting
 
 COMMAND = Command(__doc__)
 COMMAND.add("out", str, "The folder to compile into.")
@@ -41,9 +41,8 @@ def main(arguments: list[str]) -> None:
     texts = (text for (text,) in COMMAND.texts([])) if action == "check" and flags.data else None
     first = [] if texts is None else list(itertools.islice(texts, 1))  # A bad file is refused before compiling.
     load_tensorflow()
+    from tcv_keras.inference.entities import describe_term, measure_gaps
     from tcv_keras.knowledge.sources import build_knowledge_base, check_sources, load_knowledge_base
-    from tcv_keras.models.conceptualizing import describe_term
-    from tcv_keras.models.entities import measure_gaps
 
     if out:
         print_json(build_knowledge_base(names, out, data_dir, flags.overwrite, typical_concepts, columns))

@@ -10,9 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tcv_keras.api import load
-from tcv_keras.cli import Command, print_json_lines
+from tcv_keras.cli.command import Command, print_json_lines
 from tcv_keras.data.answer_sheets import sheet_of_file, sheet_of_texts, write_answers
-from tcv_keras.files.sheets import check_sheet_path
+from tcv_keras.tables.sheets import check_sheet_path
 
 COMMAND = Command(__doc__)
 COMMAND.add("run", str, "The folder that `tcv train` wrote.")

@@ -7,8 +7,8 @@ one, it has the labels most likely to be wrong. Fill in its label column, and ad
 from pathlib import Path
 
 from tcv_keras.api import load
-from tcv_keras.cli import Command, print_json
-from tcv_keras.files.sheets import check_sheet_path
+from tcv_keras.cli.command import Command, print_json
+from tcv_keras.tables.sheets import check_sheet_path
 
 COMMAND = Command(__doc__)
 COMMAND.add("run", str, "The folder that `tcv train` wrote.")

@@ -98,7 +98,7 @@ def tune_for_skip_gram() -> None:
 def load_tensorflow() -> None:
     """Imports TensorFlow quietly. Call it before importing any module that needs it."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("NO_GCE_CHECK", "true")
+    os.environ.setdefault("NO_GCE_CHECK", "true")  # TensorFlow would otherwise look for a cloud's metadata address.
     os.environ["KERAS_BACKEND"] = "tensorflow"
     with silenced():
         import tensorflow as tf

@@ -4,9 +4,9 @@ Trains a model, and leaves a run folder with a SavedModel, metrics and a report.
 same command resumes. A flag overrides the recipe; docs/training.md describes the recipes.
 """
 
-from tcv_keras.evaluation.summary import summary_lines
-from tcv_keras.experiments.launch import launch
-from tcv_keras.training_flags import TrainingCommand
+from tcv_keras.cli.training_flags import TrainingCommand
+from tcv_keras.jobs.launch import launch
+from tcv_keras.report.summary import summary_lines
 
 COMMAND = TrainingCommand(__doc__)
 COMMAND.add("out", str, "The run folder. Default: a new one under runs/.")

@@ -11,36 +11,34 @@ from typing import Any, cast
 
 import numpy as np
 
+from tcv_keras.data.answer_sheets import ReviewedFile
 from tcv_keras.data.examples import Examples
-from tcv_keras.data.file_names import names_a_file
-from tcv_keras.data.frames import Frame, is_frame
-from tcv_keras.data.lists import dataset_from_lists, text_rows
+from tcv_keras.data.in_memory import dataset_from_lists, text_rows
 from tcv_keras.data.pipelines import Tensors
-from tcv_keras.data.review_sheets import ReviewedFile
 from tcv_keras.data.user_files import Columns, dataset_from_frame, read_examples, stream_texts
-from tcv_keras.errors import InputError, naming_arguments
-from tcv_keras.evaluation.abstaining import Threshold, choose_threshold, score_abstaining
-from tcv_keras.evaluation.older_runs import held_out_of
-from tcv_keras.evaluation.scoring import score
-from tcv_keras.files.dialect import reading_as
-from tcv_keras.files.sheets import check_sheet_path
+from tcv_keras.errors import InputError
+from tcv_keras.inference import neighbours
+from tcv_keras.inference.declining import Threshold, choose_threshold, score_abstaining
+from tcv_keras.inference.entities import EntityDescriber
+from tcv_keras.inference.explaining import Explainer
+from tcv_keras.inference.predictor import score
+from tcv_keras.inference.review import write_review
 from tcv_keras.knowledge.columns import ColumnFlags
+from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.layers.indexing import Words
-from tcv_keras.models import neighbours
-from tcv_keras.models.classifier import Classifier
-from tcv_keras.models.conceptualizing import EntityDescriber
-from tcv_keras.models.explaining import Explainer
-from tcv_keras.models.inference import OverTexts
+from tcv_keras.models.base import Classifier, TextModel
 from tcv_keras.models.task import Pairs
-from tcv_keras.models.text_model import TextModel
-from tcv_keras.recipes.settings import check_abstaining
-from tcv_keras.reviewing import write_review
-from tcv_keras.runs import run_folder
+from tcv_keras.plan.settings import check_abstaining
+from tcv_keras.runs import run as run_folder
 from tcv_keras.runs.draft import free_folder
 from tcv_keras.runs.held_out import HeldOut
 from tcv_keras.runs.loading import load_run_model
 from tcv_keras.runs.own_files import record_export
 from tcv_keras.startup import refuse_forked_process
+from tcv_keras.stored.older_runs import held_out_of
+from tcv_keras.tables.formats import Frame, is_frame, names_a_file
+from tcv_keras.tables.sheets import check_sheet_path
+from tcv_keras.tables.text_files import reading_as
 from tcv_keras.text.batching import stretches
 
 _LOG = logging.getLogger(__name__)
@@ -101,7 +99,6 @@ class TrainedModel:
         """
         return list(self.stream(texts, top=top, threshold=threshold, min_precision=min_precision))
 
-    @naming_arguments()
     def predict_proba(self, texts: Texts) -> np.ndarray:
         """Probabilities [texts, classes], in the order of `labels`."""
         self._classifier("gives probabilities")
@@ -121,8 +118,7 @@ class TrainedModel:
         min_precision: float | None = None,
     ) -> Iterator[Answer]:
         """Yields the answers in order, holding only a few thousand texts in memory."""
-        with naming_arguments():
-            yield from self._stream(texts, explain, top, self._threshold(threshold, min_precision))
+        yield from self._stream(texts, explain, top, self._threshold(threshold, min_precision))
 
     def _stream(self, texts: Texts, explain: bool, top: int, threshold: Threshold | None) -> Iterator[Answer]:
         model = self.keras_model
@@ -159,7 +155,6 @@ class TrainedModel:
                 "The network read only the start of %d of the texts, %d tokens at most.", cut, model.max_length
             )
 
-    @naming_arguments()
     def embed(self, texts: Texts) -> np.ndarray:
         """Vectors [texts, width]."""
         return self._vector([text for (text,) in self._rows(texts, 1)])
@@ -175,7 +170,6 @@ class TrainedModel:
             for text, vector in zip(batch, vectors.astype(float).round(6).tolist(), strict=True):
                 yield {"text": text, "vector": vector}
 
-    @naming_arguments()
     def nearest(self, texts: Texts, count: int = 5, among: Texts | None = None) -> list[Answer]:
         """Each text's nearest `texts` of `among`, by default the run's sample, and its nearest `concepts`."""
         if count < 1:
@@ -194,12 +188,10 @@ class TrainedModel:
             for text, others, concepts in zip(queries, near_texts, near_concepts, strict=True)
         ]
 
-    @naming_arguments()
     def conceptualize(self, texts: Texts) -> list[Answer]:
         """Each text's entities, with the concept chosen for each."""
         return list(self._describer.describe(text for (text,) in self._rows(texts, 1)))
 
-    @naming_arguments()
     def evaluate(
         self,
         data: str | os.PathLike[str] | Iterable[Any] | Examples,
@@ -259,7 +251,6 @@ class TrainedModel:
         metrics = task.metrics(task.truth(data.take(found)), tested.outputs[list(found.values())])
         return metrics | {"left_out": len(data) - len(found)}
 
-    @naming_arguments()
     def review(
         self,
         data: str | os.PathLike[str] | Frame,
@@ -276,7 +267,6 @@ class TrainedModel:
         file = ReviewedFile.read(data if is_frame(data) else str(data), (columns or Columns()).after(self.config))
         return write_review(model, run_folder.read_seen(self.run), file, path, count)
 
-    @naming_arguments()
     def export(
         self,
         out: str | Path | None = None,
@@ -307,7 +297,6 @@ class TrainedModel:
         record_export(self.run, request.out, written, dict(zip(_EXPORTING, plain, strict=True)))
         return result
 
-    @naming_arguments()
     def update(
         self,
         kb: str | os.PathLike[str],
@@ -321,7 +310,7 @@ class TrainedModel:
         It is written to `out`, or else beside this run, and gets the exports that this run holds. `columns` are
         keywords such as `concept_column`.
         """
-        from tcv_keras.experiments.updating import update_run
+        from tcv_keras.jobs.update import update_run
 
         beside = self.run.resolve().with_name(f"{self.run.resolve().name}-updated")
         path = Path(out).expanduser() if out else free_folder(beside, self.config)
@@ -369,17 +358,17 @@ class TrainedModel:
         yield from text_rows(texts, width)
 
     @functools.cached_property
-    def _answer(self) -> OverTexts:
+    def _answer(self) -> BatchRunner:
         model = self.keras_model
 
         def answer(*texts: Words) -> Tensors:
             return model.assess(*texts) | {"is_cut": model.is_cut(texts[0])}
 
-        return OverTexts(model.conceptualizer, answer, len(model.text_inputs))
+        return BatchRunner(model.conceptualizer, answer, len(model.text_inputs))
 
     @functools.cached_property
-    def _vector(self) -> OverTexts:
-        return OverTexts(self.keras_model.conceptualizer, self.keras_model.vector)
+    def _vector(self) -> BatchRunner:
+        return BatchRunner(self.keras_model.conceptualizer, self.keras_model.vector)
 
     @functools.cached_property
     def _describer(self) -> EntityDescriber:

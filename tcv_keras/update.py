@@ -7,10 +7,10 @@ how many held-out answers changed with it. The old run stays as it is.
 from pathlib import Path
 
 from tcv_keras.api import load
-from tcv_keras.cli import Command, print_json
+from tcv_keras.cli.command import Command, print_json
+from tcv_keras.cli.training_flags import add_setting
 from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.runs.draft import refuse_as_update
-from tcv_keras.training_flags import add_setting
 
 COMMAND = Command(__doc__)
 COMMAND.add("run", str, "The folder that `tcv train` wrote.")

@@ -4,8 +4,8 @@ import numpy as np
 import tensorflow as tf
 from conftest import OFFLINE, read_tickets
 
-from tcv_keras import recipes
-from tcv_keras.data.lists import dataset_from_lists
+from tcv_keras import plan as recipes
+from tcv_keras.data.in_memory import dataset_from_lists
 from tcv_keras.data.splits import split_dataset
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.training.dispatch import train_model

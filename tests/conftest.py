@@ -13,6 +13,7 @@ import pytest
 from checkpoints import write_checkpoint
 
 import tcv_keras
+from tcv_keras import errors
 from tcv_keras.startup import collect_garbage_rarely, load_tensorflow
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -26,6 +27,8 @@ THREAD_LIMITS = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_TH
 os.environ |= dict.fromkeys(THREAD_LIMITS, "1") | {"HF_HUB_OFFLINE": "1"}
 collect_garbage_rarely()
 load_tensorflow()
+# Tests expect messages to name flags, even where they call the library to save starting a command.
+errors.is_command = True
 
 
 def command_line(name, *arguments):

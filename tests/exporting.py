@@ -9,7 +9,7 @@ import pytest
 from conftest import ROOT, shared_path
 
 import tcv_keras
-from tcv_keras.runs.run_folder import read_dev
+from tcv_keras.runs.run import read_dev
 
 KIT, RUNTIMES = ROOT / "export", ROOT / ".runtimes"
 HAS_LITERT_JS = (RUNTIMES / "web" / "installed").exists()

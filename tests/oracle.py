@@ -10,9 +10,9 @@ import string
 import unicodedata
 from fractions import Fraction
 
-from tcv_keras.knowledge.arrays import SCALE
+from tcv_keras.knowledge.packing import SCALE
 from tcv_keras.text.english import FUNCTION_WORDS, inflected
-from tcv_keras.text.sentences import ABBREVIATIONS
+from tcv_keras.text.tokens import ABBREVIATIONS
 
 MAXLEN = 5
 INVISIBLE = "\u00ad\u200c\u200d\u2060\ufe0f\ufeff"  # The common ones of those that Unicode's folding drops.

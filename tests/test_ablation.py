@@ -5,10 +5,10 @@ import json
 import pytest
 from conftest import PRODUCTS, TICKETS, assert_refused, run_command
 
-from tcv_keras import recipes
+from tcv_keras import plan as recipes
 from tcv_keras.errors import InputError
-from tcv_keras.experiments.ablation import ablate, compare
-from tcv_keras.experiments.launch import Source
+from tcv_keras.jobs.ablate import ablate, compare
+from tcv_keras.jobs.launch import Source
 from tcv_keras.knowledge.sources import compiled_folder
 
 

@@ -11,15 +11,14 @@ from numpy.testing import assert_allclose
 import tcv_keras
 from tcv_keras.data.classes import read_classes
 from tcv_keras.data.splits import split_dataset
-from tcv_keras.experiments.launch import Source, prepare
-from tcv_keras.experiments.runner import train_in_memory
 from tcv_keras.export.edge import EdgeModel
+from tcv_keras.jobs.launch import Source, prepare
+from tcv_keras.jobs.train import train_in_memory
 from tcv_keras.knowledge.sources import load_knowledge_base
-from tcv_keras.layers.class_cosines import ClassCosines
-from tcv_keras.layers.class_votes import VOTE
-from tcv_keras.recipes.settings import MULTILINGUAL_ENCODER, NAMES_ENCODER
+from tcv_keras.layers.class_scores import VOTE, ClassCosines
+from tcv_keras.models.ccrcnn.own_lists import class_votes
+from tcv_keras.plan.settings import MULTILINGUAL_ENCODER, NAMES_ENCODER
 from tcv_keras.training.unlabelled import refined
-from tcv_keras.training.voting import class_votes
 
 CLASSES = {"billing": ["An invoice, or a refund"], "Café": []}
 
@@ -161,7 +160,7 @@ def test_with_labels_they_are_kept_only_where_they_help(tiny, helps, caplog, mon
             ),
         )
         settings |= {"learning_rate": 1e-9, "encoder_rate": 1e-9}
-    monkeypatch.setattr("tcv_keras.training.tuning.refined", propose)
+    monkeypatch.setattr("tcv_keras.models.tuned.training.refined", propose)
     # A random encoder can tell only such plain texts apart.
     labels = ["my", "the", "is"] * 40
     texts = [" ".join([label] * (3 + at // 3)) for at, label in enumerate(labels)]

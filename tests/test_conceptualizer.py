@@ -8,12 +8,11 @@ import polars as pl
 import pytest
 import tensorflow as tf
 
+from tcv_keras.inference.entities import EntityDescriber
 from tcv_keras.knowledge import compiler, naming
-from tcv_keras.knowledge.arrays import SCALE
+from tcv_keras.knowledge.packing import SCALE
 from tcv_keras.layers.conceptualizer import Conceptualizer
-from tcv_keras.models.conceptualizing import EntityDescriber
-from tcv_keras.text.sentences import sentence_ids
-from tcv_keras.text.tokens import END, as_strings, normal_forms, tokenize
+from tcv_keras.text.tokens import END, as_strings, normal_forms, sentence_ids, tokenize
 
 CHARACTERS = [
     *"aZ9  ...-_'!?,<>$\n\t\0ÉñßİﬁＡ½Σж中文한プーのน้ำ™–\u200bकि’“—…🙂\u0301\u00a0\u2028\u2010\u200d\u00ad\ufe0f"

@@ -4,13 +4,13 @@ import csv
 
 import pytest
 
+from tcv_keras.data.answer_sheets import ReviewedFile
 from tcv_keras.data.classes import name_text
-from tcv_keras.data.lists import dataset_from_lists
-from tcv_keras.data.review_sheets import ReviewedFile
+from tcv_keras.data.in_memory import dataset_from_lists
 from tcv_keras.data.splits import split_dataset
 from tcv_keras.data.user_files import Columns, read_dataset, read_examples
 from tcv_keras.errors import InputError
-from tcv_keras.files.names import name_words
+from tcv_keras.tables.names import name_words
 
 OLD_HEADER = ["text", "label", "suggestion", "probability", "suggestion_2", "row"]
 ROWS = [(f"Ticket number {number}", "ab"[number % 2]) for number in range(80)]

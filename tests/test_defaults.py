@@ -13,8 +13,8 @@ from released.released_commands import json_lines, output, run_commands
 from test_knowledge import WORDNET
 
 import tcv_keras
-from tcv_keras import recipes
-from tcv_keras.recipes.settings import PINNED_REVISIONS
+from tcv_keras import plan as recipes
+from tcv_keras.plan.settings import PINNED_REVISIONS
 
 TEXT = "The geese ate my Vellix."
 RUN = "--run=runs/tickets"

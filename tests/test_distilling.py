@@ -10,13 +10,12 @@ from finished_runs import assert_exported_and_reported
 from numpy.testing import assert_allclose
 
 import tcv_keras
-from tcv_keras.data.augmenting import Augmenter
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.splits import split_dataset
-from tcv_keras.experiments.launch import Source
+from tcv_keras.jobs.launch import Source
 from tcv_keras.knowledge.sources import load_knowledge_base
-from tcv_keras.recipes import Recipe
-from tcv_keras.training.distilling import teach
+from tcv_keras.plan import Recipe
+from tcv_keras.training.distilling import Augmenter, teach
 from tcv_keras.training.teacher_answers import TeacherAnswers
 
 

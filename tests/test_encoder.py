@@ -15,10 +15,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
 import tcv_keras
-from tcv_keras.vectors import precision, states
-from tcv_keras.vectors.checkpoint import Checkpoint
-from tcv_keras.vectors.encoders import build_encoder
-from tcv_keras.vectors.sources import load_vectors
+from tcv_keras.encoders import checkpoint, states
+from tcv_keras.encoders.checkpoint import Checkpoint
+from tcv_keras.encoders.loading import build_encoder
+from tcv_keras.encoders.word_vectors import load_vectors
 
 SAMPLES = [*TEXTS[:40], "Naïve CAFÉ, isn't it?", "wi-fi 3.5 €20 🙂 東京", "aaaaaaa tttt", "x"]
 SMALL = {"encoder_blocks": 0, "filters": 16, "context_units": 8, "concept_width": 8, **OFFLINE}
@@ -95,8 +95,8 @@ def test_a_model_that_another_program_has_partly_cached_is_not_taken_for_whole(t
 def test_bfloat16_is_used_only_on_gpus_that_have_it(monkeypatch, capabilities, expected):
     monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: capabilities)
     monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda gpu: {"compute_capability": gpu})
-    assert precision.gpus_have_bfloat16() == expected
-    assert precision.fastest_policy() == ("mixed_bfloat16" if expected else "float32")
+    assert checkpoint.gpus_have_bfloat16() == expected
+    assert checkpoint.fastest_policy() == ("mixed_bfloat16" if expected else "float32")
 
 
 @pytest.mark.parametrize(
@@ -106,9 +106,9 @@ def test_bfloat16_is_used_only_on_gpus_that_have_it(monkeypatch, capabilities, e
 def test_bfloat16_is_used_only_where_the_processor_has_it(tmp_path, monkeypatch, flags, policy):
     if flags:
         (tmp_path / "cpuinfo").write_text(f"flags\t: {flags}\n")
-    monkeypatch.setattr(precision, "_PROCESSOR", tmp_path / "cpuinfo")
+    monkeypatch.setattr(checkpoint, "_PROCESSOR", tmp_path / "cpuinfo")
     monkeypatch.setattr(tf.config, "list_logical_devices", lambda kind: [])
-    assert precision.fastest_policy() == policy
+    assert checkpoint.fastest_policy() == policy
 
 
 def test_the_accurate_classifier_serves_raw_text_without_its_checkpoint(folders, tmp_path):

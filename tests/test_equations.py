@@ -13,8 +13,9 @@ from scipy import optimize, special
 
 from tcv_keras.data.examples import Dataset, Examples
 from tcv_keras.data.splits import split_dataset
+from tcv_keras.encoders.lexicon import build_lexicon, concept_vectors
 from tcv_keras.knowledge import compiler, naming
-from tcv_keras.layers.calibration import Calibration
+from tcv_keras.layers.class_scores import Calibration
 from tcv_keras.layers.concept_attention import ConceptAttention
 from tcv_keras.layers.context import BidirectionalGRU
 from tcv_keras.layers.convolution import ConvolutionPool
@@ -22,10 +23,8 @@ from tcv_keras.layers.relatedness import RelatednessHead, alignment, rating_dist
 from tcv_keras.layers.skip_gram import LOSSES, SkipGram
 from tcv_keras.layers.text_inference import TextInference
 from tcv_keras.models.metrics import class_metrics, confusion, relatedness_metrics
-from tcv_keras.models.siamese import Siamese
-from tcv_keras.training.calibrating import fit_factors
-from tcv_keras.training.classifying import rows_of
-from tcv_keras.vectors.lexicon import build_lexicon, concept_vectors
+from tcv_keras.models.tcv.heads import Siamese
+from tcv_keras.training.classifying import fit_factors, rows_of
 
 
 def floats(values):

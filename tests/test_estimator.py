@@ -18,7 +18,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import estimator_checks as checks
 
 import tcv_keras
-from tcv_keras.errors import naming_arguments
+from tcv_keras import errors
 
 QUICK = OFFLINE | {"epochs": 4}
 
@@ -104,20 +104,23 @@ def test_the_loaded_model_gives_probabilities_in_the_order_of_its_labels(classif
 
 
 @pytest.mark.parametrize(
-    ("message", "in_python"),
+    ("option", "as_flag", "in_python"),
     [
-        ("Give --kb=none, or raise --epochs.", "Give `kb='none'`, or raise `epochs`."),
-        ("Add --overwrite or --notypos, and --folds=5.", "Add `overwrite=True` or `typos=False`, and `folds=5`."),
-        ("'--kb' is a label. Run `tcv train --helpfull`.", "'--kb' is a label. Run `tcv train --helpfull`."),
+        (("kb", "none"), "--kb=none", "`kb='none'`"),
+        (("overwrite", True), "--overwrite", "`overwrite=True`"),
+        (("typos", False), "--notypos", "`typos=False`"),
+        (("no_class",), "--no_class", "`no_class`"),
+        (("labels",), "--labels", "`classes`"),
     ],
 )
-def test_errors_in_python_name_arguments(message, in_python):
-    with pytest.raises(tcv_keras.InputError) as raised, naming_arguments():
-        raise tcv_keras.InputError(message)
-    assert (str(raised.value), raised.value.with_flags) == (in_python, message)
+def test_a_message_names_an_option_as_the_user_writes_it(option, as_flag, in_python, monkeypatch):
+    assert errors.option(*option) == as_flag
+    monkeypatch.setattr(errors, "is_command", False)
+    assert errors.option(*option) == in_python
 
 
-def test_a_bad_setting_is_named_as_an_argument():
+def test_a_bad_setting_is_named_as_an_argument(monkeypatch):
+    monkeypatch.setattr(errors, "is_command", False)
     with pytest.raises(tcv_keras.InputError, match=r"^`dropout` must be"):
         tcv_keras.TextClassifier(dropout=2).fit(TEXTS, LABELS)
 

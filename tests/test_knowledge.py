@@ -10,13 +10,13 @@ from scipy import sparse
 from test_conceptualizer import compile_rows
 
 from tcv_keras.errors import InputError
+from tcv_keras.inference.entities import describe_term
 from tcv_keras.knowledge import compiler
-from tcv_keras.knowledge.arrays import unpack_strings
 from tcv_keras.knowledge.clusters import cluster_concepts
+from tcv_keras.knowledge.packing import unpack_strings
 from tcv_keras.knowledge.sources import build_knowledge_base, compiled_folder, load_knowledge_base, shuffled
 from tcv_keras.knowledge.store import FORMAT_VERSION, MANIFEST, KnowledgeBase
 from tcv_keras.knowledge.wordnet import WordNet
-from tcv_keras.models.conceptualizing import describe_term
 
 # An invented database in WordNet's format.
 WORDNET = {

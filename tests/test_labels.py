@@ -11,12 +11,12 @@ import scipy.sparse
 
 from tcv_keras.data.audit import check_labels
 from tcv_keras.data.examples import Examples
-from tcv_keras.data.labels import split_labels
-from tcv_keras.data.lists import dataset_from_lists
+from tcv_keras.data.in_memory import dataset_from_lists
 from tcv_keras.data.splits import Split
 from tcv_keras.data.user_files import Columns, read_dataset, read_examples
 from tcv_keras.errors import InputError
 from tcv_keras.models.task import Classes, task_of
+from tcv_keras.tables.labels import split_labels
 
 TEXTS = [f"The printer jams on page {page}" for page in range(12)]
 MATRIX = np.array([[1, 0, 0], [0, 1, 1], [0, 0, 0], [1, 0, 1]] * 3)

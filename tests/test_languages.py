@@ -8,13 +8,13 @@ from finished_runs import assert_exported_and_reported
 from numpy.testing import assert_allclose
 
 import tcv_keras
-from tcv_keras import recipes
-from tcv_keras.data.language import find_language
-from tcv_keras.experiments.launch import Source, prepare
+from tcv_keras import plan as recipes
+from tcv_keras.encoders.lexicon import own_spellings
 from tcv_keras.export.edge import EdgeModel
-from tcv_keras.recipes.settings import DEFAULT_ENCODER, MULTILINGUAL_ENCODER
+from tcv_keras.jobs.launch import Source, prepare
+from tcv_keras.plan.settings import DEFAULT_ENCODER, MULTILINGUAL_ENCODER
+from tcv_keras.text.language import find_language
 from tcv_keras.text.tokens import RULE
-from tcv_keras.vectors.lexicon import own_spellings
 
 
 @pytest.mark.parametrize(

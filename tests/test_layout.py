@@ -10,7 +10,8 @@ import sys
 import pytest
 from conftest import ROOT
 
-from tcv_keras import recipes, train
+from tcv_keras import plan as recipes
+from tcv_keras import train
 
 # A part may import those before it. The other modules at the top are entry points, and may import any.
 FOUNDATIONS = ["errors", "startup", "migrations", "recipes", "files", "text", "knowledge", "layers", "vectors"]

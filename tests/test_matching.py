@@ -9,18 +9,18 @@ import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
-from tcv_keras import recipes
+from tcv_keras import plan as recipes
+from tcv_keras.encoders.lexicon import build_lexicon
+from tcv_keras.inference.entities import describe_term
 from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.knowledge.sources import check_sources
 from tcv_keras.layers.byte_reader import ByteReader
 from tcv_keras.layers.conceptualizer import Conceptualizer
-from tcv_keras.models.conceptualizing import describe_term
 from tcv_keras.text import tokens
 from tcv_keras.text.byte_tokens import spell_with_marks
 from tcv_keras.text.characters import Characters
 from tcv_keras.text.english import FUNCTION_WORDS
 from tcv_keras.training.building import build_conceptualizer
-from tcv_keras.vectors.lexicon import build_lexicon
 
 LONG_NAME = "Tom & Annie's Old Farm Cider"
 # A listed term, texts that name it and nothing else, and texts that name nothing.

@@ -13,8 +13,8 @@ from gensim.models import KeyedVectors
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tcv_keras
-from tcv_keras import recipes
-from tcv_keras.data.lists import dataset_from_lists
+from tcv_keras import plan as recipes
+from tcv_keras.data.in_memory import dataset_from_lists
 from tcv_keras.data.splits import Split
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.concept_attention import ConceptAttention
@@ -22,9 +22,9 @@ from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.convolution import ConvolutionPool
 from tcv_keras.layers.relatedness import RelatednessHead
 from tcv_keras.layers.skip_gram import SkipGram
+from tcv_keras.layers.table_layers import VectorTable
 from tcv_keras.layers.text_inference import TextInference
-from tcv_keras.layers.vector_table import VectorTable
-from tcv_keras.models.document_classifier import DocumentClassifier
+from tcv_keras.models.tcv.heads import DocumentClassifier
 from tcv_keras.text.tokens import normal_forms
 from tcv_keras.training.dispatch import train_model
 from tcv_keras.training.progress import TrainingProgress

@@ -9,8 +9,8 @@ import tensorflow as tf
 from checkpoints import write_checkpoint
 from numpy.testing import assert_allclose
 
-from tcv_keras.vectors.checkpoint import Checkpoint
-from tcv_keras.vectors.encoders import build_encoder
+from tcv_keras.encoders.checkpoint import Checkpoint
+from tcv_keras.encoders.loading import build_encoder
 
 CASES = json.loads((Path(__file__).parent / "references" / "mpnet.json").read_bytes())["cases"]
 TEXTS, IDS = ([case[key] for case in CASES] for key in ("text", "ids"))

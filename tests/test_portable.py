@@ -17,7 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tcv_keras
-from tcv_keras.export import runtimes, tflite
+from tcv_keras.export import tflite
 from tcv_keras.export.edge import EdgeModel, encode, read_description
 
 OUTPUTS = {"classifier": "probabilities", "vector": "vector", "pair": "score"}
@@ -54,7 +54,7 @@ def test_the_client_and_compiled_model_answer_as_the_run_does(kind, pages, files
     model, rows = EdgeModel(files[kind]), pages[kind]["rows"]
     assert_same_answers(model.predict(rows), pages[kind]["answers"])
     columns = list(zip(*rows, strict=True)) if kind == "pair" else [rows]
-    outputs = (runtime(files[kind])(columns) for runtime in (runtimes.compiled, runtimes.interpreted))
+    outputs = (runtime(files[kind])(columns) for runtime in (tflite.compiled, tflite.interpreted))
     np.testing.assert_allclose(*outputs, atol=1e-5)
 
 
@@ -162,7 +162,7 @@ def test_the_command_writes_a_portable_file_and_warns_of_texts_that_would_be_cut
 
 def test_a_file_that_fails_in_compiled_model_is_not_written(pair_run, files, tmp_path, monkeypatch):
     monkeypatch.setattr(tflite, "_convert", lambda *_, **__: files["pair"].read_bytes())
-    monkeypatch.setattr(runtimes, "_run_compiled", lambda _, columns: np.zeros(len(columns[0])))
+    monkeypatch.setattr(tflite, "_run_compiled", lambda _, columns: np.zeros(len(columns[0])))
     with pytest.raises(tcv_keras.InputError, match="differs from the model"):
         tcv_keras.load(pair_run).export(tmp_path / "pairs.tflite", portable=True, max_bytes=MAX_BYTES)
     assert not list(tmp_path.iterdir())

@@ -10,11 +10,11 @@ from exporting import stored_run
 import tcv_keras
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.splits import Split
-from tcv_keras.export.older_models import publishable
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.units import character_keys
 from tcv_keras.models.reading import Reading
-from tcv_keras.recipes import resolve
+from tcv_keras.plan import resolve
+from tcv_keras.stored.older_runs import publishable
 from tcv_keras.text.privacy import MASK, countable, masked
 from tcv_keras.training.dispatch import train_model
 from tcv_keras.training.progress import TrainingProgress

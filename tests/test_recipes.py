@@ -7,9 +7,9 @@ import pytest
 from bare_training import LABELS, TEXTS
 from conftest import run_command
 
-from tcv_keras import migrations
-from tcv_keras.experiments.launch import Source, prepare
-from tcv_keras.recipes import Recipe
+from tcv_keras.jobs.launch import Source, prepare
+from tcv_keras.plan import Recipe
+from tcv_keras.stored import migrations
 
 CLASSES, UNLABELLED = Source(TEXTS, LABELS), Source(TEXTS)
 PAIRS = Source(list(zip(TEXTS, TEXTS[::-1], strict=True)), range(len(TEXTS)))

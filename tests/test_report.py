@@ -7,9 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tcv_keras.evaluation.highlighting import highlight
-from tcv_keras.evaluation.report import write_report
 from tcv_keras.models import metrics
+from tcv_keras.report.page import highlight, write_report
 from tcv_keras.text.tokens import normal_forms
 
 pytestmark = pytest.mark.filterwarnings("error")

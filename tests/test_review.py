@@ -11,11 +11,11 @@ from conftest import TICKETS, assert_refused, run_command
 from numpy.testing import assert_allclose
 
 import tcv_keras
-from tcv_keras.data.columns import Columns
-from tcv_keras.data.lists import dataset_from_lists
+from tcv_keras.data.in_memory import dataset_from_lists
 from tcv_keras.data.splits import split_dataset
 from tcv_keras.data.user_files import read_dataset
-from tcv_keras.evaluation import reviewing
+from tcv_keras.inference import review
+from tcv_keras.tables.columns import Columns
 
 NEW = ["=1+1 is not working", "My Zephra and my Vellix", "It broke", "it  BROKE", "", "My Zephra is not working."]
 
@@ -38,23 +38,23 @@ def read_csv(path):
 
 def test_doubt_and_suspicion_on_paper():
     probabilities = np.array([[0.5, 0.4, 0.1], [0.05, 0.9, 0.05]])
-    assert_allclose(reviewing.doubts(probabilities, False), [0.9, 0.15])
-    assert_allclose(reviewing.doubts(probabilities, True), [1, 0.2])
-    assert_allclose(reviewing.suspicions(np.eye(3)[[2, 1]], probabilities, False), np.log([5, 1 / 18]))
-    assert_allclose(reviewing.suspicions(np.eye(3)[[2, 1]], probabilities, True), np.log([9, 1 / 9]))
+    assert_allclose(review.doubts(probabilities, False), [0.9, 0.15])
+    assert_allclose(review.doubts(probabilities, True), [1, 0.2])
+    assert_allclose(review.suspicions(np.eye(3)[[2, 1]], probabilities, False), np.log([5, 1 / 18]))
+    assert_allclose(review.suspicions(np.eye(3)[[2, 1]], probabilities, True), np.log([9, 1 / 9]))
 
 
 def test_the_chosen_texts_are_varied_though_the_most_doubtful_are_alike():
     vectors = np.repeat(np.eye(3), [4, 2, 2], axis=0)
-    chosen = reviewing.varied(vectors, np.linspace(1, 0.3, 8), 3)
+    chosen = review.varied(vectors, np.linspace(1, 0.3, 8), 3)
     assert vectors[chosen].argmax(axis=1).tolist() == [0, 1, 2]
-    assert len(set(reviewing.varied(np.ones((8, 2)), np.ones(8), 3))) == 3
+    assert len(set(review.varied(np.ones((8, 2)), np.ones(8), 3))) == 3
 
 
 def test_a_wrong_label_that_the_model_learned_is_given_away_by_the_other_rows():
     texts, truth = ["aa", "aa", "aa", "bb", "bb", "aa", "cc"], np.eye(3)[[0, 0, 0, 1, 1, 1, 2]]
     learned = 0.01 + 0.97 * truth
-    suspicion = reviewing.suspicions(truth, reviewing.with_peers(texts, truth, learned), False)
+    suspicion = review.suspicions(truth, review.with_peers(texts, truth, learned), False)
     # Row 5 has a cosine of 1 with class 0 and of 0 with its own. Row 6 has no other row to be compared with.
     assert suspicion[5] > 20
     assert suspicion[6] == pytest.approx(-np.log(98))

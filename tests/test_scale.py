@@ -11,30 +11,30 @@ from bare_training import TEXTS
 from conftest import PRODUCTS, TICKETS, run_command
 from numpy.testing import assert_array_equal
 
-from tcv_keras import recipes
-from tcv_keras.data import corpus
-from tcv_keras.data.columns import Columns
+from tcv_keras import plan as recipes
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.splits import sample
+from tcv_keras.encoders import lexicon
 from tcv_keras.errors import InputError
-from tcv_keras.experiments.launch import Source, launch
-from tcv_keras.experiments.runner import input_checksums, split_for
-from tcv_keras.files import spool
-from tcv_keras.files.read_ahead import read_ahead
+from tcv_keras.files import streaming
+from tcv_keras.files.streaming import read_ahead
+from tcv_keras.jobs.beam import run_pipeline
+from tcv_keras.jobs.launch import Source, launch
+from tcv_keras.jobs.train import input_checksums, split_for
 from tcv_keras.knowledge.sources import compiled_folder, load_knowledge_base
 from tcv_keras.layers.conceptualizer import Conceptualizer
-from tcv_keras.pipeline import run_pipeline
+from tcv_keras.models.tcv import corpus
+from tcv_keras.models.tcv.passes import VectorTrainer
+from tcv_keras.models.tcv.text_vectors import conceptualize_chunks, train_text_vectors
+from tcv_keras.tables.columns import Columns
 from tcv_keras.training.progress import TrainingProgress
-from tcv_keras.training.text_vectors import conceptualize_chunks, train_text_vectors
-from tcv_keras.training.vector_trainer import VectorTrainer
-from tcv_keras.vectors import lexicon
 
 
 def test_a_file_spooled_to_disk_reads_as_one_held_in_memory(monkeypatch):
     held = Source(TICKETS).read().train
-    monkeypatch.setattr(spool, "MOST_CHARACTERS_IN_MEMORY", 500)
+    monkeypatch.setattr(streaming, "MOST_CHARACTERS_IN_MEMORY", 500)
     spooled = Source(TICKETS).read().train
-    assert isinstance(spooled.texts, spool.Spool)
+    assert isinstance(spooled.texts, streaming.Spool)
     assert dataclasses.replace(spooled, texts=list(spooled.texts)) == held
     assert list(spooled.take([7, 3, 199]).take([2, 0]).texts) == [TEXTS[199], TEXTS[7]]
     assert (spooled.texts[-1], list(spooled.texts[5:7]), len(spooled.take([]))) == (TEXTS[-1], TEXTS[5:7], 0)

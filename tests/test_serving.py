@@ -25,8 +25,8 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
 import tcv_keras
-from tcv_keras.export.batches import in_groups, padded_tables
 from tcv_keras.export.checking import keras_output
+from tcv_keras.export.saved_model import in_groups, padded_tables
 from tcv_keras.export.string_reader import StringReader
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.conceptualizer import Conceptualizer

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from tcv_keras.data.answer_sheets import sheet_of_file, write_answers
 from tcv_keras.data.user_files import Columns, stream_texts
 from tcv_keras.errors import InputError
-from tcv_keras.files.sheets import write_sheet
+from tcv_keras.tables.sheets import write_sheet
 
 ROWS = [["id", " text ", "note"], ["007", " Très lent, hélas ", "1.50"], ["1e5", "", "two\nlines"], ["-3", 'a "b"', ""]]
 

@@ -4,9 +4,9 @@ import openpyxl
 import pytest
 
 from tcv_keras.errors import InputError
-from tcv_keras.files.dialect import reading_as
-from tcv_keras.files.numbers import parse_number
-from tcv_keras.files.rows import has_more_rows, read_rows
+from tcv_keras.tables.cells import parse_number
+from tcv_keras.tables.rows import has_more_rows, read_rows
+from tcv_keras.tables.text_files import reading_as
 
 ROWS = [["text", "label"], ["A café, “truly” good", "yes"], ["Bad", "no"]]
 TSV = "".join("\t".join(row) + "\n" for row in ROWS)
@@ -167,7 +167,7 @@ def test_rows_are_counted_without_the_line_breaks_inside_cells(tmp_path):
 
 
 def test_an_endless_line_is_refused_before_it_is_read(tmp_path, monkeypatch):
-    monkeypatch.setattr("tcv_keras.files.text.MOST_LINE_CHARACTERS", 100)
+    monkeypatch.setattr("tcv_keras.tables.text_files.MOST_LINE_CHARACTERS", 100)
     with pytest.raises(InputError, match="line 2: split this text"):
         cells(tmp_path, "a.txt", "short\n" + "long " * 100)
 

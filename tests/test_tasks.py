@@ -6,8 +6,7 @@ import tarfile
 
 import pytest
 
-from tcv_keras.data.builders.ag import repair_title
-from tcv_keras.data.builders.mr import MovieReviewSentences
+from tcv_keras.data.benchmarks import MovieReviewSentences, repair_title
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.tasks import load_task
 from tcv_keras.errors import InputError

@@ -16,11 +16,10 @@ from tcv_keras.export import tflite
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.byte_reader import ByteReader
 from tcv_keras.layers.conceptualizer import Conceptualizer
-from tcv_keras.runs.run_folder import read_dev
+from tcv_keras.runs.run import read_dev
 from tcv_keras.text.byte_tokens import byte_tokens, spell
 from tcv_keras.text.characters import Characters
-from tcv_keras.text.sentences import RESERVED_WORDS
-from tcv_keras.text.tokens import tokenize
+from tcv_keras.text.tokens import RESERVED_WORDS, tokenize
 
 AWKWARD = [b"", b" ", b"\xff\xfe broken \xe2\x82", "ÉCOLE “Straße” — 🙂 東京 ﬁ".encode(), b"zzqx", b"...", b"a" * 600]
 traced_byte_tokens = tf.function(byte_tokens, input_signature=[tf.TensorSpec([None], tf.uint8)], autograph=False)

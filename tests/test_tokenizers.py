@@ -10,12 +10,12 @@ from checkpoints import write_checkpoint
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from tcv_keras.encoders.checkpoint import Checkpoint
+from tcv_keras.encoders.loading import build_encoder
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.speller import Speller
 from tcv_keras.models.reading import Reading
-from tcv_keras.vectors.checkpoint import Checkpoint
-from tcv_keras.vectors.encoders import build_encoder
 
 # The library and Python follow different versions of Unicode, so characters whose category has changed are left out.
 SETTLED = st.characters(codec="utf-8", exclude_categories=["Cn"]).filter(

@@ -12,19 +12,19 @@ from bare_training import LABELS, TEXTS, accuracy, outputs, train
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tcv_keras
-from tcv_keras import recipes
+from tcv_keras import plan as recipes
 from tcv_keras.data.examples import Examples
-from tcv_keras.data.lists import dataset_from_lists
-from tcv_keras.data.negations import negated_phrases
+from tcv_keras.data.in_memory import dataset_from_lists
 from tcv_keras.data.splits import Split, split_dataset
-from tcv_keras.evaluation.baseline import score_baseline
+from tcv_keras.encoders.checkpoint import Checkpoint
 from tcv_keras.knowledge.sources import load_knowledge_base
-from tcv_keras.layers.class_cosines import ClassCosines
-from tcv_keras.training import pace
+from tcv_keras.layers.class_scores import ClassCosines
+from tcv_keras.models.tuned.negations import negated_phrases
+from tcv_keras.report.baseline import score_baseline
+from tcv_keras.training import schedule
 from tcv_keras.training.dispatch import train_model
 from tcv_keras.training.encoded_rows import RowFeed
 from tcv_keras.training.progress import TrainingProgress
-from tcv_keras.vectors.checkpoint import Checkpoint
 
 ASKED = ["My Vellix is not working.", "", "The cartrige is emty", "“Naïve” — 東京 🙂", "word " * 300, *TEXTS[:20]]
 
@@ -172,8 +172,8 @@ def test_a_budget_that_is_spent_still_gives_a_working_model(tiny, caplog):
 def test_the_pace_follows_the_steps_or_the_clock_whichever_is_ahead(monkeypatch, caplog, budget, taken):
     caplog.set_level("INFO")
     clock = iter(range(10, 2000, 10))
-    monkeypatch.setattr(pace, "time", type("Clock", (), {"monotonic": lambda: next(clock)}))
-    with pace.Pace(100, 0, budget, started=0) as going:
+    monkeypatch.setattr(schedule, "time", type("Clock", (), {"monotonic": lambda: next(clock)}))
+    with schedule.Pace(100, 0, budget, started=0) as going:
         steps = 0
         while not going.is_over:
             going.advance()

@@ -11,14 +11,14 @@ import pytest
 
 from tcv_keras.data import user_files
 from tcv_keras.data.examples import Examples
-from tcv_keras.data.frames import frame_as_file
 from tcv_keras.data.user_files import Columns, read_dataset, read_examples, stream_texts
 from tcv_keras.errors import InputError
-from tcv_keras.experiments.launch import Source
-from tcv_keras.files.dialect import reading_as
+from tcv_keras.jobs.launch import Source
 from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.knowledge.taxonomy import open_taxonomy
+from tcv_keras.tables.formats import frame_as_file
+from tcv_keras.tables.text_files import reading_as
 
 TEXTS = ["The app will not start", "I was charged twice", "It crashes on every login", "Please send a refund"]
 LABELS = ["bug", "bill", "bug", "bill"]
@@ -236,7 +236,7 @@ def test_limits(write, monkeypatch):
 
 
 def test_the_readers_do_not_import_tensorflow():
-    modules = "tcv_keras.data.user_files, tcv_keras.knowledge.taxonomy, tcv_keras.vectors.files"
+    modules = "tcv_keras.data.user_files, tcv_keras.knowledge.taxonomy, tcv_keras.encoders.vector_files"
     subprocess.run([sys.executable, "-c", f"import sys, {modules}; assert 'tensorflow' not in sys.modules"], check=True)
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from gensim.models import KeyedVectors
 
+from tcv_keras.encoders.vector_files import read_vectors, write_word2vec
 from tcv_keras.errors import InputError
-from tcv_keras.vectors.files import read_vectors, write_word2vec
 
 EXPECTED = [("route 66", [1, -2.5]), ("café", [0, 0.25]), ("\xa0", [3, 4])]
 GLOVE = "route 66 1 -2.5\ncafé 0 2.5e-1\n\xa0 3 4\n".encode()

@@ -7,14 +7,13 @@ import zipfile
 import openpyxl
 import pytest
 
-from tcv_keras.data.answer_sheets import sheet_of_file, write_answers
-from tcv_keras.data.review_sheets import ReviewedFile
+from tcv_keras.data.answer_sheets import ReviewedFile, sheet_of_file, write_answers
 from tcv_keras.data.user_files import Columns, read_dataset, read_examples, stream_texts
 from tcv_keras.errors import InputError
-from tcv_keras.files.dialect import reading_as
-from tcv_keras.files.number_formats import shown
 from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.knowledge.taxonomy import open_taxonomy
+from tcv_keras.tables.number_formats import shown
+from tcv_keras.tables.text_files import reading_as
 
 HEADER = ["text", "label"]
 MONTHS = {"Jan": [HEADER, ["a", "x"], ["b", "y"]], "Feb": [["February"], ["Text", "Label"], ["c", "x"], ["d", None]]}

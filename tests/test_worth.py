@@ -10,12 +10,12 @@ from bare_training import LABELS, TEXTS, train
 from conftest import PRODUCTS
 
 import tcv_keras
-from tcv_keras import recipes
+from tcv_keras import plan as recipes
 from tcv_keras.data.examples import Examples
-from tcv_keras.evaluation.scoring import Scorer
+from tcv_keras.inference.predictor import Scorer
 from tcv_keras.knowledge.sources import load_knowledge_base
-from tcv_keras.training.earning import evidence
-from tcv_keras.training.swapping import with_knowledge
+from tcv_keras.models.ccrcnn.swapping import with_knowledge
+from tcv_keras.models.tuned.list_check import evidence
 
 TWO_CLASSES = np.eye(2)[[0, 0, 1, 1]]
 

@@ -1,1 +1,1 @@
-"""Benchmark tasks, users' files and input pipelines."""
+"""Labelled examples, their splits, and the public benchmarks."""

@@ -1,4 +1,4 @@
-"""A model's answers as further columns beside the rows that it was asked about."""
+"""Sheets that give a user's own rows back, with a model's answers or its suggestions beside them."""
 
 import dataclasses
 import itertools
@@ -7,20 +7,29 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tcv_keras.data.columns import Columns, Roles
-from tcv_keras.data.user_files import stream_rows
-from tcv_keras.files.cells import Cells, Row
-from tcv_keras.files.separators import find_separator
-from tcv_keras.files.sheets import write_sheet
-from tcv_keras.files.tables import Table
-from tcv_keras.files.text import format_suffix
-from tcv_keras.files.workbook_copies import Additions, write_chosen_rows, write_with_columns
+from tcv_keras.data.corrections import LABEL_WAS
+from tcv_keras.data.table_examples import label_reader
+from tcv_keras.data.user_files import MOST_ROWS, Data, stream_rows
+from tcv_keras.errors import InputError
+from tcv_keras.tables.cells import Cells, Row
+from tcv_keras.tables.columns import Columns, Roles, columns_of, holds_guesses
+from tcv_keras.tables.labels import Labels
+from tcv_keras.tables.names import name_words
+from tcv_keras.tables.rows import find_separator
+from tcv_keras.tables.sheets import write_sheet
+from tcv_keras.tables.table import Table
+from tcv_keras.tables.text_files import format_suffix
+from tcv_keras.tables.workbook_copies import Additions, write_chosen_rows, write_with_columns
 
-logger = logging.getLogger(__name__)
+_LOG = logging.getLogger(__name__)
 
 Texts = tuple[str, ...]
 
 _TEXT_KEYS = ("text", "text_a", "text_b")
+
+
+MOST_REVIEWED_ROWS = MOST_ROWS // 10
+_ADDED = ("suggestion", "probability", "suggestion_2", "row", LABEL_WAS)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,7 +84,7 @@ def free_names(names: Sequence[str], header: Sequence[str]) -> list[str]:
     while any(prefix + name in taken for name in names):
         prefix += "predicted_"
     if prefix:
-        logger.info("The file has such a column already, so the answers are in %r.", prefix + names[0])
+        _LOG.info("The file has such a column already, so the answers are in %r.", prefix + names[0])
     return [prefix + name for name in names]
 
 
@@ -101,3 +110,74 @@ def _as_columns(answer: dict[str, Any]) -> dict[str, Any]:
     for rank, other in enumerate(answer.get("runners_up", ()), start=2):
         columns |= {f"{key}_{rank}": value for key, value in other.items()}
     return columns
+
+
+@dataclasses.dataclass(frozen=True)
+class ReviewedFile:
+    """Each list after the first has an entry for each row."""
+
+    sheet: Sheet
+    missing: list[str]  # The label columns to add, where the file has none.
+    rows: list[Row]
+    texts: list[str]
+    labels: list[Labels | None]
+
+    @classmethod
+    def read(cls, source: Data, columns: Columns) -> "ReviewedFile":
+        table, roles, rows = stream_rows(source, columns, pairs=False, joins_sheets=True)
+        label_columns = _label_columns(table, columns, list(roles.values()))
+        _warn_of_labels(table, label_columns, set(roles.values()))
+        read_labels = label_reader(table, label_columns, columns.label_separator)
+        if label_columns:
+            roles = roles | {"label": label_columns[0]}
+        trained = [name for role, name in columns.trained.items() if role.split()[0] == "label"]
+        missing = [] if label_columns else trained or ["label"]
+        found = cls(Sheet(table, roles, iter(())), missing, [], [], [])
+        for row, (text,) in rows:
+            if len(found.rows) == MOST_REVIEWED_ROWS:
+                raise InputError(f"{table.source} has over {MOST_REVIEWED_ROWS:,} rows. Review a sample of it.")
+            found.rows.append(row)
+            found.texts.append(text)
+            found.labels.append(read_labels(*map(row.cell, label_columns)) if label_columns else None)
+        return found
+
+    def write(self, path: Path, suggestions: Mapping[int, Iterable[Any]]) -> None:
+        """The rows that `suggestions` names, in its order, each with the values for the added columns."""
+        blanks = [None] * len(self.missing)
+        additions = (
+            (self.rows[at], [*blanks, *added, self._place(at), self._label_cell(at)])
+            for at, added in suggestions.items()
+        )
+        names = [*self.missing, *free_names(_ADDED, self.sheet.header)]
+        self.sheet.write(path, names, additions, has_every_row=False)
+
+    def _place(self, at: int) -> int | str:
+        row = self.rows[at]
+        return f"{row.sheet}!{row.line}" if len(self.sheet.table.sheets) > 1 else row.line
+
+    def _label_cell(self, at: int) -> str | list[str] | None:
+        labels = self.labels[at]
+        if labels is None:
+            return None
+        return labels[0] if len(labels) == 1 else list(labels)
+
+
+def _label_columns(table: Table, columns: Columns, text_columns: list[int]) -> list[int]:
+    """Those of the flag or of the training file, or else the one named label. Without a header, the other of two."""
+    if given := columns_of(columns.found_in(table, ("label",)), "label"):
+        return given
+    free = [column for column in range(table.width) if column not in text_columns]
+    if table.header is None:
+        return free if len(free) == 1 else []
+    return [column for column in free if name_words(table.header[column]) in (["label"], ["labels"])][:1]
+
+
+def _warn_of_labels(table: Table, label_columns: list[int], text_columns: set[int]) -> None:
+    if not label_columns and table.width > len(text_columns):
+        _LOG.info("%s is taken to have no labels. If it has, name their column with --label_column.", table.source)
+    elif label_columns and holds_guesses(table, label_columns[0]):
+        _LOG.warning(
+            "%s looks like the output of predict. Unless a person has checked its labels, review the original file: "
+            "training on a model's own guesses teaches it nothing.",
+            table.source,
+        )

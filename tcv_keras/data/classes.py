@@ -7,16 +7,16 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from tcv_keras.data import formats
 from tcv_keras.data.examples import Dataset, Examples
-from tcv_keras.data.frames import frame_rows, is_frame
-from tcv_keras.data.labels import label_key
 from tcv_keras.data.table_examples import check_row
 from tcv_keras.errors import InputError
 from tcv_keras.files.cache import value_digest
-from tcv_keras.files.cells import plain
-from tcv_keras.files.names import name_words, readable_name
-from tcv_keras.files.tables import Table
+from tcv_keras.tables import formats
+from tcv_keras.tables.cells import plain
+from tcv_keras.tables.formats import frame_rows, is_frame
+from tcv_keras.tables.labels import label_key
+from tcv_keras.tables.names import name_words, readable_name
+from tcv_keras.tables.table import Table
 
 _LOG = logging.getLogger(__name__)
 

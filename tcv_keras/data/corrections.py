@@ -8,14 +8,14 @@ import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from tcv_keras.data.columns import Roles, columns_of
 from tcv_keras.data.examples import Examples, fingerprint
-from tcv_keras.data.labels import label_key, split_labels
 from tcv_keras.data.table_examples import joined_text, label_reader
-from tcv_keras.files.cells import Row
-from tcv_keras.files.tables import Table
+from tcv_keras.tables.cells import Row
+from tcv_keras.tables.columns import Roles, columns_of
+from tcv_keras.tables.labels import label_key, split_labels
+from tcv_keras.tables.table import Table
 
-logger = logging.getLogger(__name__)
+_LOG = logging.getLogger(__name__)
 
 LABEL_WAS = "label_was"  # The column in which a review sheet records the label that it was written with.
 
@@ -65,7 +65,7 @@ def merged(first: Examples, later_files: Iterable[LaterFile], notes: list[str]) 
     for file in later_files:
         added, corrected = file.examples, 0
         if new := sorted(set().union(*added.labels or ()).difference(*examples.labels or ())):
-            logger.warning("%s brings new labels, so check their spelling: %s.", file.name, repr(new[:10])[1:-1])
+            _LOG.warning("%s brings new labels, so check their spelling: %s.", file.name, repr(new[:10])[1:-1])
         if (old := getattr(examples, field)) is not None:
             old_keys, new_keys = _text_keys(examples), _text_keys(added)
             known = set(old_keys)
@@ -98,7 +98,7 @@ def _corrections(
     differing = [(key, answer) for key, answer in answers if current[key] != {_unordered(answer)}]
     # Without a record of what the sheet was written with, a label that was corrected before is taken as untouched.
     if stale := {key for key, answer in differing if _unordered(answer) in replaced.get(key, ())}:
-        logger.warning(
+        _LOG.warning(
             "%s repeats labels that an earlier file corrected (%d, such as that of %r), and the corrections stay. "
             "To undo one, change it in that earlier file.",
             file.name,

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tcv_keras.files.spool import Collector, Spool
+from tcv_keras.files.streaming import Collector, Spool
 
 Kind = Literal["classes", "pairs", "unlabelled"]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from tcv_keras.data.examples import Dataset, Examples, fingerprint
 from tcv_keras.errors import InputError
-from tcv_keras.recipes.defaults import DEV_SHARE
+from tcv_keras.plan.defaults import DEV_SHARE
 
 HELD_OUT_FOLDS = 10
 _MOST_DEV_ROWS = 20_000

@@ -8,17 +8,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tcv_keras.data import labels
-from tcv_keras.data.columns import Roles, columns_of
 from tcv_keras.data.examples import Examples
 from tcv_keras.errors import InputError
-from tcv_keras.files.numbers import parse_number
-from tcv_keras.files.rows import Row
-from tcv_keras.files.spool import Collector
-from tcv_keras.files.tables import Table
-from tcv_keras.files.text import MOST_TEXT_CHARACTERS, too_long
+from tcv_keras.files.streaming import Collector
+from tcv_keras.tables import labels
+from tcv_keras.tables.cells import parse_number
+from tcv_keras.tables.columns import Roles, columns_of
+from tcv_keras.tables.rows import Row
+from tcv_keras.tables.table import Table
+from tcv_keras.tables.text_files import MOST_TEXT_CHARACTERS, too_long
 
-logger = logging.getLogger(__name__)
+_LOG = logging.getLogger(__name__)
 
 
 class _Findings:
@@ -99,7 +99,7 @@ def table_examples(
             findings.add("set aside for having no label", index, place)
         examples = examples.take(row for row in range(len(examples)) if row not in empty_lists)
     for note in findings.lines(Path(table.source).name):
-        logger.warning("%s", note)
+        _LOG.warning("%s", note)
         notes.append(note)
     if examples.labels and len(parts["label"]) == 1:
         return dataclasses.replace(examples, labels=labels.from_matrix(examples.labels))

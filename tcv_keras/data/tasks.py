@@ -6,15 +6,16 @@ from pathlib import Path
 from tcv_keras.data.examples import Dataset
 from tcv_keras.errors import InputError
 from tcv_keras.files import catalogue, downloads
+from tcv_keras.startup import load_tensorflow
 
 # Builders are named, not imported, so that --help and a missing file need not wait for TensorFlow.
 _SOURCES = {
-    "mr": (catalogue.MR, "mr:MovieReviewSentences"),
-    "trec": (catalogue.TREC, "trec:TrecQuestions"),
-    "ag": (catalogue.AG, "ag:AgNewsTitles"),
-    "sick": (catalogue.SICK, "sick:SickRelatedness"),
-    "imdb": (catalogue.IMDB, "imdb:ImdbPolarity"),
-    "yelp": (catalogue.YELP, "yelp:YelpStars"),
+    "mr": (catalogue.MR, "MovieReviewSentences"),
+    "trec": (catalogue.TREC, "TrecQuestions"),
+    "ag": (catalogue.AG, "AgNewsTitles"),
+    "sick": (catalogue.SICK, "SickRelatedness"),
+    "imdb": (catalogue.IMDB, "ImdbPolarity"),
+    "yelp": (catalogue.YELP, "YelpStars"),
 }
 TASKS = tuple(_SOURCES)
 
@@ -23,11 +24,12 @@ def load_task(name: str, data_dir: Path | None) -> Dataset:
     """Returns a benchmark's own splits. The name and notes say when the data is not the whole benchmark."""
     if name not in TASKS:
         raise InputError(f"There is no task {name!r}: choose one of {', '.join(TASKS)}.")
+    load_tensorflow()
     if name == "yelp":
-        from tcv_keras.data.builders.yelp_stand_ins import load_yelp_stand_in
+        from tcv_keras.data.benchmarks import load_yelp_stand_in
 
         if stand_in := load_yelp_stand_in(data_dir):
             return stand_in
     resource, builder = _SOURCES[name]
     files = downloads.find(resource, data_dir)
-    return pkgutil.resolve_name(f"tcv_keras.data.builders.{builder}")(files).load()
+    return pkgutil.resolve_name(f"tcv_keras.data.benchmarks:{builder}")(files).load()

@@ -6,8 +6,9 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from tcv_keras.data.formats import Record
 from tcv_keras.errors import InputError
+from tcv_keras.startup import load_tensorflow
+from tcv_keras.tables.formats import Record
 
 PREFIX = "tfds:"
 
@@ -52,9 +53,7 @@ def _plain(value: Any, feature: Any) -> object:
 @functools.cache
 def _prepared(name: str) -> Any:
     """Returns the builder, with its data under $TFDS_DATA_DIR, fetched from the publisher if need be."""
-    import tcv_keras.data.builders  # noqa: F401  # Turns off the search for a cloud metadata address.
-
-    # isort: split
+    load_tensorflow()
     import tensorflow_datasets as tfds
 
     try:

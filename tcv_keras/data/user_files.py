@@ -11,8 +11,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from tcv_keras.data import formats, labels, tfds_source
-from tcv_keras.data.columns import (
+from tcv_keras.data import tfds_source
+from tcv_keras.data.corrections import Edits, LaterFile, find_edits, merged
+from tcv_keras.data.examples import Dataset, Examples
+from tcv_keras.data.in_memory import dataset_from_lists
+from tcv_keras.data.table_examples import check_row, joined_text, table_examples
+from tcv_keras.errors import InputError
+from tcv_keras.files.cache import content_digest
+from tcv_keras.files.streaming import Collector
+from tcv_keras.tables import formats, labels
+from tcv_keras.tables.columns import (
     Columns,
     Roles,
     check_not_guesses,
@@ -20,23 +28,15 @@ from tcv_keras.data.columns import (
     choose_for_training,
     columns_of,
 )
-from tcv_keras.data.corrections import Edits, LaterFile, find_edits, merged
-from tcv_keras.data.examples import Dataset, Examples
-from tcv_keras.data.frames import Frame, frame_digest, frame_rows, is_frame
-from tcv_keras.data.lists import dataset_from_lists
-from tcv_keras.data.table_examples import check_row, joined_text, table_examples
-from tcv_keras.errors import InputError
-from tcv_keras.files.cache import content_digest
-from tcv_keras.files.dialect import current_dialect
-from tcv_keras.files.rows import Row, has_more_rows
-from tcv_keras.files.spool import Collector
-from tcv_keras.files.tables import SAMPLE_ROWS, Table
-from tcv_keras.files.text import MOST_TEXT_CHARACTERS, checked_lines
-from tcv_keras.files.workbooks import list_sheets
+from tcv_keras.tables.formats import Frame, frame_digest, frame_rows, is_frame
+from tcv_keras.tables.rows import Row, has_more_rows
+from tcv_keras.tables.table import SAMPLE_ROWS, Table
+from tcv_keras.tables.text_files import MOST_TEXT_CHARACTERS, checked_lines, current_dialect
+from tcv_keras.tables.workbooks import list_sheets
 
 __all__ = ["MOST_TEXT_CHARACTERS", "Columns", "read_dataset", "read_examples", "stream_rows", "stream_texts"]
 
-logger = logging.getLogger(__name__)
+_LOG = logging.getLogger(__name__)
 
 MOST_BYTES = 4 * 10**9
 MOST_ROWS = 5_000_000
@@ -185,7 +185,7 @@ def _test_split(source: Data) -> Data:
     splits = {} if _path(source).is_file() else _split_sources(source)
     chosen = splits.get("test") or splits.get("dev") or splits.get("train", source)
     if chosen != source:
-        logger.info("%s has splits: reading %s.", source, chosen)
+        _LOG.info("%s has splits: reading %s.", source, chosen)
     return chosen
 
 
@@ -277,7 +277,7 @@ def _respell(splits: dict[str, Examples], columns: Columns, notes: list[str]) ->
     labels.warn_of_ambiguous(spellings.values())
     if not columns.label_separator and (mark := labels.likely_separator(set(spellings.values()))):
         example = next(label for label in spellings if mark in label)
-        logger.warning("%r is read as one label. If it is several, give --label_separator='%s'.", example, mark)
+        _LOG.warning("%r is read as one label. If it is several, give --label_separator='%s'.", example, mark)
     respell = functools.cache(lambda row: tuple(dict.fromkeys(spellings[label] for label in row)))
     return {
         split: dataclasses.replace(examples, labels=examples.labels and list(map(respell, examples.labels)))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tcv_keras.api import load
-from tcv_keras.cli import Command, print_json
+from tcv_keras.cli.command import Command, print_json
 from tcv_keras.export.request import DEFAULT_MAX_BYTES, Request
 from tcv_keras.export.web_runtime import INSTALL_COMMAND
 

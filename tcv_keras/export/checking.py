@@ -10,8 +10,8 @@ import numpy as np
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.errors import InputError
-from tcv_keras.models.inference import OverTexts
-from tcv_keras.models.text_model import TextModel
+from tcv_keras.layers.batch_runner import BatchRunner
+from tcv_keras.models.base import TextModel
 
 # Tried besides the development texts. They are also the warm-up requests, which must not leak a user's data.
 AWKWARD_TEXTS = (
@@ -43,7 +43,7 @@ def check_columns(dev: Examples) -> TextColumns:
 
 
 def keras_output(model: TextModel, columns: TextColumns) -> np.ndarray:
-    return OverTexts(model.conceptualizer, model.answer, len(columns))(*columns)[model.main_output]
+    return BatchRunner(model.conceptualizer, model.answer, len(columns))(*columns)[model.main_output]
 
 
 def check(

@@ -12,7 +12,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.tools import flatbuffer_utils
 
-from tcv_keras.knowledge.arrays import int8_codes
+from tcv_keras.knowledge.packing import int8_codes
 
 _ALIGNMENT = 16
 

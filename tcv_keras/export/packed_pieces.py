@@ -4,10 +4,10 @@ import numpy as np
 import tensorflow as tf
 from sklearn.cluster import KMeans
 
-from tcv_keras.layers.encoder import Encoder
-from tcv_keras.layers.transformer import Transformer
-from tcv_keras.models.ccrcnn import CCRCNN
-from tcv_keras.models.text_model import TextModel
+from tcv_keras.encoders.encoder import Encoder
+from tcv_keras.encoders.transformer import Transformer
+from tcv_keras.models.base import TextModel
+from tcv_keras.models.ccrcnn.model import CCRCNN
 
 _LEVELS = 16
 _EXACT_PIECES = 1500  # Those of the commonest words keep their whole vectors.

@@ -14,8 +14,8 @@ from tcv_keras.data.examples import Examples
 from tcv_keras.data.pipelines import Tensors
 from tcv_keras.export.checking import TextColumns
 from tcv_keras.export.edge import encode, read_description
+from tcv_keras.models.base import TextModel
 from tcv_keras.models.task import Classes, Pairs
-from tcv_keras.models.text_model import TextModel
 
 _LOG = logging.getLogger(__name__)
 

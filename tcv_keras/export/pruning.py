@@ -8,8 +8,8 @@ import numpy as np
 from tcv_keras.data.examples import Examples
 from tcv_keras.errors import InputError
 from tcv_keras.export.checking import keras_output
-from tcv_keras.models.ccrcnn import CCRCNN
-from tcv_keras.models.text_model import TextModel
+from tcv_keras.models.base import TextModel
+from tcv_keras.models.ccrcnn.model import CCRCNN
 from tcv_keras.runs.held_out import HeldOut
 
 _FEWEST_WORDS = 200

@@ -4,30 +4,32 @@ import dataclasses
 import functools
 import json
 import logging
+import subprocess
+import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.pipelines import Tensors
 from tcv_keras.errors import InputError
-from tcv_keras.evaluation.abstaining import Threshold
 from tcv_keras.export import portable
-from tcv_keras.export.checking import check, check_columns
-from tcv_keras.export.edge import METADATA_NAME
+from tcv_keras.export.checking import TextColumns, check, check_columns
+from tcv_keras.export.edge import METADATA_NAME, EdgeModel, read_description
 from tcv_keras.export.flatbuffer import rewrite
 from tcv_keras.export.packed_pieces import with_packed_pieces
 from tcv_keras.export.pruning import fit_budget, pruning_cost
-from tcv_keras.export.runtimes import compiled, interpreted
 from tcv_keras.export.saved_model import answering, with_label
-from tcv_keras.files.atomic import staged, write_json
-from tcv_keras.knowledge.arrays import unpack_strings
+from tcv_keras.files.writing import staged, write_json
+from tcv_keras.inference.declining import Threshold
+from tcv_keras.knowledge.packing import unpack_strings
 from tcv_keras.layers.byte_reader import ByteReader
-from tcv_keras.models.classifier import Classifier
-from tcv_keras.models.text_model import TextModel
+from tcv_keras.models.base import Classifier, TextModel
 from tcv_keras.runs.held_out import HeldOut
 from tcv_keras.startup import silenced
 
@@ -120,3 +122,31 @@ def _convert(
         content = converter.convert()
     description = portable.describe(model, max_bytes) | ({"threshold": threshold.probability} if threshold else {})
     return rewrite(content, quantise, {METADATA_NAME: json.dumps(description).encode()})
+
+
+def interpreted(path: Path) -> Callable[[TextColumns], np.ndarray]:
+    """In the `Interpreter`, through the client that users get."""
+    with silenced():
+        model = EdgeModel(path)
+        model.run(*[""] * len(model.inputs))  # The first call announces its delegate.
+    return lambda columns: np.stack([model.run(*row)[0] for row in zip(*columns, strict=True)])
+
+
+def compiled(path: Path) -> Callable[[TextColumns], np.ndarray]:
+    """A portable file in `CompiledModel`, for texts that fit it."""
+    description = read_description(path.read_bytes())
+    own = np.s_[:, :-1] if "threshold" in description else np.s_[:]
+    return lambda columns: _run_compiled(path, columns)[own]
+
+
+def _run_compiled(path: Path, columns: TextColumns) -> np.ndarray:
+    # In a process of its own, because LiteRT logs until that process ends, and no setting turns this off.
+    command = [sys.executable, "-P", str(Path(__file__).with_name("in_compiled_model.py")), str(path)]
+    done = subprocess.run(command, input=json.dumps(list(zip(*columns, strict=True))).encode(), capture_output=True)
+    if done.returncode:
+        cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise InputError(
+            f"CompiledModel cannot run the export ({cause}), so nothing was written. "
+            "Check that the installed versions are the supported ones."
+        )
+    return np.array(json.loads(done.stdout), np.float32)

@@ -8,12 +8,12 @@ from typing import Any
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.errors import InputError
-from tcv_keras.evaluation.abstaining import Threshold
 from tcv_keras.export import portable, web_runtime
 from tcv_keras.export.request import Request
 from tcv_keras.export.tflite import export_tflite
-from tcv_keras.files.atomic import write_json
-from tcv_keras.models.text_model import TextModel
+from tcv_keras.files.writing import write_json
+from tcv_keras.inference.declining import Threshold
+from tcv_keras.models.base import TextModel
 from tcv_keras.runs.held_out import HeldOut
 
 _PAGE = Path(__file__).with_name("page")

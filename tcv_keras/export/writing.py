@@ -5,17 +5,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tcv_keras.evaluation.abstaining import Threshold
 from tcv_keras.export import portable
-from tcv_keras.export.contents import describe_contents
-from tcv_keras.export.older_models import publishable
 from tcv_keras.export.request import Request
 from tcv_keras.export.saved_model import export_saved_model
 from tcv_keras.export.tflite import export_tflite
 from tcv_keras.export.web import export_web
-from tcv_keras.models.text_model import TextModel
+from tcv_keras.inference.declining import Threshold
+from tcv_keras.models.base import Classifier, TextModel
 from tcv_keras.runs.held_out import HeldOut
-from tcv_keras.runs.run_folder import read_dev
+from tcv_keras.runs.run import read_dev
+from tcv_keras.stored.older_runs import publishable
 
 
 def write_export(
@@ -35,3 +34,19 @@ def write_export(
     if threshold:
         result["threshold"] = threshold.probability
     return result | {"carries": describe_contents(model, config)}, written
+
+
+def describe_contents(model: TextModel, config: Mapping[str, Any]) -> str:
+    """One line about an export of `model`, whose run has this `config`."""
+    knowledge, sources = model.conceptualizer.knowledge(), config["settings"]["kb"]
+    parts = []
+    if own := len(knowledge.own_entities):
+        parts.append(f"your own list of {own:,} things with their concepts (knowledge base: {sources})")
+    elif knowledge.entity_count:
+        parts.append(f"the knowledge base ({sources})")
+    if isinstance(model, Classifier):
+        parts.append("your labels")
+    words = "the words and word pairs that several training texts have"
+    if config.get("holds_rare_words"):
+        words += ". The run is from an older version, so train it again if names or numbers recur in its texts"
+    return f"Anyone who has the export can read {', '.join(parts)}{', and ' if parts else ''}{words}."

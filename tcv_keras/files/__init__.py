@@ -1,1 +1,1 @@
-"""Files on disk: the cache, downloads, tables and safe writing. Nothing here imports TensorFlow."""
+"""Downloads, the cache and safe writing. Nothing here imports TensorFlow."""

@@ -13,15 +13,15 @@ import pooch
 
 from tcv_keras.errors import InputError
 from tcv_keras.files import catalogue
-from tcv_keras.files.atomic import staged
 from tcv_keras.files.cache import cache_dir, cache_lock, content_digest
 from tcv_keras.files.catalogue import Download, Resource
+from tcv_keras.files.writing import staged
 
 TIMEOUT_SECONDS = 10  # Of silence, not for the whole transfer.
 DAMAGED_ARCHIVE_ERRORS = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError)
 _DEPTHS = ("", "*/", "*/*/")  # Archives unpack as deep as WordNet-3.0/dict/.
 
-_log = logging.getLogger(__name__)
+_LOG = logging.getLogger(__name__)
 pooch.get_logger().setLevel(logging.WARNING)
 
 
@@ -116,7 +116,7 @@ def _find_online(resource: Resource, data_dir: Path | None) -> dict[str, Path]:
 def _fetch(download: Download, folder: Path) -> None:
     """Leaves the file in `folder` with the right checksum. A sound copy already there is kept."""
     if not (folder / download.name).exists():
-        _log.info("Downloading %s", download.url)
+        _LOG.info("Downloading %s", download.url)
     downloader = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), chunk_size=1 << 16, timeout=TIMEOUT_SECONDS)
     pooch.retrieve(download.url, download.sha256, fname=download.name, path=folder, downloader=downloader)
 

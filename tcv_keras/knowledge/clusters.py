@@ -8,7 +8,7 @@ import polars as pl
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
-from tcv_keras.knowledge.arrays import owners_of
+from tcv_keras.knowledge.packing import owners_of
 
 CORE_CONCEPTS = 50_000  # Only the concepts with the most members are compared with one another.
 SIMILAR_CLUSTERS = 24

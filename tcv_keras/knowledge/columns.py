@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tcv_keras.errors import InputError
-from tcv_keras.files.names import name_words
-from tcv_keras.files.numbers import parse_number
-from tcv_keras.files.rows import Row
-from tcv_keras.files.tables import Table, holds_data
 from tcv_keras.knowledge.hierarchy import STEP
+from tcv_keras.tables.cells import parse_number
+from tcv_keras.tables.names import name_words
+from tcv_keras.tables.rows import Row
+from tcv_keras.tables.table import Table, holds_data
 
 # Words of a header, the most telling first.
 _INSTANCE_NAMES = (

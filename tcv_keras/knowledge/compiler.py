@@ -7,14 +7,17 @@ import polars as pl
 from scipy import sparse
 
 from tcv_keras.knowledge import naming
-from tcv_keras.knowledge.arrays import PAIR, SCALE, narrowed, pack_strings, starts_of
 from tcv_keras.knowledge.clusters import cluster_concepts, cluster_similarities
-from tcv_keras.knowledge.stop_concepts import find_stop_concepts
+from tcv_keras.knowledge.packing import PAIR, SCALE, narrowed, pack_strings, starts_of
 from tcv_keras.knowledge.store import KnowledgeBase
-from tcv_keras.recipes.defaults import TYPICAL_CONCEPTS
+from tcv_keras.plan.defaults import TYPICAL_CONCEPTS
 
 STAGES = 6
 _COMPARED_CONCEPTS = 50  # An entity counts as a member of this many concepts when they are compared.
+
+_MANY_MEMBERS = 200
+_HIGH_SHARE = 0.3  # Of its members are concepts themselves.
+_COHERENCE = 0.02  # The chance that two of its members agree on what else they are.
 
 
 def compile_relations(
@@ -125,3 +128,24 @@ def _senses(entity: np.ndarray, cluster: np.ndarray, count: np.ndarray) -> pl.Da
     prior = rows.data / summed.sum(axis=1)[rows.row]
     senses = pl.DataFrame({"entity": rows.row, "cluster": rows.col, "prior": prior})
     return senses.sort("entity", pl.col("prior").round(9), "cluster", descending=[False, True, False])
+
+
+def find_stop_concepts(relations: pl.DataFrame, entity_is_concept: np.ndarray) -> np.ndarray:
+    """The concepts with many, diverse members that stand high in the hierarchy.
+
+    `relations` has entity, concept, count and rank, which is 0 for an entity's most typical concept.
+    """
+    large = relations.filter(pl.len().over("concept") >= _MANY_MEMBERS)
+    high = large.with_columns(is_concept=entity_is_concept[large["entity"].to_numpy()])
+    high = high.group_by("concept").agg(share=pl.col("is_concept").mean()).filter(pl.col("share") >= _HIGH_SHARE)
+    leading = relations.filter(pl.col("rank") < 3).select("entity", other="concept")
+    coherence = (
+        large.join(high, on="concept", how="semi")
+        .join(leading, on="entity")
+        .filter(pl.col("other") != pl.col("concept"))
+        .group_by("concept", "other")
+        .agg(pl.col("count").sum())
+        .group_by("concept")
+        .agg(coherence=((pl.col("count") / pl.col("count").sum()) ** 2).sum())
+    )
+    return np.sort(coherence.filter(pl.col("coherence") < _COHERENCE)["concept"].to_numpy())

@@ -13,10 +13,9 @@ from tcv_keras.knowledge.hierarchy import Concept, Hierarchy, Path, path_steps
 from tcv_keras.knowledge.notes import LOSSES, Notes
 from tcv_keras.knowledge.spellings import other_spellings
 from tcv_keras.knowledge.taxonomy import NO_CONCEPT, Taxonomy
-from tcv_keras.recipes.defaults import LONGEST_NAME
+from tcv_keras.plan.defaults import LONGEST_NAME
 from tcv_keras.text.english import FUNCTION_WORDS
-from tcv_keras.text.sentences import MARK_WORDS
-from tcv_keras.text.tokens import CAPITALS, DOTTED, normal_forms
+from tcv_keras.text.tokens import CAPITALS, DOTTED, MARK_WORDS, normal_forms
 
 _SHORTEST_NUMBER = 4  # A code of fewer digits would be found in every price and date.
 _SCHEMA = {"instance": pl.String, "concept": pl.String, "count": pl.Float64}

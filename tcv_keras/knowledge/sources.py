@@ -15,7 +15,6 @@ from tqdm import tqdm
 
 from tcv_keras.errors import InputError
 from tcv_keras.files.cache import cache_dir, cache_lock, content_digest, value_digest
-from tcv_keras.files.dialect import current_dialect, reading_as
 from tcv_keras.files.downloads import find_hearst, find_wordnet
 from tcv_keras.knowledge import compiler, naming, notes
 from tcv_keras.knowledge.columns import ColumnFlags
@@ -23,7 +22,8 @@ from tcv_keras.knowledge.lists import expand_lists
 from tcv_keras.knowledge.store import MANIFEST, KnowledgeBase
 from tcv_keras.knowledge.taxonomy import LAYOUTS, Taxonomy, check_flags_used, open_taxonomy
 from tcv_keras.knowledge.wordnet import WordNet
-from tcv_keras.recipes.defaults import NEAREST_WORDNET, TYPICAL_CONCEPTS
+from tcv_keras.plan.defaults import NEAREST_WORDNET, TYPICAL_CONCEPTS
+from tcv_keras.tables.text_files import current_dialect, reading_as
 
 _COMPILER_REVISION = 8  # Raise it when the same sources compile to something else.
 _UNCOUNTED_SHARE = 3.0

@@ -10,16 +10,16 @@ from pathlib import Path
 import polars as pl
 
 from tcv_keras.errors import InputError
-from tcv_keras.files.names import name_words
-from tcv_keras.files.numbers import parse_number
-from tcv_keras.files.rows import WORKBOOK_SUFFIXES, Row, find_separator, read_rows
-from tcv_keras.files.tables import Table, find_table
-from tcv_keras.files.text import format_suffix, open_bytes
 from tcv_keras.knowledge.columns import ColumnFlags, Roles, choose_columns, holds_relation, key_column, names_columns
 from tcv_keras.knowledge.hierarchy import path_steps
 from tcv_keras.knowledge.notes import LOSSES
+from tcv_keras.tables.cells import parse_number
+from tcv_keras.tables.names import name_words
+from tcv_keras.tables.rows import WORKBOOK_SUFFIXES, Row, find_separator, read_rows
+from tcv_keras.tables.table import Table, find_table
+from tcv_keras.tables.text_files import format_suffix, open_bytes
 
-logger = logging.getLogger(__name__)
+_LOG = logging.getLogger(__name__)
 
 LAYOUTS = ("probase", "table", "conceptnet")
 NO_CONCEPT = "has no concept, or a cell too many in its row"
@@ -84,7 +84,7 @@ def open_taxonomy(path: Path, layout: str | None, flags: ColumnFlags, is_alone: 
     longest = _LONGEST_COUNTED_LIST if roles.count else _LONGEST_LIST
     taxonomy.is_list = not known and not (is_plain and len(taxonomy.rows) > longest)
     if not known and not taxonomy.is_list:
-        logger.info("%s has over %s rows, and is taken as it stands: no ancestors or spellings.", path, f"{longest:,}")
+        _LOG.info("%s has over %s rows, and is taken as it stands: no ancestors or spellings.", path, f"{longest:,}")
     _orient(path, taxonomy, table, roles, layout, known, bool(dump_start))
     return taxonomy
 
@@ -124,7 +124,7 @@ def _orient(
     read["nothing"] = [column for column, name in enumerate(table.header or []) if name and column not in roles.taken]
     parts = (f"{role} from {' and '.join(map(table.describe, places))}" for role, places in read.items() if places)
     reason = reason or "by what repeats; probase:PATH or table:PATH overrides this"
-    logger.info("%s: %s, so %s (%s).", path, ", ".join(parts), example, reason)
+    _LOG.info("%s: %s, so %s (%s).", path, ", ".join(parts), example, reason)
 
 
 def _read_cells(table: Table, columns: list[int], roles: Roles) -> pl.DataFrame:
@@ -232,7 +232,7 @@ def _read_conceptnet(path: Path) -> pl.DataFrame:
                     rows.append((start.split("/")[3], end.split("/")[3], str(json.loads(details)["weight"])))
             except (ValueError, KeyError) as error:
                 raise InputError(f"{path}, line {number} is not a whole assertion: download it again.") from error
-    logger.info("%s: read as ConceptNet, with %d English IsA rows.", path, len(rows))
+    _LOG.info("%s: read as ConceptNet, with %d English IsA rows.", path, len(rows))
     return pl.DataFrame(rows, schema=dict.fromkeys(("instance", "concept", "count"), pl.String), orient="row")
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tcv_keras.knowledge.arrays import PAIR, hash_layout, owners_of
+from tcv_keras.knowledge.packing import PAIR, hash_layout, owners_of
 
 MAX_ENTITY_WORDS = 5  # The paper's limit. Only a list's names may be longer, as spellings.
 

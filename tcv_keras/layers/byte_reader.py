@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tcv_keras.knowledge.arrays import hash_layout, narrowed, owners_of
+from tcv_keras.knowledge.packing import hash_layout, narrowed, owners_of
 from tcv_keras.layers.indexing import Words, find, longest_list, size, take
-from tcv_keras.layers.tables import TableLayer
+from tcv_keras.layers.table_layers import TableLayer
 from tcv_keras.text.byte_tokens import spell_with_marks
 from tcv_keras.text.characters import Characters
-from tcv_keras.text.sentences import UNKNOWN_ID, rule_of
+from tcv_keras.text.tokens import UNKNOWN_ID, rule_of
 
 _PLACES = 251
 

@@ -13,12 +13,11 @@ from tcv_keras.knowledge.trie import MAX_ENTITY_WORDS
 from tcv_keras.layers.indexing import Words, list_places, longest_list, scatter_add, take
 from tcv_keras.layers.matching import Matches, match_entities
 from tcv_keras.layers.senses import choose_senses, cluster_rarities
-from tcv_keras.layers.tables import Table, TableLayer
-from tcv_keras.recipes.defaults import TOP_CONCEPTS, UNAMBIGUOUS_PERCENT
+from tcv_keras.layers.table_layers import Table, TableLayer
+from tcv_keras.plan.defaults import TOP_CONCEPTS, UNAMBIGUOUS_PERCENT
 from tcv_keras.text.byte_tokens import Spelling, spell
 from tcv_keras.text.characters import Characters
-from tcv_keras.text.sentences import UNKNOWN_ID
-from tcv_keras.text.tokens import CAPITALS, DOTTED, token_marks, tokenize
+from tcv_keras.text.tokens import CAPITALS, DOTTED, UNKNOWN_ID, token_marks, tokenize
 
 SPELT_CHARACTERS = 4096  # Of a text, for the layers that read characters.
 

@@ -8,10 +8,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tcv_keras.knowledge.arrays import narrowed
+from tcv_keras.knowledge.packing import narrowed
 from tcv_keras.layers.indexing import Words, size, take
 from tcv_keras.layers.piece_layout import Written
-from tcv_keras.layers.tables import Table, TableLayer
+from tcv_keras.layers.table_layers import Table, TableLayer
 from tcv_keras.text.characters import Characters, expand
 
 

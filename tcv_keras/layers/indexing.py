@@ -10,7 +10,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tcv_keras.knowledge.arrays import PAIR
+from tcv_keras.knowledge.packing import PAIR
 from tcv_keras.text.characters import Characters, sum_by
 
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tcv_keras.knowledge.trie import MAX_ENTITY_WORDS
 from tcv_keras.layers.indexing import find, pair_keys, scatter_add, select, size, take
-from tcv_keras.text.sentences import MARK_OFFSET, sentence_ids
+from tcv_keras.text.tokens import MARK_OFFSET, sentence_ids
 
 
 class Matches(NamedTuple):

@@ -7,13 +7,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tcv_keras.knowledge.arrays import hash_layout, narrowed, renumbering
+from tcv_keras.knowledge.packing import hash_layout, narrowed, renumbering
 from tcv_keras.layers.indexing import Words, find, longest_list, scatter_add, size, take
 from tcv_keras.layers.piece_layout import Written
-from tcv_keras.layers.tables import Table, TableLayer
+from tcv_keras.layers.table_layers import Table, TableLayer
 from tcv_keras.text.byte_tokens import Spelling
 from tcv_keras.text.characters import Characters, expand
-from tcv_keras.text.sentences import UNKNOWN_ID
+from tcv_keras.text.tokens import UNKNOWN_ID
 
 _SHORTEST, _LONGEST = 4, 24  # Of the words that others are mended to.
 _SHORTEST_MISTYPED = 5  # Below this, another or an extra letter is as likely to be another word.

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tcv_keras.layers.tables import Table, TableLayer
+from tcv_keras.layers.table_layers import Table, TableLayer
 
 
 @keras.saving.register_keras_serializable("tcv_keras")

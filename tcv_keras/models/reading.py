@@ -4,15 +4,14 @@ import functools
 
 import tensorflow as tf
 
+from tcv_keras.encoders.encoder import Encoder
 from tcv_keras.layers.conceptualizer import Conceptualizer
-from tcv_keras.layers.encoder import Encoder
 from tcv_keras.layers.glossary import Glossary
 from tcv_keras.layers.indexing import Words, take
 from tcv_keras.layers.matching import Matches
 from tcv_keras.layers.piece_layout import Written
 from tcv_keras.layers.speller import Speller
-from tcv_keras.layers.unit_pool import UnitPool
-from tcv_keras.layers.units import character_keys
+from tcv_keras.layers.units import UnitPool, character_keys
 from tcv_keras.text.byte_tokens import Spelling
 from tcv_keras.text.characters import Characters
 

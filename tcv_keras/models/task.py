@@ -10,10 +10,10 @@ import numpy as np
 import tensorflow as tf
 
 from tcv_keras.data.examples import Examples
-from tcv_keras.data.labels import label_key
 from tcv_keras.data.splits import Split
 from tcv_keras.errors import InputError
 from tcv_keras.models import metrics
+from tcv_keras.tables.labels import label_key
 
 _NO_LABELS = "This model was trained without labels, so it cannot be scored. Use `tcv embed`."
 

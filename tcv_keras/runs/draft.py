@@ -12,19 +12,10 @@ from typing import Any
 import filelock
 
 from tcv_keras.errors import InputError
-from tcv_keras.files.atomic import staged, write_json
 from tcv_keras.files.cache import cache_dir, value_digest
+from tcv_keras.files.writing import staged, write_json
 from tcv_keras.runs import own_files
-from tcv_keras.runs.run_folder import (
-    CONFIG,
-    DEV,
-    FORMAT_VERSION,
-    METRICS,
-    MODEL,
-    PROGRESS,
-    SAVED_MODEL,
-    saved_model_versions,
-)
+from tcv_keras.runs.run import CONFIG, DEV, FORMAT_VERSION, METRICS, MODEL, PROGRESS, SAVED_MODEL, saved_model_versions
 
 _REPLACEMENT = ".replacement"  # While a finished run is being replaced, the new one is written in this subfolder.
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from tcv_keras.data.examples import Examples
-from tcv_keras.files.atomic import staged
-from tcv_keras.runs import run_folder
+from tcv_keras.files.writing import staged
+from tcv_keras.runs import run as run_folder
 
 _MOST_ROWS, _MOST_CHARACTERS, _MOST_OUTPUTS = 10_000, 10_000_000, 2_000_000
 _ARRAYS = {"outputs": np.float32, "familiarity": np.float32, "is_test": bool, "is_learned": bool}

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import keras
 
-from tcv_keras.models.text_model import TextModel
-from tcv_keras.runs import run_folder
+from tcv_keras.models.base import TextModel
+from tcv_keras.runs import run as run_folder
 
 
 def load_run_model(run: Path) -> TextModel:

@@ -8,9 +8,9 @@ from typing import Any
 
 import filelock
 
-from tcv_keras.files.atomic import write_json
 from tcv_keras.files.cache import cache_dir, value_digest
-from tcv_keras.runs import run_folder
+from tcv_keras.files.writing import write_json
+from tcv_keras.runs import run as run_folder
 
 FILES = "files.json"
 

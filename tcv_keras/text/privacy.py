@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NewType
 
-from tcv_keras.files.spool import Collector
+from tcv_keras.files.streaming import Collector
 
 FEWEST_TEXTS = 2
 MASK = "\ue000"  # This private-use character is a token of its own, so it makes no pair of its two neighbours.

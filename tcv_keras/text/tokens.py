@@ -11,12 +11,13 @@ A knowledge base, and so a run, keeps the version of the rule that it was made w
 """
 
 import functools
+import string
 from collections.abc import Callable, Iterator, Sequence
 
 import tensorflow as tf
 import tensorflow_text
 
-from tcv_keras.files.read_ahead import read_ahead
+from tcv_keras.files.streaming import read_ahead
 from tcv_keras.text.batching import batches
 
 END = "<end>"  # Closes every text. No text can spell it, because "<" is a token of its own.
@@ -30,6 +31,24 @@ _SET_APART = {
     1: r"[^\pL\pN\pM .]|\p{Han}",
     2: rf"(?:[^\pL\pN\pM .]|[\p{{Han}}{_UNSPACED_LETTERS}])(?:{_UNSPACED_MARK})*|[\x{{1100}}-\x{{11ff}}]+",
 }
+
+
+UNKNOWN = "<unknown>"
+TERMINATORS = (".", "!", "?")
+ABBREVIATIONS = (
+    *string.ascii_lowercase,
+    *["mr", "mrs", "ms", "dr", "prof", "st", "mt", "ft", "jr", "sr", "vs", "inc", "co", "corp", "ltd"],
+)
+
+# Every vocabulary starts with these, so that an id alone says what a word does to a sentence.
+# Stored knowledge bases and runs rely on the order.
+RESERVED_WORDS = (END, UNKNOWN, *TERMINATORS, *ABBREVIATIONS)
+END_ID, UNKNOWN_ID, _FULL_STOP_ID = 0, 1, 2
+_FIRST_ABBREVIATION_ID = _FULL_STOP_ID + len(TERMINATORS)
+
+# From rule 2 these follow. An entity that starts with one is a single word that must be written so: "IT", ".NET".
+MARK_WORDS = {CAPITALS: "<capitals>", DOTTED: "<dot>"}
+MARK_OFFSET = len(RESERVED_WORDS) - 1  # From a mark to the id of its word.
 
 
 def fold(texts: tf.Tensor, rule: int = RULE) -> tf.Tensor:
@@ -101,3 +120,17 @@ def as_strings(texts: Sequence[str | bytes]) -> tf.Tensor:
     """A string tensor. Lone surrogates, which stand for undecodable bytes, become invalid UTF-8 again."""
     encoded = [text.encode("utf-8", "surrogatepass") if isinstance(text, str) else text for text in texts]
     return tf.constant(encoded, tf.string, [len(encoded)])
+
+
+def rule_of(vocabulary: Sequence[str]) -> int:
+    """The tokenising rule that spelt a knowledge base's vocabulary."""
+    return 2 if MARK_WORDS[CAPITALS] in vocabulary[len(RESERVED_WORDS) : len(RESERVED_WORDS) + 1] else 1
+
+
+def sentence_ids(words: tf.Tensor) -> tf.Tensor:
+    """Numbers the sentences of word ids [tokens]. A full stop after an initial or a title ends none."""
+    previous = tf.pad(words, [[1, 0]])[:-1]
+    abbreviated = (previous >= _FIRST_ABBREVIATION_ID) & (previous < len(RESERVED_WORDS))
+    terminator = (words >= _FULL_STOP_ID) & (words < _FIRST_ABBREVIATION_ID)
+    ends = tf.equal(words, END_ID) | (terminator & ~(abbreviated & tf.equal(words, _FULL_STOP_ID)))
+    return tf.cumsum(tf.cast(ends, tf.int32), exclusive=True)

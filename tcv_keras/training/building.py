@@ -5,17 +5,16 @@ import functools
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from tcv_keras.knowledge.arrays import on_int8_grid
+from tcv_keras.encoders.checkpoint import Checkpoint, gpus_have_bfloat16
+from tcv_keras.encoders.encoder import Encoder
+from tcv_keras.encoders.lexicon import FindVectors, Lexicon, concept_vectors
+from tcv_keras.encoders.loading import build_encoder
+from tcv_keras.encoders.word_vectors import piece_vectors
+from tcv_keras.knowledge.packing import on_int8_grid
 from tcv_keras.layers.conceptualizer import Conceptualizer
-from tcv_keras.layers.encoder import Encoder
-from tcv_keras.layers.vector_table import VectorTable
-from tcv_keras.recipes import Recipe
+from tcv_keras.layers.table_layers import VectorTable
+from tcv_keras.plan import Recipe
 from tcv_keras.text.tokens import RULE
-from tcv_keras.vectors.checkpoint import Checkpoint
-from tcv_keras.vectors.derived import piece_vectors
-from tcv_keras.vectors.encoders import build_encoder
-from tcv_keras.vectors.lexicon import FindVectors, Lexicon, concept_vectors
-from tcv_keras.vectors.precision import gpus_have_bfloat16
 
 _COMMON_SHARE = 0.02
 _ELEMENT_SIZE = 0.3  # The root mean square of a vector's elements, at which the usual initialisers work well.

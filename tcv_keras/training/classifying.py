@@ -7,21 +7,23 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
+from scipy import optimize, special
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.pipelines import Tensors
 from tcv_keras.data.splits import Split
+from tcv_keras.encoders.states import NO_STATES, StateSupply
+from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.layers.indexing import Words
-from tcv_keras.models.classifier import Classifier
-from tcv_keras.models.inference import OverTexts
+from tcv_keras.models.base import Classifier
 from tcv_keras.models.metrics import decide, indicator
 from tcv_keras.models.task import classes_of
 from tcv_keras.text.privacy import CountableTexts, countable
-from tcv_keras.training.calibrating import fit_factors
 from tcv_keras.training.fitting import Objective
 from tcv_keras.training.progress import Epoch
 from tcv_keras.training.teacher_answers import TeacherAnswers
-from tcv_keras.vectors.states import NO_STATES, StateSupply
+
+_PRIOR_EXAMPLES = 4.0  # Keeps the factors moderate when a few development texts are all classified rightly.
 
 
 def label_set(split: Split) -> tuple[list[str], bool]:
@@ -94,7 +96,7 @@ def dev_scores(model: Classifier, dev: Examples, supply: StateSupply = NO_STATES
         scores, informed = model.scores(words)
         return tf.transpose(scores, [1, 0, 2]), informed
 
-    scores, informed = OverTexts(model.conceptualizer, supply.to_function(by_text))(dev.texts)
+    scores, informed = BatchRunner(model.conceptualizer, supply.to_function(by_text))(dev.texts)
     return scores.transpose(1, 0, 2), informed
 
 
@@ -116,3 +118,29 @@ def calibrate(
     )
     answers = model.assess_scores(tf.constant(scores, tf.float32), tf.constant(informed))
     return {name: values.numpy() for name, values in answers.items()}
+
+
+def log_loss(truth: np.ndarray, logits: np.ndarray, multi_label: bool) -> float:
+    if multi_label:
+        return float((np.logaddexp(0, logits) - truth * logits).sum(axis=1).mean())
+    return float(-(truth * special.log_softmax(logits, axis=1)).sum(axis=1).mean())
+
+
+def fit_factors(
+    truth: np.ndarray, scores: np.ndarray, multi_label: bool, expected: ArrayLike = 1.0
+) -> tuple[np.ndarray, float]:
+    """The factors for scores [sources, texts, classes] with the least log loss, and that loss.
+
+    Few texts move them only a little from the `expected` ones.
+    """
+    scores = scores.astype(np.float64)
+
+    def loss(factors: np.ndarray) -> float:
+        return log_loss(truth, np.tensordot(factors, scores, 1), multi_label)
+
+    found = optimize.minimize(
+        lambda factors: loss(factors) + _PRIOR_EXAMPLES * ((factors - expected) ** 2).sum() / 2 / len(truth),
+        np.ones(len(scores)),
+        bounds=[(0.01, None)] * len(scores),
+    )
+    return found.x.astype(np.float32), loss(found.x)

@@ -7,18 +7,19 @@ import keras
 from tcv_keras.data.splits import Split
 from tcv_keras.knowledge.sources import shuffled
 from tcv_keras.knowledge.store import KnowledgeBase
+from tcv_keras.models.base import TextModel
+from tcv_keras.models.ccrcnn.training import train_ccrcnn
 from tcv_keras.models.task import Classes, Pairs, task_of
-from tcv_keras.models.text_model import TextModel
-from tcv_keras.recipes import Recipe
+from tcv_keras.models.tcv import training
+from tcv_keras.models.tcv.text_vectors import train_text_vectors
+from tcv_keras.models.tuned.from_names import train_prototypes
+from tcv_keras.models.tuned.training import train_cosine_ccrcnn
+from tcv_keras.plan import Recipe
 from tcv_keras.text.privacy import countable
-from tcv_keras.training import building, heads
-from tcv_keras.training.ccrcnn import train_ccrcnn
+from tcv_keras.training import building
 from tcv_keras.training.distilling import teach
 from tcv_keras.training.outcome import Outcome
 from tcv_keras.training.progress import TrainingProgress, log_epoch
-from tcv_keras.training.prototypes import train_prototypes
-from tcv_keras.training.text_vectors import train_text_vectors
-from tcv_keras.training.tuning import train_cosine_ccrcnn
 
 
 def train_model(split: Split, knowledge: KnowledgeBase, recipe: Recipe, journal: TrainingProgress) -> Outcome:
@@ -44,7 +45,7 @@ def train_model(split: Split, knowledge: KnowledgeBase, recipe: Recipe, journal:
     # Anew, so that the head starts alike whether or not the vectors were resumed.
     keras.utils.set_random_seed(recipe.seed)
     if isinstance(task, Pairs):
-        return heads.train_relatedness_head(backbone, split, recipe, journal, lessons)
+        return training.train_relatedness_head(backbone, split, recipe, journal, lessons)
     if isinstance(task, Classes):
-        return heads.train_document_head(backbone, split, recipe, journal, lessons)
+        return training.train_document_head(backbone, split, recipe, journal, lessons)
     return Outcome(backbone)

@@ -10,11 +10,11 @@ import numpy as np
 import tensorflow as tf
 
 from tcv_keras.data.pipelines import Tensors
-from tcv_keras.layers.encoder import Encoder, by_token
+from tcv_keras.encoders.encoder import Encoder, by_token
+from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.layers.indexing import Words
 from tcv_keras.layers.piece_layout import Layout
-from tcv_keras.models.ccrcnn import CCRCNN
-from tcv_keras.models.inference import OverTexts
+from tcv_keras.models.ccrcnn.model import CCRCNN
 from tcv_keras.text.batching import batches
 
 Row = dict[str, np.ndarray]
@@ -36,7 +36,7 @@ class RowEncoder:
             reading = model.reading(words)
             return model.token_features(reading) | encoder.lay_out(reading.written)[0]._asdict()
 
-        self._features = OverTexts(model.conceptualizer, features)
+        self._features = BatchRunner(model.conceptualizer, features)
         ids, present = tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None, None], tf.bool)
         self.signature = dict.fromkeys(("words", "entities", "ids", "first", "last"), ids) | {"present": present}
         if self._blocks is not None:

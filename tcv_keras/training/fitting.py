@@ -15,11 +15,10 @@ import tensorflow as tf
 
 from tcv_keras.data.pipelines import Batches, Tensors
 from tcv_keras.errors import InputError
-from tcv_keras.recipes import Recipe
+from tcv_keras.plan import Recipe
 from tcv_keras.training import devices
-from tcv_keras.training.optimizers import build_optimizer, rate_share
-from tcv_keras.training.pace import Pace
 from tcv_keras.training.progress import Epoch, TrainingProgress
+from tcv_keras.training.schedule import Pace, build_optimizer, rate_share
 
 _LOG = logging.getLogger(__name__)
 # Catching up takes these shares of the peak learning rate and of a time budget.
@@ -63,17 +62,17 @@ class Fitting:
         self._catch_up_seconds = _CATCH_UP_TIME * recipe.time_budget if catches_up else 0.0
         self._kept_epochs = 0
 
-    def fit(self, train: Batches, dev: Batches, journal: TrainingProgress) -> list[Epoch]:
+    def fit(self, train: Batches, dev: Batches, progress: TrainingProgress) -> list[Epoch]:
         """Trains until development loss stops falling, and leaves the best weights in the model.
 
-        It resumes from the journal's last epoch.
+        It resumes from the progress's last epoch.
         """
         objective, recipe = self._objective, self._recipe
         epochs, steps = recipe.epochs, train.steps(recipe.batch_size)
         predict = tf.function(lambda features: objective.logits(features, False), self._signature[:1], autograph=False)
         history: list[Epoch] = []
         best: list[np.ndarray] = []  # It stays empty where the last epoch is kept.
-        if saved := journal.load("fit"):
+        if saved := progress.load("fit"):
             arrays, history = saved
             best = arrays[len(self._state) :]
             _assign(self._state, arrays[: len(self._state)])
@@ -84,7 +83,7 @@ class Fitting:
 
         batches = iter(train.epochs(recipe.batch_size, recipe.seed, first=len(history)))
         budget = recipe.time_budget - self._catch_up_seconds
-        with Pace(steps * epochs, steps * len(history), budget, journal.started) as pace:
+        with Pace(steps * epochs, steps * len(history), budget, progress.started) as pace:
             while len(history) < epochs and not has_stalled() and not pace.is_over:
                 history.append({"train_loss": self._take_steps(itertools.islice(batches, steps), pace)})
                 if len(history) <= (objective.judged_epochs or epochs):
@@ -95,9 +94,9 @@ class Fitting:
                     history[-1] |= {f"dev_{name}": value for name, value in judged.items()}
                 if not objective.judged_epochs and _best_epoch(history, dev) == len(history):
                     best = [variable.numpy() for variable in self._variables]
-                if journal.folder:
-                    journal.save("fit", [*(variable.numpy() for variable in self._state), *best], history)
-                journal.on_epoch(len(history), epochs, history[-1])
+                if progress.folder:
+                    progress.save("fit", [*(variable.numpy() for variable in self._state), *best], history)
+                progress.on_epoch(len(history), epochs, history[-1])
         if best:
             _assign(self._variables, best)
         self._kept_epochs = _best_epoch(history, dev) if best else len(history)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tcv_keras.models.text_model import TextModel
+from tcv_keras.models.base import TextModel
 from tcv_keras.training.progress import Epoch
 
 

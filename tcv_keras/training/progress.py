@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from tcv_keras.files.atomic import staged
 from tcv_keras.files.cache import cache_dir
+from tcv_keras.files.writing import staged
 from tcv_keras.training import devices
 
 Epoch = dict[str, float]
@@ -35,7 +35,7 @@ class TrainingProgress:
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[Path]:
-        """A folder for working files, which outlives an interruption if the journal has one."""
+        """A folder for working files, which outlives an interruption if the progress has one."""
         if self.folder:
             yield self.folder
         else:

@@ -10,7 +10,7 @@ from sklearn.preprocessing import normalize
 from tcv_keras.data.examples import fingerprint
 from tcv_keras.data.splits import Split
 from tcv_keras.data.user_files import Columns, stream_texts
-from tcv_keras.runs import run_folder
+from tcv_keras.runs import run as run_folder
 
 _LOG = logging.getLogger(__name__)
 _MOST_TEXTS = 20_000  # More would move a few hundred class vectors no further.

@@ -13,7 +13,7 @@ from ai_edge_litert.interpreter import Interpreter
 from numpy.testing import assert_allclose
 
 import tcv_keras
-from tcv_keras.export.older_models import publishable
+from tcv_keras.stored.older_runs import publishable
 from tcv_keras.text.tokens import normal_forms
 
 STORED = Path(__file__).with_name("stored")
@@ -158,9 +158,9 @@ def test_a_run_exports_a_tflite_file_with_its_answers(load, name, tmp_path):
 
 @pytest.mark.parametrize("name", KNOWLEDGE_BASES)
 def test_a_compiled_knowledge_base_finds_its_entities(folder, name):
+    from tcv_keras.inference.entities import EntityDescriber, describe_term
     from tcv_keras.knowledge.sources import load_knowledge_base
     from tcv_keras.layers.conceptualizer import Conceptualizer
-    from tcv_keras.models.conceptualizing import EntityDescriber, describe_term
 
     knowledge = load_knowledge_base(str(folder / name))
     found = list(EntityDescriber(Conceptualizer(knowledge)).describe(ask.TEXTS))

@@ -1,0 +1,1 @@
+"""What the commands share: flags, help, output and the handling of errors."""

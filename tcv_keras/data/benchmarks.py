@@ -1,0 +1,186 @@
+"""A TensorFlow Datasets builder for each benchmark."""
+
+import csv
+import dataclasses
+import html
+import re
+import tarfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from tcv_keras.data.builder import Benchmark, Row
+from tcv_keras.data.examples import Dataset, Examples
+from tcv_keras.data.user_files import Columns, read_dataset
+from tcv_keras.files import catalogue, downloads
+
+# NLTK converted MR as Latin-1, which turned Windows-1252's dashes and quotes into control characters,
+# and it blanked 0x85. Reading the original the same way, then repairing both, treats the copies alike.
+_REPAIRS = {code: bytes([code]).decode("cp1252", "ignore") for code in range(0x80, 0xA0)} | {0x85: " "}
+
+_LABEL_OF_CODE = {
+    "ABBR": "abbreviation",
+    "DESC": "description",
+    "ENTY": "entity",
+    "HUM": "human",
+    "LOC": "location",
+    "NUM": "number",
+}
+
+_LABEL_OF_CODE = {"1": "World", "2": "Sports", "3": "Business", "4": "Sci/Tech"}
+# Most entities in the source have a space for their ampersand: "US #39;s", "AT amp;T".
+_ENTITY = re.compile(r"(?:^|[ &])(#\d+|amp|apos|gt|lt|nbsp|quot);")
+_TAG = re.compile(r"</?(?:b|i|u|em|strong|cite)>", re.IGNORECASE)
+
+_REVIEW_PATH = re.compile(r"/(?P<label>neg|pos)/(?P<id>\d+)_\d+\.txt$")
+_LABEL_OF_FOLDER = {"neg": "negative", "pos": "positive"}
+
+_YELP_STARS = {stars: stars for stars in "12345"}
+
+
+def read_lines(path: Path) -> list[str]:
+    """Returns the lines that are not blank, stripped."""
+    data = path.read_bytes()
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        text = data.decode("latin-1")
+    lines = (line.strip() for line in text.translate(_REPAIRS).split("\n"))
+    return [line for line in lines if line]
+
+
+class MovieReviewSentences(Benchmark):
+    """Sentences from film reviews, negative or positive, with no official split (Pang and Lee 2005)."""
+
+    TASK = "mr"
+    SIZES: ClassVar = {"train": 10_662}
+    UNIT = "sentences"
+    LABELS = ("negative", "positive")
+
+    def rows(self, split: str) -> Iterator[Row]:
+        for label in self.LABELS:
+            for line in read_lines(self.files[label]):
+                yield {"text": line, "label": label}
+
+
+class TrecQuestions(Benchmark):
+    """Questions in six coarse classes, by the kind of answer they ask for (Li and Roth 2002)."""
+
+    TASK = "trec"
+    SIZES: ClassVar = {"train": 5_452, "test": 500}
+    UNIT = "questions"
+    LABELS = tuple(_LABEL_OF_CODE.values())
+
+    def rows(self, split: str) -> Iterator[Row]:
+        for line in read_lines(self.files[split]):
+            codes, question = line.split(maxsplit=1)  # COARSE:fine question
+            yield {"text": question, "label": _LABEL_OF_CODE[codes.partition(":")[0]]}
+
+
+class AgNewsTitles(Benchmark):
+    """News titles on four topics, without their descriptions (Gulli; Zhang, Zhao and LeCun 2015)."""
+
+    TASK = "ag"
+    SIZES: ClassVar = {"train": 120_000, "test": 7_600}
+    UNIT = "titles"
+    LABELS = tuple(_LABEL_OF_CODE.values())
+
+    def rows(self, split: str) -> Iterator[Row]:
+        with self.files[split].open(encoding="utf-8-sig", newline="") as stream:
+            for code, title, *_ in filter(None, csv.reader(stream)):
+                yield {"text": repair_title(title), "label": _LABEL_OF_CODE[code]}
+
+
+def repair_title(title: str) -> str:
+    """Undoes the source's broken entities, markup and backslashes."""
+    title = _ENTITY.sub(lambda match: html.unescape(f"&{match[1]};"), title)
+    title = _TAG.sub("", title).replace("\\$", "$").replace("\\", " ")
+    return " ".join(title.split())
+
+
+class SickRelatedness(Benchmark):
+    """Sentence pairs scored from 1 to 5, in the split of SemEval 2014 (Marelli et al. 2014)."""
+
+    TASK = "sick"
+    SIZES: ClassVar = {"train": 4_500, "dev": 500, "test": 4_927}
+    UNIT = "pairs"
+
+    def rows(self, split: str) -> Iterator[Row]:
+        for line in read_lines(self.files[split])[1:]:
+            _, text_a, text_b, score, *_ = line.split("\t")
+            yield {"text_a": text_a.strip(), "text_b": text_b.strip(), "score": float(score)}
+
+    def row_features(self) -> dict[str, Any]:
+        return {"text_a": tfds.features.Text(), "text_b": tfds.features.Text(), "score": np.float32}
+
+    def to_examples(self, columns: Mapping[str, list[Any]]) -> Examples:
+        scores = [round(score, 5) for score in columns["score"]]  # 3.3 comes out of 32 bits as 3.29999995.
+        return Examples(columns["text_a"], texts_b=columns["text_b"], scores=scores)
+
+
+class ImdbPolarity(Benchmark):
+    """Whole film reviews, negative or positive (Maas et al. 2011)."""
+
+    TASK = "imdb"
+    SIZES: ClassVar = {"train": 25_000, "test": 25_000}
+    UNIT = "reviews"
+    LABELS = tuple(_LABEL_OF_FOLDER.values())
+
+    def rows(self, split: str) -> Iterator[Row]:
+        # Sorted, because the order of an archive's members depends on who packed it.
+        reviews = sorted(
+            (match["label"], int(match["id"]), content)
+            for name, content in _files(self.files["reviews"], split)
+            if (match := _REVIEW_PATH.search(name))
+        )
+        for folder, _, content in reviews:
+            yield {"text": content.decode().replace("<br />", "\n"), "label": _LABEL_OF_FOLDER[folder]}
+
+
+def _files(source: Path, split: str) -> Iterator[tuple[str, bytes]]:
+    """Yields the name and content of a split's files, from the archive or from an unpacked copy."""
+    if source.is_dir():
+        yield from ((path.as_posix(), path.read_bytes()) for path in source.glob(f"{split}/*/*.txt"))
+        return
+    with tarfile.open(source) as archive:
+        for member in archive:
+            if f"/{split}/" in member.name and (stream := archive.extractfile(member)):
+                yield member.name, stream.read()
+
+
+class YelpStars(Benchmark):
+    """Reviews of businesses with one to five stars: Yelp Review Full (Zhang, Zhao and LeCun 2015)."""
+
+    TASK = "yelp"
+    SIZES: ClassVar = {"train": 650_000, "test": 50_000}
+    UNIT = "reviews"
+    LABELS = tuple(_YELP_STARS.values())
+
+    def rows(self, split: str) -> Iterator[Row]:
+        with self.files[split].open(encoding="utf-8-sig", newline="") as stream:
+            for code, review in filter(None, csv.reader(stream)):
+                text = review.replace("\\n", "\n").replace('\\"', '"')
+                yield {"text": text, "label": _YELP_STARS[code]}
+
+
+def load_yelp_stand_in(data_dir: Path | None) -> Dataset | None:
+    """Returns the largest such source in `<data_dir>/yelp/`, unless the benchmark itself is there."""
+    if data_dir is None or downloads.find_in_data_dir(catalogue.YELP, data_dir):
+        return None
+    folder = data_dir / catalogue.YELP.folder
+    sources = sorted([*folder.glob("*.train.ss"), *folder.glob("*.csv")])
+    if not sources:
+        return None
+    source = max(sources, key=lambda path: path.stat().st_size)
+    is_export = source.suffix == ".csv"
+    dataset = read_dataset(str(source), None, Columns(text="text", label="stars") if is_export else Columns())
+    papers_set = None if is_export else re.match(r"yelp-201[345]", source.name)
+    note = (
+        f"These reviews come from {source.name}, which is not the Yelp Review Full benchmark, "
+        "so figures are not comparable with those published for it."
+    )
+    name = papers_set[0] if papers_set else "yelp-sample"
+    return dataclasses.replace(dataset, name=name, notes=(note, *dataset.notes))

@@ -1,0 +1,1 @@
+"""Pretrained models: their files, the transformer, its tokenisers, and word vectors."""

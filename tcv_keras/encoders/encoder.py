@@ -1,0 +1,153 @@
+"""A pretrained encoder as the source of word representations."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tcv_keras.encoders.byte_pairs import BytePairTokenizer
+from tcv_keras.encoders.transformer import Transformer
+from tcv_keras.encoders.unigrams import UnigramTokenizer
+from tcv_keras.encoders.word_pieces import WordPieceTokenizer
+from tcv_keras.layers.conceptualizer import SPELT_CHARACTERS
+from tcv_keras.layers.piece_layout import Layout, Written, lay_out
+from tcv_keras.layers.table_layers import Composite
+from tcv_keras.stored.first_tokenizers import BytePairs, WordPieces, lay_out_by_spaces
+from tcv_keras.text.byte_tokens import spell
+from tcv_keras.text.characters import Characters
+
+_IDS = tf.TensorSpec([None], tf.int32)
+
+
+@keras.saving.register_keras_serializable("tcv_keras")
+class Encoder(Composite, keras.layers.Layer):
+    """Maps strings [batch] to states [batch, 1 + tokens, width], padded with zeros.
+
+    Row 0 stands for the whole text, and each other row is the mean over the pieces of one of the conceptualizer's
+    tokens. The encoder reads the text with its own tokeniser, and at most `max_length` tokens of it.
+
+    Args:
+        marks: The ids of the pieces that open and close a text.
+        tunable: Whether training changes the weights.
+        revision: Names the pretrained weights.
+        prompt: The ids of pieces that the model expects before every text.
+        pooling: Row 0 is the `mean` over all pieces, or with `first` the opening mark's state.
+        tuned_blocks: If tunable, how many of the last blocks are. 0 is all, and the piece table too.
+    """
+
+    def __init__(
+        self,
+        pieces: WordPieceTokenizer | UnigramTokenizer | BytePairTokenizer | WordPieces | BytePairs,
+        transformer: Transformer,
+        marks: Sequence[int],
+        max_length: int,
+        tunable: bool = False,
+        revision: str = "",
+        prompt: Sequence[int] = (),
+        pooling: str = "mean",
+        tuned_blocks: int = 0,
+        rule: int = 1,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.pieces, self.transformer = pieces, transformer
+        self.marks, self.max_length, self.tunable = tuple(marks), max_length, tunable
+        self.revision, self.prompt, self.pooling, self.tuned_blocks = revision, tuple(prompt), pooling, tuned_blocks
+        self.rule = rule  # The conceptualizer's tokenising rule.
+        self.width = transformer.width
+        # How many blocks give the same states throughout training. None if even the piece table changes.
+        self.fixed_blocks: int | None = None
+        if tuned_blocks or not tunable:
+            tuned = transformer.blocks[-tuned_blocks:] if tunable else []
+            self.fixed_blocks = len(transformer.blocks) - max(len(tuned), transformer.pooled_blocks)
+            transformer.freeze(but=tuned)
+        self.built = True
+
+    @property
+    def cuts_at_spaces(self) -> bool:
+        """Whether it has a tokeniser of the first release, which needs the texts as strings."""
+        return isinstance(self.pieces, WordPieces | BytePairs)
+
+    @property
+    def fits_tflite(self) -> bool:
+        return isinstance(self.pieces, WordPieceTokenizer | UnigramTokenizer)
+
+    def call(self, texts: tf.Tensor) -> tf.Tensor:
+        return self.encode(self.read(texts))
+
+    def encode(self, layout: Layout) -> tf.Tensor:
+        return by_token(layout, self._transform(layout.ids, layout.present))
+
+    def read(self, texts: tf.Tensor) -> Layout:
+        return self._read(texts)
+
+    def lay_out(self, written: Written) -> tuple[Layout, tf.Tensor]:
+        """The layout, and which texts [batch] are longer than the encoder reads."""
+        return self._lay_out(written)
+
+    # Tracing each of these takes seconds, so all the graphs that use this layer share one trace.
+    @functools.cached_property
+    def _transform(self) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
+        signature = [tf.TensorSpec([None, None], dtype) for dtype in (tf.int32, tf.bool)]
+        return tf.function(lambda ids, present: self.transformer(ids, present), signature, autograph=False)
+
+    @functools.cached_property
+    def _read(self) -> Callable[[tf.Tensor], Layout]:
+        def read(texts: tf.Tensor) -> Layout:
+            if isinstance(self.pieces, WordPieces | BytePairs):
+                return lay_out_by_spaces(texts, self.pieces, self.marks, self.max_length, self.transformer.positions)
+            characters = Characters.of_strings(tf.strings.substr(texts, 0, 4 * SPELT_CHARACTERS)).first(
+                SPELT_CHARACTERS
+            )
+            return self.lay_out(Written.of(characters, spell(characters, self.rule)))[0]
+
+        return tf.function(read, [tf.TensorSpec([None], tf.string)], autograph=False)
+
+    @functools.cached_property
+    def _lay_out(self) -> Callable[[Written], tuple[Layout, tf.Tensor]]:
+        def arrange(written: Written) -> tuple[Layout, tf.Tensor]:
+            pieces, opening = self.pieces.split(written.characters), (self.marks[0], *self.prompt)
+            layout, cut = lay_out(written, pieces, opening, self.marks[1], self.max_length, self.transformer.positions)
+            if self.pooling == "first":
+                layout = layout._replace(last=tf.pad(layout.last[:, 1:], [[0, 0], [1, 0]], constant_values=1))
+            return layout, cut
+
+        signature = Written(Characters(_IDS, tf.TensorSpec([None], tf.bool)), *[_IDS] * 4)
+        return tf.function(arrange, [signature], autograph=False)
+
+    def in_precision(self, dtype: str) -> "Encoder":
+        """A copy whose transformer computes under this Keras dtype policy."""
+        transformer = Transformer.from_config(self.transformer.get_config() | {"dtype": dtype})
+        transformer.set_weights(self.transformer.get_weights())
+        return Encoder(**self.get_config() | {"transformer": transformer})
+
+    def get_config(self) -> dict[str, Any]:
+        names = (
+            "name",
+            "pieces",
+            "transformer",
+            "max_length",
+            "tunable",
+            "revision",
+            "pooling",
+            "tuned_blocks",
+            "rule",
+        )
+        return {name: getattr(self, name) for name in names} | {"marks": list(self.marks), "prompt": list(self.prompt)}
+
+
+def by_token(layout: Layout, states: tf.Tensor) -> tf.Tensor:
+    """From the pieces' states [batch, pieces, width] to an encoder's rows [batch, 1 + tokens, width]."""
+    places = tf.range(tf.shape(states)[1])
+    first, last = tf.expand_dims(layout.first, 2), tf.expand_dims(layout.last, 2)  # TFLite cannot slice them so.
+    weights = tf.cast((places >= first) & (places < last), tf.float32)
+    return weights / tf.maximum(tf.reduce_sum(weights, -1, keepdims=True), 1) @ states
+
+
+def token_states(states: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
+    """An encoder's rows for the tokens alone, cut or padded to [batch, length, width]."""
+    (batch, _, width), states = states.shape, states[:, 1 : 1 + length]
+    padded = tf.pad(states, [[0, 0], [0, length - tf.shape(states)[1]], [0, 0]])
+    return tf.reshape(padded, [batch or tf.shape(states)[0], -1, width])

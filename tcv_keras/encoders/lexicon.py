@@ -1,0 +1,171 @@
+"""Everything that a model knows about words before training: vocabulary, knowledge and vectors."""
+
+import collections
+import dataclasses
+import itertools
+import logging
+import re
+import unicodedata
+from collections.abc import Callable, Container, Sequence
+
+import numpy as np
+from scipy import sparse
+from sklearn.preprocessing import normalize
+
+from tcv_keras.encoders.word_vectors import load_vectors
+from tcv_keras.knowledge.packing import owners_of
+from tcv_keras.knowledge.store import KnowledgeBase
+from tcv_keras.text.privacy import FEWEST_TEXTS, MASK, CountableTexts
+from tcv_keras.text.tokens import normal_forms
+
+FindVectors = Callable[..., dict[str, np.ndarray]]  # Given the wanted words and, if any differ, their spellings.
+
+_LOG = logging.getLogger(__name__)
+
+MAX_ENTITIES = 500_000  # A model carries no more of a knowledge base than this, besides what training met.
+MAX_CONCEPTS = 100_000  # Each has a vector, of 2 kB while training.
+_MAX_VOCABULARY = 500_000
+_MAX_TRAINING_VECTORS = 25_000
+_SPELLING_TEXTS = 20_000
+_WORD = re.compile(r"[가-힣]+|[^\W_가-힣]+")  # Korean letters are a token apart from others.
+
+
+@dataclasses.dataclass(frozen=True)
+class Lexicon:
+    knowledge: KnowledgeBase  # With the vocabulary extended by the training words and the vectors' words.
+    rows: np.ndarray  # [words] each word's row in `vectors`. Row 0 is zero.
+    vectors: np.ndarray  # [rows, dimensions] of unit length.
+    shares: np.ndarray  # [rows] each row's share of the training tokens.
+    word_ranks: np.ndarray  # [words] 0 for the word most worth keeping when an export must shrink.
+    known: np.ndarray  # [words] whether the word alone tells a model anything.
+    seen: Sequence[int] = ()  # The training words, the commonest first.
+
+
+@dataclasses.dataclass(frozen=True)
+class WordCounts:
+    """How often each word of the training texts occurs, and in how many of them."""
+
+    tokens: collections.Counter[str]
+    texts: collections.Counter[str]
+
+    @classmethod
+    def of(cls, texts: CountableTexts, rule: int) -> "WordCounts":
+        counts = cls(collections.Counter(), collections.Counter())
+        for words in map(str.split, normal_forms(texts, rule)):
+            counts.tokens.update(words)
+            counts.texts.update(set(words))
+        del counts.tokens[MASK]
+        return counts
+
+    def publishable(self, public: Container[str]) -> list[str]:
+        """The words that a model may know, the commonest first: those of several texts, and the `public` ones."""
+        words = (word for word in self.tokens if self.texts[word] >= FEWEST_TEXTS or word in public)
+        # Ties are in alphabetical order, because the order of appearance would spell out the texts.
+        return sorted(words, key=lambda word: (-self.tokens[word], word))[:_MAX_VOCABULARY]
+
+
+def build_lexicon(
+    texts: CountableTexts, knowledge: KnowledgeBase, vectors: str | FindVectors | None, seed: int = 0
+) -> Lexicon:
+    """`texts` are the training texts, and only those. `vectors` is as for --vectors, a function, or None."""
+    counts = WordCounts.of(texts, knowledge.rule)
+    wanted = counts.publishable(set(knowledge.words))[:_MAX_TRAINING_VECTORS]
+    found, spellings = {}, own_spellings(texts, knowledge.rule)
+    if callable(vectors):
+        found = vectors(wanted, spellings) if spellings else vectors(wanted)
+    elif vectors:
+        found = load_vectors(vectors, wanted, seed, spellings)
+    seen = counts.publishable({*knowledge.words, *found})
+    knowledge = within_limit(knowledge, seen).with_words([*seen, *found])
+    ids = {word: index for index, word in enumerate(knowledge.words)}
+
+    rows = np.zeros(len(ids), np.int32)
+    rows[[ids[word] for word in found]] = 1 + np.arange(len(found))
+    rows = np.where(rows > 0, rows, rows[knowledge.lemmas])
+    table = normalize(np.array(list(found.values()) or [np.zeros(1)], np.float32))
+
+    # Words seen often in training, then the language's common words, then those seen once, then the rest.
+    repeated = [word for word in seen if counts.tokens[word] > 1]
+    ranked = [ids[word] for word in dict.fromkeys([*repeated, *found, *seen])]
+    ranks = np.full(len(ids), len(ranked), np.int32)
+    ranks[ranked] = np.arange(len(ranked))
+
+    known = rows > 0
+    known[[ids[word] for word in seen]] = True
+    known &= np.array([any(map(str.isalnum, word)) or (not word.isascii() and counts.tokens[word] > 1) for word in ids])
+    shares = np.array([0, *(counts.tokens[word] for word in found)], np.float32) / max(counts.tokens.total(), 1)
+    return Lexicon(knowledge, rows, np.pad(table, [(1, 0), (0, 0)]), shares, ranks, known, [ids[word] for word in seen])
+
+
+def own_spellings(texts: Sequence[str], rule: int) -> dict[str, str]:
+    """Each folded word's commonest spelling, where that differs. Without its accents, "mã" is another word."""
+    plain = itertools.islice(texts, _SPELLING_TEXTS)
+    counts = collections.Counter(
+        word for text in plain for word in _WORD.findall(unicodedata.normalize("NFC", text.lower()))
+    )
+    if all(map(str.isascii, counts)):
+        return {}
+    words = [word for word, _ in counts.most_common(_MAX_VOCABULARY)]
+    commonest = dict(reversed(list(zip(normal_forms(words, rule), words, strict=True))))
+    return {form: word for form, word in commonest.items() if form != word and " " not in form}
+
+
+def concept_vectors(lexicon: Lexicon, name_weight: float = 0.0) -> np.ndarray:
+    """Equation 1 of the CCRCNN paper: the mean of a concept's members' vectors, weighted by P(e|c).
+
+    A member of several words is their mean. `name_weight` mixes in the vector of the concept's own name.
+    """
+    knowledge = lexicon.knowledge
+    entity_rows = _bags(lexicon.rows[knowledge.entity_words], len(lexicon.vectors))
+    relevance = sparse.csr_array(
+        (knowledge.entity_given_concept, (knowledge.concepts, owners_of(knowledge.concept_starts))),
+        shape=(knowledge.concept_count + 1, knowledge.entity_count + 1),
+    )
+    vectors = normalize(relevance @ entity_rows, "l1") @ lexicon.vectors
+    if name_weight:
+        names = name_rows(knowledge.concept_names, knowledge.words, lexicon.rows)
+        named = _bags(names, len(lexicon.vectors)) @ lexicon.vectors
+        vectors = normalize((1 - name_weight) * normalize(vectors) + name_weight * normalize(named))
+    return vectors.astype(np.float32)
+
+
+def name_rows(names: Sequence[str], words: Sequence[str], rows: np.ndarray) -> np.ndarray:
+    """The `rows` [names, 3] of the first words of each concept's name."""
+    row_of = dict(zip(words, rows, strict=True))
+    return np.array(
+        [[row_of.get(word, 0) for word in [*name.partition(" (")[0].split(), "", "", ""][:3]] for name in names]
+    )
+
+
+def _bags(rows: np.ndarray, row_count: int) -> sparse.csr_array:
+    """A matrix that averages, for each line of `rows`, the vectors that it names."""
+    line, place = np.nonzero(rows)
+    weights = 1 / np.count_nonzero(rows, axis=1)[line]
+    return sparse.csr_array((weights.astype(np.float32), (line, rows[line, place])), shape=(len(rows), row_count))
+
+
+def within_limit(knowledge: KnowledgeBase, seen: Sequence[str]) -> KnowledgeBase:
+    """Keeps the entities with the highest n(e), as many again spelt in training words, and their commonest concepts.
+
+    The user's own entities and concepts are all kept.
+    """
+    if knowledge.entity_count <= MAX_ENTITIES and knowledge.concept_count <= MAX_CONCEPTS:
+        return knowledge
+    wanted = set(seen)
+    in_training = np.fromiter((word in wanted for word in knowledge.words), bool) | knowledge.reserved_words()
+    in_training[knowledge.lemmas[in_training]] = True
+    by_count = np.argsort(-knowledge.entity_counts, kind="stable")
+    entities = np.zeros(len(by_count), bool)
+    entities[by_count[:MAX_ENTITIES]] = True
+    entities[by_count[in_training[knowledge.entity_words].all(axis=1)[by_count]][:MAX_ENTITIES]] = True
+    entities[knowledge.own_entities] = True
+    words = knowledge.reserved_words()
+    words[knowledge.entity_words[entities]] = words[knowledge.spelling_words] = True
+    words |= (knowledge.lemmas > 0) & words[knowledge.lemmas]
+    carried = knowledge.subset(words, entities, MAX_CONCEPTS)[0]
+    _LOG.info(
+        "The model carries the commonest %s of the knowledge base's %s entities, and %s of its %s concepts.",
+        *(f"{count:,}" for count in (carried.entity_count, knowledge.entity_count)),
+        *(f"{count:,}" for count in (carried.concept_count, knowledge.concept_count)),
+    )
+    return carried

@@ -1,1 +1,0 @@
-"""Scores, the baseline, the report and what TensorBoard shows."""

@@ -1,1 +1,0 @@
-"""Whole runs: a request, its folds and seeds, and ablations."""

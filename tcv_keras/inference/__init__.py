@@ -1,0 +1,1 @@
+"""Applying a model: answers, explanations, declining to answer, and review."""

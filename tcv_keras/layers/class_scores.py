@@ -1,0 +1,107 @@
+"""Layers that score classes, and the one that turns their scores into probabilities."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.layers.indexing import Words, list_places, scatter_add, take, unit_length
+from tcv_keras.layers.matching import Matches
+from tcv_keras.layers.table_layers import Table, TableLayer
+
+NAME_WEIGHT = 0.4  # Beside the centroid of a class's examples.
+
+VOTE = 2.4  # In logits, before the calibration weighs it.
+
+_UNINFORMED = 0.01  # Shrinks the scores of a text with nothing known, keeping only their order.
+_UNINFORMED_SCORE = -2.0  # With several labels a text, each then has a probability of 0.12.
+
+
+@keras.saving.register_keras_serializable("tcv_keras")
+class ClassCosines(keras.layers.Layer):
+    """Maps vectors [batch, width] to logits [batch, classes]: `scale` times the cosine with each class's vector.
+
+    The vectors are centred first, since an encoder may put all texts into one narrow cone.
+    """
+
+    def __init__(self, classes: int, width: int, scale: float = 12.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.classes, self.width, self.scale = classes, width, scale
+        self.class_vectors = self.add_weight((classes, width), "random_normal", name="class_vectors")
+        self.centre = self.add_weight((width,), "zeros", trainable=False, name="centre")
+        self.bias = self.add_weight((classes,), "zeros", trainable=False, name="bias")
+        self.built = True
+
+    def centred(self, vectors: tf.Tensor) -> tf.Tensor:
+        return unit_length(unit_length(vectors) - self.centre)
+
+    def call(self, vectors: tf.Tensor) -> tf.Tensor:
+        classes = unit_length(self.class_vectors.value)
+        return self.scale * tf.matmul(self.centred(vectors), classes, transpose_b=True) + self.bias
+
+    def start_from(self, vectors: np.ndarray, targets: np.ndarray, names: np.ndarray, multi_label: bool) -> None:
+        """Puts each class at the centroid of its examples, moved towards the vector of its name."""
+        self.centre.assign(tf.reduce_mean(unit_length(vectors), 0))
+        centroids = unit_length(targets.T @ self.centred(vectors).numpy())
+        names = unit_length(names).numpy()
+        self.class_vectors.assign(unit_length(centroids + NAME_WEIGHT * unit_length(names - names.mean(axis=0))))
+        if multi_label:
+            self.balance(vectors, targets)
+
+    def balance(self, vectors: np.ndarray, targets: np.ndarray) -> None:
+        """Has each class decide alone, halfway between its examples and the others."""
+        logits = self(vectors).numpy() - self.bias.numpy()
+        means = [(logits * rows).sum(axis=0) / np.maximum(rows.sum(axis=0), 1) for rows in (targets, 1 - targets)]
+        self.bias.assign(-np.mean(means, axis=0))
+
+
+@keras.saving.register_keras_serializable("tcv_keras")
+class ClassVotes(TableLayer):
+    """A class gets one vote from a text that names anything below it in the taxonomy.
+
+    The table `classes` has each concept's class, counted from 1, or 0. An entity has at most `depth` concepts.
+    """
+
+    def __init__(self, tables: Mapping[str, Table], class_count: int, depth: int, **kwargs: Any) -> None:
+        super().__init__(tables, **kwargs)
+        self.class_count, self.depth = class_count, depth
+
+    def scores(self, conceptualizer: Conceptualizer, words: Words, matches: Matches) -> tf.Tensor:
+        """[batch, classes]."""
+        places, _ = list_places(conceptualizer.tables["concept_starts"], matches.entities, self.depth)
+        classes = take(self.tables["classes"], take(conceptualizer.tables["concepts"], places))
+        cells = tf.reshape(words.text[:, None] * (self.class_count + 1) + classes, [-1])
+        counts = scatter_add(cells, tf.ones_like(cells), words.text_count * (self.class_count + 1))
+        return VOTE * tf.cast(tf.reshape(counts, [-1, self.class_count + 1])[:, 1:] > 0, tf.float32)
+
+    def subset(self, concepts: np.ndarray) -> "ClassVotes":
+        """For a knowledge base of only the marked concepts."""
+        return ClassVotes({"classes": self.array("classes")[concepts]}, self.class_count, self.depth)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"name": self.name, "tables": self.table_specs(), "class_count": self.class_count, "depth": self.depth}
+
+
+@keras.saving.register_keras_serializable("tcv_keras")
+class Calibration(keras.layers.Layer):
+    """Temperature scaling with one factor for each source of scores, fitted on development data.
+
+    Takes scores [sources, batch, classes] and `informed` [batch], false for a text with nothing known.
+    """
+
+    def __init__(self, sources: int, multi_label: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.sources, self.multi_label = sources, multi_label
+        self.factors = self.add_weight((sources,), "ones", trainable=False, name="factors")
+        self.built = True
+
+    def logits(self, scores: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(scores * self.factors.value[:, None, None], 0)
+
+    def call(self, scores: tf.Tensor, informed: tf.Tensor) -> tf.Tensor:
+        logits = self.logits(scores)
+        logits = tf.where(informed[:, None], logits, _UNINFORMED * logits + _UNINFORMED_SCORE)
+        return tf.sigmoid(logits) if self.multi_label else tf.nn.softmax(logits)

@@ -1,0 +1,74 @@
+"""Layers that are made from arrays."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, Self
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tcv_keras.knowledge.packing import narrowed, renumbering
+from tcv_keras.layers.indexing import take
+
+# An array; or, in a saved config, its shape and dtype, with the values to follow as weights.
+Table = np.ndarray | Mapping[str, Any]
+
+
+class Composite:
+    """Lets a config hold layers, which Keras serialises by itself but does not restore."""
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        restore = keras.saving.deserialize_keras_object
+        return cls(**{name: restore(value) for name, value in config.items()})
+
+
+class TableLayer(Composite, keras.layers.Layer):
+    """Keeps arrays as weights, so that they travel inside model.keras and a SavedModel."""
+
+    def __init__(self, tables: Mapping[str, Table], tunable: Collection[str] = (), **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.tables = {name: self._add_table(name, tables[name], name in tunable) for name in sorted(tables)}
+        self.built = True
+
+    def _add_table(self, name: str, table: Table, trainable: bool) -> keras.Variable:
+        if not isinstance(table, np.ndarray):
+            return self.add_weight(table["shape"], "zeros", table["dtype"], trainable=trainable, name=name)
+        dtype = "float32" if table.dtype.kind == "f" else table.dtype.name
+        return self.add_weight(
+            table.shape, lambda *_, **__: np.asarray(table, dtype), dtype, trainable=trainable, name=name
+        )
+
+    def array(self, name: str) -> np.ndarray:
+        return self.tables[name].numpy()
+
+    def table_specs(self) -> dict[str, dict[str, Any]]:
+        return {name: {"shape": list(table.shape), "dtype": table.dtype} for name, table in self.tables.items()}
+
+
+@keras.saving.register_keras_serializable("tcv_keras")
+class VectorTable(TableLayer):
+    """Maps ids [...] to `vectors[rows[ids]]` [..., width]. Row 0 is zero, and stays so when tuned."""
+
+    def __init__(self, rows: Table, vectors: Table, tunable: bool = False, **kwargs: Any) -> None:
+        super().__init__(
+            {"rows": narrowed(rows) if isinstance(rows, np.ndarray) else rows, "vectors": vectors},
+            tunable=["vectors"] * tunable,
+            **kwargs,
+        )
+        self.tunable = tunable
+        self.width = self.tables["vectors"].shape[1]
+
+    def call(self, ids: tf.Tensor) -> tf.Tensor:
+        rows = take(self.tables["rows"], ids)
+        vectors = tf.gather(self.tables["vectors"].value, rows)
+        return vectors * tf.cast(rows > 0, tf.float32)[..., None] if self.tunable else vectors
+
+    def subset(self, ids: np.ndarray) -> "VectorTable":
+        """The table of the marked ids alone, renumbered."""
+        rows = self.array("rows")[ids]
+        used = np.isin(np.arange(self.tables["vectors"].shape[0]), np.append(rows, 0))
+        return VectorTable(renumbering(used)[rows], self.array("vectors")[used])
+
+    def get_config(self) -> dict[str, Any]:
+        return {"name": self.name, **self.table_specs(), "tunable": self.tunable}

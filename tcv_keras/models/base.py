@@ -1,0 +1,145 @@
+"""What every model offers to training and to the exports, and what the classifiers share."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tcv_keras.data.pipelines import Tensors
+from tcv_keras.encoders.encoder import Encoder
+from tcv_keras.layers.class_scores import Calibration
+from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.layers.indexing import Words
+from tcv_keras.layers.table_layers import Composite
+from tcv_keras.models.task import Classes, Task, Vectors, classes
+
+UNKNOWN_TEXT = -1e9  # The familiarity of a text with nothing known.
+
+
+class TextModel(Composite, keras.Model):
+    """A model from raw strings. Subclasses create their weights when constructed."""
+
+    task: Task = Vectors()
+    conceptualizer: Conceptualizer
+    width: int  # Of the vectors, in models that can be a backbone.
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.supports_jit = False  # XLA has no string ops.
+
+    @property
+    def text_inputs(self) -> tuple[str, ...]:
+        return self.task.text_inputs
+
+    @property
+    def main_output(self) -> str:
+        return self.task.main_output
+
+    @property
+    def encoder(self) -> Encoder | None:
+        """The pretrained encoder inside, if there is one."""
+        inner = (layer.encoder if isinstance(layer, TextModel) else layer for layer in self.layers)
+        return next((layer for layer in inner if isinstance(layer, Encoder)), None)
+
+    def answer(self, *texts: Words) -> Tensors:
+        """The model's outputs for each of `text_inputs` read. Uses only ops that TFLite has builtin."""
+        raise NotImplementedError
+
+    def assess(self, *texts: Words) -> Tensors:
+        """The answer, with what tells whether to trust it."""
+        return self.answer(*texts)
+
+    def vector(self, words: Words) -> tf.Tensor:
+        """The texts' vectors [batch, width]."""
+        raise NotImplementedError
+
+    def is_cut(self, words: Words) -> tf.Tensor:
+        """Whether each text is longer than the model's network reads."""
+        return words.lengths < 0
+
+    def lighter(self) -> "TextModel | None":
+        """The model without its encoder, if the rest can answer alone."""
+        return None
+
+    def subset(self, words: np.ndarray) -> Self:
+        """A copy that knows only the marked words of the vocabulary."""
+        raise NotImplementedError
+
+    def call(self, texts: tf.Tensor) -> tf.Tensor:
+        return self.answer(self.conceptualizer.read(texts))[self.main_output]
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with other constructor arguments. Layers of the same shape bring their weights along."""
+        config = self.get_config() | changes
+        copy = type(self)(**config)
+        for name, layer in vars(copy).items():
+            if isinstance(layer, keras.Layer) and name not in config:
+                weights = getattr(self, name).get_weights()
+                if [weight.shape for weight in weights] == [weight.shape for weight in layer.weights]:
+                    layer.set_weights(weights)
+        return copy
+
+    def get_build_config(self) -> Mapping[str, Any] | None:
+        return None  # Loading has nothing left to build.
+
+
+class Classifier(TextModel):
+    """Maps strings [batch] to probabilities [batch, classes].
+
+    `features` is the part with nothing to train, which `tf.data` caches; `logits` is the rest.
+    """
+
+    task: Classes
+
+    def __init__(
+        self,
+        labels: Sequence[str],
+        multi_label: bool,
+        width: int,
+        dropout: float,
+        sources: int = 1,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.labels, self.multi_label = tuple(labels), multi_label
+        self.task = classes(labels, multi_label)
+        self.dropout = keras.layers.Dropout(dropout)
+        self.output_layer = keras.layers.Dense(len(labels), kernel_initializer="zeros")
+        self.output_layer.build((None, width))
+        self.calibration = Calibration(sources, multi_label)
+
+    def features(self, words: Words) -> Tensors:
+        raise NotImplementedError
+
+    def encode(self, features: Tensors, training: bool = False) -> tf.Tensor:
+        raise NotImplementedError
+
+    def logits(self, features: Tensors, training: bool = False) -> tf.Tensor:
+        return self.output_layer(self.dropout(self.encode(features, training), training=training))
+
+    def scores(self, words: Words, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
+        """Scores [sources, batch, classes], and whether anything in each text is known."""
+        raise NotImplementedError
+
+    def vector(self, words: Words) -> tf.Tensor:
+        return self.encode(self.features(words))
+
+    def answer(self, *texts: Words) -> Tensors:
+        return {"probabilities": self.calibration(*self.scores(texts[0]))}
+
+    def assess(self, *texts: Words) -> Tensors:
+        """The answer with its `familiarity`, the highest logit. Unlike a probability, that is low for a text that
+        fits no class, even if one fits it better than the others."""
+        return self.assess_scores(*self.scores(texts[0]))
+
+    def assess_scores(self, scores: tf.Tensor, informed: tf.Tensor) -> Tensors:
+        familiarity = tf.where(informed, tf.reduce_max(self.calibration.logits(scores), 1), UNKNOWN_TEXT)
+        return {"probabilities": self.calibration(scores, informed), "familiarity": familiarity}
+
+    def call(self, texts: tf.Tensor, training: bool = False) -> tf.Tensor:
+        return self.calibration(*self.scores(self.conceptualizer.read(texts), training))
+
+    def compute_output_spec(self, texts: keras.KerasTensor, training: bool = False) -> keras.KerasTensor:
+        return keras.KerasTensor((texts.shape[0], len(self.labels)))

@@ -1,0 +1,230 @@
+"""CCRCNN: a convolutional classifier over words joined to their context-relevant concepts."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tcv_keras.data.pipelines import Tensors
+from tcv_keras.encoders.encoder import Encoder, token_states
+from tcv_keras.layers.class_scores import ClassVotes
+from tcv_keras.layers.concept_attention import ConceptAttention
+from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.layers.context import BidirectionalGRU
+from tcv_keras.layers.convolution import ConvolutionPool
+from tcv_keras.layers.glossary import Glossary
+from tcv_keras.layers.indexing import Words, size
+from tcv_keras.layers.matching import Matches
+from tcv_keras.layers.speller import Speller
+from tcv_keras.layers.table_layers import VectorTable
+from tcv_keras.layers.units import UnitPool
+from tcv_keras.models.base import Classifier
+from tcv_keras.models.reading import Reading, top_concepts
+
+
+@keras.saving.register_keras_serializable("tcv_keras")
+class CCRCNN(Classifier):
+    """Words x_t -> GRU contexts h_t -> attended concepts c_t -> [x_t; c_t] -> Kim's CNN -> softmax.
+
+    Without `concept_vectors` it is the plain CNN. Beyond the paper, and off unless asked for: `projection`
+    narrows the word vectors; `add_concepts` narrows the concept vectors alike and takes x_t + c_t for [x_t; c_t],
+    so that what is learned about words holds for concepts too; `join_context` adds h_t to what the CNN reads;
+    `mean_pool` adds the mean of [x_t; c_t] to what it finds; `stand_in_weight` scales c_t where x_t is zero, so that
+    concepts make up for a missing vector; `ngrams` and `characters` are a linear model of the text; a
+    `speller` mends slips in unknown words; a `glossary` tells an encoder what a user's own names stand for; and
+    `votes` count a concept for the class that it is named like. As in Kim's CNN, `max_norm` limits the length of each
+    class's output weights.
+    The network reads the first `max_length` tokens. With an `Encoder` as `word_vectors`, x_t depends on the text.
+    """
+
+    def __init__(
+        self,
+        conceptualizer: Conceptualizer,
+        word_vectors: VectorTable | Encoder,
+        concept_vectors: VectorTable | None,
+        labels: Sequence[str],
+        multi_label: bool = False,
+        context_units: int = 150,
+        filter_widths: Sequence[int] = (3, 4, 5),
+        filters: int = 100,
+        dropout: float = 0.5,
+        input_dropout: float = 0.0,
+        word_dropout: float = 0.0,
+        projection: int = 0,
+        join_context: bool = False,
+        mean_pool: bool = False,
+        max_length: int = 400,
+        ngrams: UnitPool | None = None,
+        add_concepts: bool = False,
+        stand_in_weight: float = 1.0,
+        characters: UnitPool | None = None,
+        speller: Speller | None = None,
+        glossary: Glossary | None = None,
+        votes: ClassVotes | None = None,
+        max_norm: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        word_width = projection or word_vectors.width
+        joined_width = word_width + (0 if concept_vectors is None or add_concepts else concept_vectors.width)
+        width = len(filter_widths) * filters + mean_pool * joined_width
+        sources = 1 + (ngrams is not None) + (votes is not None)
+        super().__init__(labels, multi_label, width, dropout, sources, **kwargs)
+        self.conceptualizer, self.word_vectors, self.concept_vectors = conceptualizer, word_vectors, concept_vectors
+        self.ngrams, self.add_concepts, self.stand_in_weight = ngrams, add_concepts, stand_in_weight
+        self.context_units, self.filter_widths, self.filters = context_units, tuple(filter_widths), filters
+        self.projection, self.join_context, self.mean_pool = projection, join_context, mean_pool
+        self.max_length, self.characters, self.speller = max_length, characters, speller
+        self.glossary, self.votes, self.max_norm = glossary, votes, max_norm
+        if max_norm:
+            self.output_layer.kernel.constraint = keras.constraints.MaxNorm(max_norm)
+        self.drop_inputs = keras.layers.SpatialDropout1D(input_dropout)
+        self.drop_words = keras.layers.Dropout(word_dropout, noise_shape=(None, None, 1))
+        if projection:
+            self.project = keras.layers.Dense(projection, use_bias=False, kernel_initializer="identity")
+            self.project.build((None, word_vectors.width))
+        if concept_vectors is not None:
+            self.context = BidirectionalGRU(word_width, context_units)
+            self.attention = ConceptAttention(2 * context_units, word_width if add_concepts else concept_vectors.width)
+            joined_width += join_context * 2 * context_units
+        self.convolution = ConvolutionPool(joined_width, filter_widths, filters)
+        self.built = True
+
+    def reading(self, words: Words) -> Reading:
+        return Reading(self.conceptualizer, words, self.speller, self.glossary)
+
+    def features(self, words: Words) -> Tensors:
+        features = self.token_features(self.reading(words))
+        return features | {"text": words.raw} if isinstance(self.word_vectors, Encoder) else features
+
+    def token_features(self, reading: Reading) -> Tensors:
+        words, matches = reading.words, reading.matches
+        return {
+            "words": words.padded(words.ids, self.max_length),
+            "entities": words.padded(matches.spread(matches.entities), self.max_length),
+        }
+
+    def served_features(self, reading: Reading) -> Tensors:
+        """With an encoder's `states` in place of the text, which TFLite could not hold."""
+        features = self.token_features(reading)
+        return features | {"states": reading.states(self.word_vectors)} if self.encoder else features
+
+    def vector(self, words: Words) -> tf.Tensor:
+        return self.encode(self.served_features(self.reading(words)))
+
+    def is_cut(self, words: Words) -> tf.Tensor:
+        cut = words.lengths > self.max_length
+        if self.encoder is None or self.encoder.cuts_at_spaces:
+            return cut
+        written = self.reading(words).written
+        unspelt = written.starts[1:] - written.starts[:-1] - 1 < words.lengths
+        return cut | unspelt | self.encoder.lay_out(written)[1]
+
+    def encode(self, features: Tensors, training: bool = False) -> tf.Tensor:
+        present = features["words"] > 0
+        joined, contexts, _ = self.attend(features, training)
+        read = tf.concat([joined, contexts], -1) if self.join_context and contexts is not None else joined
+        pooled = self.convolution(self.drop_inputs(read, training=training), present)
+        if not self.mean_pool:
+            return pooled
+        keep = tf.cast(present, tf.float32)[..., None]
+        mean = tf.reduce_sum(joined * keep, 1) / tf.maximum(tf.reduce_sum(keep, 1), 1)
+        return tf.concat([pooled, mean], -1)
+
+    def attend(self, features: Tensors, training: bool = False) -> tuple[tf.Tensor, Any, Any]:
+        """[x_t; c_t], h_t and the attention, each [batch, length, ...]. Without concepts, x_t and None twice."""
+        words = self.drop_inputs(self._represent(features), training=training)
+        words = self.drop_words(self.project(words) if self.projection else words, training=training)
+        if self.concept_vectors is None:
+            return words, None, None
+        contexts = self.context(words, features["words"] > 0)
+        concepts = self.conceptualizer.typical_concepts(features["entities"])
+        relevant, attention = self.attention(
+            contexts, self._embed_concepts(self.concept_vectors, concepts), concepts > 0
+        )
+        if self.stand_in_weight != 1:
+            relevant *= tf.where(tf.reduce_max(tf.abs(words), -1, keepdims=True) > 0, 1.0, self.stand_in_weight)
+        return words + relevant if self.add_concepts else tf.concat([words, relevant], -1), contexts, attention
+
+    def _embed_concepts(self, table: VectorTable, concepts: tf.Tensor) -> tf.Tensor:
+        if not (self.add_concepts and self.projection):
+            return table(concepts)
+        distinct, places = tf.unique(tf.reshape(concepts, [-1]))
+        return tf.gather(self.project(table(distinct)), tf.reshape(places, tf.shape(concepts)))
+
+    def _represent(self, features: Tensors) -> tf.Tensor:
+        if isinstance(self.word_vectors, Encoder):
+            states = self.word_vectors(features["text"]) if features.get("states") is None else features["states"]
+            return token_states(states, tf.shape(features["words"])[1])
+        return self.word_vectors(features["words"])
+
+    def attention_by_token(self, words: Words) -> tf.Tensor:
+        """For a batch of one text, the attention [tokens, top_concepts]: zero past what the network reads."""
+        attention = self.attend(self.served_features(self.reading(words)))[2][0]
+        return tf.pad(attention, [[0, size(words.ids) - size(attention)], [0, 0]])
+
+    def top_concepts(self, matches: Matches) -> tf.Tensor:
+        """Each entity's most typical concept [tokens]: what `ngrams` counts beside the words."""
+        return top_concepts(self.conceptualizer, matches)
+
+    def scores(self, words: Words, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
+        reading = self.reading(words)
+        scores = [self.logits(self.served_features(reading), training)]
+        if self.ngrams is not None:
+            scores.append(reading.linear_scores(self.ngrams, self.characters))
+        if self.votes is not None:
+            scores.append(self.votes.scores(self.conceptualizer, reading.words, reading.matches))
+        return tf.stack(scores), reading.informed()
+
+    def folded(self) -> Self:
+        """The same function with the projection multiplied into the vectors, which makes them smaller."""
+        if not self.projection or isinstance(self.word_vectors, Encoder):
+            return self
+        tables = {"word_vectors": self.word_vectors, "concept_vectors": self.add_concepts and self.concept_vectors}
+        narrow = {
+            name: VectorTable(table.array("rows"), table.array("vectors") @ self.project.kernel.numpy())
+            for name, table in tables.items()
+            if table
+        }
+        return self.replace(**narrow, projection=0)
+
+    def subset(self, words: np.ndarray) -> Self:
+        conceptualizer, concepts = self.conceptualizer.subset(words)
+        return self.replace(
+            conceptualizer=conceptualizer,
+            word_vectors=self.encoder or self.word_vectors.subset(words),
+            glossary=self.glossary and self.glossary.subset(concepts),
+            votes=self.votes and self.votes.subset(concepts),
+            speller=self.speller and self.speller.subset(words),
+            concept_vectors=self.concept_vectors and self.concept_vectors.subset(concepts),
+            ngrams=self.ngrams and self.ngrams.subset(words, concepts),
+        )
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "conceptualizer": self.conceptualizer,
+            "word_vectors": self.word_vectors,
+            "concept_vectors": self.concept_vectors,
+            "labels": list(self.labels),
+            "multi_label": self.multi_label,
+            "context_units": self.context_units,
+            "filter_widths": list(self.filter_widths),
+            "filters": self.filters,
+            "dropout": self.dropout.rate,
+            "input_dropout": self.drop_inputs.rate,
+            "word_dropout": self.drop_words.rate,
+            "projection": self.projection,
+            "join_context": self.join_context,
+            "mean_pool": self.mean_pool,
+            "max_length": self.max_length,
+            "ngrams": self.ngrams,
+            "add_concepts": self.add_concepts,
+            "stand_in_weight": self.stand_in_weight,
+            "characters": self.characters,
+            "speller": self.speller,
+            "glossary": self.glossary,
+            "votes": self.votes,
+            "max_norm": self.max_norm,
+        }

@@ -1,0 +1,1 @@
+"""Text Concept Vector, with its classifier and its relatedness of pairs."""

@@ -1,0 +1,143 @@
+"""The two models on top of text vectors: a classifier of documents, and the relatedness of two texts."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tcv_keras.data.pipelines import Tensors
+from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.layers.indexing import Words
+from tcv_keras.layers.relatedness import RATINGS, RelatednessHead, alignment
+from tcv_keras.layers.units import UnitPool
+from tcv_keras.models.base import Classifier, TextModel
+from tcv_keras.models.reading import Reading
+from tcv_keras.models.task import Pairs
+
+
+@keras.saving.register_keras_serializable("tcv_keras")
+class DocumentClassifier(Classifier):
+    """Classifies the vectors of a frozen `backbone`, which reads the whole text.
+
+    Beyond the paper, `ngrams` adds a linear model of words, word pairs and concepts.
+    """
+
+    def __init__(
+        self,
+        backbone: TextModel,
+        labels: Sequence[str],
+        multi_label: bool = False,
+        dropout: float = 0.0,
+        ngrams: UnitPool | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(labels, multi_label, backbone.width, dropout, sources=1 + (ngrams is not None), **kwargs)
+        self.backbone, self.ngrams = backbone, ngrams
+        self.built = True
+
+    @property
+    def conceptualizer(self) -> Conceptualizer:  # type: ignore[override]
+        return self.backbone.conceptualizer
+
+    def vector(self, words: Words) -> tf.Tensor:
+        return self.backbone.vector(words)
+
+    def features(self, words: Words) -> Tensors:
+        return {"vector": self.vector(words)}
+
+    def encode(self, features: Tensors, training: bool = False) -> tf.Tensor:
+        # Elements of about 1, which learning rates assume.
+        return features["vector"] * self.backbone.width**0.5
+
+    def scores(self, words: Words, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
+        features = self.features(words)
+        scores = [self.logits(features, training)]
+        if self.ngrams is not None:
+            scores.append(Reading(self.conceptualizer, words).linear_scores(self.ngrams, None))
+        return tf.stack(scores), tf.reduce_max(tf.abs(features["vector"]), 1) > 0
+
+    def subset(self, words: np.ndarray) -> Self:
+        ngrams = self.ngrams and self.ngrams.subset(words, self.conceptualizer.knowledge().subset(words)[1])
+        return self.replace(backbone=self.backbone.subset(words), ngrams=ngrams)
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "backbone": self.backbone,
+            "labels": list(self.labels),
+            "multi_label": self.multi_label,
+            "dropout": self.dropout.rate,
+            "ngrams": self.ngrams,
+        }
+
+
+@keras.saving.register_keras_serializable("tcv_keras")
+class Siamese(TextModel):
+    """Maps a pair of strings, each [batch], to scores [batch] within `score_range`, the same in either order."""
+
+    def __init__(
+        self,
+        backbone: TextModel,
+        head: RelatednessHead,
+        score_range: Sequence[float] = (1.0, 5.0),
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.backbone, self.head, self.score_range = backbone, head, tuple(score_range)
+        self.task = Pairs(tuple(score_range))
+        self.built = True
+
+    @property
+    def conceptualizer(self) -> Conceptualizer:  # type: ignore[override]
+        return self.backbone.conceptualizer
+
+    def vector(self, words: Words) -> tf.Tensor:
+        return self.backbone.vector(words)
+
+    def vector_and_states(self, words: Words) -> tuple[tf.Tensor, ...]:
+        """The tokens' states are left out unless the head reads them."""
+        if not (self.head.aligned and self.encoder):
+            return (self.vector(words),)
+        states = Reading(self.conceptualizer, words).states(self.encoder)
+        return self.vector(words._replace(states=states)), states[:, 1:]
+
+    def pair_features(self, left: Sequence[tf.Tensor], right: Sequence[tf.Tensor]) -> Tensors:
+        """From each side's `vector_and_states`."""
+        features = {"text_a": left[0], "text_b": right[0]}
+        return features | {"alignment": alignment(left[1], right[1])} if self.head.aligned else features
+
+    def logits(self, features: Tensors, training: bool = False) -> tf.Tensor:
+        scale = self.backbone.width**0.5  # Elements of about 1, which learning rates assume.
+        left, right = (features[name] * scale for name in self.text_inputs)
+        return self.head(left, right, training=training, cosines=features.get("alignment"))
+
+    def score(self, logits: tf.Tensor) -> tf.Tensor:
+        """Equation 11, stretched from 1 to 5 over the range of the training scores."""
+        low, high = self.score_range
+        return low + (high - low) * (tf.reduce_sum(tf.nn.softmax(logits) * RATINGS, -1) - 1) / 4
+
+    def answer(self, *texts: Words) -> Tensors:
+        features = self.pair_features(*map(self.vector_and_states, texts))
+        scores, vectors = self.score(self.logits(features)), (features[name] for name in self.text_inputs)
+        # Two zero vectors do not differ, which the head would take for likeness.
+        informed = tf.minimum(*(tf.reduce_max(tf.abs(vector), 1) for vector in vectors)) > 0
+        return {"score": tf.where(informed, scores, float(self.score_range[0]))}
+
+    def call(self, texts: Sequence[tf.Tensor]) -> tf.Tensor:
+        return self.answer(*map(self.conceptualizer.read, texts))["score"]
+
+    def compute_output_spec(self, texts: Sequence[keras.KerasTensor]) -> keras.KerasTensor:
+        return keras.KerasTensor(texts[0].shape[:1])
+
+    def subset(self, words: np.ndarray) -> Self:
+        return self.replace(backbone=self.backbone.subset(words))
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "backbone": self.backbone,
+            "head": self.head,
+            "score_range": list(self.score_range),
+        }

@@ -1,0 +1,114 @@
+"""Trains Text Concept Vector on texts alone."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from tcv_keras.encoders.encoder import Encoder
+from tcv_keras.encoders.lexicon import build_lexicon
+from tcv_keras.encoders.vector_files import write_word2vec
+from tcv_keras.errors import InputError
+from tcv_keras.knowledge.packing import on_int8_grid
+from tcv_keras.knowledge.store import KnowledgeBase
+from tcv_keras.layers.batch_runner import BatchRunner
+from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.layers.indexing import Words
+from tcv_keras.layers.text_inference import TextInference
+from tcv_keras.layers.units import UnitPool, Units, is_phrase, unit_concepts
+from tcv_keras.models.base import TextModel
+from tcv_keras.models.tcv.corpus import write_corpus
+from tcv_keras.models.tcv.model import EncodedText, TextConceptVector
+from tcv_keras.models.tcv.passes import Passes
+from tcv_keras.plan import Recipe
+from tcv_keras.text.privacy import FEWEST_TEXTS, CountableTexts
+from tcv_keras.training import building, devices
+from tcv_keras.training.linear import count_units, inverse_frequencies
+from tcv_keras.training.progress import TrainingProgress
+
+_LARGE_CORPUS = 10_000  # Texts. Above it, units that occur in only a few are noise.
+_INFERENCE_SAMPLE = 2048
+
+
+def train_text_vectors(
+    texts: CountableTexts,
+    knowledge: KnowledgeBase,
+    recipe: Recipe,
+    progress: TrainingProgress,
+    encoder: Encoder | None = None,
+) -> TextModel:
+    """Also writes the skip-gram vectors of words and concepts to the progress's `vectors.txt`."""
+    use_pretrained = recipe.vectors.lower() != "none" and recipe.pretrained_share > 0
+    lexicon = build_lexicon(texts, knowledge, building.vector_source(recipe) if use_pretrained or encoder else None)
+    conceptualizer = building.build_conceptualizer(lexicon, recipe)
+    passes, units, counts, spread = learn_units(texts, conceptualizer, recipe, progress)
+    layer = passes.layer
+    # These passes update rows in place, which workers cannot share. They take the chief's result.
+    shared = devices.join().from_chief(layer.outputs.numpy().tobytes())
+    layer.outputs.assign(np.frombuffer(shared, np.float32).reshape(layer.outputs.shape))
+    if progress.folder:
+        names = units.names(lexicon.knowledge.words, lexicon.knowledge.concept_names)
+        rows = [
+            row
+            for row in np.argsort(-counts, kind="stable")[:-1]
+            if " " not in names[row] or names[row].startswith("concept:")
+        ]
+        write_word2vec(progress.folder / "vectors.txt", [names[row] for row in rows], layer.inputs.numpy()[rows])
+
+    if recipe.inference_steps:
+        outputs = _whitened(layer.outputs.numpy(), counts)
+        sample = outputs[np.random.default_rng(0).choice(len(counts), _INFERENCE_SAMPLE, p=counts / counts.sum())]
+        inference = TextInference(sample - sample.mean(axis=0), recipe.inference_steps)
+        pool = UnitPool(units, (counts > 0).astype(np.float32), outputs, distinct=False)
+    else:
+        idf = inverse_frequencies(spread, len(texts))
+        inference, pool = (
+            None,
+            UnitPool(units, idf, _whitened(layer.outputs.numpy(), spread * idf), distinct=True),
+        )
+    pretrained = building.pooled_table(lexicon, recipe) if use_pretrained else None
+    model = TextConceptVector(conceptualizer, pool, inference, pretrained, recipe.pretrained_share)
+    return EncodedText(model, encoder, building.concept_table(lexicon, recipe)) if encoder else model
+
+
+def learn_units(
+    texts: Sequence[str],
+    conceptualizer: Conceptualizer,
+    recipe: Recipe,
+    progress: TrainingProgress,
+    on_shard: Callable[[np.ndarray], object] = len,
+) -> tuple[Passes, Units, np.ndarray, np.ndarray]:
+    """The finished passes, and what `count_units` found. `on_shard` is as for `Passes.train_texts`."""
+    fewest_texts = (3, 5) if len(texts) > _LARGE_CORPUS else (1, FEWEST_TEXTS)  # For a word, and for a pair of words.
+    # Without a knowledge base, the paper's method is Paragraph Vector on words.
+    kinds = [kind for kind in recipe.units if kind != "concepts" or conceptualizer.concept_count] or ["words"]
+    with progress.scratch() as scratch:
+        corpus = write_corpus(texts, conceptualize_chunks(conceptualizer, kinds).batch, scratch, recipe.workers)
+        units, counts, spread = count_units(corpus.chunks(), kinds, *fewest_texts, recipe.max_units)
+        if not counts[~is_phrase(units.array("keys"))].any():
+            raise InputError(
+                "The texts hold nothing to train on. Add words to --units, or use a --kb that covers them."
+            )
+        passes = Passes(corpus, units, counts, recipe, progress)
+        if devices.join().is_chief:
+            passes.train_concepts()
+            passes.train_texts(on_shard)
+    return passes, units, counts, spread
+
+
+def conceptualize_chunks(conceptualizer: Conceptualizer, kinds: Sequence[str] = ()) -> BatchRunner:
+    def chunk(words: Words) -> tuple[tf.Tensor, tf.Tensor]:
+        matches = conceptualizer.match(words)
+        return words.ids, unit_concepts(kinds, matches, conceptualizer.senses(words, matches))
+
+    return BatchRunner(conceptualizer, chunk)
+
+
+def _whitened(vectors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Centres vectors and gives them unit variance in every direction, as seen under `weights`."""
+    shares = (weights / weights.sum()).astype(np.float32)
+    centred = vectors - shares @ vectors
+    variances, directions = np.linalg.eigh((centred.T * shares) @ centred)
+    # The floor keeps directions that training never moved from being blown up into noise.
+    scales = np.maximum(variances, 0.01 * variances.mean() + 1e-12) ** -0.5
+    return on_int8_grid(centred @ (directions * scales) * (weights > 0)[:, None])

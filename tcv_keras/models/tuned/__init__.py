@@ -1,0 +1,1 @@
+"""CCRCNN on a tuned encoder, which is the default classifier."""

@@ -1,0 +1,1 @@
+"""What a run tells its owner: the report, TensorBoard and the closing lines."""

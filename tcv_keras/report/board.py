@@ -1,0 +1,102 @@
+"""What TensorBoard shows: curves, hyperparameters, the confusion matrix and the concept vectors."""
+
+import dataclasses
+import io
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from matplotlib.figure import Figure
+from tensorboard.plugins import projector
+from tensorboard.plugins.hparams import api as hparams
+
+from tcv_keras.models.base import TextModel
+from tcv_keras.plan import Recipe
+
+_LEADING_SETTINGS = ("model", "kb", "seed", "learning_rate", "epochs")
+_MOST_CLASSES = 30
+_PROJECTED_CONCEPTS = 3000
+
+
+class Board:
+    """Writes one trial's events."""
+
+    def __init__(self, folder: Path) -> None:
+        self._writer = tf.summary.create_file_writer(str(folder))
+
+    def scalars(self, step: int, values: Mapping[str, Any], prefix: str = "") -> None:
+        """Writes the values that are floats. `dev_loss` appears as `dev/loss`."""
+        with self._writer.as_default(step):
+            for name, value in values.items():
+                if isinstance(value, float):
+                    tf.summary.scalar((prefix + name).replace("_", "/", 1), value)
+        self._writer.flush()
+
+    def hyperparameters(self, recipe: Recipe, metrics: Sequence[str]) -> None:
+        """TensorBoard opens on the first few declared, so the telling ones lead."""
+        settings = {
+            name: str(value) if isinstance(value, tuple) else value
+            for name, value in dataclasses.asdict(recipe).items()
+        }
+        with self._writer.as_default():
+            hparams.hparams_config(
+                [hparams.HParam(name) for name in dict.fromkeys([*_LEADING_SETTINGS, *settings])],
+                [hparams.Metric(name) for name in metrics],
+            )
+            hparams.hparams(settings)
+        self._writer.flush()
+
+    def confusion(self, step: int, counts: np.ndarray, labels: Sequence[str]) -> None:
+        shown = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:_MOST_CLASSES])
+        counts, names = counts[np.ix_(shown, shown)], [labels[index][:24] for index in shown]
+        figure = Figure(figsize=(3.5 + len(names) / 2.5,) * 2, layout="constrained")
+        title = "Test data" if len(names) == len(labels) else f"Test data: the {len(names)} largest classes"
+        axes = figure.add_subplot(xlabel="Predicted", ylabel="True", title=title)
+        axes.imshow(counts, cmap="Blues")
+        axes.set_xticks(range(len(names)), names, rotation=45, ha="right", parse_math=False)
+        axes.set_yticks(range(len(names)), names, parse_math=False)
+        for (row, column), count in np.ndenumerate(counts):
+            axes.text(
+                column,
+                row,
+                str(count),
+                ha="center",
+                va="center",
+                color="white" if count > counts.max() / 2 else "black",
+            )
+        png = io.BytesIO()
+        with warnings.catch_warnings(action="ignore"):  # About each character of a label that the font lacks.
+            figure.savefig(png, format="png")
+        with self._writer.as_default(step):
+            tf.summary.image("test/confusion_matrix", tf.io.decode_png(png.getvalue())[None])
+        self._writer.flush()
+
+
+def project_concepts(model: TextModel, folder: Path) -> None:
+    """Writes the vectors of the concepts with the most members for TensorBoard's projector."""
+    knowledge = model.conceptualizer.knowledge()
+    backbone: Any = getattr(model, "backbone", model)
+    if getattr(backbone, "concept_vectors", None) is not None:
+        ids, vectors = np.arange(knowledge.concept_count + 1), backbone.concept_vectors.array("vectors")
+    elif hasattr(backbone, "pool"):
+        ids, vectors = backbone.pool.units.concept_ids(), backbone.pool.array("vectors")
+    else:
+        return
+    members = (
+        np.bincount(knowledge.concepts, minlength=knowledge.concept_count + 1)[ids] * (ids > 0) * vectors.any(axis=1)
+    )
+    rows = np.argsort(-members, kind="stable")[: min(_PROJECTED_CONCEPTS, np.count_nonzero(members))]
+    if len(rows):
+        _write_projector(folder, [knowledge.concept_names[concept] for concept in ids[rows]], vectors[rows])
+
+
+def _write_projector(folder: Path, names: Sequence[str], vectors: np.ndarray) -> None:
+    """Keras 3's own projector export is broken, so this writes the TSV files that the plugin also reads."""
+    np.savetxt(folder / "concept_vectors.tsv", vectors, fmt="%.4g", delimiter="\t")
+    (folder / "concept_names.tsv").write_text("".join(f"{name}\n" for name in names), encoding="utf-8")
+    config = projector.ProjectorConfig()
+    config.embeddings.add(tensor_name="concepts", tensor_path="concept_vectors.tsv", metadata_path="concept_names.tsv")
+    projector.visualize_embeddings(str(folder), config)

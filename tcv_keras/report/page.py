@@ -1,0 +1,126 @@
+"""report.html: one offline page about a run."""
+
+import statistics
+import unicodedata
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from tcv_keras.files.writing import staged
+from tcv_keras.report import charts
+from tcv_keras.text.tokens import normal_forms
+
+_TITLES = {
+    "accuracy": "Accuracy",
+    "macro_f1": "Macro-F1",
+    "micro_f1": "Micro-F1",
+    "ece": "Calibration error",
+    "pearson": "Pearson",
+    "spearman": "Spearman",
+    "mse": "Mean squared error",
+    "loss": "Loss",
+}
+_LOWER_IS_BETTER = ("ece", "mse")
+_MOST_MATRIX_CLASSES = 100
+_MOST_MIX_UPS, _MOST_WEAK_CLASSES, _MOST_SUSPECTS = 10, 5, 10
+
+Entity = Mapping[str, Any]
+
+
+def write_report(
+    path: Path,
+    config: dict[str, Any],
+    metrics: dict[str, Any],
+    history: list[dict[str, float]],
+    details: dict[str, Any] | None,
+) -> None:
+    """`metrics` are means over the trials. `history` and `details` are the first trial's, and may be empty."""
+    details = details or {}
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("tcv_keras.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    has_matrix = "confusion" in details and not details["multi_label"]
+    page = environment.get_template("report.html.jinja").render(
+        config=config,
+        metrics=metrics,
+        details=details,
+        scores=[_score(metrics, name) for name in _TITLES if name in metrics.get("test", ())],
+        weakest=_weakest(metrics.get("test", {}).get("per_class", {})),
+        class_counts=metrics["data"].get("audit", {}).get("class_counts", {}),
+        suspects=sorted(details.get("suspects", ()), key=lambda row: -row["suspicion"])[:_MOST_SUSPECTS],
+        curves=_curves(history),
+        matrix=_matrix(np.array(details["confusion"]), details["labels"]) if has_matrix else None,
+        charts=charts,
+        highlight=highlight,
+    )
+    with staged(path) as draft:
+        draft.write_text(page, encoding="utf-8", errors="replace")  # Texts can hold lone surrogates.
+
+
+def _score(metrics: dict[str, Any], name: str) -> dict[str, Any]:
+    """One row of the table: `test`, `dev` and `baseline` as far as they have it, each a mean and its spread."""
+    trials = metrics.get("folds")
+    row: dict[str, Any] = {"title": _TITLES[name], "lower_is_better": name in _LOWER_IS_BETTER}
+    for part in ("test", "dev", "baseline"):
+        if name in metrics.get(part, ()):
+            spread = statistics.stdev(trial[part][name] for trial in trials) if trials else None
+            row[part] = {"mean": metrics[part][name], "spread": spread}
+    return row
+
+
+def _weakest(per_class: dict[str, dict[str, float]]) -> list[tuple[str, dict[str, float]]]:
+    tested = [(label, own) for label, own in per_class.items() if own["support"] and own["f1"] < 1]
+    return sorted(tested, key=lambda each: each[1]["f1"])[:_MOST_WEAK_CLASSES]
+
+
+def _curves(history: list[dict[str, float]]) -> dict[str, str]:
+    names = dict.fromkeys(key.partition("_")[2] for epoch in history for key in epoch)
+    titles = {name: _TITLES.get(name, name) for name in names}
+    return {title: charts.learning_curve(history, name, title) for name, title in titles.items()}
+
+
+def _matrix(counts: np.ndarray, labels: list[str]) -> dict[str, Any]:
+    """The rows of the largest classes, and the commonest mix-ups among all classes."""
+    totals = counts.sum(axis=1)
+    shown = np.sort(np.argsort(-totals, kind="stable")[:_MOST_MATRIX_CLASSES])
+    wrong = np.argwhere(counts - np.diag(counts.diagonal()))
+    commonest = wrong[np.argsort(-counts[tuple(wrong.T)], kind="stable")[:_MOST_MIX_UPS]]
+    return {
+        "rows": [{"label": labels[at], "total": totals[at], "counts": counts[at, shown].tolist()} for at in shown],
+        "mix_ups": [(labels[truth], labels[predicted], counts[truth, predicted]) for truth, predicted in commonest],
+    }
+
+
+def highlight(text: str, entities: Sequence[Entity]) -> list[tuple[str, Entity | None]]:
+    """Cuts the whole text into pieces, each with the entity that it spells or None."""
+    characters = list(set(text))
+    tokens, *folded = normal_forms([text, *characters])
+    widths = dict(zip(characters, map(_width, folded), strict=True))
+    origins = [index for index, character in enumerate(text) for _ in range(widths[character])]
+    tokens = f" {tokens} "
+
+    pieces: list[tuple[str, Entity | None]] = []
+    token_limit, text_limit = len(tokens), len(text)
+    for entity in reversed(entities):  # From the end, as the matcher goes.
+        found = tokens.rfind(f" {entity['text']} ", 0, token_limit)
+        spelt = origins[_width(tokens[:found]) :][: _width(entity["text"])]
+        if found < 0 or not spelt:
+            continue
+        start, end = spelt[0], min(spelt[-1] + 1, text_limit)
+        while end < text_limit and unicodedata.combining(text[end]):
+            end += 1
+        pieces += [(text[end:text_limit], None), (text[start:end], entity)]
+        token_limit, text_limit = found + 1, start
+    return [piece for piece in [(text[:text_limit], None), *reversed(pieces)] if piece[0]]
+
+
+def _width(folded: str) -> int:
+    """Leaves out spaces and full stops, the only characters whose fate depends on their neighbours."""
+    return len(folded) - folded.count(" ") - folded.count(".")

@@ -1,0 +1,55 @@
+"""The few lines that end a training command."""
+
+import shlex
+from pathlib import Path
+
+from tcv_keras.runs import run as run_folder
+
+_FEW_TEST_ROWS = 100
+_SHOWN = {
+    "accuracy": "accuracy",
+    "macro_f1": "macro-F1",
+    "ece": "calibration error",
+    "pearson": "Pearson",
+    "spearman": "Spearman",
+    "mse": "MSE",
+}
+
+
+def summary_lines(run: Path) -> list[str]:
+    metrics = run_folder.read_run(run, run_folder.METRICS)
+    lines = []
+    if "test" in metrics:
+        spread = metrics.get("test_std", {})
+        trials = f", mean of {len(metrics['folds'])} trials" if spread else ""
+        used, rows = metrics["baseline"]["train_rows"], metrics["rows"]["train"] + metrics["rows"]["dev"]
+        sampled = f", trained on only {used:,.0f} of the {rows:,.0f} rows" if used < rows - 1 else ""
+        for part, title in (
+            ("test", f"{metrics['data']['name']}, {metrics['test']['examples']:,.0f} test rows{trials}"),
+            ("baseline", f"TF-IDF baseline{sampled}"),
+        ):
+            scores = [
+                f"{shown} {metrics[part][name]:.4f}" + (f" ± {spread[name]:.4f}" if spread and part == "test" else "")
+                for name, shown in _SHOWN.items()
+                if name in metrics[part]
+            ]
+            lines.append(f"{title}: {', '.join(scores)}")
+        if metrics.get("learned_rows", 0) > rows:
+            lines.append(
+                f"Once it was scored, the model learned the held-out rows too: {metrics['learned_rows']:,} in all."
+            )
+        if metrics["test"]["examples"] < _FEW_TEST_ROWS and not spread:
+            lines.append("So few test rows give a rough figure. Add test data, or cross-validate with --folds=5.")
+    elif "test" in metrics["rows"]:
+        lines.append(
+            "There were too few examples to hold any out, so there is no score. `tcv review` helps to label some."
+        )
+    texts = '"a text" "another text"' if "pearson" in metrics.get("test", ()) else '"a text"'
+    served = run / run_folder.SAVED_MODEL
+    return [
+        *lines,
+        f"Report: {run / 'report.html'}",
+        f"SavedModel: {served / str(run_folder.saved_model_versions(served)[-1])}",
+        metrics["saved_model"]["carries"],
+        f"Try: python -m tcv_keras.{'predict' if lines else 'embed'} --run={shlex.quote(str(run))} {texts}",
+    ]

@@ -1,0 +1,1 @@
+"""The rows and columns of users' files, in and out. Nothing here imports TensorFlow."""

@@ -1,0 +1,204 @@
+"""Shows each format of file, and each kind of data frame, as a table."""
+
+import dataclasses
+import itertools
+import json
+import logging
+import mimetypes
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from tcv_keras.errors import InputError
+from tcv_keras.files.cache import cache_dir, value_digest
+from tcv_keras.files.writing import staged
+from tcv_keras.tables.cells import Cells, as_cell
+from tcv_keras.tables.rows import Row, read_rows, refuse_other_format
+from tcv_keras.tables.table import SAMPLE_ROWS, TABLE_SUFFIXES, HeaderTest, Table, find_table
+from tcv_keras.tables.text_files import MOST_TEXT_CHARACTERS, file_encoding, format_suffix, open_text, read_lines
+
+_DATA_ENDING = re.compile(r"\.(csv|tsv|txt|xlsx|xlsm|xls|json|jsonl|ndjson|parquet)(\.gz)?$", re.IGNORECASE)
+
+Frame = Any  # None of their libraries is a dependency.
+
+_LOG = logging.getLogger(__name__)
+
+Record = tuple[int, Mapping[str, object]]  # A line number, and values by column name.
+
+_JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S*)\s*")
+_SYSTEM_FILES = ("thumbs.db", "desktop.ini", "__macosx")
+
+
+def names_a_file(text: str) -> bool:
+    """One word such as "inbox.csv" always does. "See the attached invoice.csv" does only if there is such a file."""
+    # Path.is_file would raise an error for a long text.
+    return bool(_DATA_ENDING.search(text[-20:])) and (len(text.split()) == 1 or os.path.isfile(text))  # noqa: PTH113
+
+
+def is_frame(value: object) -> bool:
+    return isinstance(value, Mapping) or hasattr(value, "columns") or hasattr(value, "column_names")
+
+
+def frame_rows(frame: Frame) -> Iterator[dict[str, Any]]:
+    """Each row's values by the name of their column."""
+    names = list(frame if isinstance(frame, Mapping) else getattr(frame, "column_names", None) or frame.columns)
+    columns = [frame[name] for name in names]
+    # pandas gives a frame for a name that two columns have.
+    if any(isinstance(each, str | bytes) or is_frame(each) or not isinstance(each, Iterable) for each in columns):
+        raise InputError(f"This {type(frame).__name__} is not a table. Give each column its own name and a list.")
+    if len({len(column) for column in columns}) > 1:
+        raise InputError(f"The columns of this {type(frame).__name__} differ in length. Give a value for each row.")
+    return (dict(zip(map(str, names), values, strict=True)) for values in zip(*columns, strict=True))
+
+
+def frame_digest(frame: Frame) -> str:
+    return value_digest([{name: as_cell(value) for name, value in row.items()} for row in frame_rows(frame)])
+
+
+def frame_as_file(frame: Frame) -> Path:
+    """A copy in the cache, for a setting that a run records as a path. The same rows give the same path."""
+    import polars as pl
+
+    path = cache_dir("frames") / f"{frame_digest(frame)[:20]}.parquet"
+    rows = [{name: as_cell(value) for name, value in row.items()} for row in frame_rows(frame)]
+    with staged(path) as draft:
+        pl.DataFrame(rows).write_parquet(draft)
+    return path
+
+
+def open_file(path: Path, names_columns: HeaderTest, exactly: bool = False) -> Table:
+    """With `exactly`, each row's cells are `Cells`, which keep the values as the file has them."""
+    suffix = format_suffix(path)
+    if path.is_dir():
+        return table_of_records(str(path), _folder_records(path))
+    refuse_other_format(path)
+    if suffix == ".ss":
+        return table_of_records(str(path), _ss_records(path))
+    if suffix in _JSON_SUFFIXES:
+        return _json_table(path, exactly)
+    if suffix not in (".csv", ".xlsx", ".xlsm", ".parquet"):
+        start = [line for _, line in itertools.islice(_filled_lines(path), 20)]
+        if start and all(re.match(r'\{\s*"', line) for line in start):
+            return _json_table(path, exactly)
+        if any(map(_FASTTEXT_LABEL.search, start)):
+            return table_of_records(str(path), _fasttext_records(path))
+    # The first line of plain text is a text, even when it reads "review".
+    is_table = suffix in TABLE_SUFFIXES
+    table = find_table(
+        path,
+        read_rows(path, exactly),
+        lambda cells, below: (is_table or len(cells) > 1) and names_columns(cells, below),
+    )
+    return table if table.sheets or suffix == ".parquet" else dataclasses.replace(table, encoding=file_encoding(path))
+
+
+def table_of_records(source: str, records: Iterator[Record], more: Iterable[Record] = ()) -> Table:
+    """The columns are the keys of the first records, and of any `more`."""
+    start = list(itertools.islice(records, SAMPLE_ROWS))
+    header = list(dict.fromkeys(name for _, values in itertools.chain(start, more) for name in values))
+    if not header:
+        raise InputError(f"{source} is empty: check that it was saved in full.")
+
+    def as_rows(some: Iterable[Record]) -> Iterator[Row]:
+        return (Row(line, Cells([as_cell(values.get(name)) for name in header], values)) for line, values in some)
+
+    return Table(source, header, list(as_rows(start)), as_rows(itertools.chain(start, records)))
+
+
+def _filled_lines(path: Path) -> Iterator[tuple[int, str]]:
+    return ((number, line.strip("\n ")) for number, line in enumerate(read_lines(path), 1) if line.strip())
+
+
+def _json_table(path: Path, with_every_key: bool) -> Table:
+    return table_of_records(str(path), _json_records(path), _json_records(path) if with_every_key else ())
+
+
+def _json_records(path: Path) -> Iterator[Record]:
+    with open_text(path) as stream:
+        start = stream.read(4096).lstrip("\ufeff")
+        is_one_document = re.match(r"\s*(\[|\{\s*\n)", start)
+        whole = start + stream.read() if is_one_document else ""
+    if whole or len(list(itertools.islice(_filled_lines(path), 2))) == 1:
+        number, document = (1, whole) if whole else next(_filled_lines(path))
+        values: Iterable[tuple[int, Any]] = enumerate(_rows_of(path, _parsed(path, number, document)), start=1)
+    else:
+        values = ((number, _parsed(path, number, line)) for number, line in _filled_lines(path))
+    for number, value in values:
+        for record in value if isinstance(value, list) else [value]:
+            if not isinstance(record, dict):
+                raise InputError(f'{path}, line {number}: write each row as {{"text": ..., "label": ...}}.')
+            yield number, record
+
+
+def _parsed(path: Path, number: int, document: str) -> Any:
+    try:
+        return json.loads(document, strict=False)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{path}, line {number + error.lineno - 1} is not JSON ({error.msg}): write one whole object on each line."
+        ) from error
+
+
+def _rows_of(path: Path, document: Any) -> list[Any]:
+    """The rows of a file that is one JSON value: an array, pandas' dict of columns, or a single row."""
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+    columns = list(document.values())
+    rows = columns[0] if columns and isinstance(columns[0], dict) else {}
+    is_even = all(isinstance(each, dict) and each.keys() == rows.keys() for each in columns)
+    if rows and is_even and all(map(str.isdigit, rows)):
+        return [{name: column[row] for name, column in document.items()} for row in rows]
+    has_text = any(isinstance(value, str) and not name.isdigit() for name, value in document.items())
+    has_rows = any(isinstance(each, list) and isinstance(each and each[0], dict) for each in columns)
+    if has_text and ("text" in document or not has_rows):
+        return [document]
+    raise InputError(f'{path} does not list its rows: write one object a line, as to_json(orient="records") does.')
+
+
+def _fasttext_records(path: Path) -> Iterator[Record]:
+    for number, line in _filled_lines(path):
+        yield number, {"text": _FASTTEXT_LABEL.sub("", line), "label": _FASTTEXT_LABEL.findall(line) or None}
+
+
+def _ss_records(path: Path) -> Iterator[Record]:
+    for number, line in _filled_lines(path):
+        fields = line.split("\t\t", 3)
+        if len(fields) < 4:
+            raise InputError(f"{path}, line {number}: write user, product, rating and text, two tabs apart.")
+        yield number, {"text": re.sub(" ?<sssss> ?", "\n", fields[3]), "label": fields[2]}
+
+
+def _folder_records(folder: Path) -> Iterator[Record]:
+    """Labels each file by the subfolder it is in."""
+    files = sorted(
+        file
+        for entry in folder.iterdir()
+        for file in (entry.rglob("*") if entry.is_dir() else [entry])
+        if file.is_file()
+        and not any(part[0] == "." or part.lower() in _SYSTEM_FILES for part in file.relative_to(folder).parts)
+    )
+    if table := next((file for file in files if format_suffix(file) in TABLE_SUFFIXES + _JSON_SUFFIXES), None):
+        raise InputError(f"{folder} holds tables, not one text a file: give one of them, such as {table}.")
+    has_classes = any(file.parent != folder for file in files)
+    texts = [
+        file
+        for file in files
+        if (mimetypes.guess_type(file)[0] or "text").startswith(("text", "message"))
+        and (file.parent != folder or not has_classes)
+    ]
+    if left_out := sorted(set(files) - set(texts)):
+        _LOG.warning(
+            "%s: left out %d files that are not text or not in a class's folder, such as %s.",
+            folder,
+            len(left_out),
+            left_out[0].name,
+        )
+    for number, file in enumerate(texts, start=1):
+        with open_text(file) as stream:
+            text = stream.read(2 * MOST_TEXT_CHARACTERS)  # A longer one is refused anyway.
+        label = file.relative_to(folder).parts[0]
+        # IMDB's archive keeps its unlabelled reviews beside the classes.
+        yield number, {"text": text} | ({"label": "" if label == "unsup" else label} if has_classes else {})

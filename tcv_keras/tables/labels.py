@@ -1,0 +1,121 @@
+"""Turns label cells into labels, with one spelling for each."""
+
+import ast
+import collections
+import contextlib
+import json
+import logging
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+from tcv_keras.errors import InputError
+from tcv_keras.tables.cells import parse_number, plain
+
+_LOG = logging.getLogger(__name__)
+
+Labels = tuple[str, ...]
+
+# No class is called so: these are an empty cell, the errors of spreadsheets, and the nulls of MySQL and pandas.
+MISSING = ("", "#n/a", "#ref!", "#value!", "#name?", "#div/0!", "#num!", "#null!", "\\n", "<na>")
+# Programs write these for an empty cell too, but they are also the names of real classes.
+_AMBIGUOUS = ("nan", "null", "n/a")
+NO_VALUE = (*MISSING, *_AMBIGUOUS)  # Where a number is expected, all of them mean that there is none.
+NO_LABELS = re.compile(r"\[\s*\]")
+
+_TICKS = {"true": 1.0, "yes": 1.0, "y": 1.0, "x": 1.0, "false": 0.0, "no": 0.0, "n": 0.0} | dict.fromkeys(
+    ("", "#n/a", "\\n", "<na>", *_AMBIGUOUS), 0.0
+)
+_STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_ITEM = re.compile(rf"(?:np\.\w+\()?[bu]?({_STRING}|[-+]?\d[\d.e+-]*|True|False|None|nan)\)?")
+# Python writes commas between the items, and NumPy spaces. "(1, 2)" and "(0, 10]" are names of ranges.
+_COLLECTION = re.compile(rf"""(?:\[|[({{](?=['"]))\s*(?:{_ITEM.pattern}(?:[,\s]++|(?=[])}}])))++[])}}]""")
+
+
+def split_labels(cell: str, separator: str | None) -> Labels:
+    labels = (_tidy(str(label)) for label in _items(cell, separator) if label is not None)
+    return tuple(label for label in labels if label.casefold() not in MISSING)
+
+
+def tick(value: object) -> float | None:
+    """How far a cell says that its class applies, from 0 to 1, or None if it says something else."""
+    text = "" if value is None else str(value).strip().casefold()
+    number = _TICKS.get(text, parse_number(text, decimal_comma=True))
+    return number if number is not None and 0 <= number <= 1 else None
+
+
+def ticked(scores: Mapping[str, object]) -> Labels:
+    """The classes whose score is at least a half."""
+    ticks = {name: tick(score) for name, score in scores.items()}
+    if wrong := [name for name, value in ticks.items() if value is None]:
+        raise InputError(f"The class {wrong[0]!r} has {scores[wrong[0]]!r:.40} for a text. Give it 0 or 1.")
+    return tuple(_tidy(name) for name, value in ticks.items() if (value or 0) >= 0.5)
+
+
+def cell_scores(cell: str) -> dict[str, Any] | None:
+    """The cell's dict of a number for each class, if it is one."""
+    if cell.startswith("{"):
+        for parse in (json.loads, ast.literal_eval):
+            with contextlib.suppress(ValueError, SyntaxError, TypeError, AttributeError):
+                scores = {str(name): score for name, score in parse(cell).items()}
+                return scores if all(isinstance(score, int | float | None) for score in scores.values()) else None
+    return None
+
+
+def from_matrix(rows: Sequence[Labels]) -> Sequence[Labels]:
+    """Rows of one length that hold only scores have a class for each column, named by its number from 0."""
+    distinct = set(rows)
+    widths = {len(row) for row in distinct}
+    cells = {cell for row in distinct for cell in row}
+    is_scores = all(tick(cell) is not None and (cell[0].isdigit() or cell in ("True", "False")) for cell in cells)
+    if len(widths) != 1 or min(widths) < 2 or not is_scores:
+        return rows
+    classes = {row: ticked({str(column): cell for column, cell in enumerate(row)}) for row in distinct}
+    return [classes[row] for row in rows]
+
+
+def label_key(label: str) -> str:
+    """Is equal for labels that differ only in letter case, spacing, or as 1 does from 1.0, but not 10 from 10,000."""
+    folded = unicodedata.normalize("NFKC", _tidy(label)).casefold()
+    return re.sub(r"^(?!-?[1-9]\d{0,2}[.,]000$)(-?\d+)[.,]0+$", r"\1", folded)
+
+
+def choose_spellings(labels: Iterable[str]) -> dict[str, str]:
+    """Maps each label to the commonest spelling of it, and 1.0 to 1."""
+    counts = collections.Counter(labels)
+    chosen: dict[str, str] = {}
+    for label, _ in counts.most_common():
+        key = label_key(label)
+        chosen.setdefault(key, key if re.fullmatch(r"-?\d+", key) else label)
+    return {label: chosen[label_key(label)] for label in counts}
+
+
+def warn_of_ambiguous(labels: Iterable[str]) -> None:
+    for label in sorted({label for label in labels if label.casefold() in _AMBIGUOUS}):
+        _LOG.warning("%r is read as a class. If it stands for a missing label, remove it from those rows.", label)
+
+
+def likely_separator(labels: Collection[str]) -> str | None:
+    """Returns a mark that joins labels which also occur alone or in other combinations."""
+    for mark in ",;|/+":
+        parts = [part.strip() for label in labels if parse_number(label) is None for part in label.split(mark)]
+        if len(set(parts)) < len(parts):
+            return mark
+    return None
+
+
+def _items(cell: str, separator: str | None) -> Sequence[object]:
+    if (scores := cell_scores(cell)) is not None:
+        return ticked(scores)
+    if cell.startswith("[") and cell.endswith("]"):
+        with contextlib.suppress(ValueError):
+            return list(plain(json.loads(cell)))
+    if cell[:1] + cell[-1:] in ("[]", "()", "{}") and _COLLECTION.fullmatch(cell):
+        with contextlib.suppress(ValueError, SyntaxError):
+            return [None if item == "nan" else ast.literal_eval(item) for item in _ITEM.findall(cell)]
+    return [*cell.split(separator)] if separator and cell.casefold() not in NO_VALUE else [cell]
+
+
+def _tidy(label: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", re.sub("[\u200b\ufeff]", "", label)).split())

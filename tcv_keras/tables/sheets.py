@@ -1,0 +1,131 @@
+"""Writes rows as CSV, a workbook or JSON Lines, in which every text stays a text."""
+
+import codecs
+import csv
+import datetime
+import decimal
+import logging
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from tcv_keras.errors import InputError
+from tcv_keras.files.writing import json_line, staged
+from tcv_keras.tables.cells import as_cell, parse_number, plain
+
+_LOG = logging.getLogger(__name__)
+
+SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl")
+# Without a letter, what follows a sign is an amount or a phone number, and can call no function.
+_FORMULA = re.compile(r"\s*(?:[=@].|[-+].*[^\W\d])", re.DOTALL)
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+# These are the characters that XML would lose, and an underscore that would be taken for the start of an escape.
+_NOT_IN_XML = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+_MOST_WORKBOOK_ROWS, _MOST_CELL_CHARACTERS, _MOST_EXACT_NUMBER = 1_048_576, 32_767, 10**15
+
+
+def check_sheet_path(path: Path, overwrite: bool, source: object = None) -> None:
+    """For before the work that fills the sheet from `source`."""
+    if isinstance(source, str | Path) and Path(source).expanduser().resolve() == path.resolve():
+        raise InputError("--out is the same file as --data. Choose another name, so that nothing is lost.")
+    if path.suffix.lower() not in SHEET_SUFFIXES or path.is_dir():
+        raise InputError(f"--out takes a file whose name ends in {', '.join(SHEET_SUFFIXES)}, unlike {path}.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists. Choose another --out, or add --overwrite.")
+
+
+def write_sheet(
+    path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]], separator: str = ",", encoding: str | None = None
+) -> None:
+    """The name's ending chooses the format, and `encoding` is for CSV and TSV. The file appears only once whole."""
+    suffix = path.suffix.lower()
+    values = ([_whole(plain(value)) for value in row] for each in ([header], rows) for row in each)
+    with staged(path) as draft:
+        if suffix == ".xlsx":
+            _write_workbook(draft, values)
+        elif suffix == ".jsonl":
+            _write_json_lines(draft, values)
+        else:
+            _write_delimited(draft, values, "\t" if suffix == ".tsv" else separator, encoding or "utf-8")
+
+
+def _whole(value: Any) -> Any:
+    return _HALF_CHARACTER.sub("\ufffd", value) if isinstance(value, str) else value
+
+
+def _write_json_lines(path: Path, rows: Iterator[list[Any]]) -> None:
+    names: list[str] = []
+    for number, name in enumerate(next(rows), start=1):  # Keys cannot be blank or repeat, as headers can.
+        names.append(name if name and name not in names else f"{name or 'column'} {number}")
+    with path.open("w", encoding="utf-8", errors="backslashreplace") as stream:
+        stream.writelines(json_line(dict(zip(names, row, strict=True))) + "\n" for row in rows)
+
+
+def _write_delimited(path: Path, rows: Iterator[list[Any]], separator: str, encoding: str) -> None:
+    escaped = 0
+    with path.open("w", encoding=encoding, newline="") as stream:
+        # Excel recognises Unicode only by a byte order mark, which these codecs do not write themselves.
+        if re.fullmatch(r"utf-(8|\d+-[lb]e)", codecs.lookup(encoding).name):
+            stream.write("\ufeff")
+        writer = csv.writer(stream, delimiter=separator)
+        for row in rows:
+            cells = [value if isinstance(value, str) else as_cell(value) for value in row]
+            safe = [f"'{cell}" if _FORMULA.match(cell) and parse_number(cell) is None else cell for cell in cells]
+            escaped += safe != cells
+            try:
+                writer.writerow(safe)
+            except UnicodeEncodeError as error:
+                raise InputError(
+                    f"{error.object[error.start]!r} cannot be written in {encoding}, the encoding of your file. "
+                    "Give --out an .xlsx or .jsonl file, or save your file as UTF-8 first."
+                ) from error
+    if escaped:
+        _LOG.warning(
+            "%s: in %d rows an apostrophe was put before a text that a spreadsheet would run as a formula. "
+            "An .xlsx or .jsonl file needs none.",
+            path.name,
+            escaped,
+        )
+
+
+def _write_workbook(path: Path, rows: Iterator[list[Any]]) -> None:
+    import openpyxl  # Slow to import, and seldom needed.
+
+    workbook = openpyxl.Workbook(write_only=True)
+    sheet = workbook.create_sheet()
+    sheet.freeze_panes = "A2"
+    try:
+        for number, row in enumerate(rows, start=1):
+            if number > _MOST_WORKBOOK_ROWS:
+                raise InputError(f"A workbook holds only {_MOST_WORKBOOK_ROWS:,} rows. Write a .csv or .jsonl file.")
+            cells = [openpyxl.cell.WriteOnlyCell(sheet) for _ in row]
+            for cell, value in zip(cells, row, strict=True):
+                cell.row = number
+                fill_cell(cell, value)
+            sheet.append(cells)
+    finally:
+        workbook.save(path)  # Also after an error, since this removes openpyxl's temporary file.
+
+
+def fill_cell(cell: Any, value: Any) -> None:
+    """Puts a value into a workbook's cell, where a text is never a formula or an error, whatever it starts with."""
+    value = _workbook_value(_whole(plain(value)))
+    if isinstance(value, str) and len(value) > _MOST_CELL_CHARACTERS:
+        raise InputError(
+            f"Row {cell.row:,} does not fit a workbook, which holds {_MOST_CELL_CHARACTERS:,} characters a cell. "
+            "Write a .csv or .jsonl file."
+        )
+    cell.value = value
+    if isinstance(value, str):
+        cell.data_type = "s"
+
+
+def _workbook_value(value: Any) -> Any:
+    """Numbers and dates stay so where Excel can hold them: it keeps 15 digits, and no time zones."""
+    if isinstance(value, int | float | decimal.Decimal) and abs(float(value)) < _MOST_EXACT_NUMBER:
+        return value
+    if isinstance(value, datetime.date | datetime.time | datetime.timedelta) and not getattr(value, "tzinfo", None):
+        return value
+    text = value if isinstance(value, str) else as_cell(value)
+    return _NOT_IN_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", text) or None  # Excel's own escape.

@@ -1,0 +1,159 @@
+"""Finds the table in a file: its header, if it has one, and the rows below."""
+
+import dataclasses
+import itertools
+import logging
+import re
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from tcv_keras.errors import InputError
+from tcv_keras.tables.cells import parse_number
+from tcv_keras.tables.rows import Row
+from tcv_keras.tables.text_files import current_dialect, format_suffix
+from tcv_keras.tables.workbooks import WORKBOOK_SUFFIXES, list_sheets
+
+_LOG = logging.getLogger(__name__)
+
+SAMPLE_ROWS = 1000
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".parquet")
+_MOST_TITLE_ROWS = 20
+_CERTAIN_HEADERS = ({"text", "label"}, {"instance", "concept"})
+_PLACEHOLDER = re.compile(r"(|v|x|_?c|var|col|column|field|unnamed:|spalte|colonne|columna)[ _]?(\d+)", re.IGNORECASE)
+
+# Given a row's cells and the rows below it, says whether the cells name the columns.
+HeaderTest = Callable[[list[str], Sequence[Row]], bool]
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    source: str
+    header: list[str] | None
+    sample: list[Row]  # The first rows that are not empty.
+    rows: Iterator[Row]  # Every row below the header, the sample's included. It can be read once.
+    header_line: int = 0
+    sheets: tuple[str, ...] = ()  # The sheets of a workbook that the rows come from.
+    encoding: str | None = None  # Only a delimited file has one.
+
+    @property
+    def width(self) -> int:
+        """Counts columns by the header or the usual row, so that one overlong row adds none."""
+        if self.header:
+            return len(self.header)
+        return statistics.mode(len(row.cells) for row in self.sample) if self.sample else 1
+
+    def values(self, column: int) -> list[str]:
+        """Returns the column's filled cells in the sample."""
+        return [cell for row in self.sample if (cell := row.cell(column))]
+
+    def describe(self, column: int) -> str:
+        return repr(self.header[column]) if self.header and self.header[column] else f"column {column + 1}"
+
+
+def holds_data(cells: list[str], below: Sequence[Row]) -> bool:
+    """Says whether a cell is a number or recurs in its column, as the name of a column does not."""
+    others = [row for row in below if row.cells != cells]
+    return any(
+        parse_number(cell) is not None or any(row.cell(column) == cell for row in others)
+        for column, cell in enumerate(cells)
+        if cell
+    )
+
+
+def are_placeholders(cells: Sequence[str]) -> bool:
+    """Says whether a program numbered the columns, as in "v1,v2", "Column1,Column2" and pandas' "0,1"."""
+    matches = [_PLACEHOLDER.fullmatch(cell) for cell in cells if cell]
+    if not (found := [match for match in matches if match]) or len(found) < len(matches):
+        return False
+    numbers = [int(match[2]) for match in found]
+    # Bare numbers count from 0. "v1,v2,Unnamed: 2" repeats one.
+    return all(0 <= number - index <= bool(found[0][1]) for index, number in enumerate(numbers))
+
+
+def find_table(path: Path, rows: Iterator[Row], names_columns: HeaderTest) -> Table:
+    """The sheets of a workbook are one table if they all have the same header."""
+    if format_suffix(path) not in WORKBOOK_SUFFIXES:
+        return _find_one_table(path, rows, names_columns)
+    sheets = {title: list(own) for title, own in itertools.groupby(rows, lambda row: row.sheet)}
+    # The longest sheet says most about which row is a header.
+    longest: list[Row] = max(sheets.values(), key=len, default=[])
+    table = _find_one_table(path, iter(longest), names_columns)
+    if len(sheets) == 1:
+        return dataclasses.replace(table, sheets=tuple(sheets))
+    header = [name.casefold() for name in table.header or ()]
+    body: list[Row] = []
+    for own in sheets.values():
+        headers = [row.line for row in own if [cell.casefold() for cell in row.cells] == header]
+        if not headers or headers[0] - own[0].line >= _MOST_TITLE_ROWS:
+            raise InputError(
+                f"{path} has the sheets {list_sheets(sheets)}, which do not share a header. Choose with --sheet."
+            )
+        body += [row for row in own if row.line > headers[0] and row.line not in headers]
+    _LOG.info("%s: the sheets %s have the same header.", path, list_sheets(sheets))
+    sample = [row for row in body[:SAMPLE_ROWS] if any(row.cells)]
+    return Table(str(path), table.header, sample, iter(body), sheets=tuple(sheets))
+
+
+def _find_one_table(path: Path, rows: Iterator[Row], names_columns: HeaderTest) -> Table:
+    start = list(itertools.islice(rows, SAMPLE_ROWS))
+    filled = [row for row in start if any(row.cells)]
+    if not start:
+        raise InputError(f"{path} is empty: check that it was saved in full.")
+    has_header = current_dialect().header
+    if filled and format_suffix(path) == ".parquet":
+        return Table(str(path), start[0].cells, filled[1:], itertools.chain(start[1:], rows))
+    if not filled or has_header is False:
+        header = None
+    elif are_placeholders(filled[0].cells) and (format_suffix(path) in TABLE_SUFFIXES or len(filled[0].cells) > 1):
+        header = filled[0]
+    else:
+        header = _find_header(filled, (lambda cells, below: True) if has_header else names_columns)
+    if header is None:
+        return Table(str(path), None, filled, itertools.chain(start, rows))
+    if header is not filled[0]:
+        _LOG.info("%s: the header is on line %d, and what is above it is left out.", path, header.line)
+
+    def is_below(row: Row) -> bool:
+        return row.line > header.line and row.cells != header.cells  # Joined files repeat their header.
+
+    body = filter(is_below, itertools.chain(start, rows))
+    return Table(str(path), header.cells, list(filter(is_below, filled)), body, header.line)
+
+
+def _find_header(rows: list[Row], names_columns: HeaderTest) -> Row | None:
+    """Looks down to the first full row: titles and remarks above a header fill fewer cells than it does."""
+    sizes = [sum(map(bool, row.cells)) for row in rows]
+    usual_size = max(statistics.multimode(sizes))
+    # A title can fill as many cells as the header, or mention a column's name.
+    for row in rows[:_MOST_TITLE_ROWS]:
+        if any(names <= {cell.casefold() for cell in row.cells} for names in _CERTAIN_HEADERS):
+            return row
+    partial = None
+    for index, (row, size) in enumerate(zip(rows[:_MOST_TITLE_ROWS], sizes, strict=False)):
+        below = rows[index + 1 :]
+        is_full = size + (not row.cells[0] and size > 1) >= usual_size  # An index column has no name.
+        if (is_full or size > 1) and names_columns(row.cells, below):
+            # With nothing below to go by, only well-known names pass. They outrank a row that is merely brief.
+            following = below[0].cells if below else []
+            is_outranked = (
+                names_columns(following, [])
+                and names_columns(following, below[1:])
+                and not names_columns(row.cells, [])
+            )
+            if is_full and is_outranked and all(len(cell.split()) == 1 for cell in following):
+                return below[0]
+            if is_full:
+                return row
+            partial = row
+        if is_full and size >= max(sizes[index : index + 3]):
+            return partial or (row if _heads_numbers(row.cells, below) else None)
+    return partial
+
+
+def _heads_numbers(cells: list[str], below: Sequence[Row]) -> bool:
+    """Says whether names, or a survey's questions, stand on top of a column of numbers."""
+    if holds_data(cells, below) or any(len(cell.split()) > 4 and not cell.endswith("?") for cell in cells):
+        return False
+    columns = ([row.cell(column) for row in below if row.cell(column)] for column, name in enumerate(cells) if name)
+    return any(values and all(parse_number(value) is not None for value in values) for values in columns)

@@ -1,0 +1,156 @@
+"""Writes a user's workbook again with added columns, so that its cells keep their formats, formulas and links."""
+
+import copy
+import io
+import logging
+import re
+import zipfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+from xml.sax.saxutils import escape
+
+from tcv_keras.files.writing import staged
+from tcv_keras.tables.cells import Row
+from tcv_keras.tables.sheets import fill_cell
+from tcv_keras.tables.table import Table
+from tcv_keras.tables.workbooks import open_workbook
+
+_LOG = logging.getLogger(__name__)
+
+Results = dict[str, dict[str, Any]]  # The stored values of formulas, by sheet and by a cell's address.
+Additions = Iterable[tuple[Row, Sequence[Any]]]  # Rows of the table, each with the values for the added columns.
+
+_FORMULA_CELL = re.compile(r'<c r="([A-Z]+\d+)"([^>]*)>(<f\b[^>]*?(?:/>|>[^<]*</f>))<v\s*(?:/>|></v>)')
+
+
+def write_with_columns(path: Path, table: Table, names: Sequence[str], additions: Additions) -> None:
+    """Writes the whole workbook, with further columns beside a table that has a header and is on one sheet."""
+    workbook, results = _load(Path(table.source))
+    sheet = workbook[table.sheets[0]]
+    start = 1 + max([table.width, *(merged.max_col for merged in sheet.merged_cells.ranges)])
+    for column, name in enumerate(names, start):
+        fill_cell(sheet.cell(table.header_line, column), name)
+        sheet.cell(table.header_line, column)._style = copy.copy(sheet.cell(table.header_line, table.width)._style)
+    for row, values in additions:
+        for column, value in enumerate(values, start):
+            fill_cell(sheet.cell(row.line, column), value)
+    _save(path, workbook, results)
+
+
+def write_chosen_rows(path: Path, table: Table, header: Sequence[str], additions: Additions) -> None:
+    """Writes one sheet with these rows alone, in their new order."""
+    workbook, results = _load(Path(table.source))
+    old_sheets, sheet = workbook.sheetnames, workbook.create_sheet()
+    sheet.freeze_panes = "A2"
+    for letter, old in workbook[table.sheets[0]].column_dimensions.items():
+        new = sheet.column_dimensions[letter]
+        new.width, new.min, new.max = old.width, old.min, old.max
+    for column, name in enumerate(header, start=1):
+        fill_cell(sheet.cell(1, column), name)
+    moved_results, frozen = {}, 0
+    for line, (row, values) in enumerate(additions, start=2):
+        for column in range(1, table.width + 1):
+            source, target = _source_cell(workbook[row.sheet], row.line, column), sheet.cell(line, column)
+            target._style, target.comment = copy.copy(source._style), copy.copy(source.comment)
+            target.hyperlink = copy.copy(source.hyperlink)
+            target._value, target.data_type = source._value, source.data_type
+            if source.data_type == "f":
+                result = results[row.sheet].get(source.coordinate)
+                if formula := _moved_formula(source, line, table.width):
+                    target.value, moved_results[target.coordinate] = formula, result
+                else:
+                    fill_cell(target, getattr(source.value, "text", source.value) if result is None else result)
+                    frozen += 1
+        for column, value in enumerate(values, table.width + 1):
+            fill_cell(sheet.cell(line, column), value)
+    for title in old_sheets:
+        del workbook[title]
+    workbook.defined_names.clear()
+    sheet.title, workbook.active, workbook.views[0].firstSheet = table.sheets[0], 0, 0
+    if frozen:
+        _LOG.warning("%s: formulas that need cells outside their row are written as values (%d).", path.name, frozen)
+    _save(path, workbook, {sheet.title: moved_results})
+
+
+def _source_cell(sheet: Any, line: int, column: int) -> Any:
+    """A cell that is merged with those above it has its value in the top one."""
+    from openpyxl.cell import MergedCell
+
+    cell = sheet.cell(line, column)
+    if not isinstance(cell, MergedCell):
+        return cell
+    merged = next(merged for merged in sheet.merged_cells.ranges if cell.coordinate in merged)
+    return merged.start_cell if merged.min_col == column else cell
+
+
+def _moved_formula(cell: Any, line: int, width: int) -> str | None:
+    """The cell's formula for another line, or None if it needs more than the cells of its own row."""
+    from openpyxl.formula.tokenizer import Token, Tokenizer, TokenizerError
+    from openpyxl.utils import column_index_from_string
+
+    if not isinstance(cell.value, str):
+        return None  # An array formula spans other cells.
+    try:
+        tokens = Tokenizer(cell.value).items
+    except TokenizerError:
+        return None
+    for token in tokens:
+        if token.type == Token.FUNC and re.search(r"(?i):|\b(?:INDIRECT|OFFSET|ROW)\(", token.value):
+            return None
+        if token.subtype == Token.RANGE:
+            ends = [re.fullmatch(rf"(\$?([A-Z]{{1,3}})\$?){cell.row}", end) for end in token.value.split(":")]
+            if not all(end and column_index_from_string(end[2]) <= width for end in ends):
+                return None
+            token.value = ":".join(f"{end[1]}{line}" for end in ends if end)
+    return "=" + "".join(token.value for token in tokens)
+
+
+def _load(path: Path) -> tuple[Any, Results]:
+    with (
+        open_workbook(path, rich_text=True) as workbook,
+        open_workbook(path, read_only=True, data_only=True) as stored,
+    ):
+        results: Results = {}
+        for sheet in workbook.worksheets:
+            formulas = {place for place, cell in sheet._cells.items() if cell.data_type == "f"}
+            stored[sheet.title].reset_dimensions()
+            results[sheet.title] = {
+                cell.coordinate: cell.value or "" if cell.data_type == "str" else cell.value
+                for line, cells in enumerate(stored[sheet.title].rows if formulas else (), start=1)
+                for column, cell in enumerate(cells, start=1)
+                if (line, column) in formulas
+            }
+    return workbook, results
+
+
+def _save(path: Path, workbook: Any, results: Results) -> None:
+    """openpyxl saves formulas without their values, which previews and other programs need, so they are put back."""
+    saved = io.BytesIO()
+    workbook.save(saved)
+    by_member = {sheet.path.lstrip("/"): results[sheet.title] for sheet in workbook.worksheets}
+    with staged(path) as draft, zipfile.ZipFile(saved) as source, zipfile.ZipFile(draft, "w") as target:
+        for member in source.infolist():
+            content = source.read(member)
+            if values := by_member.get(member.filename):
+                content = _with_results(content.decode(), values, workbook.epoch).encode()
+            target.writestr(member, content)
+
+
+def _with_results(markup: str, results: dict[str, Any], epoch: Any) -> str:
+    from openpyxl.cell.cell import ERROR_CODES
+    from openpyxl.utils.datetime import to_excel
+
+    def completed(match: re.Match[str]) -> str:
+        address, attributes, formula = match.groups()
+        if (value := results.get(address)) is None:
+            return match[0]
+        if isinstance(value, str):
+            kind = "e" if value in ERROR_CODES else "str"
+        elif isinstance(value, bool):
+            kind, value = "b", int(value)
+        else:
+            kind, value = "n", value if isinstance(value, int | float) else to_excel(value, epoch)
+        return f'<c r="{address}"{attributes} t="{kind}">{formula}<v>{escape(str(value))}</v>'
+
+    return _FORMULA_CELL.sub(completed, markup)

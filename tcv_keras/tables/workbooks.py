@@ -1,0 +1,150 @@
+"""Reads the values of an Excel workbook."""
+
+import contextlib
+import io
+import logging
+import re
+import warnings
+import zipfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tcv_keras.errors import InputError
+from tcv_keras.tables.cells import Cells, Row, as_cell
+from tcv_keras.tables.number_formats import shown
+from tcv_keras.tables.text_files import current_dialect, open_bytes
+
+_LOG = logging.getLogger(__name__)
+
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+_MERGED_RANGE = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
+_FORMULA_TAG = re.compile(rb"<(?:\w+:)?f[\s>/]")
+# A workbook spells the characters that XML cannot hold by their codes, as in `_x000D_`.
+_ESCAPE = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF]|D[89A-F][0-9A-F]{2})_", re.IGNORECASE)
+
+
+class _Cell(NamedTuple):
+    text: str = ""  # What a model reads.
+    seen: Any = None  # What the workbook's owner sees.
+    is_uncomputed: bool = False
+
+
+_EMPTY = _Cell()
+
+
+@contextlib.contextmanager
+def open_workbook(path: Path, **options: bool) -> Iterator[Any]:
+    """Yields openpyxl's workbook, and turns a failure to parse it into an `InputError`."""
+    import openpyxl  # Slow to import, and seldom needed.
+
+    # openpyxl's warnings are about styles, not values.
+    with open_bytes(path) as stream, warnings.catch_warnings(action="ignore"):
+        try:
+            yield openpyxl.load_workbook(io.BytesIO(stream.read()), **options)
+        except InputError:
+            raise
+        except (zipfile.BadZipFile, KeyError, SyntaxError, TypeError, ValueError) as error:
+            raise InputError(f"{path} is not a readable workbook: save it again as xlsx or CSV.") from error
+
+
+def list_sheets(titles: Iterable[str]) -> str:
+    return ", ".join(map(repr, titles))
+
+
+def workbook_rows(path: Path) -> Iterator[Row]:
+    """Yields the rows of the sheets that --sheet names, or else of every visible sheet. They are all of one width."""
+    with (
+        open_workbook(path, read_only=True, data_only=True) as workbook,
+        open_workbook(path, read_only=True) as with_formulas,
+    ):
+        titles = [sheet.title for sheet in workbook.worksheets]
+        named = _named_sheets(path, titles)
+        visible = [title for title in titles if workbook[title].sheet_state == "visible"]
+        sheets = {title: rows for title in named or visible if (rows := _filled(workbook[title], with_formulas[title]))}
+    if current_dialect().sheet and not named and len(sheets) > 1:
+        raise InputError(f"{path} has no sheet {current_dialect().sheet!r}. Give --sheet one of {list_sheets(sheets)}.")
+    width = max((len(cells) for rows in sheets.values() for cells in rows.values()), default=0)
+    for title, rows in sheets.items():
+        _warn_of_uncomputed(path, title, rows)
+        for line in range(min(rows), max(rows) + 1):
+            texts, seen, flags = zip(*_padded(rows.get(line, []), width), strict=True)
+            uncomputed = tuple(column for column, is_uncomputed in enumerate(flags) if is_uncomputed)
+            yield Row(line, Cells(list(texts), seen), title, uncomputed)
+
+
+def _named_sheets(path: Path, titles: list[str]) -> list[str]:
+    """A name that no sheet has may be several, with commas between them."""
+    given = (current_dialect().sheet or "").strip()
+    by_name = {title.strip().casefold(): title for title in titles}
+    names = [given] if given.casefold() in by_name else [name.strip() for name in given.split(",")]
+    found = [by_name[name.casefold()] for name in names if name.casefold() in by_name]
+    if found and (lacking := [name for name in names if name.casefold() not in by_name]):
+        _LOG.warning("%s has no sheet %s, so only %s is read.", path, list_sheets(lacking), list_sheets(found))
+    return found
+
+
+def _filled(sheet: Any, with_formulas: Any) -> dict[int, list[_Cell]]:
+    """The rows that hold anything, by number. A merged cell's value is repeated down its rows.
+
+    It is not repeated across its columns, since a title would then pass for a header.
+    """
+    from openpyxl.utils import range_boundaries
+
+    # openpyxl lists merged cells only outside its streaming mode, where a large workbook takes gigabytes.
+    with sheet._get_source() as source:
+        markup = source.read()
+    for each in (sheet, with_formulas):
+        each.reset_dimensions()  # Some writers record a wrong size, which would cut the sheet.
+    pairs = zip(sheet.rows, with_formulas.rows, strict=True) if _FORMULA_TAG.search(markup) else None
+    rows = {}
+    for line, (stored, written) in enumerate(pairs or ((row, row) for row in sheet.rows), start=1):
+        cells = list(map(_read_cell, stored, written))
+        while cells and cells[-1] is _EMPTY:
+            cells.pop()
+        if cells:
+            rows[line] = cells
+    for column, top, _, bottom in (range_boundaries(cells.decode()) for cells in _MERGED_RANGE.findall(markup)):
+        for line in filter(rows.__contains__, range(top + 1, bottom + 1)):
+            rows[line] = _padded(rows[line], column)
+            rows[line][column - 1] = _padded(rows.get(top, []), column)[column - 1]
+    return rows
+
+
+def _read_cell(stored: Any, written: Any) -> _Cell:
+    value = stored.value
+    if value is None:
+        # A formula whose result is an empty text has the type "str", and one that was never computed has not.
+        if written.data_type == "f" and stored.data_type != "str":
+            return _Cell("", getattr(written.value, "text", written.value), is_uncomputed=True)
+        return _EMPTY
+    if isinstance(value, str):
+        text = _ESCAPE.sub(lambda match: chr(int(match[1], 16)), value)
+        if text != value:  # The two halves of an emoji are escaped one by one.
+            text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return _Cell(as_cell(re.sub(r"\r\n?", "\n", text)), text)
+    seen = shown(value, stored.number_format)
+    is_code = isinstance(value, int) and re.fullmatch("00+", stored.number_format or "")
+    return _Cell(seen if is_code else str(value), seen)
+
+
+def _warn_of_uncomputed(path: Path, title: str, rows: dict[int, list[_Cell]]) -> None:
+    from openpyxl.utils import get_column_letter
+
+    first_lines: dict[int, int] = {}
+    for line, cells in rows.items():
+        for column, cell in enumerate(cells, start=1):
+            if cell.is_uncomputed:
+                first_lines.setdefault(column, line)
+    if first_lines:
+        _LOG.warning(
+            "%s has formulas with no stored value in the sheet %r, such as %s, and no text is read from them. "
+            "To compute them, open the workbook in a spreadsheet program and save it.",
+            path,
+            title,
+            ", ".join(f"{get_column_letter(column)}{line}" for column, line in first_lines.items()),
+        )
+
+
+def _padded(cells: list[_Cell], width: int) -> list[_Cell]:
+    return cells + [_EMPTY] * (width - len(cells))
