@@ -6,13 +6,15 @@ counts, which it downloads. Prints a table, and writes results.json and plot.png
 After an interruption, the same command resumes. The other flags are those of `train`.
 """
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from tcv_keras.cli.training_flags import TrainingCommand
 from tcv_keras.data.splits import most_training_rows
 from tcv_keras.errors import InputError
-from tcv_keras.jobs.launch import prepare
+from tcv_keras.jobs.source import announced_plan, prepare
+from tcv_keras.plan.planner import make_plan
 from tcv_keras.startup import load_tensorflow
 
 _KNOWLEDGE_BASES = "none wordnet hearst wordnet,hearst shuffled:wordnet,hearst"
@@ -22,10 +24,9 @@ COMMAND.add("sweep", str, "The setting to vary. A kb written as shuffled:SOURCE 
 COMMAND.add("values", str, f"Its values, with commas or else spaces between. For kb: {_KNOWLEDGE_BASES}.")
 COMMAND.add("sizes", tuple, "The numbers of training texts.", "100,400,all")
 COMMAND.add("out", str, "The folder for the results.", "runs/ablation")
-COMMAND.add_settings()
 
 
-def _values(sweep: str, settings: dict[str, Any]) -> list[str]:
+def _values(sweep: str, settings: Mapping[str, Any]) -> list[str]:
     values = COMMAND.flags.values
     if sweep == "kb" and "kb" in settings and not values:
         return ["none", settings["kb"], f"shuffled:{settings['kb']}"]
@@ -42,7 +43,8 @@ def _variant(sweep: str, text: str) -> dict[str, Any]:
 
 
 def main(_: list[str]) -> None:
-    flags, settings = COMMAND.flags, COMMAND.settings()
+    flags, options = COMMAND.flags, COMMAND.options()
+    settings = options.given
     if {flags.sweep, *settings} & {"train_size", "folds"} or flags.sweep in ("seed", "seeds", "split_seed"):
         raise InputError("An ablation makes its own splits. Use --sizes and --seeds.")
     if flags.sweep in ("model", "recipe"):
@@ -51,15 +53,19 @@ def main(_: list[str]) -> None:
     if not flags.sizes or not all(size.isdecimal() or size.lower() == "all" for size in flags.sizes):
         raise InputError(f"--sizes takes numbers of texts, or all, not {','.join(flags.sizes)!r}.")
     sizes = [0 if size.lower() == "all" else int(size) for size in flags.sizes]
-    source = COMMAND.source()
-    dataset, resolve = prepare(source, flags.recipe, {"seeds": 5} | settings)
+    source, options = COMMAND.source(), options.changed(seeds=settings.get("seeds", 5))
+    dataset, facts = prepare(source, options)
+    announced_plan(options, facts)
     available = most_training_rows(dataset)
-    sizes = list(dict.fromkeys(size if size < available else 0 for size in sizes))
-    plan = {(size, name): resolve(train_size=size, **variant) for size in sizes for name, variant in variants.items()}
+    plans = {
+        (size, name): make_plan(options.changed(train_size=size, **variant), facts)
+        for size in dict.fromkeys(size if size < available else 0 for size in sizes)
+        for name, variant in variants.items()
+    }
     load_tensorflow()
     from tcv_keras.jobs.ablate import ablate
 
-    print(ablate(dataset, flags.sweep, plan, Path(flags.out).expanduser(), source.folder))
+    print(ablate(source, dataset, flags.sweep, plans, Path(flags.out).expanduser()))
 
 
 if __name__ == "__main__":

@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tcv_keras.runs import run as run_folder
+from tcv_keras.plan.options import Options
+from tcv_keras.runs.run import Run
 from tcv_keras.startup import load_tensorflow, refuse_forked_process
 from tcv_keras.tables.columns import Columns
 from tcv_keras.tables.formats import Frame, frame_as_file, is_frame
-from tcv_keras.tables.text_files import reading_as
+from tcv_keras.tables.text_files import Dialect
 
 PathLike = str | os.PathLike[str]
 
@@ -37,48 +38,60 @@ def fit(
     sample_weight: Iterable[float] | None = None,
     **settings: Any,
 ) -> "TrainedModel":
-    """Trains on a file, on lists, or on a benchmark `task`, and returns the model of the new run folder.
+    """Trains a model, and returns it as opened from its new run folder.
 
-    `data` is a path, a list of `pathlib.Path`, a data frame, texts, or pairs of texts.
-    `labels` has one label, a list of labels, a row of 0 and 1, or a pair's score for each text.
-    `classes` is the file of `tcv train --labels`, a list of names, or a dict from names to descriptions.
-    `settings` are the flags of `tcv train`, such as `kb="wordnet,products.csv"` or `epochs=5`.
-    `sample_weight` says how much each text of a list counts.
-    `encoding`, `separator`, `header` and `sheet` say how the files are written, taxonomies included.
+    Args:
+        data: A path, a list of `pathlib.Path`, a data frame, a list of texts, or a list of pairs of texts.
+        labels: For each item of a list, a label, a list of labels, a row of 0 and 1, or a pair's score.
+        task: The name of a benchmark, in place of `data`.
+        test_data: A file or data frame of test texts. Without it, a tenth of `data` is scored and then learned.
+        columns: Which columns to read. Keywords such as `text_column="body"` do the same.
+        recipe: "default", "small", "accurate" or "paper".
+        out: The run folder, by default a new one under runs/. With `overwrite`, it may hold a finished run.
+        data_dir: A folder with the files of the benchmarks and public knowledge bases.
+        encoding, separator, header, sheet: How the files are written, taxonomies included.
+        classes: A file of class names, a list of them, or a dict from names to descriptions.
+        sample_weight: How much each text of a list counts.
+        settings: The other flags of `tcv train`.
+
+    >>> model = tcv_keras.fit("examples/tickets.csv", kb="wordnet,examples/products.csv", out="runs/first")
     """
-    from tcv_keras.jobs.launch import (
-        Source,  # Here, so that `load` imports nothing that trains.
-        launch,  # Here, so that `load` imports nothing that trains.
-    )
+    # These are imported here, so that `load` imports nothing that trains.
+    from tcv_keras.jobs.launch import launch
+    from tcv_keras.jobs.source import Source
 
     flags = [name for name in settings if name.removesuffix("_column") in vars(Columns())]
     columns = dataclasses.replace(
         columns or Columns(), **{name.removesuffix("_column"): settings.pop(name) for name in flags}
     )
     if isinstance(labels, os.PathLike) or (isinstance(labels, str) and classes is None):
-        labels, classes = None, labels  # As the flag has it.
+        labels, classes = None, labels  # The command's --labels is the file of classes.
     more = []
     if isinstance(data, list | tuple) and data and all(isinstance(each, os.PathLike) for each in data):
         data, *more = map(str, data)
     refuse_forked_process()
-    source = Source(data, labels, task, test_data, columns, data_dir, more, classes, sample_weight)
-    with reading_as(encoding, separator, header, sheet):
-        run = launch(source, recipe, frames_as_files(settings), out, overwrite)
+    dialect = Dialect(encoding, separator, header, sheet)
+    source = Source(data, labels, task, test_data, columns, data_dir, more, classes, sample_weight, dialect)
+    run = launch(source, options_of(recipe, settings), out, overwrite)
     if run is None:
         raise SystemExit  # A worker other than the chief has done its part, and has no run to go on with.
     return load(run)
 
 
 def load(run: PathLike) -> "TrainedModel":
-    """Opens a run folder. No code in it is executed."""
-    run_folder.read_run(Path(run).expanduser(), run_folder.CONFIG)  # A wrong path need not wait for TensorFlow.
+    """Opens the folder `run`, which training wrote. No code in it is executed.
+
+    >>> tcv_keras.load("runs/first").labels
+    ('audio', 'billing', 'network', 'phones', 'printing')
+    """
+    Run(Path(run))  # A wrong path need not wait for TensorFlow.
     load_tensorflow()
     from tcv_keras.trained import TrainedModel
 
     return TrainedModel(Path(run))
 
 
-def frames_as_files(settings: dict[str, Any]) -> dict[str, Any]:
-    """A run records its settings as JSON, so a data frame among them goes into the cache."""
+def options_of(recipe: str, settings: dict[str, Any]) -> Options:
+    """A run records its settings as JSON, so a data frame among them is written to the cache and given by its path."""
     framed = [name for name in ("kb", "unlabelled") if is_frame(settings.get(name))]
-    return settings | {name: str(frame_as_file(settings[name])) for name in framed}
+    return Options.of(recipe, **settings | {name: str(frame_as_file(settings[name])) for name in framed})

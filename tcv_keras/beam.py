@@ -12,16 +12,16 @@ import logging
 from pathlib import Path
 
 from tcv_keras.cli.command import Command
-from tcv_keras.cli.training_flags import CONCEPTUALIZING, add_conceptualizing, conceptualizing_recipe
+from tcv_keras.cli.training_flags import CONCEPTUALIZING, add_settings, knowledge_folder, knowledge_settings
 from tcv_keras.data.tfds_source import PREFIX
 from tcv_keras.errors import InputError
 from tcv_keras.knowledge.columns import ColumnFlags
-from tcv_keras.runs import run as run_folder
+from tcv_keras.runs.run import Run
 from tcv_keras.startup import load_tensorflow, silenced
 
 COMMAND = Command(__doc__)
 COMMAND.add("run", str, "For embed: the folder that `tcv train` wrote.")
-add_conceptualizing(COMMAND)
+add_settings(COMMAND, *CONCEPTUALIZING)
 COMMAND.add_data_dir()
 COMMAND.add("data", str, "A file of texts, in any format that `tcv predict` reads.")
 COMMAND.add("out", str, "The start of the output files' names, on any file system that Beam knows.")
@@ -33,26 +33,20 @@ def main(arguments: list[str]) -> None:
     foreign = CONCEPTUALIZING if job == "embed" else ("run",)
     if job not in ("conceptualize", "embed") or any(flags[name].present for name in foreign):
         raise InputError("Write `tcv beam conceptualize --kb=SOURCE` or `tcv beam embed --run=RUN`.")
-    recipe = conceptualizing_recipe(COMMAND)
+    settings = knowledge_settings(COMMAND)
     source, out = COMMAND.required("data"), COMMAND.required("out")
     data = source if source.startswith(PREFIX) else Path(source).expanduser().absolute()
     if not importlib.util.find_spec("apache_beam"):
         raise InputError("Apache Beam is not installed. Install this package's `beam` extra: pip install '.[beam]'")
-    config = None
-    if job == "embed":
-        folder = Path(COMMAND.required("run")).expanduser()
-        config = run_folder.read_run(folder, run_folder.CONFIG)
+    run = Run(COMMAND.required("run")) if job == "embed" else None
     load_tensorflow()
-    if job == "conceptualize":
-        from tcv_keras.knowledge.sources import compiled_folder
-
-        folder = compiled_folder(recipe.kb, COMMAND.data_dir(), columns=ColumnFlags.of(recipe))
+    folder = run.folder if run else knowledge_folder(COMMAND)
     logging.getLogger("apache_beam").setLevel(logging.ERROR)
     logging.getLogger("apache_beam.options").setLevel(logging.WARNING)  # It names the flags that it ignores.
     with silenced():  # Beam warns of cloud libraries that it lacks.
         from tcv_keras.jobs.beam import run_pipeline
 
-    run_pipeline(job, folder.absolute(), data, COMMAND.columns(config), out, arguments[1:], recipe)
+    run_pipeline(job, folder.absolute(), data, COMMAND.columns(run.config if run else None), out, arguments[1:], settings, COMMAND.dialect())
 
 
 if __name__ == "__main__":

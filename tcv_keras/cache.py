@@ -15,15 +15,14 @@ COMMAND = Command(__doc__)
 def main(arguments: list[str]) -> None:
     if arguments[:1] not in ([], ["clear"]) or not set(arguments[1:]) <= set(KINDS):
         raise InputError(f"Write `tcv cache`, or `tcv cache clear` with any of {', '.join(KINDS)}.")
-    root, limit = cache_root(), states_limit()
+    root = cache_root()
     if arguments:
         for kind in arguments[1:] or KINDS.keys() - {"downloads"}:
             for entry in (root / kind).glob("*"):
                 remove(entry)
     print(root)
     for kind, meaning in KINDS.items():
-        kept_to = f", kept to {limit / 1e9:g} GB" if kind == "states" else ""
-        print(f"  {kind:<10} {disk_size(root / kind) / 1e6:>9,.1f} MB  {meaning}{kept_to}")
+        print(f"  {kind:<10} {disk_size(root / kind) / 1e6:>9,.1f} MB  {meaning}")
 
 
 if __name__ == "__main__":

@@ -28,9 +28,8 @@ def main(arguments: list[str]) -> None:
     model = load(COMMAND.required("run"))
     texts = (text for (text,) in COMMAND.texts(arguments, config=model.config))
     if flags.nearest is not None:
-        among = flags.among and (
-            text for (text,) in stream_texts(flags.among, COMMAND.columns(model.config), pairs=False)
-        )
+        rows = stream_texts(flags.among, COMMAND.columns(model.config), pairs=False, dialect=COMMAND.dialect())
+        among = (text for (text,) in rows) if flags.among else None
         print_json_lines(model.nearest(texts, flags.nearest, among))
     elif flags.out:
         write_rows(

@@ -17,24 +17,27 @@ from tcv_keras.data.examples import Examples
 from tcv_keras.data.in_memory import dataset_from_lists, text_rows
 from tcv_keras.data.user_files import stream_texts
 from tcv_keras.errors import InputError
-from tcv_keras.plan import Recipe
+from tcv_keras.jobs.source import Source, announced_plan, prepare
+from tcv_keras.plan.options import FIELDS
 from tcv_keras.startup import load_tensorflow, refuse_forked_process
 from tcv_keras.tables.columns import Columns
 from tcv_keras.tables.formats import is_frame
 from tcv_keras.tables.labels import label_key
-from tcv_keras.tables.text_files import reading_as
+from tcv_keras.tables.text_files import Dialect
 
 _READING = ("encoding", "separator", "header", "sheet")
 _PARAMETERS = (
     *("recipe", "classes", "out", "overwrite", "data_dir", "columns", "text_column", "random_state", *_READING),
-    *(field.name for field in dataclasses.fields(Recipe)),
+    *FIELDS,
 )
 
 
 class TextClassifier(ClassifierMixin, BaseEstimator):
     """Takes the settings of `tcv_keras.fit`. It learns from all the texts and writes no folder, unless given `out`.
 
-    A setting that is None has the recipe's value. `random_state` is scikit-learn's name for `seed`.
+    Args:
+        random_state: scikit-learn's name for `seed`.
+        settings: The keywords of `tcv_keras.fit`, but for test data and label columns. None stands for the default.
 
     >>> classifier = TextClassifier(kb="wordnet,products.csv").fit(texts, labels)
     >>> classifier.predict(["My Vellix is not working."])
@@ -80,13 +83,13 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(f"`y` has no example of {extra[0]!r}. Add one, or train with `tcv_keras.fit`.")
         self.model_ = self._trained(texts, labels, sorted(names), sample_weight)
         self._columns = np.equal.outer(list(map(label_key, self.model_.labels)), keys).astype(np.float32)
-        self.__dict__.pop("_answer", None)
+        self.__dict__.pop("_predictor", None)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities [texts, classes], in the order of `classes_`."""
         check_is_fitted(self)
-        return self._answer(self._texts(X))["probabilities"] @ self._columns
+        return self._predictor.outputs(self._texts(X)) @ self._columns
 
     def predict(self, X: Any) -> np.ndarray:
         probabilities = self.predict_proba(X)
@@ -108,27 +111,25 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             return api.fit(texts, labels, sample_weight=weights, **settings).keras_model
         refuse_forked_process()
         load_tensorflow()
-        from tcv_keras.jobs.launch import Source, prepare
         from tcv_keras.jobs.train import train_in_memory
 
-        source = Source(
-            texts, labels, data_dir=settings.pop("data_dir", None), classes=settings.pop("classes"), weights=weights
-        )
-        dialect = [settings.pop(name, None) for name in _READING]
-        recipe_name = settings.pop("recipe", "default")
-        kept = {name: value for name, value in settings.items() if name not in ("out", "overwrite")}
-        with reading_as(*dialect):
-            dataset, resolve = prepare(source, recipe_name, api.frames_as_files(kept))
-            return train_in_memory(dataclasses.replace(dataset, test=Examples([], [])), resolve(), source.folder)
+        dialect = Dialect(*(settings.pop(name, None) for name in _READING))
+        places = {name: settings.pop(name, None) for name in ("data_dir", "classes")}
+        source = Source(texts, labels, weights=weights, dialect=dialect, **places)
+        recipe = settings.pop("recipe", "default")
+        options = api.options_of(recipe, {name: value for name, value in settings.items() if name in FIELDS})
+        dataset, facts = prepare(source, options)
+        untested = dataclasses.replace(dataset, test=Examples([], []))
+        return train_in_memory(source, untested, announced_plan(options, facts))
 
     @functools.cached_property
-    def _answer(self) -> Any:
-        from tcv_keras.layers.batch_runner import BatchRunner
+    def _predictor(self) -> Any:
+        from tcv_keras.inference.predictor import Predictor
 
-        return BatchRunner(self.model_.conceptualizer, self.model_.answer)
+        return Predictor(self.model_)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_answer"}
+        return {name: value for name, value in super().__getstate__().items() if name != "_predictor"}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

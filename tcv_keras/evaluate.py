@@ -1,6 +1,6 @@
 """usage: tcv evaluate --run=RUN --data=FILE
 
-Prints a run's metrics on labelled texts, or on pairs with scores, as JSON.
+Prints a run's metrics on labelled texts, or on pairs with scores, as JSON. Rows that it has learned are left out.
 With --min_precision or --threshold, it adds the precision and coverage of the answers. A text with no label, or with
 one that the model lacks, then counts as one that should not be answered.
 """
@@ -11,14 +11,14 @@ from tcv_keras.cli.command import Command, print_json
 COMMAND = Command(__doc__)
 COMMAND.add("run", str, "The folder that `tcv train` wrote.")
 COMMAND.add("data", str, "The file to score, in any format that `tcv train` reads.")
-COMMAND.add_abstaining()
+COMMAND.add_declining()
 COMMAND.add_columns(labelled=True)
 
 
 def main(_: list[str]) -> None:
-    data, abstaining = COMMAND.required("data"), COMMAND.abstaining()
+    data, declining = COMMAND.required("data"), COMMAND.declining()
     model = load(COMMAND.required("run"))
-    print_json(model.evaluate(data, columns=COMMAND.columns(), **abstaining))
+    print_json(model.evaluate(data, columns=COMMAND.columns(), **declining, **vars(COMMAND.dialect())))
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ COMMAND = Command(__doc__)
 COMMAND.add("run", str, "The folder that `tcv train` wrote.")
 COMMAND.add("explain", bool, "Add the words and concepts that drove each answer.", False)
 COMMAND.add("top", int, "Give this many of the likeliest labels.", 1)
-COMMAND.add_abstaining()
+COMMAND.add_declining()
 COMMAND.add("out", str, "The .csv, .tsv, .xlsx or .jsonl file to write.")
 COMMAND.add("overwrite", bool, "Replace the file in --out.", False)
 COMMAND.add_texts()
@@ -29,16 +29,17 @@ def main(arguments: list[str]) -> None:
     out = Path(flags.out).expanduser() if flags.out else None
     if out:
         check_sheet_path(out, flags.overwrite, flags.data)
-    abstaining = COMMAND.abstaining()
+    declining = COMMAND.declining()
     model = load(COMMAND.required("run"))
     texts = COMMAND.texts(arguments, model.takes_pairs, model.config)
-    answer: Callable = functools.partial(model.stream, explain=flags.explain, top=flags.top, **abstaining)
+    answer: Callable = functools.partial(model.stream, explain=flags.explain, top=flags.top, **declining)
     if not out:
         print_json_lines(answer(texts))
     elif flags.data in (None, "", "-"):
         write_answers(out, sheet_of_texts(texts, model.takes_pairs), answer)
     else:
-        write_answers(out, sheet_of_file(flags.data, COMMAND.columns(model.config), model.takes_pairs), answer)
+        sheet = sheet_of_file(flags.data, COMMAND.columns(model.config), model.takes_pairs, dialect=COMMAND.dialect())
+        write_answers(out, sheet, answer)
 
 
 if __name__ == "__main__":

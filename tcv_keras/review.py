@@ -23,7 +23,7 @@ def main(_: list[str]) -> None:
     flags = COMMAND.flags
     run, data, out = map(COMMAND.required, ("run", "data", "out"))
     check_sheet_path(Path(out).expanduser(), flags.overwrite, data)  # Before the model is loaded.
-    print_json(load(run).review(data, out, flags.count, COMMAND.columns(), flags.overwrite))
+    print_json(load(run).review(data, out, flags.count, COMMAND.columns(), flags.overwrite, **vars(COMMAND.dialect())))
 
 
 if __name__ == "__main__":

@@ -11,12 +11,11 @@ from tcv_keras.report.summary import summary_lines
 COMMAND = TrainingCommand(__doc__)
 COMMAND.add("out", str, "The run folder. Default: a new one under runs/.")
 COMMAND.add("overwrite", bool, "Replace the run in --out, once the new one is finished.", False)
-COMMAND.add_settings()
 
 
 def main(_: list[str]) -> None:
     flags = COMMAND.flags
-    if run := launch(COMMAND.source(), flags.recipe, COMMAND.settings(), flags.out, flags.overwrite):
+    if run := launch(COMMAND.source(), COMMAND.options(), flags.out, flags.overwrite):
         print("\n".join(summary_lines(run)))
 
 

@@ -1,6 +1,5 @@
-"""A trained model, opened from its run folder."""
+"""A trained model, opened from its run folder. Each method checks its arguments, and hands the work on."""
 
-import contextlib
 import functools
 import logging
 import os
@@ -11,53 +10,51 @@ from typing import Any, cast
 
 import numpy as np
 
-from tcv_keras.data.answer_sheets import ReviewedFile
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.in_memory import dataset_from_lists, text_rows
-from tcv_keras.data.pipelines import Tensors
-from tcv_keras.data.user_files import Columns, dataset_from_frame, read_examples, stream_texts
-from tcv_keras.errors import InputError
+from tcv_keras.data.user_files import dataset_from_frame, read_examples, stream_texts
+from tcv_keras.errors import InputError, option
 from tcv_keras.inference import neighbours
-from tcv_keras.inference.declining import Threshold, choose_threshold, score_abstaining
+from tcv_keras.inference.answers import Answer, answers
+from tcv_keras.inference.declining import Threshold, choose_threshold
 from tcv_keras.inference.entities import EntityDescriber
 from tcv_keras.inference.explaining import Explainer
-from tcv_keras.inference.predictor import score
-from tcv_keras.inference.review import write_review
-from tcv_keras.knowledge.columns import ColumnFlags
-from tcv_keras.layers.batch_runner import BatchRunner
-from tcv_keras.layers.indexing import Words
+from tcv_keras.inference.predictor import Predictor
 from tcv_keras.models.base import Classifier, TextModel
 from tcv_keras.models.task import Pairs
-from tcv_keras.plan.settings import check_abstaining
-from tcv_keras.runs import run as run_folder
-from tcv_keras.runs.draft import free_folder
-from tcv_keras.runs.held_out import HeldOut
-from tcv_keras.runs.loading import load_run_model
-from tcv_keras.runs.own_files import record_export
+from tcv_keras.plan.options import check_declining
+from tcv_keras.runs.run import Run
 from tcv_keras.startup import refuse_forked_process
-from tcv_keras.stored.older_runs import held_out_of
+from tcv_keras.tables.columns import Columns
 from tcv_keras.tables.formats import Frame, is_frame, names_a_file
-from tcv_keras.tables.sheets import check_sheet_path
-from tcv_keras.tables.text_files import reading_as
+from tcv_keras.tables.text_files import Dialect
 from tcv_keras.text.batching import stretches
 
 _LOG = logging.getLogger(__name__)
-_EXPORTING = ("format", "quantize", "max_size_mb", "portable", "max_bytes", "web_runtime", "threshold", "min_precision")
 
-Answer = dict[str, Any]
+PathLike = str | os.PathLike[str]
 Texts = str | Iterable[str] | Iterable[Sequence[str]] | os.PathLike[str] | Frame
 
 
 class TrainedModel:
-    """What `tcv_keras.fit` and `tcv_keras.load` return. Methods take a list of texts, one text, a data frame,
-    or a file as a `pathlib.Path`."""
+    """What `tcv_keras.fit` and `tcv_keras.load` return.
+
+    `texts` is one text, a list of texts or of pairs, a data frame, or a file as a `pathlib.Path`. A method with
+    `**dialect` takes the keywords `encoding`, `separator`, `header` and `sheet`, which say how its file is written.
+
+    Args:
+        run: The folder that training wrote.
+
+    >>> model = tcv_keras.load("runs/first")
+    >>> model.predict("My Vellix is not working.")
+    [{'text': 'My Vellix is not working.', 'label': 'printing', 'probability': 0.99}]
+    """
 
     def __init__(self, run: str | Path) -> None:
-        self.run = Path(run).expanduser()
-        self.config: dict[str, Any] = run_folder.read_run(self.run, run_folder.CONFIG)
-        self.metrics: dict[str, Any] = run_folder.read_run(self.run, run_folder.METRICS)
+        self._run = Run(run)
+        self.run, self.config, self.metrics = self._run.folder, self._run.config, self._run.metrics
         refuse_forked_process()
-        self._model: TextModel | bytes = load_run_model(self.run)
+        self._model: TextModel | bytes = self._run.load_model()
 
     def __getstate__(self) -> dict[str, Any]:
         """Traced functions are left out. The model stays packed until it is used, since unpacking it in a forked
@@ -66,20 +63,12 @@ class TrainedModel:
         state = {name: value for name, value in vars(self).items() if name not in traced}
         return state | {"_model": self._model if isinstance(self._model, bytes) else pickle.dumps(self._model)}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        for name, value in state.items():
-            setattr(self, name, value)
-
     @property
     def keras_model(self) -> TextModel:
         refuse_forked_process()
         if isinstance(self._model, bytes):
             self._model = pickle.loads(self._model)
         return cast(TextModel, self._model)
-
-    @keras_model.setter
-    def keras_model(self, model: TextModel) -> None:
-        self._model = model
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -92,20 +81,22 @@ class TrainedModel:
     def predict(
         self, texts: Texts, *, top: int = 1, threshold: float | None = None, min_precision: float | None = None
     ) -> list[Answer]:
-        """For each text its `label` and `probability`, or for each pair its `score`.
+        """Gives each text's `label` and `probability`, or each pair's `score`.
 
-        With `top` above 1, the next likeliest labels follow as `runners_up`. With `threshold`, or with one chosen for
-        `min_precision`, the label is None below that probability, and for a text unlike any in training.
+        Args:
+            top: Above 1, the next likeliest labels follow as `runners_up`.
+            threshold: The label is None below this probability, and for a text that is unlike any in training.
+            min_precision: Chooses the threshold, so that at least this share of the labels are right.
         """
         return list(self.stream(texts, top=top, threshold=threshold, min_precision=min_precision))
 
     def predict_proba(self, texts: Texts) -> np.ndarray:
-        """Probabilities [texts, classes], in the order of `labels`."""
+        """Gives probabilities [texts, classes], in the order of `labels`."""
         self._classifier("gives probabilities")
-        return self._answer([text for (text,) in self._rows(texts, 1)])["probabilities"]
+        return self._predictor.outputs(list(self._texts(texts)))
 
     def explain(self, texts: Texts) -> list[Answer]:
-        """As `predict`, with an `explanation`: the words and concepts that drove the answer."""
+        """Answers as `predict` does, with an `explanation`: the words and concepts that drove the answer."""
         return list(self.stream(texts, explain=True))
 
     def stream(
@@ -117,52 +108,25 @@ class TrainedModel:
         threshold: float | None = None,
         min_precision: float | None = None,
     ) -> Iterator[Answer]:
-        """Yields the answers in order, holding only a few thousand texts in memory."""
-        yield from self._stream(texts, explain, top, self._threshold(threshold, min_precision))
-
-    def _stream(self, texts: Texts, explain: bool, top: int, threshold: Threshold | None) -> Iterator[Answer]:
-        model = self.keras_model
-        if not model.task.main_metric:
+        """Yields the answers of `predict` or `explain` in order, holding only a few thousand texts in memory."""
+        chosen = self._threshold(threshold, min_precision)
+        if not self.keras_model.task.main_metric:
             raise InputError(f"{self.run} was trained without labels, so it gives only vectors. Use embed.")
         if explain and self.takes_pairs:
-            raise InputError("Only classifiers explain their answers. Leave out --explain.")
+            raise InputError(f"Only classifiers explain their answers. Leave out {option('explain', True)}.")
         if top < 1 or (top > 1 and self.takes_pairs):
-            raise InputError("--top takes a number from 1 up, and only a classifier has runners-up.")
-        cut = 0
-        for batch in stretches(self._rows(texts, len(model.text_inputs))):
-            outputs = self._answer(*zip(*batch, strict=True))
-            cut += int(outputs["is_cut"].sum())
-            for number, (row, output) in enumerate(zip(batch, outputs[model.main_output], strict=True)):
-                answer: Answer = dict(zip(model.text_inputs, row, strict=True))
-                answer |= model.task.answer(output)
-                if top > 1:
-                    answer["runners_up"] = [
-                        {"label": self.labels[at], "probability": round(float(output[at]), 6)}
-                        for at in np.argsort(-output, kind="stable")[1:top]
-                    ]
-                if explain:
-                    answer["explanation"] = self._explainer.explain(answer["text"], answer["label"])
-                if threshold:
-                    passes = dict(
-                        zip(self.labels, threshold.passes(output, outputs["familiarity"][number]), strict=True)
-                    )
-                    answer["label"] = answer["label"] if passes[answer["label"]] else None
-                    if "labels" in answer:
-                        answer["labels"] = {label: share for label, share in answer["labels"].items() if passes[label]}
-                yield answer
-        if cut:
-            _LOG.warning(
-                "The network read only the start of %d of the texts, %d tokens at most.", cut, model.max_length
-            )
+            raise InputError(f"{option('top')} takes a number from 1 up, and only a classifier has runners-up.")
+        rows = self._rows(texts, len(self.keras_model.text_inputs))
+        yield from answers(self._predictor, rows, top, chosen, self._explainer if explain else None)
 
     def embed(self, texts: Texts) -> np.ndarray:
-        """Vectors [texts, width]."""
-        return self._vector([text for (text,) in self._rows(texts, 1)])
+        """Gives vectors [texts, width]."""
+        return self._predictor.vectors(list(self._texts(texts)))
 
     def stream_vectors(self, texts: Texts) -> Iterator[tuple[list[str], np.ndarray]]:
         """Yields batches of texts, in order, with their vectors."""
-        for batch in stretches(text for (text,) in self._rows(texts, 1)):
-            yield batch, self._vector(batch)
+        for batch in stretches(self._texts(texts)):
+            yield batch, self._predictor.vectors(batch)
 
     def vector_rows(self, texts: Texts) -> Iterator[Answer]:
         """Yields each `text` with its `vector` as a list."""
@@ -171,101 +135,80 @@ class TrainedModel:
                 yield {"text": text, "vector": vector}
 
     def nearest(self, texts: Texts, count: int = 5, among: Texts | None = None) -> list[Answer]:
-        """Each text's nearest `texts` of `among`, by default the run's sample, and its nearest `concepts`."""
+        """Gives each text's `count` nearest `concepts`, and its nearest `texts` of `among` or of the run's own sample."""
         if count < 1:
-            raise InputError("--nearest must be at least 1.")
-        queries = [text for (text,) in self._rows(texts, 1)]
-        if not queries:
+            raise InputError(f"{option('nearest')} must be at least 1.")
+        if not (queries := list(self._texts(texts))):
             return []
-        vectors = self.embed(queries)
-        candidates = list(dict.fromkeys(run_folder.read_dev(self.run).all_texts)) if among is None else among
+        candidates = list(dict.fromkeys(self._run.dev().all_texts)) if among is None else among
+        vectors, concepts = self.embed(queries), neighbours.concept_blocks(self._predictor)
         near_texts = neighbours.nearest(vectors, self.stream_vectors(candidates), count, "text")
-        near_concepts = neighbours.nearest(
-            vectors, neighbours.concept_blocks(self.keras_model, self.embed), count, "concept"
-        )
+        near_concepts = neighbours.nearest(vectors, concepts, count, "concept")
         return [
-            {"text": text, "texts": others, "concepts": concepts}
-            for text, others, concepts in zip(queries, near_texts, near_concepts, strict=True)
+            {"text": text, "texts": others, "concepts": near}
+            for text, others, near in zip(queries, near_texts, near_concepts, strict=True)
         ]
 
     def conceptualize(self, texts: Texts) -> list[Answer]:
-        """Each text's entities, with the concept chosen for each."""
-        return list(self._describer.describe(text for (text,) in self._rows(texts, 1)))
+        """Gives each text's entities, with the concept chosen for each."""
+        return list(self._describer.describe(self._texts(texts)))
 
     def evaluate(
         self,
-        data: str | os.PathLike[str] | Iterable[Any] | Examples,
+        data: PathLike | Iterable[Any] | Examples,
         labels: Iterable[Any] | None = None,
         columns: Columns | None = None,
         *,
-        encoding: str | None = None,
-        separator: str | None = None,
-        header: bool | None = None,
-        sheet: str | None = None,
         threshold: float | None = None,
         min_precision: float | None = None,
+        **dialect: Any,
     ) -> dict[str, Any]:
-        """Metrics on a labelled file or data frame, or on lists as `fit` takes them.
+        """Gives the metrics on the rows that the model has not learned, and counts the others in `left_out`.
 
-        Rows that the model has learned are not scored, and `left_out` counts them.
-        With `threshold` or `min_precision`, they include `precision` and `coverage`, and texts may have no class.
+        Args:
+            data: A labelled file or data frame, or a list of texts or pairs.
+            labels: The labels or scores of a list.
+            columns: Which columns to read, if not those of the training file.
+            threshold, min_precision: As for `predict`. They add `precision` and `coverage`, and allow rows of no class.
         """
-        chosen = self._threshold(threshold, min_precision)
-        columns = (columns or Columns()).after(self.config)
+        from tcv_keras.jobs.evaluate import evaluate
+
+        chosen, columns = self._threshold(threshold, min_precision), (columns or Columns()).after(self.config)
         if is_frame(data) and labels is not None:
             data = dataset_from_frame(data, labels, columns).train
         elif isinstance(data, str | os.PathLike) or is_frame(data):
-            given = (encoding, separator, header, sheet)
             several = isinstance(self.keras_model, Classifier) and self.keras_model.multi_label
-            with contextlib.nullcontext() if given == (None,) * len(given) else reading_as(*given):
-                data = read_examples(data if is_frame(data) else str(data), columns, False, several, bool(chosen))
+            data = read_examples(_source(data), columns, False, several, bool(chosen), dialect=Dialect(**dialect))
         elif not isinstance(data, Examples):
             data = dataset_from_lists(data, labels).train
-        task = self.keras_model.task
-        if not task.main_metric or not chosen:
-            task.truth(data)  # Refuses data that this model cannot be scored on.
-        is_learned = np.isin(np.fromiter(data.fingerprints(), np.int64), run_folder.read_seen(self.run))
-        if is_learned.all():
-            return self._recorded_metrics(data, may_use_record=not chosen)
-        unseen, left_out = data.take(np.flatnonzero(~is_learned)), int(is_learned.sum())
-        if left_out:
-            _LOG.warning("%d of the %d rows are left out, because the model has learned them.", left_out, len(data))
-        if chosen:
-            return score_abstaining(self._classifier("can decline to answer"), unseen, chosen) | {"left_out": left_out}
-        return score(self.keras_model, unseen).metrics() | {"left_out": left_out}
-
-    def _recorded_metrics(self, data: Examples, may_use_record: bool) -> dict[str, Any]:
-        """For data that the model has learned in full: the score of its test rows, as they were answered before."""
-        tested = self._held_out.where(self._held_out.is_test)
-        places = {key: place for place, key in enumerate(tested.examples.fingerprints())}
-        found = {row: places[key] for row, key in enumerate(data.fingerprints()) if key in places}
-        # A threshold was chosen on the recorded answers, and an update has another model than the one that gave them.
-        if not found or not may_use_record or "update" in self.metrics:
-            raise InputError(
-                f"The model has learned all {len(data):,} of these rows. Score it on texts that are new to it."
-            )
-        _LOG.warning(
-            "The model has learned all these rows. The score is of the %d that it answered before that.", len(found)
-        )
-        task = self.keras_model.task
-        metrics = task.metrics(task.truth(data.take(found)), tested.outputs[list(found.values())])
-        return metrics | {"left_out": len(data) - len(found)}
+        return evaluate(self._run, self._predictor, data, chosen)
 
     def review(
         self,
-        data: str | os.PathLike[str] | Frame,
-        out: str | os.PathLike[str],
+        data: PathLike | Frame,
+        out: PathLike,
         count: int = 100,
         columns: Columns | None = None,
         overwrite: bool = False,
+        **dialect: Any,
     ) -> dict[str, Any]:
-        """Writes the sheet of `tcv review`: the labels most likely wrong, and the texts most worth labelling."""
-        model, path = self._classifier("can review texts"), Path(out).expanduser()
+        """Writes a sheet of the labels in `data` that are most likely wrong, and of the texts most worth labelling.
+
+        Args:
+            out: The .csv, .tsv, .xlsx or .jsonl file to write. With `overwrite`, it may exist already.
+            count: The most rows of each kind.
+            columns: Which columns to read, if not those of the training file.
+        """
+        from tcv_keras.data.answer_sheets import ReviewedFile
+        from tcv_keras.inference.review import write_review
+        from tcv_keras.tables.sheets import check_sheet_path
+
+        self._classifier("can review texts")
         if count < 1:
-            raise InputError("--count must be at least 1.")
-        check_sheet_path(path, overwrite, data)
-        file = ReviewedFile.read(data if is_frame(data) else str(data), (columns or Columns()).after(self.config))
-        return write_review(model, run_folder.read_seen(self.run), file, path, count)
+            raise InputError(f"{option('count')} must be at least 1.")
+        check_sheet_path(Path(out).expanduser(), overwrite, data)
+        file = ReviewedFile.read(_source(data), (columns or Columns()).after(self.config), dialect=Dialect(**dialect))
+        return write_review(self._predictor, self._run.seen(), file, Path(out).expanduser(), count)
 
     def export(
         self,
@@ -279,49 +222,58 @@ class TrainedModel:
         threshold: float | None = None,
         min_precision: float | None = None,
     ) -> dict[str, Any]:
-        """Writes a checked artifact, by default into the run, and returns its path, size, latency and agreement.
+        """Writes a checked artifact, and returns its path, size, latency and agreement, and what it `carries`.
 
-        The arguments are the flags of `tcv export`. Without `format`, it is TFLite if `out` ends in .tflite or
-        `portable` is set, and otherwise a SavedModel.
+        Args:
+            out: Where to write it. By default it goes into the run.
+            format: "saved_model", "tflite" or "web". By default it is TFLite for a .tflite file or with `portable`.
+            quantize: For TFLite and the web, "int8" or "none".
+            max_size_mb: Drops the least useful words until the file has this size.
+            portable: Gives a TFLite file a fixed input of `max_bytes`, as phones and browsers need.
+            web_runtime: A folder in which LiteRT.js is installed, for a page that needs no other host.
+            threshold, min_precision: As for `predict`.
         """
         from tcv_keras.export.request import Request
-        from tcv_keras.export.writing import write_export
+        from tcv_keras.export.writing import export_run
 
-        request = Request.of(self.run, out, format, quantize, max_size_mb, portable, max_bytes, web_runtime)
-        chosen = self._threshold(threshold, min_precision)
-        held_out = self._held_out if max_size_mb is not None and self.keras_model.task.main_metric else None
-        result, written = write_export(self.keras_model, self.config, request, chosen, held_out)
-        runtime = web_runtime and str(Path(web_runtime).expanduser().resolve())
-        given = request.format, quantize, max_size_mb, portable, max_bytes, runtime, threshold, min_precision
-        plain = (value.item() if isinstance(value, np.generic) else value for value in given)
-        record_export(self.run, request.out, written, dict(zip(_EXPORTING, plain, strict=True)))
-        return result
+        request = Request.of(
+            self.run, out, format, quantize, max_size_mb, portable, max_bytes, web_runtime, threshold, min_precision
+        )
+        return export_run(self._run, self._predictor, request, self._threshold(threshold, min_precision))
 
     def update(
         self,
-        kb: str | os.PathLike[str],
-        out: str | os.PathLike[str] | None = None,
+        kb: PathLike,
+        out: PathLike | None = None,
         overwrite: bool = False,
-        data_dir: str | os.PathLike[str] | None = None,
-        **columns: str,
+        data_dir: PathLike | None = None,
+        **reading: Any,
     ) -> "TrainedModel":
-        """A new run that has the knowledge base `kb`, without training. Its `metrics["update"]` says what changed.
+        """Makes a new run with another knowledge base, without training. Its `metrics["update"]` says what changed.
 
-        It is written to `out`, or else beside this run, and gets the exports that this run holds. `columns` are
-        keywords such as `concept_column`.
+        Args:
+            kb: All the sources that the new model is to know.
+            out: Its folder, by default beside this run's. It gets the exports that this run holds.
+            overwrite: Whether `out` may hold a finished run.
+            data_dir: A folder with the files of the public knowledge bases.
+            reading: The keywords of a dialect, and the taxonomy's columns, such as `concept_column`.
         """
+        from tcv_keras.jobs.source import Source
         from tcv_keras.jobs.update import update_run
+        from tcv_keras.knowledge.columns import ColumnFlags
+        from tcv_keras.runs.draft import free_folder
+        from tcv_keras.runs.own_files import recorded_exports
 
+        given = {name: column for name in ColumnFlags._fields if (column := reading.pop(name, None))} | {"kb": str(kb)}
         beside = self.run.resolve().with_name(f"{self.run.resolve().name}-updated")
-        path = Path(out).expanduser() if out else free_folder(beside, self.config)
-        folder = Path(data_dir).expanduser() if data_dir else None
-        exports = run_folder.read_exports(self.run)
-        update_run(self.run, self.keras_model, str(kb), path, ColumnFlags(**columns), folder, overwrite)
+        path, exports = Path(out).expanduser() if out else free_folder(beside, self.config), recorded_exports(self.run)
+        source = Source(data_dir=data_dir, dialect=Dialect(**reading))
+        update_run(self._run, self._predictor, given, source, path, overwrite)
         updated = TrainedModel(path)
         for name, arguments in exports.items():
             _LOG.info("Exporting %s again.", name)
             try:
-                updated.export(path / name, **{key: arguments[key] for key in arguments.keys() & _EXPORTING})
+                updated.export(path / name, **arguments)
             except InputError as error:
                 raise InputError(f"{path} is updated, but its {name} could not be exported: {error}") from error
         return updated
@@ -332,43 +284,30 @@ class TrainedModel:
         return self.keras_model
 
     def _threshold(self, threshold: float | None, min_precision: float | None) -> Threshold | None:
-        check_abstaining(threshold, min_precision)
-        return None if threshold is None and min_precision is None else self._chosen(threshold, min_precision)
+        check_declining(threshold, min_precision)
+        return None if threshold is None and min_precision is None else self._choose(threshold, min_precision)
 
-    @functools.cached_property
-    def _chosen(self) -> Callable[..., Threshold]:
-        model = self._classifier("can decline to answer")
-        rows = self.metrics.get("learned_rows") or self.metrics["rows"]["train"] + self.metrics["rows"]["dev"]
-        return functools.cache(functools.partial(choose_threshold, model.task, self._held_out, labelled_rows=int(rows)))
-
-    @functools.cached_property
-    def _held_out(self) -> HeldOut:
-        return held_out_of(self.run, self.keras_model)
+    def _texts(self, texts: Texts) -> Iterator[str]:
+        return (text for (text,) in self._rows(texts, 1))
 
     def _rows(self, texts: Texts, width: int) -> Iterator[tuple[str, ...]]:
         if isinstance(texts, os.PathLike) or is_frame(texts):
-            source = texts if is_frame(texts) else str(texts)
-            yield from stream_texts(source, Columns().after(self.config), pairs=width == 2)
-            return
+            return stream_texts(_source(texts), Columns().after(self.config), pairs=width == 2)
         # Reading the file would let whoever writes a server's texts read that server's files.
         if isinstance(texts, str) and names_a_file(texts):
-            raise InputError(
-                f"{texts!r} looks like a file. Give Path({texts!r}) to read it, or [{texts!r}] if it is a text."
-            )
-        yield from text_rows(texts, width)
+            raise InputError(f"{texts!r} looks like a file. Give a Path to read it, or a list if it is a text.")
+        return text_rows(texts, width)
 
     @functools.cached_property
-    def _answer(self) -> BatchRunner:
-        model = self.keras_model
-
-        def answer(*texts: Words) -> Tensors:
-            return model.assess(*texts) | {"is_cut": model.is_cut(texts[0])}
-
-        return BatchRunner(model.conceptualizer, answer, len(model.text_inputs))
+    def _choose(self) -> Callable[..., Threshold]:
+        task, rows = self._classifier("can decline to answer").task, self.metrics["rows"]
+        labelled = int(self.metrics.get("learned_rows") or rows["train"] + rows["dev"])
+        held_out = self._run.held_out(self._predictor)
+        return functools.cache(functools.partial(choose_threshold, task, held_out, labelled_rows=labelled))
 
     @functools.cached_property
-    def _vector(self) -> BatchRunner:
-        return BatchRunner(self.keras_model.conceptualizer, self.keras_model.vector)
+    def _predictor(self) -> Predictor:
+        return Predictor(self.keras_model)
 
     @functools.cached_property
     def _describer(self) -> EntityDescriber:
@@ -376,4 +315,8 @@ class TrainedModel:
 
     @functools.cached_property
     def _explainer(self) -> Explainer:
-        return Explainer(self.keras_model)
+        return Explainer(self._predictor)
+
+
+def _source(data: Any) -> Any:
+    return data if is_frame(data) else str(data)

@@ -18,11 +18,11 @@ from tcv_keras import errors
 from tcv_keras.data.user_files import stream_texts
 from tcv_keras.errors import InputError
 from tcv_keras.files.writing import json_pieces
-from tcv_keras.plan.settings import check_abstaining
+from tcv_keras.plan.options import check_declining
 from tcv_keras.startup import INTERRUPTED, collect_garbage_rarely, raise_at_interrupt
 from tcv_keras.tables.columns import Columns
 from tcv_keras.tables.formats import names_a_file
-from tcv_keras.tables.text_files import reading_as
+from tcv_keras.tables.text_files import Dialect
 
 _DIALECT = ("encoding", "separator", "header", "sheet")
 _LOST_WORKER = ("UnavailableError", "AbortedError", "CancelledError", "DeadlineExceededError")
@@ -74,7 +74,7 @@ class Command:
         return Path(self.flags.data_dir).expanduser() if self.flags.data_dir else None
 
     def add_dialect(self) -> None:
-        """The flags of every command that reads a user's file. `run` makes them hold for all that it reads."""
+        """Adds the flags of every command that reads a user's file. They hold for all the files that it reads."""
         if "encoding" not in self.flags:
             self.add(
                 "encoding", str, "The encoding of files that are not UTF-8, such as cp1251, if it is detected wrongly."
@@ -83,6 +83,9 @@ class Command:
             meaning = "Whether a file's first row names its columns: --header=yes or --header=no."
             flags.DEFINE_flag(_YesOrNo("header", None, meaning), self.flags)
             self.add("sheet", str, "The sheet to read of a workbook that has several, or some, as in Jan,Feb.")
+
+    def dialect(self) -> Dialect:
+        return Dialect(*(self.flags[name].value for name in _DIALECT if name in self.flags))
 
     def add_columns(self, labelled: bool) -> None:
         self.add_dialect()
@@ -107,13 +110,13 @@ class Command:
         given = Columns(**names, label_separator=values.get("label_separator"))
         return given.after(config) if config else given
 
-    def add_abstaining(self) -> None:
+    def add_declining(self) -> None:
         self.add("min_precision", float, "Answer only where held-out texts were right this often, such as 0.95.")
         self.add("threshold", float, "Answer only from this probability up.")
 
-    def abstaining(self) -> dict[str, Any]:
+    def declining(self) -> dict[str, Any]:
         given = {name: self.flags[name].value for name in ("threshold", "min_precision")}
-        check_abstaining(**given)
+        check_declining(**given)
         return given
 
     def add_texts(self) -> None:
@@ -128,7 +131,7 @@ class Command:
         self, arguments: Sequence[str], pairs: bool = False, config: Mapping[str, Any] | None = None
     ) -> Iterator[tuple[str, ...]]:
         if not arguments:
-            return stream_texts(self.flags.data or "-", self.columns(config), pairs)
+            return stream_texts(self.flags.data or "-", self.columns(config), pairs, dialect=self.dialect())
         if file := next(filter(names_a_file, arguments), None):
             raise InputError(f"{file!r} looks like a file. Give it with --data, or on standard input if it is a text.")
         if self.flags.data:
@@ -166,8 +169,8 @@ class Command:
                     raise InputError(
                         f"Unexpected argument {arguments[0]!r}. Write flags as --name=value; --help lists them."
                     )
-                dialect = (self.flags[name].value for name in _DIALECT if name in self.flags)
-                with logging_redirect_tqdm([log]), reading_as(*dialect):
+                self.dialect()  # A wrong value is refused at once.
+                with logging_redirect_tqdm([log]):
                     main(arguments)
             sys.stdout.flush()
         except BrokenPipeError:  # The reader, such as `head`, has what it wanted.

@@ -1,18 +1,17 @@
 """The flags that say what to train, which `train` and `ablate` share, and of which other commands take a few."""
 
-import dataclasses
 from pathlib import Path
 from typing import Any
 
 from tcv_keras.cli.command import Command
 from tcv_keras.data.tasks import TASKS
 from tcv_keras.errors import InputError
-from tcv_keras.jobs.launch import Source
+from tcv_keras.jobs.source import Source
 from tcv_keras.knowledge.columns import ColumnFlags
-from tcv_keras.plan import RECIPES, Recipe
+from tcv_keras.plan.options import FIELDS, GROUPS, RECIPES, Options
+from tcv_keras.plan.settings import KnowledgeSettings
 
-_SETTINGS = {field.name: field for field in dataclasses.fields(Recipe)}
-# What most people need. The last three are `ablate`'s own.
+# `--help` lists these flags, which are all that most people need. The last three are those of `ablate`.
 _COMMON = (
     "data test_data text_column label_column task data_dir kb labels language recipe model time_budget "
     "out overwrite sweep values sizes"
@@ -20,19 +19,20 @@ _COMMON = (
 CONCEPTUALIZING = ("kb", "unambiguous_percent", "sense_prior", "all_vote", *ColumnFlags._fields)
 
 
-def add_setting(command: Command, name: str, with_default: bool = True) -> None:
-    """A recipe's setting as a flag. Without a default, one that was not given can be told apart."""
-    field = _SETTINGS[name]
-    command.add(name, type(field.default), field.metadata["help"], field.default if with_default else None)
+def add_settings(command: Command, *names: str, with_defaults: bool = True) -> None:
+    """Adds a flag for each setting. Without a default, one that was not given can be told apart."""
+    for field in map(FIELDS.__getitem__, names):
+        command.add(field.name, type(field.default), field.metadata["help"], field.default if with_defaults else None)
 
 
-def add_conceptualizing(command: Command) -> None:
-    for name in CONCEPTUALIZING:
-        add_setting(command, name)
+def knowledge_settings(command: Command) -> KnowledgeSettings:
+    return KnowledgeSettings.of(command.flags.flag_values_dict())
 
 
-def conceptualizing_recipe(command: Command) -> Recipe:
-    return Recipe.from_json({name: command.flags[name].value for name in CONCEPTUALIZING})
+def knowledge_folder(command: Command) -> Path:
+    """Compiles the knowledge base that the command's flags name."""
+    source = Source(data_dir=command.data_dir(), dialect=command.dialect())
+    return source.knowledge_folder(knowledge_settings(command))
 
 
 def _paths(given: str) -> list[str]:
@@ -51,10 +51,11 @@ class TrainingCommand(Command):
             "Your own texts: a table, a text file, a folder per class, or tfds:NAME. Repeat it to add files.",
         )
         self.add("labels", str, "A file of class names, with optional descriptions. A class then needs no examples.")
-        self.add("test_data", str, "Test texts. Without them, one tenth of --data is held out.")
+        self.add("test_data", str, "Test texts. Without them, a tenth of --data is scored first and learned after.")
         self.add_columns(labelled=True)
         self.add_data_dir()
         self.add("recipe", str, f"The settings to start from: {', '.join(RECIPES)}.", "default")
+        add_settings(self, *FIELDS, with_defaults=False)
 
     def _help(self, full: bool) -> str:
         common = [name for name in _COMMON.split() if name in self.flags]
@@ -63,38 +64,43 @@ class TrainingCommand(Command):
             return "\n".join([*lines, "", "--helpfull lists the other flags."])
         groups: dict[str, list[str]] = {}
         for name in (name for name in self.flags._flags() if name not in common):
-            title = f"For {_SETTINGS[name].metadata['scope'].title}" if name in _SETTINGS else "Reading files"
-            groups.setdefault(title, []).append(name)
+            groups.setdefault(f"For {GROUPS[name].applies_to}" if name in GROUPS else "Reading files", []).append(name)
         for title, names in groups.items():
             lines += ["", f"{title}:", *self._flag_lines(names)]
         return "\n".join(lines)
 
-    def add_settings(self) -> None:
-        for name in _SETTINGS:
-            add_setting(self, name, with_default=False)
-
     def source(self) -> Source:
         flags = self.flags
         files = [part for given in flags.data or () for part in _paths(given)]
-        first, more = next(iter(files), None), files[1:]
-        return Source(first, None, flags.task, flags.test_data, self.columns(), flags.data_dir, more, flags.labels)
+        return Source(
+            data=next(iter(files), None),
+            task=flags.task,
+            test_data=flags.test_data,
+            columns=self.columns(),
+            data_dir=flags.data_dir,
+            more_data=files[1:],
+            classes=flags.labels,
+            dialect=self.dialect(),
+        )
 
-    def settings(self) -> dict[str, Any]:
-        """The settings that were given."""
-        given = {name: self.flags[name].value for name in _SETTINGS}
-        return {name: self._typed(name, value) for name, value in given.items() if value is not None}
+    def options(self) -> Options:
+        given = {name: self.flags[name].value for name in FIELDS}
+        typed = {name: _typed(name, value) for name, value in given.items() if value is not None}
+        return Options.of(self.flags.recipe, **typed)
 
     def parse_setting(self, name: str, text: str) -> Any:
-        if name not in _SETTINGS:
+        if name not in FIELDS:
             raise InputError(f"There is no setting {name!r}. --helpfull lists them.")
         try:
-            return self._typed(name, self.flags[name].parser.parse(text))
+            return _typed(name, self.flags[name].parser.parse(text))
         except ValueError:
             raise InputError(f"--{name} cannot be {text!r}. {self.flags[name].help}") from None
 
-    @staticmethod
-    def _typed(name: str, value: Any) -> Any:
-        try:
-            return [type(getattr(Recipe, name)[0])(item) for item in value] if isinstance(value, list) else value
-        except ValueError:
-            raise InputError(f"--{name} takes whole numbers with commas between them.") from None
+
+def _typed(name: str, value: Any) -> Any:
+    """absl gives the items of a list as strings."""
+    default: Any = FIELDS[name].default
+    try:
+        return [type(default[0])(item) for item in value] if isinstance(value, list) else value
+    except ValueError:
+        raise InputError(f"--{name} takes whole numbers with commas between them.") from None

@@ -33,16 +33,14 @@ COMMAND.add(
     f"For the web: a folder in which you ran `{INSTALL_COMMAND}`. The page then has its own copy of that runtime. "
     "Default: visitors load it from jsDelivr.",
 )
-COMMAND.add_abstaining()
+COMMAND.add_declining()
 
 
 def main(_: list[str]) -> None:
     run = COMMAND.required("run")
-    names = ("out", "format", "quantize", "max_size_mb", "portable", "max_bytes", "web_runtime")
-    options: dict[str, Any] = {name: COMMAND.flags[name].value for name in names}
-    Request.of(Path(run), **options)  # Refuses bad flags before the model is loaded.
-    abstaining = COMMAND.abstaining()
-    print_json(load(run).export(**options, **abstaining))
+    options = {name: COMMAND.flags[name].value for name in COMMAND.flags if name != "run"}
+    Request.of(Path(run), **options)  # Bad flags are refused before the model is loaded.
+    print_json(load(run).export(**options))
 
 
 if __name__ == "__main__":

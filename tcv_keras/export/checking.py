@@ -10,7 +10,7 @@ import numpy as np
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.errors import InputError
-from tcv_keras.layers.batch_runner import BatchRunner
+from tcv_keras.inference.predictor import Predictor
 from tcv_keras.models.base import TextModel
 
 # Tried besides the development texts. They are also the warm-up requests, which must not leak a user's data.
@@ -42,10 +42,6 @@ def check_columns(dev: Examples) -> TextColumns:
     return [[*AWKWARD_TEXTS, *column[:_MOST_TEXTS]] for column in dev.text_columns]
 
 
-def keras_output(model: TextModel, columns: TextColumns) -> np.ndarray:
-    return BatchRunner(model.conceptualizer, model.answer, len(columns))(*columns)[model.main_output]
-
-
 def check(
     model: TextModel,
     run: Callable[[TextColumns], np.ndarray],
@@ -59,7 +55,7 @@ def check(
 
     `other_runs` are the same artifact in other runtimes. They must agree too, and the worst figures are reported.
     """
-    expected = keras_output(model, columns)
+    expected = Predictor(model).outputs(*columns)
     found = [each(columns) for each in (run, *other_runs)]
     agreement = min(_agreement(model, each, expected, quantised) for each in found)
     seconds = []

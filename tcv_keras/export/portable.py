@@ -11,7 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from tcv_keras.data.examples import Examples
-from tcv_keras.data.pipelines import Tensors
+from tcv_keras.models.base import Tensors
 from tcv_keras.export.checking import TextColumns
 from tcv_keras.export.edge import encode, read_description
 from tcv_keras.models.base import TextModel

@@ -7,10 +7,10 @@ import numpy as np
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.errors import InputError
-from tcv_keras.export.checking import keras_output
+from tcv_keras.inference.predictor import Predictor
 from tcv_keras.models.base import TextModel
 from tcv_keras.models.ccrcnn.model import CCRCNN
-from tcv_keras.runs.held_out import HeldOut
+from tcv_keras.data.held_out import HeldOut
 
 _FEWEST_WORDS = 200
 _CLOSE_ENOUGH = 0.93
@@ -73,7 +73,7 @@ def pruning_cost(
 ) -> dict[str, Any]:
     """What the smaller file loses. `after` has its outputs for the development texts."""
     task, is_lighter = model.task, pruned.encoder is None and model.encoder is not None
-    before = keras_output((is_lighter and model.lighter()) or model, dev.text_columns)
+    before = Predictor((is_lighter and model.lighter()) or model).outputs(*dev.text_columns)
     cost: dict[str, Any] = {
         "words_before": model.conceptualizer.vocabulary_size,
         "words_after": pruned.conceptualizer.vocabulary_size,

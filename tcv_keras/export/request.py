@@ -2,9 +2,11 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 from tcv_keras.errors import InputError
 from tcv_keras.export.web_runtime import find_packages
+from tcv_keras.plan.options import check_declining
 
 DEFAULT_MAX_BYTES = 4096  # The graph drops the padding first, so a short text does not pay for the limit.
 _MAX_BYTES_RANGE = range(4, 2**24 + 1)  # A character takes up to 4 bytes.
@@ -22,6 +24,7 @@ class Request:
     max_size_mb: float | None
     max_bytes: int | None
     web_packages: Path | None
+    arguments: dict[str, Any]  # With these, `TrainedModel.export` makes the same export of an updated run.
 
     @classmethod
     def of(
@@ -34,8 +37,11 @@ class Request:
         portable: bool,
         max_bytes: int | None,
         web_runtime: str | Path | None,
+        threshold: float | None,
+        min_precision: float | None,
     ) -> "Request":
-        """From the flags of `tcv export`. A flag that would have no effect is refused."""
+        """Takes the flags of `tcv export`, and refuses one that would have no effect."""
+        check_declining(threshold, min_precision)
         format = format or ("tflite" if portable or str(out).lower().endswith(".tflite") else "saved_model")
         if format not in _DEFAULT_NAMES or quantize not in ("int8", "none"):
             raise InputError("--format takes saved_model, tflite or web, and --quantize takes int8 or none.")
@@ -56,4 +62,9 @@ class Request:
         name = "portable.tflite" if portable and format == "tflite" else _DEFAULT_NAMES[format]
         packages = None if web_runtime is None else find_packages(Path(web_runtime).expanduser())
         target = Path(out).expanduser() if out else run / name
-        return cls(run, format, target, quantize == "int8", max_size_mb, max_bytes and int(max_bytes), packages)
+        max_bytes = max_bytes and int(max_bytes)
+        numbers = {"max_size_mb": max_size_mb, "threshold": threshold, "min_precision": min_precision}
+        arguments = {"format": format, "quantize": quantize, "portable": bool(portable), "max_bytes": max_bytes}
+        arguments |= {name: None if number is None else float(number) for name, number in numbers.items()}
+        arguments["web_runtime"] = packages and str(packages)
+        return cls(run, format, target, quantize == "int8", max_size_mb, max_bytes, packages, arguments)

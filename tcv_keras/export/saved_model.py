@@ -13,7 +13,7 @@ import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
 from tcv_keras.data.examples import Examples
-from tcv_keras.data.pipelines import Tensors
+from tcv_keras.models.base import Tensors
 from tcv_keras.export.checking import AWKWARD_TEXTS, Check, TextColumns, check, check_columns
 from tcv_keras.export.string_reader import StringReader
 from tcv_keras.files.cache import cache_dir, value_digest

@@ -14,7 +14,7 @@ from tcv_keras.export.tflite import export_tflite
 from tcv_keras.files.writing import write_json
 from tcv_keras.inference.declining import Threshold
 from tcv_keras.models.base import TextModel
-from tcv_keras.runs.held_out import HeldOut
+from tcv_keras.data.held_out import HeldOut
 
 _PAGE = Path(__file__).with_name("page")
 _MODEL = "model.tflite"

@@ -1,27 +1,32 @@
-"""From a request to the artifact of its format."""
+"""Writes the artifact that was asked for, and says what can be read from it."""
 
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from tcv_keras.data.examples import Examples
 from tcv_keras.export import portable
 from tcv_keras.export.request import Request
-from tcv_keras.export.saved_model import export_saved_model
+from tcv_keras.export.saved_model import export_saved_model, write_checked
 from tcv_keras.export.tflite import export_tflite
 from tcv_keras.export.web import export_web
+from tcv_keras.files.writing import staged
 from tcv_keras.inference.declining import Threshold
+from tcv_keras.inference.predictor import Predictor
 from tcv_keras.models.base import Classifier, TextModel
-from tcv_keras.runs.held_out import HeldOut
-from tcv_keras.runs.run import read_dev
+from tcv_keras.runs.draft import Draft
+from tcv_keras.runs.own_files import record_export
+from tcv_keras.runs.run import MODEL, Run
 from tcv_keras.stored.older_runs import publishable
 
+_CHECKED_TEXTS = 100
 
-def write_export(
-    model: TextModel, config: Mapping[str, Any], request: Request, threshold: Threshold | None, held_out: HeldOut | None
-) -> tuple[dict[str, Any], list[Path]]:
-    """Returns what the user is told of the export, and the files and folders that were written."""
-    model, dev = publishable(model, config), read_dev(request.run)
+
+def export_run(run: Run, predictor: Predictor, request: Request, threshold: Threshold | None) -> dict[str, Any]:
+    """Returns the artifact's path, size, latency and agreement, and what it `carries`."""
+    model, dev = publishable(predictor.model, run.config), run.dev()
+    held_out = run.held_out(predictor) if request.max_size_mb is not None and model.task.main_metric else None
     if request.format == "saved_model":
         result = dataclasses.asdict(export_saved_model(model, request.out, dev, threshold))
         written = list(Path(result["path"]).rglob("*"))
@@ -31,9 +36,19 @@ def write_export(
         limits = request.max_size_mb, request.max_bytes
         result = export_tflite(model, request.out, dev, request.quantise, *limits, threshold, held_out)
         written = [request.out, portable.description_path(request.out)] if request.max_bytes else [request.out]
+    record_export(run.folder, request.out, written, request.arguments)
     if threshold:
         result["threshold"] = threshold.probability
-    return result | {"carries": describe_contents(model, config)}, written
+    return result | {"carries": describe_contents(model, run.config)}
+
+
+def save_model(model: TextModel, draft: Draft, config: Mapping[str, Any], dev: Examples) -> dict[str, Any]:
+    """Puts the Keras file into a new run, with a SavedModel that is checked on the first of `dev`."""
+    with staged(draft.folder / MODEL) as file:
+        model.save(file)
+    exported, checked = publishable(model, config), dev.take(range(min(len(dev), _CHECKED_TEXTS)))
+    check = write_checked(exported, draft.unnumbered_saved_model, checked)
+    return {"size_mb": check.size_mb, "latency_ms": check.latency_ms, "carries": describe_contents(exported, config)}
 
 
 def describe_contents(model: TextModel, config: Mapping[str, Any]) -> str:

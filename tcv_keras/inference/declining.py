@@ -11,11 +11,11 @@ from sklearn.metrics import roc_auc_score
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.errors import InputError
-from tcv_keras.layers.batch_runner import BatchRunner
-from tcv_keras.models.base import UNKNOWN_TEXT, Classifier
+from tcv_keras.inference.predictor import Predictor
+from tcv_keras.models.base import UNKNOWN_TEXT
 from tcv_keras.models.metrics import decide, top_answers
 from tcv_keras.models.task import Classes
-from tcv_keras.runs.held_out import HeldOut
+from tcv_keras.data.held_out import HeldOut
 from tcv_keras.tables.labels import label_key
 
 _LOG = logging.getLogger(__name__)
@@ -114,11 +114,12 @@ def _too_few(evidence: Evidence, min_precision: float, texts: int, labelled_rows
     return f"{cause} {lower}, or train with about {more_labelled:,} more labelled texts, to hold out {more:,} more."
 
 
-def score_abstaining(model: Classifier, examples: Examples, threshold: Threshold) -> dict[str, Any]:
+def score_declining(predictor: Predictor, examples: Examples, threshold: Threshold) -> dict[str, Any]:
     """The usual metrics of the texts that have one of the model's classes, and what the threshold does to all.
 
     `precision` is the share of the given labels that are right.
     """
+    model = predictor.model
     if examples.labels is None:
         raise InputError("This model cannot be scored on this data. Give it texts with labels.")
     known = set(map(label_key, model.labels))
@@ -126,7 +127,7 @@ def score_abstaining(model: Classifier, examples: Examples, threshold: Threshold
     has_class = np.array(list(map(bool, own_labels)))
     if not has_class.any():
         raise InputError("No text has one of the model's labels. Add some that do, or check --label_column.")
-    outputs = BatchRunner(model.conceptualizer, model.assess)(examples.texts, progress="Scoring")
+    outputs = predictor.assess(examples.texts, progress="Scoring")
     probabilities, familiarity = outputs["probabilities"], outputs["familiarity"]
     truth = model.task.truth(dataclasses.replace(examples, labels=own_labels)) > 0
     given = threshold.given_labels(probabilities, familiarity, model.multi_label)

@@ -1,33 +1,42 @@
 """Which words and concepts drove a classifier's answer."""
 
 import collections
-from typing import Any
+import itertools
+import re
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from tcv_keras.inference.predictor import Predictor
 from tcv_keras.knowledge.packing import unpack_strings
-from tcv_keras.layers.batch_runner import STRINGS, BatchRunner
-from tcv_keras.layers.indexing import Words, size
-from tcv_keras.models.base import Classifier
+from tcv_keras.layers.batch_runner import HIDE_NOTHING, BatchRunner
+from tcv_keras.layers.indexing import Words
 from tcv_keras.models.ccrcnn.model import CCRCNN
-from tcv_keras.text.batching import batches
-from tcv_keras.text.tokens import as_strings, normal_forms, with_marks
+from tcv_keras.text.tokens import token_spans
 
-MOST_TOKENS = 500  # The work grows with the square of the length.
+MOST_TOKENS = 500  # The work grows with the square of the length, so only this many are explained.
 _TOP_CONCEPTS = 5
-_LEAST_ATTENTION = 0.01  # To be listed with its word.
-_LEAST_EFFECT = 0.1  # In log-odds. It moves no probability by more than 0.025.
-_NOTHING = -1  # The place to hide in a text that is read as it is.
+_LEAST_ATTENTION = 0.01  # A concept needs this share of the attention to be listed with its word.
+_LEAST_EFFECT = 0.1  # A smaller change of the log-odds moves no probability by more than 0.025.
+_INNER_JOINT = re.compile(r"(?<=\w)['’ʼ.‐_-](?=\w)")  # These make one word of several tokens, as in "won't" and "Wi-Fi".
 
 
 def concepts_bore(probability: np.ndarray, with_them_hidden: np.ndarray) -> bool:
-    return bool(abs(_as_log_odds(probability) - _as_log_odds(with_them_hidden)) >= _LEAST_EFFECT)
+    return bool(abs(_log_odds(probability) - _log_odds(with_them_hidden)) >= _LEAST_EFFECT)
 
 
-def _as_log_odds(probabilities: np.ndarray) -> np.ndarray:
+def _log_odds(probabilities: np.ndarray) -> np.ndarray:
     chances = probabilities.clip(1e-12, 1 - 1e-7)
     return np.log(chances) - np.log1p(-chances)
+
+
+class _Word(NamedTuple):
+    """A word or an entity as the user wrote it: the numbers of its tokens, and its place in the text."""
+
+    tokens: range
+    start: int
+    end: int
 
 
 class Explainer:
@@ -38,28 +47,50 @@ class Explainer:
     the weight of the words.
     """
 
-    def __init__(self, model: Classifier) -> None:
-        self._model = model
-        self._names = unpack_strings(model.conceptualizer.array("concept_text"))
-        self._read = BatchRunner(model.conceptualizer, self._concepts)
-        self._answer = tf.function(self._answer_hiding, [STRINGS, tf.TensorSpec([None], tf.int32)], autograph=False)
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor, self._model = predictor, predictor.model
+        self._names = unpack_strings(self._model.conceptualizer.array("concept_text"))
+        self._read = BatchRunner(self._model.conceptualizer, self._concepts)
 
-    def _answer_hiding(self, texts: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
-        """Each text's probabilities, without the concepts of the entity that ends at its place."""
-        words = self._model.conceptualizer.read(texts)
-        hidden = tf.equal(tf.range(size(words.ids)), tf.gather(words.starts[:-1] + places, words.text))
-        return self._model.answer(words._replace(hidden=tf.cast(hidden, tf.int32)))["probabilities"]
+    def explain(self, text: str, label: str) -> dict[str, Any]:
+        """Gives the `words` in order of weight, each with its `position` among the tokens, and the leading `concepts`."""
+        rule = self._model.conceptualizer.rule
+        spans = token_spans(text, rule)
+        unexplained = max(len(spans) - MOST_TOKENS, 0)
+        if unexplained:
+            text, spans = text[: spans[MOST_TOKENS - 1][1]], spans[:MOST_TOKENS]
+        lengths, concepts, attention = self._read.batch([text])
+        words = _words(text, spans, lengths)
+        entities = [token for token in range(len(spans)) if lengths[token]]  # An entity is found at its last token.
+        hidden = entities if rule > 1 else []
+        variants = [text, *(f"{text[: word.start]} {text[word.end :]}" for word in words)]
+        places = [HIDE_NOTHING] * len(variants) + hidden
+        outputs = self._predictor.outputs(variants + [text] * len(hidden), hidden=places)
+        odds = _log_odds(outputs[:, self._model.labels.index(label)])
+        falls = (odds[0] - odds[1:]).tolist()
+        effects = dict(zip(hidden, falls[len(words) :], strict=True))
 
-    def _log_odds(self, variants: list[tuple[str, int]], label: str) -> np.ndarray:
-        places = iter(place for _, place in variants)
-        answers = [
-            self._answer(as_strings(texts), tf.constant([next(places) for _ in texts])).numpy()
-            for texts in batches(text for text, _ in variants)
-        ]
-        return _as_log_odds(np.concatenate(answers)[:, self._model.labels.index(label)])
+        described: list[dict[str, Any]] = []
+        by_concept: dict[str, float] = collections.defaultdict(float)
+        for word, weight in zip(words, falls, strict=False):
+            listed = []
+            for token in (token for token in word.tokens if abs(effects.get(token, _LEAST_EFFECT)) >= _LEAST_EFFECT):
+                attended = sorted(zip(attention[token].tolist(), concepts[token].tolist(), strict=True), reverse=True)
+                for share, name in ((share, self._names[concept]) for share, concept in attended if concept):
+                    by_concept[name] += effects.get(token, weight) * share
+                    if share >= _LEAST_ATTENTION:
+                        listed.append({"concept": name, "attention": round(share, 4)})
+            written, position = text[word.start : word.end], word.tokens.start
+            described.append({"text": written, "position": position, "weight": round(weight, 4), "concepts": listed})
+        leading = sorted(by_concept.items(), key=lambda item: -item[1])[:_TOP_CONCEPTS]
+        return {
+            "words": sorted(described, key=lambda word: -word["weight"]),
+            "concepts": [{"concept": name, "weight": round(weight, 4)} for name, weight in leading if weight > 0],
+            "unexplained_tokens": unexplained,
+        }
 
     def _concepts(self, words: Words) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        """For one text: entity lengths [tokens], and concepts with their attention [tokens, concepts]."""
+        """For one text, gives the entities' lengths [tokens], and their concepts and attention [tokens, concepts]."""
         model, conceptualizer = self._model, self._model.conceptualizer
         if isinstance(model, CCRCNN) and model.concept_vectors is not None:
             matches = model.reading(words).matches
@@ -68,42 +99,18 @@ class Explainer:
         senses = conceptualizer.senses(words, matches)[:, None]
         return matches.lengths, senses, tf.ones_like(senses, tf.float32)
 
-    def explain(self, text: str, label: str) -> dict[str, Any]:
-        """`words` in order of weight, each with its `position` among the tokens, and the leading `concepts`."""
-        conceptualizer = self._model.conceptualizer
-        every_token = next(normal_forms([text], conceptualizer.rule)).split()
-        tokens = every_token[:MOST_TOKENS]
-        written = with_marks(tokens, text) if conceptualizer.has_marks else tokens
-        whole = " ".join(written)
-        lengths, concepts, attention = self._read.batch([whole])
-        spans, end = [], min(len(tokens), len(lengths) - 1)
-        while end > 0:
-            spans.append((end - max(1, int(lengths[end - 1])), end))
-            end = spans[-1][0]
-        hidden = [end - 1 for _, end in spans if lengths[end - 1] and conceptualizer.rule > 1]
-        variants = [(" ".join(written[:start] + written[end:]), _NOTHING) for start, end in [(0, 0), *spans]]
-        odds = self._log_odds([*variants, *((whole, place) for place in hidden)], label)
-        falls = (odds[0] - odds[1:]).tolist()
-        effects = dict(zip(hidden, falls[len(spans) :], strict=True))
 
-        words: list[dict[str, Any]] = []
-        by_concept: dict[str, float] = collections.defaultdict(float)
-        for (start, end), weight in zip(spans, falls, strict=False):
-            last = end - 1
-            attended = sorted(zip(attention[last].tolist(), concepts[last].tolist(), strict=True), reverse=True)
-            bore = abs(effects.get(last, _LEAST_EFFECT)) >= _LEAST_EFFECT
-            named = [(self._names[concept], share) for share, concept in attended if concept and bore]
-            shares = [
-                {"concept": name, "attention": round(share, 4)} for name, share in named if share >= _LEAST_ATTENTION
-            ]
-            words.append(
-                {"text": " ".join(tokens[start:end]), "position": start, "weight": round(weight, 4), "concepts": shares}
-            )
-            for name, share in named:
-                by_concept[name] += effects.get(last, weight) * share
-        leading = sorted(by_concept.items(), key=lambda item: -item[1])[:_TOP_CONCEPTS]
-        return {
-            "words": sorted(words, key=lambda word: -word["weight"]),
-            "concepts": [{"concept": name, "weight": round(weight, 4)} for name, weight in leading if weight > 0],
-            "unexplained_tokens": len(every_token) - len(tokens),
-        }
+def _words(text: str, spans: list[tuple[int, int]], entity_lengths: np.ndarray) -> list[_Word]:
+    """Groups the tokens that are one entity, that a person reads as one word, or that one character spells."""
+    inside_entity = {token for last, length in enumerate(entity_lengths) for token in range(last - length + 2, last + 1)}
+    joints = {joint.start() for joint in _INNER_JOINT.finditer(text)}
+
+    def starts_word(token: int) -> bool:
+        start, previous_end = spans[token][0], spans[token - 1][1]
+        return not (token in inside_entity or start < previous_end or start in joints or start - 1 in joints)
+
+    firsts = [token for token in range(len(spans)) if not token or starts_word(token)]
+    return [
+        _Word(range(first, after), spans[first][0], spans[after - 1][1])
+        for first, after in itertools.pairwise([*firsts, len(spans)])
+    ]

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.preprocessing import normalize
 
 from tcv_keras.knowledge.packing import owners_of
-from tcv_keras.models.base import TextModel
+from tcv_keras.inference.predictor import Predictor
 
 _CONCEPTS = 4000
 _CONCEPTS_WITH_ENCODER = 400  # Each costs a pass through the encoder.
@@ -28,10 +28,9 @@ def nearest(
     return [[{key: name, "cosine": round(cosine, 4)} for cosine, name in best] for best in found]
 
 
-def concept_blocks(
-    model: TextModel, embed: Callable[[list[str]], np.ndarray]
-) -> Iterator[tuple[list[str], np.ndarray]]:
+def concept_blocks(predictor: Predictor) -> Iterator[tuple[list[str], np.ndarray]]:
     """The largest concepts, each placed among the texts as the list of its most typical members."""
+    model = predictor.model
     knowledge = model.conceptualizer.knowledge()
     sizes = np.bincount(knowledge.concepts)
     limit = _CONCEPTS_WITH_ENCODER if model.encoder else _CONCEPTS
@@ -43,4 +42,4 @@ def concept_blocks(
         for concept in chosen
     ]
     if chosen:
-        yield [knowledge.concept_names[concept] for concept in chosen], embed(lists)
+        yield [knowledge.concept_names[concept] for concept in chosen], predictor.vectors(lists)

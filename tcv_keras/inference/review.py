@@ -15,8 +15,8 @@ from sklearn.preprocessing import normalize
 from tcv_keras.data.answer_sheets import ReviewedFile
 from tcv_keras.data.examples import fingerprint
 from tcv_keras.errors import InputError
-from tcv_keras.layers.batch_runner import BatchRunner
-from tcv_keras.models.base import UNKNOWN_TEXT, Classifier
+from tcv_keras.inference.predictor import Predictor
+from tcv_keras.models.base import UNKNOWN_TEXT
 from tcv_keras.tables.labels import label_key
 
 _CANDIDATES = 5  # For each text that is asked for.
@@ -25,8 +25,9 @@ _BLOCK_ROWS, _COMPARED_CHARACTERS = 10_000, 1000  # They bound the memory.
 _FEWEST_PEERS = 2
 
 
-def write_review(model: Classifier, seen: np.ndarray, file: ReviewedFile, out: Path, count: int) -> dict[str, Any]:
+def write_review(predictor: Predictor, seen: np.ndarray, file: ReviewedFile, out: Path, count: int) -> dict[str, Any]:
     """Up to `count` labels to check, and then as many texts to label. `seen` has the training texts' fingerprints."""
+    model = predictor.model
     rows = [at for at, text in enumerate(file.texts) if text.strip()]
     labelled = np.array([at for at in rows if file.labels[at] is not None], int)
     # Of a text that comes several times, one is enough.
@@ -37,8 +38,7 @@ def write_review(model: Classifier, seen: np.ndarray, file: ReviewedFile, out: P
     if not len(labelled) and not len(unlabelled):
         raise InputError("The file has no text that the model has not learned already. Give --data new texts.")
 
-    assess = BatchRunner(model.conceptualizer, model.assess)
-    checked, new = (assess([file.texts[at] for at in part], progress="Reading") for part in (labelled, unlabelled))
+    checked, new = (predictor.assess([file.texts[at] for at in part], progress="Reading") for part in (labelled, unlabelled))
     keys = np.array(list(map(label_key, model.labels)))
     truth = np.array([np.isin(keys, list(map(label_key, file.labels[at] or ()))) for at in labelled])
     truth, opinions = truth.reshape(-1, len(keys)), checked["probabilities"]
@@ -51,7 +51,7 @@ def write_review(model: Classifier, seen: np.ndarray, file: ReviewedFile, out: P
     # The model is most in doubt about "???" and the like, whose labels would teach it nothing.
     doubt = doubts(new["probabilities"], model.multi_label) * (new["familiarity"] > UNKNOWN_TEXT)
     pool = doubtful(doubt, count)
-    vectors = BatchRunner(model.conceptualizer, model.vector)([file.texts[at] for at in unlabelled[pool]])
+    vectors = predictor.vectors([file.texts[at] for at in unlabelled[pool]])
     to_label = pool[varied(vectors, doubt[pool], count)]
 
     suggestions = {}

@@ -15,13 +15,14 @@ from tcv_keras.data.examples import Dataset
 from tcv_keras.errors import InputError
 from tcv_keras.files.cache import value_digest
 from tcv_keras.files.writing import staged, write_json
-from tcv_keras.jobs.train import input_checksums, split_for
-from tcv_keras.jobs.trial import score_outcome
+from tcv_keras.jobs.train import input_checksums
+from tcv_keras.jobs.trial import score_outcome, train_model
+from tcv_keras.jobs.source import Source, split_for
+from tcv_keras.inference.predictor import Predictor
 from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.knowledge.sources import check_compiled_concepts, compiled_folder
 from tcv_keras.knowledge.store import KnowledgeBase
-from tcv_keras.plan import Recipe
-from tcv_keras.training.dispatch import train_model
+from tcv_keras.plan.planner import Plan
 from tcv_keras.training.progress import TrainingProgress
 
 _LOG = logging.getLogger(__name__)
@@ -29,32 +30,26 @@ _LOG = logging.getLogger(__name__)
 Row = dict[str, Any]
 
 
-def ablate(
-    dataset: Dataset, sweep: str, plan: Mapping[tuple[int, str], Recipe], out: Path, data_dir: Path | None
-) -> str:
-    """`plan` has a recipe for each training size and value. Returns the results as a Markdown table."""
+def ablate(source: Source, dataset: Dataset, sweep: str, plans: Mapping[tuple[int, str], Plan[Any]], out: Path) -> str:
+    """There is one of the `plans` for each training size and value. Returns the results as a Markdown table."""
     if dataset.train.kind == "unlabelled":
         raise InputError(f"{dataset.name} has no labels, so there is no score to compare. Give labelled texts.")
     if dataset.dev is not None and not dataset.dev:
-        raise InputError(
-            f"{dataset.name} has too few examples to hold any out, so there is nothing to compare. Add some."
-        )
+        raise InputError(f"{dataset.name} has too few examples to hold any out. Add some.")
     metric = dataset.train.main_metric
-    folders = {
-        key: compiled_folder(recipe.kb, data_dir, recipe.typical_concepts, ColumnFlags.of(recipe))
-        for key, recipe in plan.items()
-    }
+    folders = {key: source.knowledge_folder(plan.knowledge) for key, plan in plans.items()}
     if sweep == "typical_concepts":
         for key, folder in folders.items():
-            check_compiled_concepts(folder, plan[key].typical_concepts)
+            check_compiled_concepts(folder, plans[key].knowledge.typical_concepts)
     rows = []
-    for (size, value), recipe in plan.items():
+    for (size, value), plan in plans.items():
         trials = []
-        for repeat in range(recipe.seeds):
+        for repeat in range(plan.splitting.seeds):
             # A seed also draws the training texts, the same for every value, so that the trials pair up.
-            own = dataclasses.replace(recipe, seeds=1, seed=recipe.seed + repeat, split_seed=recipe.split_seed + repeat)
-            trials.append(_trial(dataset, own, folders[size, value], metric, out / "trials"))
-            _LOG.info("%s texts, %s %s, seed %d: %.4f", size or "All", sweep, value, own.seed, trials[-1]["test"])
+            seed = plan.settings.seed + repeat
+            own = plan.changed(seeds=1, seed=seed, split_seed=plan.splitting.split_seed + repeat)
+            trials.append(_trial(source, dataset, own, folders[size, value], out / "trials"))
+            _LOG.info("%s texts, %s %s, seed %d: %.4f", size or "All", sweep, value, seed, trials[-1]["test"])
         scores = {part: [trial[part] for trial in trials] for part in ("dev", "test")}
         rows.append({"texts": trials[0]["texts"], "value": value, **scores})
     for row in rows:
@@ -65,16 +60,15 @@ def ablate(
     return _table(rows, sweep, metric)
 
 
-def _trial(dataset: Dataset, recipe: Recipe, knowledge: Path, metric: str, folder: Path) -> Row:
-    identity = [dataset.name, dataset.columns, input_checksums(dataset, recipe, knowledge), dataclasses.asdict(recipe)]
-    file = folder / f"{value_digest(identity)[:20]}.json"
+def _trial(source: Source, dataset: Dataset, plan: Plan[Any], knowledge: Path, folder: Path) -> Row:
+    identity = [dataset.name, dataset.columns, input_checksums(dataset, plan, knowledge), plan.values]
+    file, metric = folder / f"{value_digest(identity)[:20]}.json", dataset.train.main_metric
     if file.exists():
         _LOG.info("Reusing %s.", file)
     else:
-        split = split_for(dataset, recipe, 0)
-        _, dev, test = score_outcome(
-            train_model(split, KnowledgeBase.open(knowledge), recipe, TrainingProgress()), split
-        )
+        split = split_for(source, dataset, plan)
+        outcome = train_model(plan, split, KnowledgeBase.open(knowledge))
+        dev, test = score_outcome(outcome, split, Predictor(outcome.model))
         texts = len(split.train) + (len(split.dev) if split.dev_is_cut else 0)
         write_json(file, {"texts": texts, "dev": dev.metrics()[metric], "test": test.metrics()[metric]})
     return json.loads(file.read_bytes())
@@ -102,7 +96,7 @@ def _table(rows: list[Row], sweep: str, metric: str) -> str:
             f"{found['gain']:+.4f} over {value}" + ("" if found["p"] is None else f" (p = {found['p']:.2g})")
             for value, found in row["against"].items()
         ]
-        test = f"{np.mean(row['test']):.4f}" + f" ± {_spread(row['test']):.4f}" * (len(row["test"]) > 1)
+        test = f"{np.mean(row['test']):.4f}" + (f" ± {_spread(row['test']):.4f}" if len(row["test"]) > 1 else "")
         lines.append(f"| {row['texts']:,} | {row['value']} | {np.mean(row['dev']):.4f} | {test} | {'; '.join(gains)} |")
     return "\n".join(lines)
 

@@ -12,20 +12,21 @@ import apache_beam as beam
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from tcv_keras.api import load
 from tcv_keras.data.user_files import Columns, stream_texts
 from tcv_keras.errors import InputError
 from tcv_keras.files.writing import json_line
-from tcv_keras.plan import Recipe
+from tcv_keras.plan.settings import KnowledgeSettings
+from tcv_keras.tables.text_files import Dialect
+from tcv_keras.trained import TrainedModel
 from tcv_keras.startup import load_tensorflow
 from tcv_keras.text.batching import stretches
 
 Shard = tuple[int, list[str]]
 
 
-def read_shards(data: str, columns: Columns) -> Iterator[Shard]:
+def read_shards(data: str, columns: Columns, dialect: Dialect) -> Iterator[Shard]:
     """Cuts between the batches that a single process would make, so that even rounding errors are the same."""
-    yield from enumerate(stretches(text for (text,) in stream_texts(data, columns, pairs=False)))
+    yield from enumerate(stretches(text for (text,) in stream_texts(data, columns, pairs=False, dialect=dialect)))
 
 
 def _shard_path(out: str, index: int) -> str:
@@ -44,8 +45,8 @@ class Answer(beam.DoFn):
     `folder` is a run to embed with, or a compiled knowledge base to conceptualize with.
     """
 
-    def __init__(self, job: str, folder: Path, out: str, recipe: Recipe) -> None:
-        self._job, self._folder, self._out, self._recipe = job, folder, out, recipe
+    def __init__(self, job: str, folder: Path, out: str, settings: KnowledgeSettings) -> None:
+        self._job, self._folder, self._out, self._settings = job, folder, out, settings
 
     def setup(self) -> None:
         load_tensorflow()
@@ -54,10 +55,10 @@ class Answer(beam.DoFn):
         from tcv_keras.layers.conceptualizer import Conceptualizer
 
         self._rows: Callable[[list[str]], Iterator[dict]] = (
-            load(self._folder).vector_rows
+            TrainedModel(self._folder).vector_rows
             if self._job == "embed"
             else EntityDescriber(
-                Conceptualizer(KnowledgeBase.open(self._folder), *self._recipe.conceptualizing)
+                Conceptualizer(KnowledgeBase.open(self._folder), *self._settings.conceptualizing)
             ).describe
         )
 
@@ -87,7 +88,8 @@ def run_pipeline(
     columns: Columns,
     out: str,
     beam_flags: Sequence[str],
-    recipe: Recipe | None = None,
+    settings: KnowledgeSettings,
+    dialect: Dialect,
 ) -> None:
     """The files get their names only once all are written, so an interrupted run never passes for a whole one."""
     if out.endswith("/"):
@@ -97,15 +99,15 @@ def run_pipeline(
         raise InputError(f"There are files such as {existing[0]} already. Choose another --out.")
     pipeline = _empty_pipeline(beam_flags)
     # Here a bad folder or row gets its one line. On a worker it would get Beam's traceback.
-    answer = functools.partial(Answer, job, folder, out, recipe or Recipe())
+    answer = functools.partial(Answer, job, folder, out, settings)
     answer().setup()
-    paths = [_shard_path(out, index) for index, _ in read_shards(str(data), columns)]
+    paths = [_shard_path(out, index) for index, _ in read_shards(str(data), columns, dialect)]
     if not paths:
         raise InputError(f"{data} has no texts. Check that it was saved in full.")
     FileSystems.create(f"{paths[0]}.part").close()
     FileSystems.delete([glob.escape(path) for path in _existing_shards(out, ".part")])  # It takes patterns.
     with pipeline:
-        shards = pipeline | beam.Create([str(data)]) | beam.FlatMap(read_shards, columns) | beam.Reshuffle()
+        shards = pipeline | beam.Create([str(data)]) | beam.FlatMap(read_shards, columns, dialect) | beam.Reshuffle()
         shards | beam.ParDo(answer())
     FileSystems.rename([f"{path}.part" for path in paths], paths)
     logging.getLogger(__name__).info("Files written as %s-*.jsonl: %d.", out, len(paths))

@@ -2,25 +2,62 @@
 
 import dataclasses
 import logging
+import pkgutil
 import time
 from typing import Any
 
-from tcv_keras.data.examples import Examples
+import keras
+import numpy as np
+
+from tcv_keras.data.held_out import HeldOut
 from tcv_keras.data.splits import Split
-from tcv_keras.encoders.states import cached_states
-from tcv_keras.inference.predictor import Scored, Scorer
+from tcv_keras.errors import InputError
+from tcv_keras.inference.predictor import Predictor, Scored
+from tcv_keras.knowledge.sources import shuffled
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.models.base import TextModel
-from tcv_keras.models.task import Classes
-from tcv_keras.plan import Recipe
+from tcv_keras.models.task import Classes, task_of
+from tcv_keras.plan.planner import Plan
+from tcv_keras.plan.settings import Supervised
 from tcv_keras.report.baseline import score_baseline
-from tcv_keras.runs.held_out import HeldOut
-from tcv_keras.training.dispatch import train_model
-from tcv_keras.training.outcome import Outcome
-from tcv_keras.training.progress import TrainingProgress
+from tcv_keras.report.details import details, suspects, worth_of_knowledge
+from tcv_keras.runs.run import Run
+from tcv_keras.training.distilling import teach
+from tcv_keras.training.progress import Outcome, TrainingProgress, log_epoch
 
 _LOG = logging.getLogger(__name__)
 _CHECKED_CHARACTERS = 50_000  # The report checks the labels of training texts that have this many in all.
+
+
+def train_model(
+    plan: Plan[Any], split: Split, knowledge: KnowledgeBase, progress: TrainingProgress | None = None
+) -> Outcome:
+    """Has the plan's family train a model."""
+    settings, progress, taught = plan.settings, progress or TrainingProgress(), None
+    if plan.knowledge.shuffle_kb:
+        knowledge = shuffled(knowledge, settings.seed)
+    if isinstance(settings, Supervised) and settings.teacher:
+        teacher = _teacher(Run(settings.teacher), split, progress)
+        taught = teach(teacher, split, knowledge, settings.augmentations, plan.splitting.split_seed)
+    keras.utils.set_random_seed(settings.seed)
+    return pkgutil.resolve_name(plan.family.trainer)(plan, split, knowledge, progress, taught)
+
+
+def _teacher(run: Run, split: Split, progress: TrainingProgress) -> TextModel:
+    """The run's model or, if that has learned test texts of this split, one like it that has not."""
+    teacher = run.load_model()
+    if teacher.task != task_of(split):
+        raise InputError(
+            f"{run.folder} was trained for other labels than this data has: {teacher.task}. Train one on this data."
+        )
+    trained_on = np.concatenate([split.train.fingerprint_array(), split.dev.fingerprint_array()])
+    if not (run.has_learned(split.test) & ~np.isin(split.test.fingerprint_array(), trained_on)).any():
+        return teacher
+    _LOG.info("%s has seen test texts of this split, so a teacher with its settings is trained first.", run.folder)
+    # The knowledge base inside the teacher is the one that it had, shuffled already if it was a control.
+    plan = Plan.from_config(run.config, split.train.kind).changed(teacher="", shuffle_kb=False)
+    own = TrainingProgress(progress.folder and progress.folder / "teacher", log_epoch)
+    return train_model(plan, dataclasses.replace(split, unlabelled=()), teacher.conceptualizer.knowledge(), own).model
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,60 +70,62 @@ class Trial:
 
 
 def run_trial(
-    split: Split, knowledge: KnowledgeBase, recipe: Recipe, progress: TrainingProgress, ships: bool = False
+    plan: Plan[Any], split: Split, knowledge: KnowledgeBase, progress: TrainingProgress, ships: bool = False
 ) -> Trial:
     """The model of a trial that `ships` goes on to learn the rows that were held out of the user's data."""
-    seconds, cpu_seconds = -time.monotonic(), -time.process_time()
-    outcome = train_model(split, knowledge, recipe, progress)
-    seconds, cpu_seconds = seconds + time.monotonic(), cpu_seconds + time.process_time()
-    learns_rest = ships and split.learns_test
+    start = _clocks()
+    outcome = train_model(plan, split, knowledge, progress)
+    spent, learns_rest = _clocks() - start, ships and split.learns_test
     model, held_out = outcome.model, None
-    result: dict[str, Any] = {"seed": recipe.seed, "history": outcome.history, "rows": {"train": len(split.train)}}
+    result = {"seed": plan.settings.seed, "history": outcome.history, "rows": {"train": len(split.train)}}
     if model.task.main_metric:
-        scores, held_out = _scored(outcome, split, learns_rest)
-        learned = len(split.train) + int(held_out.is_learned.sum())
-        result |= scores | {"rows": {part: len(getattr(split, part)) for part in ("train", "dev", "test")}}
-        result["learned_rows"] = learned
+        predictor = Predictor(model)
+        dev, test = score_outcome(outcome, split, predictor)
+        held_out = _record(outcome, split, dev, test, learns_rest)
+        result |= _figures(predictor, split, dev, test)
+        result["learned_rows"] = len(split.train) + int(held_out.is_learned.sum())
     if learns_rest and outcome.learn_rest:
         _LOG.info("Scored. The model now learns the held-out rows too.")
-        seconds, cpu_seconds = seconds - time.monotonic(), cpu_seconds - time.process_time()
+        start = _clocks()
         model = outcome.learn_rest()
-        seconds, cpu_seconds = seconds + time.monotonic(), cpu_seconds + time.process_time()
-    costs = {"training_seconds": round(seconds, 1), "training_cpu_seconds": round(cpu_seconds, 1)}
-    return Trial(model, result | costs, held_out)
+        spent += _clocks() - start
+    result["training_seconds"], result["training_cpu_seconds"] = spent.round(1).tolist()
+    return Trial(model, result, held_out)
 
 
-def _scored(outcome: Outcome, split: Split, learns_rest: bool) -> tuple[dict[str, Any], HeldOut]:
-    model, task = outcome.model, outcome.model.task
-    stride = 1 + sum(map(len, split.train.texts)) // _CHECKED_CHARACTERS
-    checked = split.train.take(range(0, len(split.train), stride) if isinstance(task, Classes) and split.test else ())
-    scorer, dev, test = score_outcome(outcome, split, checked)
+def score_outcome(outcome: Outcome, split: Split, predictor: Predictor) -> tuple[Scored, Scored]:
+    """The answers to the development rows and to the test rows, from before the model learned either."""
+    if (answers := outcome.dev_answers) is None:
+        return predictor.score(split.dev), predictor.score(split.test)
+    dev = Scored(predictor.task, split.dev, answers["probabilities"], answers["familiarity"])
+    return dev, predictor.score(split.test)
+
+
+def _clocks() -> np.ndarray:
+    return np.array([time.monotonic(), time.process_time()])
+
+
+def _record(outcome: Outcome, split: Split, dev: Scored, test: Scored, learns_rest: bool) -> HeldOut:
     learns_dev = outcome.has_learned_dev or (learns_rest and split.dev_is_cut)
-    held_out = dataclasses.replace(
-        HeldOut.of(split.dev, dev.outputs, dev.familiarity, is_test=False, is_learned=learns_dev),
-        accuracy_without_encoder=outcome.accuracy_without_encoder,
-    ).joined(HeldOut.of(split.test, test.outputs, test.familiarity, is_test=True, is_learned=learns_rest))
-    scores: dict[str, Any] = {"dev": dev.metrics()} if split.dev else {}
+    record = HeldOut.of(split.dev, dev.outputs, dev.familiarity, is_test=False, is_learned=learns_dev)
+    record = record.joined(HeldOut.of(split.test, test.outputs, test.familiarity, is_test=True, is_learned=learns_rest))
+    return dataclasses.replace(record, accuracy_without_encoder=outcome.accuracy_without_encoder)
+
+
+def _figures(predictor: Predictor, split: Split, dev: Scored, test: Scored) -> dict[str, Any]:
+    figures: dict[str, Any] = {"rows": {part: len(getattr(split, part)) for part in ("train", "dev", "test")}}
+    if split.dev:
+        figures["dev"] = dev.metrics()
     if not split.test:
-        return scores, held_out
-    scores |= {"test": test.metrics(), "details": test.details(scorer)}
-    if isinstance(task, Classes):
-        scores["details"]["suspects"] = [*test.suspects(), *scorer(checked).suspects()]
-        scores["baseline"] = score_baseline(split, task.labels, task.multi_label)
+        return figures
+    figures |= {"test": test.metrics(), "details": details(predictor, test)}
+    if isinstance(task := predictor.task, Classes):
+        stride = 1 + sum(map(len, split.train.texts)) // _CHECKED_CHARACTERS
+        checked = predictor.score(split.train.take(range(0, len(split.train), stride)))
+        figures["details"]["suspects"] = [*suspects(task, test), *suspects(task, checked)]
+        figures["baseline"] = score_baseline(split, task.labels, task.multi_label)
     else:
-        scores["baseline"] = score_baseline(split)
-    if model.conceptualizer.concept_count:
-        scores["knowledge"] = scorer.worth_of_knowledge(test)
-    return scores, held_out
-
-
-def score_outcome(outcome: Outcome, split: Split, *more: Examples) -> tuple[Scorer, Scored, Scored]:
-    """A scorer that is ready for `more` examples, and the answers to the development and test rows."""
-    model, answers = outcome.model, outcome.dev_answers
-    parts = [split.test, *more] if answers else [split.dev, split.test, *more]
-    # The empty text is what the model is asked when a part has no rows.
-    scorer = Scorer(model, cached_states(model.encoder, ["", *(text for part in parts for text in part.all_texts)]))
-    if answers is None:
-        return scorer, scorer(split.dev), scorer(split.test)
-    dev = Scored(model, split.dev, model.task.truth(split.dev), answers["probabilities"], answers["familiarity"])
-    return scorer, dev, scorer(split.test)
+        figures["baseline"] = score_baseline(split)
+    if predictor.model.conceptualizer.concept_count:
+        figures["knowledge"] = worth_of_knowledge(predictor, test)
+    return figures

@@ -7,7 +7,6 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tcv_keras.data.pipelines import Tensors
 from tcv_keras.encoders.encoder import Encoder
 from tcv_keras.layers.class_scores import Calibration
 from tcv_keras.layers.conceptualizer import Conceptualizer
@@ -16,6 +15,9 @@ from tcv_keras.layers.table_layers import Composite
 from tcv_keras.models.task import Classes, Task, Vectors, classes
 
 UNKNOWN_TEXT = -1e9  # The familiarity of a text with nothing known.
+
+
+Tensors = dict[str, tf.Tensor]
 
 
 class TextModel(Composite, keras.Model):
@@ -88,7 +90,7 @@ class TextModel(Composite, keras.Model):
 class Classifier(TextModel):
     """Maps strings [batch] to probabilities [batch, classes].
 
-    `features` is the part with nothing to train, which `tf.data` caches; `logits` is the rest.
+    `features` is the part with nothing to train, which training works out once for each text. `logits` is the rest.
     """
 
     task: Classes

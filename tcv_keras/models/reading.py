@@ -52,6 +52,11 @@ class Reading:
     def matches(self) -> Matches:
         return self._conceptualizer.match(self.words)
 
+    def token_features(self, max_length: int) -> dict[str, tf.Tensor]:
+        """The `words` and `entities` of each text's first tokens, each [batch, length]."""
+        by_token = {"words": self.words.ids, "entities": self.matches.spread(self.matches.entities)}
+        return {name: self.words.padded(values, max_length) for name, values in by_token.items()}
+
     def informed(self) -> tf.Tensor:
         return self._conceptualizer.informed(self.words, self.matches)
 

@@ -144,7 +144,7 @@ def classes(labels: Sequence[str], multi_label: bool) -> Classes:
 
 
 def classes_of(split: Split) -> Classes:
-    """A test row with several labels has no say in what is trained. A small sample may lack some of the names."""
+    """The labels come from all parts, since a small sample may lack some. Test rows never make it multi-label."""
     learned = [labels for part in (split.train, split.dev) for labels in part.labels or ()]
     names = {label for labels in (*learned, *(split.test.labels or ())) for label in labels}
     return classes(sorted(names), any(len(labels) != 1 for labels in learned))

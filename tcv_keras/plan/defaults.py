@@ -1,10 +1,22 @@
-"""Defaults that the recipes share with the compiler, the layers and the splits."""
+"""The default models, and the numbers that the settings share with the compiler, the layers and the splits."""
+
+DEFAULT_ENCODER = "intfloat/e5-small-v2"
+NAMES_ENCODER = "sentence-transformers/all-MiniLM-L12-v2"  # Without tuning, it is far better than the default encoder.
+LARGE_ENCODER = "sentence-transformers/all-mpnet-base-v2"
+MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+# A publisher can change a model under its name, so each of these is fixed to one commit.
+PINNED_REVISIONS = {
+    DEFAULT_ENCODER: "ffb93f3bd4047442299a41ebb6fa998a38507c52",
+    NAMES_ENCODER: "a50ef00143b4d5391434df20ae11632588ac25be",
+    LARGE_ENCODER: "e8c3b32edf5434bc2275fc9bab85f82640a19130",
+    MULTILINGUAL_ENCODER: "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
+}
 
 TYPICAL_CONCEPTS = 15
 TOP_CONCEPTS = 10
 UNAMBIGUOUS_PERCENT = 30
-LONGEST_NAME = 32  # Tokens. Each is a step of the matching graph.
-UNITS = ("words", "phrases", "concepts")  # What a text is made of.
-OTHER_WORDS = "other_words"  # A unit too: a word that is no part of an entity.
+LONGEST_NAME = 32  # An entity has at most this many tokens, because each is a step of the matching graph.
+UNITS = ("words", "phrases", "concepts")  # These are the kinds of unit that a text is made of.
+OTHER_WORDS = "other_words"  # This further kind of unit is a word that is part of no entity.
 NEAREST_WORDNET = "wordnet-nearest"
 DEV_SHARE = 0.1

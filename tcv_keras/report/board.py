@@ -14,7 +14,6 @@ from tensorboard.plugins import projector
 from tensorboard.plugins.hparams import api as hparams
 
 from tcv_keras.models.base import TextModel
-from tcv_keras.plan import Recipe
 
 _LEADING_SETTINGS = ("model", "kb", "seed", "learning_rate", "epochs")
 _MOST_CLASSES = 30
@@ -35,21 +34,28 @@ class Board:
                     tf.summary.scalar((prefix + name).replace("_", "/", 1), value)
         self._writer.flush()
 
-    def hyperparameters(self, recipe: Recipe, metrics: Sequence[str]) -> None:
+    def hyperparameters(self, values: Mapping[str, Any], metrics: Sequence[str]) -> None:
         """TensorBoard opens on the first few declared, so the telling ones lead."""
         settings = {
             name: str(value) if isinstance(value, tuple) else value
-            for name, value in dataclasses.asdict(recipe).items()
+            for name, value in values.items()
         }
         with self._writer.as_default():
             hparams.hparams_config(
-                [hparams.HParam(name) for name in dict.fromkeys([*_LEADING_SETTINGS, *settings])],
+                [hparams.HParam(name) for name in dict.fromkeys([*_LEADING_SETTINGS, *settings]) if name in settings],
                 [hparams.Metric(name) for name in metrics],
             )
             hparams.hparams(settings)
         self._writer.flush()
 
-    def confusion(self, step: int, counts: np.ndarray, labels: Sequence[str]) -> None:
+    def result(self, result: Mapping[str, Any]) -> None:
+        """Writes a trial's test metrics, and a classifier's confusion matrix."""
+        last, details = len(result["history"]), result.get("details", {})
+        self.scalars(last, result.get("test", {}), "test_")
+        if "confusion" in details:
+            self._confusion(last, np.array(details["confusion"]), details["labels"])
+
+    def _confusion(self, step: int, counts: np.ndarray, labels: Sequence[str]) -> None:
         shown = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:_MOST_CLASSES])
         counts, names = counts[np.ix_(shown, shown)], [labels[index][:24] for index in shown]
         figure = Figure(figsize=(3.5 + len(names) / 2.5,) * 2, layout="constrained")

@@ -3,7 +3,7 @@
 import shlex
 from pathlib import Path
 
-from tcv_keras.runs import run as run_folder
+from tcv_keras.runs.run import SAVED_MODEL, Run, saved_model_versions
 
 _FEW_TEST_ROWS = 100
 _SHOWN = {
@@ -17,7 +17,7 @@ _SHOWN = {
 
 
 def summary_lines(run: Path) -> list[str]:
-    metrics = run_folder.read_run(run, run_folder.METRICS)
+    metrics = Run(run).metrics
     lines = []
     if "test" in metrics:
         spread = metrics.get("test_std", {})
@@ -45,11 +45,11 @@ def summary_lines(run: Path) -> list[str]:
             "There were too few examples to hold any out, so there is no score. `tcv review` helps to label some."
         )
     texts = '"a text" "another text"' if "pearson" in metrics.get("test", ()) else '"a text"'
-    served = run / run_folder.SAVED_MODEL
+    served = run / SAVED_MODEL
     return [
         *lines,
         f"Report: {run / 'report.html'}",
-        f"SavedModel: {served / str(run_folder.saved_model_versions(served)[-1])}",
+        f"SavedModel: {served / str(saved_model_versions(served)[-1])}",
         metrics["saved_model"]["carries"],
         f"Try: python -m tcv_keras.{'predict' if lines else 'embed'} --run={shlex.quote(str(run))} {texts}",
     ]

@@ -10,13 +10,18 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import numpy as np
 
+from tcv_keras.data.examples import Examples
+from tcv_keras.data.held_out import HeldOut
+from tcv_keras.stored.migrations import RUN_VERSION
 from tcv_keras.errors import InputError
 from tcv_keras.files.cache import cache_dir, value_digest
 from tcv_keras.files.writing import staged, write_json
 from tcv_keras.runs import own_files
-from tcv_keras.runs.run import CONFIG, DEV, FORMAT_VERSION, METRICS, MODEL, PROGRESS, SAVED_MODEL, saved_model_versions
+from tcv_keras.runs.run import CONFIG, DEV, HELD_OUT, SEEN, METRICS, MODEL, PROGRESS, SAVED_MODEL, saved_model_versions
 
+_MOST_DEV_ROWS, _MOST_DEV_CHARACTERS = 2000, 2_000_000
 _REPLACEMENT = ".replacement"  # While a finished run is being replaced, the new one is written in this subfolder.
 
 
@@ -31,6 +36,14 @@ class Draft:
     def unnumbered_saved_model(self) -> Path:
         """Where the SavedModel waits, out of a server's sight, until the run is finished."""
         return self.folder / PROGRESS / SAVED_MODEL
+
+    def keep_texts(self, dev: Examples, held_out: HeldOut | None, seen: np.ndarray | None) -> None:
+        """Writes what `Run.dev`, `Run.held_out` and `Run.seen` read. A run without labels has only the first."""
+        stride = 1 + max(len(dev) // (_MOST_DEV_ROWS + 1), sum(map(len, dev.all_texts)) // _MOST_DEV_CHARACTERS)
+        write_json(self.folder / DEV, dev.take(range(0, len(dev), stride)).as_json())
+        if held_out is not None and seen is not None:
+            (self.folder / HELD_OUT).write_text(json.dumps(held_out.as_json()), encoding="ascii")
+            np.save(self.folder / SEEN, seen)
 
     def finish(self, metrics: dict[str, Any], after_version: int = 0) -> None:
         """The SavedModel gets a higher number than any in `out`, and than `after_version`."""
@@ -66,7 +79,7 @@ def drafting(out: Path, config: dict[str, Any], overwrite: bool) -> Iterator[Dra
                 )
             shutil.rmtree(folder / PROGRESS, ignore_errors=True)
             own_files.remove(folder, own_files.own_files(folder) - {CONFIG})
-        write_json(folder / CONFIG, config | {"format_version": FORMAT_VERSION})
+        write_json(folder / CONFIG, config | {"format_version": RUN_VERSION})
         yield Draft(folder, out)
 
 
@@ -151,4 +164,4 @@ def _config_of(folder: Path) -> dict[str, Any]:
 
 def _continues(folder: Path, config: dict[str, Any]) -> bool:
     stored = _config_of(folder)
-    return stored.get("format_version") == FORMAT_VERSION and identity(stored) == identity(config)
+    return stored.get("format_version") == RUN_VERSION and identity(stored) == identity(config)

@@ -2,6 +2,7 @@
 
 import contextlib
 import glob
+import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import filelock
 
 from tcv_keras.files.cache import cache_dir, value_digest
 from tcv_keras.files.writing import write_json
-from tcv_keras.runs import run as run_folder
+from tcv_keras.runs.run import CONFIG, DEV, EXPORTS, HELD_OUT, METRICS, MODEL, SAVED_MODEL, SEEN, reading
 
 FILES = "files.json"
 
@@ -19,10 +20,9 @@ _SAVED_MODEL_EXTRAS = ("assets.extra/labels.json", "assets.extra/tf_serving_warm
 _LOGS = ("", "fold-*-seed-*", "fold-*-seed-*/events.out.tfevents.*", "events.out.tfevents.*")
 _PROJECTOR = ("concept_names.tsv", "concept_vectors.tsv", "projector_config.pbtxt")
 _WRITTEN_BY_TRAINING = (
-    *(run_folder.CONFIG, run_folder.METRICS, run_folder.MODEL, run_folder.DEV, run_folder.HELD_OUT, run_folder.SEEN),
-    *(run_folder.EXPORTS, FILES, "report.html", "vectors.txt"),
+    *(CONFIG, METRICS, MODEL, DEV, HELD_OUT, SEEN, EXPORTS, FILES, "report.html", "vectors.txt"),
     *(f"logs/{name}" for name in (*_LOGS, *_PROJECTOR)),
-    *(f"{run_folder.SAVED_MODEL}/[0-9]*/{name}" for name in (*_SAVED_MODEL, *_SAVED_MODEL_EXTRAS)),
+    *(f"{SAVED_MODEL}/[0-9]*/{name}" for name in (*_SAVED_MODEL, *_SAVED_MODEL_EXTRAS)),
 )
 _PAGE_OF_VERSION_2 = (
     *("", "index.html", "page.css", "page.js", "tcv.js", "tcv-worker.js", "model.tflite", "model.tflite.json"),
@@ -37,13 +37,22 @@ def own_files(run: Path) -> set[str]:
     """
     if not (run / FILES).exists():
         return _matching(run, [*_WRITTEN_BY_TRAINING, *_older_exports(run)])
-    listed = run_folder.read_json(run, FILES)
-    # A run may come from somebody else, so its list must not be able to name anything outside it.
-    if not all(
-        isinstance(name, str) and not Path(name).is_absolute() and ".." not in name.split("/") for name in listed
-    ):
-        raise run_folder.damaged(run, FILES)
-    return set(listed)
+    with reading(run, FILES) as file:
+        return {_inside(name) for name in json.loads(file.read_bytes())}
+
+
+def recorded_exports(run: Path) -> dict[str, dict[str, Any]]:
+    """The arguments of each export that is still in the run, by its path."""
+    with reading(run, EXPORTS) as file:
+        recorded = json.loads(file.read_bytes()) if file.exists() else {}
+        return {name: dict(arguments) for name, arguments in recorded.items() if (run / _inside(name)).exists()}
+
+
+def _inside(name: str) -> str:
+    """A run may come from somebody else, so its records must not be able to name anything outside it."""
+    if Path(name).is_absolute() or ".." in Path(name).parts:
+        raise ValueError(name)
+    return name
 
 
 def write_list(run: Path, names: Iterable[str]) -> None:
@@ -57,8 +66,8 @@ def record_export(run: Path, target: Path, written: Iterable[Path], arguments: d
         return
     with filelock.FileLock(cache_dir("locks") / value_digest(["exports", str(run)])[:20]):
         paths = {each for path in map(Path.resolve, written) for each in (path, *path.parents) if run in each.parents}
-        write_list(run, own_files(run) | {run_folder.EXPORTS, *(path.relative_to(run).as_posix() for path in paths)})
-        write_json(run / run_folder.EXPORTS, run_folder.read_exports(run) | {str(target.relative_to(run)): arguments})
+        write_list(run, own_files(run) | {EXPORTS, *(path.relative_to(run).as_posix() for path in paths)})
+        write_json(run / EXPORTS, recorded_exports(run) | {str(target.relative_to(run)): arguments})
 
 
 def remove(run: Path, names: Iterable[str]) -> None:
@@ -73,10 +82,9 @@ def remove(run: Path, names: Iterable[str]) -> None:
 
 def _older_exports(run: Path) -> list[str]:
     """Patterns for the files that `tcv export` wrote before runs listed them."""
-    is_finished = (run / run_folder.METRICS).exists()
-    recorded = run_folder.read_json(run, run_folder.EXPORTS) if (run / run_folder.EXPORTS).exists() else {}
+    is_finished = (run / METRICS).exists()
     patterns = []
-    for name in {*map(glob.escape, recorded), "model.tflite", "portable.tflite", "web"} if is_finished else ():
+    for name in {*map(glob.escape, recorded_exports(run)), "model.tflite", "portable.tflite", "web"} if is_finished else ():
         if any(run.glob(f"{name}/tcv-worker.js")):
             patterns += [f"{name}/{file}" for file in _PAGE_OF_VERSION_2]
         elif any(path.is_file() for path in run.glob(name)):
@@ -87,5 +95,4 @@ def _older_exports(run: Path) -> list[str]:
 
 
 def _matching(run: Path, patterns: Iterable[str]) -> set[str]:
-    found = (path.relative_to(run) for pattern in patterns for path in run.glob(pattern.rstrip("/")))
-    return {path.as_posix() for path in found if ".." not in path.parts}
+    return {path.relative_to(run).as_posix() for pattern in patterns for path in run.glob(pattern.rstrip("/"))}

@@ -1,86 +1,93 @@
-"""Reads the files of a run folder. A run is finished once it has metrics.json, which is written last."""
+"""A finished run, and the files in its folder. A run is finished once it has metrics.json, which is written last."""
 
-import itertools
+import contextlib
 import json
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tcv_keras.data.examples import Examples
-from tcv_keras.errors import InputError
-from tcv_keras.files.writing import staged, write_json
+from tcv_keras.data.held_out import HeldOut
+from tcv_keras.errors import InputError, option
+from tcv_keras.startup import load_tensorflow
 from tcv_keras.stored import migrations
 
-FORMAT_VERSION = migrations.RUN_VERSION
+if TYPE_CHECKING:
+    from tcv_keras.inference.predictor import Predictor
+    from tcv_keras.models.base import TextModel
+
 CONFIG, METRICS, MODEL, DEV, PROGRESS = "config.json", "metrics.json", "model.keras", "dev.json", "progress"
 SEEN, EXPORTS, HELD_OUT, SAVED_MODEL = "seen.npy", "exports.json", "held_out.json", "saved_model"
-_MOST_DEV_ROWS, _MOST_DEV_CHARACTERS = 2000, 2_000_000
 
 
-def read_run(run: Path, name: str) -> Any:
-    """One of a finished run's JSON files, in the newest format."""
-    if not (run / CONFIG).is_file():
-        raise InputError(f"{run} is not a run folder: it has no {CONFIG}. Give the folder that `tcv train` wrote.")
-    if not (run / METRICS).is_file():
-        raise InputError(f"The run in {run} is not finished. Repeat its training command to resume it.")
-    config = read_json(run, CONFIG)
+class Run:
+    """Opens a run folder of any format, without TensorFlow. `config` is brought up to date as it is read."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder).expanduser()
+        if not (self.folder / CONFIG).is_file():
+            raise InputError(f"{folder} is not a run folder: it has no {CONFIG}. Give the folder that `tcv train` wrote.")
+        if not (self.folder / METRICS).is_file():
+            raise InputError(f"The run in {folder} is not finished. Repeat its training command to resume it.")
+        with reading(self.folder, CONFIG) as file:
+            stored = json.loads(file.read_bytes())
+            if stored["format_version"] > migrations.RUN_VERSION:
+                raise InputError(f"{folder} was trained by a newer tcv_keras. Upgrade to open it.")
+            self.config: dict[str, Any] = migrations.upgraded(stored, stored["format_version"], migrations.RUN_STEPS)
+        with reading(self.folder, METRICS) as file:
+            self.metrics: dict[str, Any] = json.loads(file.read_bytes())
+
+    def load_model(self) -> "TextModel":
+        """Loads the Keras model. No code in the folder is executed."""
+        load_tensorflow()
+        import keras
+
+        from tcv_keras.models.base import TextModel
+
+        with reading(self.folder, MODEL) as file:
+            model = keras.saving.load_model(file.resolve(), compile=False, safe_mode=True)
+            if not isinstance(model, TextModel):
+                raise TypeError(type(model))
+        return model
+
+    def dev(self) -> Examples:
+        """Some development texts, for exports to check themselves on."""
+        with reading(self.folder, DEV) as file:
+            return Examples.from_json(json.loads(file.read_bytes()))
+
+    def has_learned(self, examples: Examples) -> np.ndarray:
+        """Marks the rows that the model learned or was calibrated on."""
+        return np.isin(examples.fingerprint_array(), self.seen())
+
+    def seen(self) -> np.ndarray:
+        """The fingerprints of the texts that the model learned or was calibrated on."""
+        with reading(self.folder, SEEN) as file:
+            return np.load(file)
+
+    def held_out(self, predictor: "Predictor") -> HeldOut:
+        """The answers that the model gave to held-out texts. An older run has no record, and needs the `predictor`."""
+        if self.config["format_version"] < 3:
+            from tcv_keras.stored.older_runs import held_out_of
+
+            return held_out_of(self.folder / MODEL, self.dev(), predictor)
+        with reading(self.folder, HELD_OUT) as file:
+            return HeldOut.from_json(json.loads(file.read_bytes()))
+
+
+@contextlib.contextmanager
+def reading(folder: Path, name: str) -> Iterator[Path]:
+    """Yields a file of a run, and turns a failure to make sense of it into an `InputError`."""
     try:
-        if (version := config["format_version"]) <= FORMAT_VERSION:
-            return (
-                migrations.upgraded(config, version, migrations.RUN_STEPS) if name == CONFIG else read_json(run, name)
-            )
-    except (KeyError, TypeError) as error:
-        raise damaged(run, CONFIG) from error
-    raise InputError(f"{run} was trained by a newer tcv_keras. Upgrade to open it.")
-
-
-def read_json(run: Path, name: str) -> Any:
-    try:
-        return json.loads((run / name).read_bytes())
-    except (OSError, ValueError) as error:
-        raise damaged(run, name) from error
-
-
-def damaged(run: Path, name: str) -> InputError:
-    return InputError(f"{run / name} is damaged or missing. Copy the run again, or train it again with --overwrite.")
-
-
-def write_dev(run: Path, dev: Examples) -> None:
-    """Keeps development texts, evenly spread, for exports to check themselves on."""
-    stride = 1 + max(len(dev) // (_MOST_DEV_ROWS + 1), sum(map(len, dev.all_texts)) // _MOST_DEV_CHARACTERS)
-    write_json(run / DEV, dev.take(range(0, len(dev), stride)).as_json())
-
-
-def read_dev(run: Path) -> Examples:
-    return Examples.from_json(read_run(run, DEV))
-
-
-def fingerprints(*parts: Examples) -> np.ndarray:
-    return np.unique(np.fromiter(itertools.chain(*(part.fingerprints() for part in parts)), np.int64))
-
-
-def write_seen(run: Path, *parts: Examples) -> None:
-    """Records which texts the model learned from, so that neither it nor a student of it is scored on them."""
-    with staged(run / SEEN) as draft:
-        np.save(draft, fingerprints(*parts))
-
-
-def read_seen(run: Path) -> np.ndarray:
-    try:
-        return np.load(run / SEEN)
-    except (OSError, ValueError, EOFError) as error:
-        raise damaged(run, SEEN) from error
-
-
-def read_exports(run: Path) -> dict[str, dict[str, Any]]:
-    """The arguments of each export that is still in the run."""
-    recorded = read_json(run, EXPORTS) if (run / EXPORTS).exists() else {}
-    try:
-        inside = [name for name in recorded if (run / name).resolve().is_relative_to(run.resolve())]
-        return {name: dict(recorded[name]) for name in inside if (run / name).exists()}
-    except (AttributeError, TypeError, ValueError) as error:
-        raise damaged(run, EXPORTS) from error
+        yield folder / name
+    except (InputError, ImportError, MemoryError):
+        raise
+    # A damaged file fails in zipfile, json, NumPy, h5py or Keras, each with types of its own.
+    except Exception as error:
+        raise InputError(
+            f"{folder / name} is damaged or missing. Copy the run again, or train it again with {option('overwrite', True)}."
+        ) from error
 
 
 def saved_model_versions(base: Path) -> list[int]:

@@ -31,8 +31,10 @@ def _with_spellings(arrays: Stored) -> Stored:
 
 
 def _run_before_private_vocabulary(config: Stored) -> Stored:
-    """Up to version 2, a model held every word of its training texts, and texts were English unless a flag said so."""
-    return config | {"holds_rare_words": True, "settings": {"language": "en"} | config["settings"]}
+    """Up to version 2, a model held every word of its training texts, and a run did not record its plan."""
+    settings = {"language": "en"} | config["settings"]
+    family = "tuned" if settings["model"] == "ccrcnn" and settings["encoder"].lower() != "none" else settings["model"]
+    return config | {"holds_rare_words": True, "family": family, "reason": "it was trained so", "settings": settings}
 
 
 def _with_own_marks(arrays: Stored) -> Stored:

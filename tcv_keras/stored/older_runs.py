@@ -9,27 +9,24 @@ from typing import Any
 import numpy as np
 
 from tcv_keras.data.examples import Examples
-from tcv_keras.inference.predictor import score
+from tcv_keras.inference.predictor import Predictor
 from tcv_keras.knowledge.packing import PAIR
 from tcv_keras.layers.speller import Speller
 from tcv_keras.layers.units import UnitPool, is_phrase
 from tcv_keras.models.base import Classifier, TextModel
 from tcv_keras.models.ccrcnn.model import CCRCNN
 from tcv_keras.models.tcv.model import TextConceptVector
-from tcv_keras.runs import run as run_folder
-from tcv_keras.runs.held_out import HeldOut
+from tcv_keras.data.held_out import HeldOut
 from tcv_keras.text.privacy import is_long_number
 
 
-def held_out_of(run: Path, model: TextModel) -> HeldOut:
-    """The run's record, or else one made from what an older run has."""
-    if run_folder.read_json(run, run_folder.CONFIG)["format_version"] >= 3:
-        return HeldOut.read(run)
-    dev = run_folder.read_dev(run)
-    with zipfile.ZipFile(run / run_folder.MODEL) as archive:
+def held_out_of(model_file: Path, dev: Examples, predictor: Predictor) -> HeldOut:
+    """Makes a record of the answers to the development texts from what an older run has."""
+    model = predictor.model
+    with zipfile.ZipFile(model_file) as archive:
         stored = json.loads(json.loads(archive.read("config.json"))["config"].get("held_out_json", "null"))
     if stored is None or not isinstance(model, Classifier):  # Such a model never learned its development texts.
-        scored = score(model, dev)
+        scored = predictor.score(dev)
         return HeldOut.of(dev, scored.outputs, scored.familiarity, is_test=False, is_learned=False)
     probability, is_right, familiarity = np.reshape(stored["answers"], (3, -1))
     dev = dev.take(np.arange(len(probability)) % len(dev))

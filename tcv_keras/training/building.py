@@ -1,4 +1,4 @@
-"""From a recipe and a lexicon to the layers that all models start with."""
+"""Builds the layers that the families' models start with."""
 
 import functools
 
@@ -13,55 +13,59 @@ from tcv_keras.encoders.word_vectors import piece_vectors
 from tcv_keras.knowledge.packing import on_int8_grid
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.table_layers import VectorTable
-from tcv_keras.plan import Recipe
+from tcv_keras.plan.settings import Attending, Encoding, KnowledgeSettings, ModelSettings
 from tcv_keras.text.tokens import RULE
 
 _COMMON_SHARE = 0.02
-_ELEMENT_SIZE = 0.3  # The root mean square of a vector's elements, at which the usual initialisers work well.
+_ELEMENT_SIZE = 0.3  # The usual initialisers work well where a vector's elements have this root mean square.
 
 
-def build_conceptualizer(lexicon: Lexicon, recipe: Recipe) -> Conceptualizer:
+def conceptualizer(lexicon: Lexicon, settings: KnowledgeSettings) -> Conceptualizer:
     return Conceptualizer(
-        lexicon.knowledge, *recipe.conceptualizing, lexicon.word_ranks, lexicon.known, longest=recipe.longest_name
+        lexicon.knowledge, *settings.conceptualizing, lexicon.word_ranks, lexicon.known, longest=settings.longest_name
     )
 
 
-def encoder(recipe: Recipe, rule: int = RULE) -> Encoder | None:
-    if not recipe.has_encoder:
-        return None
-    settings = recipe.encoder_blocks, recipe.pooled_blocks, recipe.max_length, recipe.tune_encoder
-    built = build_encoder(Checkpoint(recipe.encoder), *settings, recipe.tuned_blocks, recipe.encoder_prompt, rule)
+def encoder(settings: Encoding, rule: int = RULE) -> Encoder:
+    built = build_encoder(
+        Checkpoint(settings.encoder),
+        settings.encoder_blocks,
+        settings.max_length,
+        settings.tune_encoder,
+        settings.tuned_blocks,
+        settings.encoder_prompt,
+        rule,
+    )
     # bfloat16 has float32's range, so the loss needs no scaling.
     return built.in_precision("mixed_bfloat16") if built.tunable and gpus_have_bfloat16() else built
 
 
-def vector_source(recipe: Recipe) -> str | FindVectors:
-    if recipe.vectors == "encoder":
-        return functools.partial(piece_vectors, Checkpoint(recipe.encoder))
-    return recipe.vectors
-
-
 def for_serving(trained: Encoder) -> Encoder:
-    """In float32, whatever it was tuned in."""
+    """The encoder in float32, whatever precision it was tuned in."""
     return trained if trained.transformer.compute_dtype == "float32" else trained.in_precision("float32")
 
 
-def word_table(lexicon: Lexicon, recipe: Recipe) -> VectorTable:
-    return VectorTable(lexicon.rows, _scaled(lexicon.vectors), recipe.tune_vectors)
+def vector_source(settings: ModelSettings) -> str | FindVectors:
+    if isinstance(settings, Encoding) and settings.vectors == "encoder":
+        return functools.partial(piece_vectors, Checkpoint(settings.encoder))
+    return settings.vectors
 
 
-def concept_table(lexicon: Lexicon, recipe: Recipe) -> VectorTable | None:
+def word_table(lexicon: Lexicon, tunable: bool) -> VectorTable:
+    return VectorTable(lexicon.rows, _scaled(lexicon.vectors), tunable)
+
+
+def concept_table(lexicon: Lexicon, settings: Attending) -> VectorTable | None:
     if not lexicon.knowledge.concept_count:
         return None
-    vectors = _narrowed(concept_vectors(lexicon, recipe.concept_name_weight), recipe.concept_width)
+    vectors = _narrowed(concept_vectors(lexicon, settings.concept_name_weight), settings.concept_width)
     return VectorTable(np.arange(len(vectors)), _scaled(vectors))
 
 
-def pooled_table(lexicon: Lexicon, recipe: Recipe) -> VectorTable:
+def pooled_table(lexicon: Lexicon, width: int) -> VectorTable:
     """Word vectors to be summed over a text, with the commonest words made shorter (Arora et al. 2017)."""
     weights = _COMMON_SHARE / (_COMMON_SHARE + lexicon.shares)
-    vectors = _narrowed(lexicon.vectors, recipe.pretrained_width) * weights[:, None]
-    return VectorTable(lexicon.rows, on_int8_grid(vectors))
+    return VectorTable(lexicon.rows, on_int8_grid(_narrowed(lexicon.vectors, width) * weights[:, None]))
 
 
 def _narrowed(vectors: np.ndarray, width: int) -> np.ndarray:

@@ -59,7 +59,7 @@ def join() -> Devices:
 def describe() -> str:
     """Says what training runs on, since TensorFlow's own word on that is hidden with the rest of its noise."""
     if count := len(tf.config.list_logical_devices("GPU")):
-        return f"Using {count} GPU{'s' * (count > 1)}."
+        return f"Using {count} GPUs." if count > 1 else "Using the GPU."
     if shutil.which("nvidia-smi"):
         return "Using the CPU. For this machine's NVIDIA GPU, install the `gpu` extra: pip install '.[gpu]'"
     return "Using the CPU."

@@ -1,70 +1,59 @@
-"""Has a teacher answer the training texts, altered copies of them, and any unlabelled file."""
+"""Has a teacher answer the training texts, altered copies of them, and any unlabelled texts."""
 
 import dataclasses
 import functools
 import logging
 import re
-from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.splits import Split
-from tcv_keras.encoders.states import cached_states
-from tcv_keras.errors import InputError
 from tcv_keras.inference.entities import find_entities
+from tcv_keras.inference.predictor import Predictor
 from tcv_keras.knowledge.packing import owners_of, starts_of
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.models.base import TextModel
-from tcv_keras.models.task import task_of
-from tcv_keras.plan import Recipe
-from tcv_keras.runs import run as run_folder
-from tcv_keras.runs.loading import load_run_model
 from tcv_keras.text.batching import batches
-from tcv_keras.training.teacher_answers import TeacherAnswers
-from tcv_keras.training.unlabelled import unlabelled_rows
 
 _LOG = logging.getLogger(__name__)
-
-_SWAP, _DROP, _SPLICE = 0.25, 0.1, 0.3  # The chances for an entity, for a word and for a text.
+_TEACHER_SHARE = 0.5  # Where a row has a true answer, the teacher's answer is this share of its target.
+_SWAP, _DROP, _SPLICE = 0.25, 0.1, 0.3  # These are the chances for an entity, for a word and for a text.
 _SIBLINGS = 30
 
 
-def teach(
-    split: Split, knowledge: KnowledgeBase, recipe: Recipe, train: Callable[[Recipe, KnowledgeBase], TextModel]
-) -> TeacherAnswers:
-    """`train` trains a recipe on this split, for when the teacher itself has seen some of its test texts."""
-    run = Path(recipe.teacher).expanduser()
-    teacher = load_run_model(run)
-    if teacher.task != task_of(split):
-        raise InputError(
-            f"{run} was trained for other labels than this data has: {teacher.task}. Train a teacher on this data."
-        )
-    leaked = np.setdiff1d(run_folder.fingerprints(split.test), run_folder.fingerprints(split.train, split.dev))
-    if np.isin(leaked, run_folder.read_seen(run)).any():
-        _LOG.info("%s has seen test texts of this split, so a teacher with its settings is trained first.", run)
-        settings = run_folder.read_run(run, run_folder.CONFIG)["settings"]
-        # The knowledge base inside the teacher is the one that it had, shuffled already if it was a control.
-        again = dataclasses.replace(Recipe.from_json(settings), teacher="", unlabelled="", shuffle_kb=False)
-        teacher = train(again, teacher.conceptualizer.knowledge())
+@dataclasses.dataclass(frozen=True)
+class TeacherAnswers:
+    """The training rows and then further ones, with the teacher's probabilities or score for each.
 
-    own = split.train.text_columns
-    columns = [[*column, *_altered(column, knowledge, recipe)] for column in own]
-    kept = unlabelled_rows(recipe.unlabelled, split) if recipe.unlabelled else []
-    for place, column in enumerate(columns):
-        column += [row[place] for row in kept]
-    _LOG.info("The teacher answers %s rows, of which %s are labelled.", f"{len(columns[0]):,}", f"{len(own[0]):,}")
-    supply = cached_states(teacher.encoder, [text for column in columns for text in column])
-    answer = BatchRunner(teacher.conceptualizer, supply.to_function(teacher.answer), len(columns))
-    answers = answer(*columns, progress="Teaching")
+    `unlabelled` are those of the further texts that people wrote. The others are altered copies.
+    """
+
+    examples: Examples
+    answers: np.ndarray
+    unlabelled: Sequence[str] = ()
+
+    def targets(self, truth: np.ndarray) -> np.ndarray:
+        """The answers, moved towards the `truth` of the training rows."""
+        mixed = _TEACHER_SHARE * self.answers[: len(truth)] + (1 - _TEACHER_SHARE) * truth
+        return np.concatenate([mixed, self.answers[len(truth) :]]).astype(np.float32)
+
+
+def teach(teacher: TextModel, split: Split, knowledge: KnowledgeBase, copies: int, seed: int) -> TeacherAnswers:
+    columns = [
+        [*column, *_altered(column, knowledge, copies, seed), *(row[place] for row in split.unlabelled)]
+        for place, column in enumerate(split.train.text_columns)
+    ]
+    _LOG.info("The teacher answers %s rows, of which %s are labelled.", f"{len(columns[0]):,}", f"{len(split.train):,}")
+    answers = Predictor(teacher).outputs(*columns, progress="Teaching")
     examples = Examples(columns[0], texts_b=columns[1] if columns[1:] else None)
-    return TeacherAnswers(examples, answers[teacher.main_output], [text for row in kept for text in row])
+    return TeacherAnswers(examples, answers, [text for row in split.unlabelled for text in row])
 
 
-def _altered(texts: Sequence[str], knowledge: KnowledgeBase, recipe: Recipe) -> list[str]:
+def _altered(texts: Sequence[str], knowledge: KnowledgeBase, copies: int, seed: int) -> list[str]:
     conceptualizer = Conceptualizer(knowledge)
     find = BatchRunner(conceptualizer, lambda words: find_entities(conceptualizer, words))
     entities: list[list[tuple[str, int]]] = []
@@ -73,9 +62,8 @@ def _altered(texts: Sequence[str], knowledge: KnowledgeBase, recipe: Recipe) -> 
         entities += [[] for _ in batch]
         for text, tokens, concept in zip(found["in"], found["words"], found["sense"], strict=True):
             entities[first + text].append((tokens.decode(), concept))
-    # By the split's seed, so that runs over several seeds share one set of cached encoder states.
-    augmenter = Augmenter(knowledge, texts, recipe.split_seed)
-    return [augmenter.alter(*row) for _ in range(recipe.augmentations) for row in zip(texts, entities, strict=True)]
+    augmenter = Augmenter(knowledge, texts, seed)
+    return [augmenter.alter(*row) for _ in range(copies) for row in zip(texts, entities, strict=True)]
 
 
 class Augmenter:

@@ -1,75 +1,79 @@
 """The training loop. It is not `Model.fit`, which in Keras 3 fails with several workers."""
 
 import dataclasses
+import functools
 import hashlib
 import itertools
 import logging
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from tcv_keras.data.pipelines import Batches, Tensors
-from tcv_keras.errors import InputError
-from tcv_keras.plan import Recipe
+from tcv_keras.errors import InputError, option
+from tcv_keras.models.base import Tensors, TextModel
+from tcv_keras.plan.settings import EarlyStopping, Encoding, Supervised
 from tcv_keras.training import devices
+from tcv_keras.training.batches import Feed
 from tcv_keras.training.progress import Epoch, TrainingProgress
 from tcv_keras.training.schedule import Pace, build_optimizer, rate_share
 
 _LOG = logging.getLogger(__name__)
-# Catching up takes these shares of the peak learning rate and of a time budget.
-_CATCH_UP_RATE, _CATCH_UP_TIME = 0.5, 0.2
-_OLD_PER_NEW = 2.0
+_CATCH_UP_RATE, _CATCH_UP_TIME = 0.5, 0.2  # Catching up takes these shares of the learning rate and of a time budget.
+_OLD_ROWS_PER_NEW = 2
+
+Judge = Callable[[np.ndarray, np.ndarray], Epoch]
 
 
 @dataclasses.dataclass(frozen=True)
 class Objective:
-    """`logits` maps features and a training flag to logits; `losses` maps targets and logits to one loss each.
+    """What a model is trained for.
 
-    `judge` maps development targets and logits to metrics, of which the lowest `loss` picks the epoch. With
-    `judged_epochs`, it is asked after only that many epochs, and the last epoch is kept. `last_judge`
-    then takes its place the last time.
-    `pretrained` variables learn at the recipe's `encoder_rate`.
+    Args:
+        logits: Maps a batch's features, and whether it is training, to logits.
+        judge: Maps the development targets and logits to metrics, of which the lowest `loss` picks the epoch.
+        last_judge: Takes the place of `judge` just before the late rows of a `Feed` join in.
     """
 
     logits: Callable[[Tensors, bool], tf.Tensor]
-    losses: Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
-    judge: Callable[[np.ndarray, np.ndarray], Epoch]
-    pretrained: Sequence[keras.Variable] = ()
-    judged_epochs: int | None = None
-    last_judge: Callable[[np.ndarray, np.ndarray], Epoch] | None = None
+    judge: Judge
+    last_judge: Judge | None = None
 
 
 class Fitting:
-    """Fits a model's trainable variables. `signature` describes a batch, and `recipe` comes from `resolve`.
+    """Fits a model's trainable variables to the rows of `train`. Settings with a `patience` stop early.
 
-    With `catches_up`, a time budget leaves room for `catch_up`.
+    With `catches_up`, a `time_budget` leaves room for `catch_up`.
     """
 
     def __init__(
-        self, model: keras.Model, objective: Objective, signature: tuple, recipe: Recipe, catches_up: bool = False
+        self,
+        model: TextModel,
+        objective: Objective,
+        train: Feed,
+        settings: Supervised,
+        time_budget: float = 0.0,
+        catches_up: bool = False,
     ) -> None:
-        self._objective, self._signature, self._recipe = objective, signature, recipe
-        self._variables = model.trainable_variables
-        self._step, slots = _training_step(objective, self._variables, recipe, signature)
+        self._objective, self._train, self._settings = objective, train, settings
+        self._variables, self._signature = model.trainable_variables, train.signature()
+        self._step, slots = _training_step(model, objective, settings, self._signature)
         # Dropout's generators are state too: with them a resumed run ends as an unbroken one would.
         generators = [variable for variable in model.variables if "seed_generator" in variable.path]
         self._state = [*self._variables, *slots, *generators]
-        self._catch_up_seconds = _CATCH_UP_TIME * recipe.time_budget if catches_up else 0.0
+        self._catch_up_seconds = _CATCH_UP_TIME * time_budget if catches_up else 0.0
+        self._fit_seconds = time_budget - self._catch_up_seconds
         self._kept_epochs = 0
 
-    def fit(self, train: Batches, dev: Batches, progress: TrainingProgress) -> list[Epoch]:
-        """Trains until development loss stops falling, and leaves the best weights in the model.
-
-        It resumes from the progress's last epoch.
-        """
-        objective, recipe = self._objective, self._recipe
-        epochs, steps = recipe.epochs, train.steps(recipe.batch_size)
-        predict = tf.function(lambda features: objective.logits(features, False), self._signature[:1], autograph=False)
+    def fit(self, dev: Feed, progress: TrainingProgress) -> list[Epoch]:
+        """Trains from the last epoch that `progress` has saved, and leaves the best weights in the model."""
+        train, settings = self._train, self._settings
+        patience = settings.patience if isinstance(settings, EarlyStopping) else None
+        epochs, steps = settings.epochs, train.steps(settings.batch_size)
         history: list[Epoch] = []
         best: list[np.ndarray] = []  # It stays empty where the last epoch is kept.
         if saved := progress.load("fit"):
@@ -79,77 +83,80 @@ class Fitting:
             _LOG.info("Resuming after epoch %d.", len(history))
 
         def has_stalled() -> bool:
-            return not objective.judged_epochs and len(history) - _best_epoch(history, dev) >= recipe.patience
+            return patience is not None and len(history) - _best_epoch(history, len(dev)) >= patience
 
-        batches = iter(train.epochs(recipe.batch_size, recipe.seed, first=len(history)))
-        budget = recipe.time_budget - self._catch_up_seconds
-        with Pace(steps * epochs, steps * len(history), budget, progress.started) as pace:
+        batches = train.shuffled(settings.batch_size, settings.seed, epochs, first=len(history))
+        with Pace(steps * epochs, steps * len(history), self._fit_seconds, progress.started) as pace:
             while len(history) < epochs and not has_stalled() and not pace.is_over:
                 history.append({"train_loss": self._take_steps(itertools.islice(batches, steps), pace)})
-                if len(history) <= (objective.judged_epochs or epochs):
-                    answers = ((targets, predict(features)) for features, targets, _ in dev.batches(64))
-                    is_last = len(history) == objective.judged_epochs
-                    judge = objective.last_judge if is_last and objective.last_judge else objective.judge
-                    judged = judge(*map(np.concatenate, zip(*answers, strict=True)))
-                    history[-1] |= {f"dev_{name}": value for name, value in judged.items()}
-                if not objective.judged_epochs and _best_epoch(history, dev) == len(history):
+                if len(history) <= train.early_epochs(epochs):
+                    history[-1] |= self._judge(dev, is_last=len(history) == train.early_epochs(epochs))
+                if patience is not None and _best_epoch(history, len(dev)) == len(history):
                     best = [variable.numpy() for variable in self._variables]
                 if progress.folder:
                     progress.save("fit", [*(variable.numpy() for variable in self._state), *best], history)
                 progress.on_epoch(len(history), epochs, history[-1])
         if best:
             _assign(self._variables, best)
-        self._kept_epochs = _best_epoch(history, dev) if best else len(history)
+        self._kept_epochs = _best_epoch(history, len(dev)) if best else len(history)
         if devices.join().workers > 1:
             weights = b"".join(variable.numpy().tobytes() for variable in self._variables)
             _LOG.info("Checksum of the weights: %s", hashlib.sha256(weights).hexdigest())
         return history
 
-    def catch_up(self, feed: Callable[[np.ndarray], Batches], old_rows: int, all_rows: int) -> None:
-        """After `fit`, learns the rows that follow the `old_rows`. `feed` makes batches of the rows with some numbers.
-
-        Each new row comes up as often as an old one has. Old rows are mixed in, so that they are not forgotten.
-        """
-        recipe, rng = self._recipe, np.random.default_rng(self._recipe.seed)
-        new = np.tile(np.arange(old_rows, all_rows), self._kept_epochs)
-        old = np.resize(rng.permutation(old_rows), min(int(_OLD_PER_NEW * len(new)), old_rows * self._kept_epochs))
-        train = feed(np.concatenate([old, new]))
-        steps = train.steps(recipe.batch_size)
-        with Pace(steps, 0, self._catch_up_seconds, time.monotonic()) as pace:
-            self._take_steps(
-                itertools.islice(train.epochs(recipe.batch_size, recipe.seed), steps), pace, _CATCH_UP_RATE
-            )
+    def catch_up(self, new: Feed) -> None:
+        """After `fit`, learns each `new` row as often as it has the others. Some of those are mixed in again."""
+        settings, old_count = self._settings, len(self._train)
+        new_rows = np.tile(old_count + np.arange(len(new)), self._kept_epochs)
+        repeats = min(_OLD_ROWS_PER_NEW * len(new_rows), old_count * self._kept_epochs)
+        old_rows = np.resize(np.random.default_rng(settings.seed).permutation(old_count), repeats)
+        mixed = (self._train + new).take(np.concatenate([old_rows, new_rows]))
+        with Pace(mixed.steps(settings.batch_size), 0, self._catch_up_seconds, time.monotonic()) as pace:
+            self._take_steps(mixed.shuffled(settings.batch_size, settings.seed, epochs=1), pace, _CATCH_UP_RATE)
 
     def _take_steps(self, batches: Iterable[tuple], pace: Pace, peak_share: float = 1.0) -> float:
-        """Returns the mean loss. The learning rate peaks at `peak_share` of the recipe's."""
+        """Returns the mean loss. The learning rate peaks at `peak_share` of the settings' own."""
         total, rows = 0.0, 0
         for batch in batches:
-            total += float(self._step(peak_share * rate_share(self._recipe, pace.done, pace.steps), *batch))
+            share = rate_share(pace.done, pace.steps) if self._settings.cosine_decay else 1.0
+            total += float(self._step(peak_share * share, *batch))
             rows += len(batch[-1])
             pace.advance()
             if pace.is_over:
                 break
         if not math.isfinite(total):
-            raise InputError("Training diverged. Lower --learning_rate.")
+            raise InputError(f"Training diverged. Lower {option('learning_rate')}.")
         return total / rows
+
+    def _judge(self, dev: Feed, is_last: bool) -> Epoch:
+        judge = (is_last and self._objective.last_judge) or self._objective.judge
+        logits = np.concatenate([self._predict(features) for features, _, _ in dev.in_order(64)])
+        return {f"dev_{name}": value for name, value in judge(dev.targets, logits).items()}
+
+    @functools.cached_property
+    def _predict(self) -> Callable[[Tensors], tf.Tensor]:
+        logits = self._objective.logits
+        return tf.function(lambda features: logits(features, False), self._signature[:1], autograph=False)
 
 
 def _training_step(
-    objective: Objective, variables: list[keras.Variable], recipe: Recipe, signature: tuple
+    model: TextModel, objective: Objective, settings: Supervised, signature: tuple
 ) -> tuple[Callable[..., tf.Tensor], list[keras.Variable]]:
     """A function from a share of the learning rate and a batch to its total loss, and the optimizers' variables."""
-    strategy, pretrained = devices.join().strategy, set(map(id, objective.pretrained))
+    strategy = devices.join().strategy
+    pretrained = set(map(id, model.encoder.trainable_variables if model.encoder else ()))
+    encoder_rate = settings.encoder_rate if isinstance(settings, Encoding) else 0.0
     groups = [
-        (build_optimizer(recipe.optimizer, group), rate, group)
-        for rate, slow in ((recipe.learning_rate, False), (recipe.encoder_rate, True))
-        if (group := [variable for variable in variables if (id(variable) in pretrained) == slow])
+        (build_optimizer(settings.optimizer, group), rate, group)
+        for rate, is_pretrained in ((settings.learning_rate, False), (encoder_rate, True))
+        if (group := [each for each in model.trainable_variables if (id(each) in pretrained) == is_pretrained])
     ]
 
     def replica_step(*batch: Any) -> tuple[tf.Tensor, list]:
         features, targets, weights = _own_rows(*batch) if strategy.num_replicas_in_sync > 1 else batch
         with tf.GradientTape() as tape:
-            total = tf.reduce_sum(objective.losses(targets, objective.logits(features, True)) * weights)
-            loss = total / recipe.batch_size
+            total = tf.reduce_sum(model.task.losses(targets, objective.logits(features, True)) * weights)
+            loss = total / settings.batch_size
         return total, tape.gradient(loss, [group for *_, group in groups])
 
     @tf.function(input_signature=[tf.TensorSpec([]), *signature], autograph=False)
@@ -168,7 +175,7 @@ def _training_step(
 
 
 def _own_rows(features: Tensors, targets: tf.Tensor, weights: tf.Tensor) -> tuple[Tensors, tf.Tensor, tf.Tensor]:
-    """This replica's share of a batch. Where the rows run out it repeats one, with no weight, so is never empty."""
+    """This replica's share of a batch. Where the rows run out it repeats one with no weight, so it is never empty."""
     context, count = tf.distribute.get_replica_context(), tf.size(weights)
     replicas = context.num_replicas_in_sync
     rows = tf.range(0, count, replicas) + context.replica_id_in_sync_group
@@ -178,13 +185,13 @@ def _own_rows(features: Tensors, targets: tf.Tensor, weights: tf.Tensor) -> tupl
     return features, targets, weights * tf.cast(rows < count, tf.float32)
 
 
-def _best_epoch(history: list[Epoch], dev: Batches) -> int:
+def _best_epoch(history: list[Epoch], dev_rows: int) -> int:
     """The last epoch whose loss is within about half a standard error of the lowest, counting from 1.
 
     On a few dozen development texts, the lowest itself is mostly luck.
     """
     losses = np.array([epoch["dev_loss"] for epoch in history])
-    good_enough = losses.min(initial=np.inf) * (1 + len(dev.lengths) ** -0.5)
+    good_enough = losses.min(initial=np.inf) * (1 + dev_rows**-0.5)
     return int(np.flatnonzero(losses <= good_enough).max(initial=-1)) + 1
 
 

@@ -21,14 +21,14 @@ from tcv_keras.models.tcv.corpus import Chunk
 from tcv_keras.plan.defaults import UNITS
 from tcv_keras.text.batching import batches
 from tcv_keras.text.privacy import FEWEST_TEXTS
-from tcv_keras.training.classifying import Rows
+from tcv_keras.training.classifying import Labelled
 
 _PENDING_KEYS = 20_000_000
 
 Keys = tuple[np.ndarray, np.ndarray]  # The keys of units [n, several], or 0, and the text [n] of each row.
 
 _MOST_UNITS = 150_000
-_MOST_WEIGHTS = 2_000_000  # For each of the two views of a text.
+_MOST_WEIGHTS = 2_000_000  # The words and the runs of characters may each have this many.
 # With an encoder, the linear model gets a quarter of its usual weights, to keep the TFLite file small.
 _BESIDE_ENCODER = 0.25
 _MOST_CHARACTERS = 5_000_000  # A larger corpus holds its own misspellings, and too many runs of characters.
@@ -103,7 +103,7 @@ class LinearTrainer:
         views = {"ngrams": units} | ({"characters": runs} if characters else {})
         self._readers = {name: BatchRunner(conceptualizer, view) for name, view in views.items()}
 
-    def fit(self, rows: Rows) -> dict[str, Any]:
+    def fit(self, rows: Labelled) -> dict[str, Any]:
         """The model's `ngrams` and, unless the corpus is large, its `characters`."""
         texts, targets, weights, counted = rows.texts, rows.targets, rows.weights, rows.counted
         limit = int(self._share * min(_MOST_UNITS, _MOST_WEIGHTS / targets.shape[1]))

@@ -1,4 +1,4 @@
-"""What a trial saves as it goes, so that it can resume."""
+"""What training saves as it goes, so that it can resume, and what it gives back at the end."""
 
 import contextlib
 import dataclasses
@@ -15,6 +15,7 @@ import numpy as np
 
 from tcv_keras.files.cache import cache_dir
 from tcv_keras.files.writing import staged
+from tcv_keras.models.base import TextModel
 from tcv_keras.training import devices
 
 Epoch = dict[str, float]
@@ -27,15 +28,15 @@ def log_epoch(number: int, epochs: int, values: Epoch) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class TrainingProgress:
-    """Where a trial keeps its progress, and who hears of each epoch. By default, nowhere and nobody."""
+    """Where a trial keeps its progress, and who hears of each epoch. By default, nothing is kept or told."""
 
     folder: Path | None = None
     on_epoch: Callable[[int, int, Epoch], None] = lambda number, epochs, metrics: None
-    started: float = dataclasses.field(default_factory=time.monotonic)  # From when a time budget counts.
+    started: float = dataclasses.field(default_factory=time.monotonic)  # A time budget counts from then.
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[Path]:
-        """A folder for working files, which outlives an interruption if the progress has one."""
+        """A folder for working files, which outlives an interruption if the progress has a folder."""
         if self.folder:
             yield self.folder
         else:
@@ -55,3 +56,24 @@ class TrainingProgress:
             return None
         with np.load(io.BytesIO(content)) as stored:
             return [stored[f"arr_{index}"] for index in range(len(stored) - 1)], json.loads(str(stored["state"]))
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """A `model` that has not seen the test rows, and a way to teach it those once they are scored.
+
+    Args:
+        history: What each epoch measured.
+        learn_rest: Learns the rows that were cut out of the user's data, and returns the model to ship. It goes on
+            from the weights of `model`, which must not be used afterwards.
+        dev_answers: A classifier's `probabilities` and `familiarity` for the development rows, before it learned any.
+        has_learned_dev: Whether `model` has learned the development rows already.
+        accuracy_without_encoder: The development accuracy of the linear part, where that can answer alone.
+    """
+
+    model: TextModel
+    history: list[Epoch] = dataclasses.field(default_factory=list)
+    learn_rest: Callable[[], TextModel] | None = None
+    dev_answers: dict[str, np.ndarray] | None = None
+    has_learned_dev: bool = False
+    accuracy_without_encoder: float | None = None

@@ -9,11 +9,11 @@ import keras
 import tensorflow as tf
 from tqdm import tqdm
 
-from tcv_keras.plan import Recipe
+from tcv_keras.errors import option
 from tcv_keras.training import devices
 
 _LOG = logging.getLogger(__name__)
-_REPORT_SECONDS = 30  # Between log lines, where there is no terminal for a bar.
+_REPORT_SECONDS = 30  # Where there is no terminal for a bar, a line is logged this often.
 
 
 class _FusedAdam(keras.optimizers.Adam):
@@ -45,11 +45,9 @@ def build_optimizer(name: str, variables: list[keras.Variable]) -> keras.Optimiz
     return optimizer
 
 
-def rate_share(recipe: Recipe, done: float, steps: int) -> float:
-    """The share of the peak learning rate, once `done` of the `steps` are."""
+def rate_share(done: float, steps: int) -> float:
+    """The share of the peak learning rate after `done` of the `steps`. It warms up, and then falls along a cosine."""
     warm_up = steps // 20
-    if not recipe.cosine_decay:
-        return 1.0
     if done < warm_up:
         return 0.1 + 0.9 * done / warm_up
     return (1 + math.cos(math.pi * (done - warm_up) / (steps - warm_up))) / 2
@@ -75,7 +73,7 @@ class Pace:
     def __exit__(self, *_: object) -> None:
         self._bar.close()
         if self.is_over and self._taken < self.steps:
-            _LOG.info("--time_budget ended training after %d of %d steps.", self._taken, self.steps)
+            _LOG.info("%s ended training after %d of %d steps.", option("time_budget"), self._taken, self.steps)
 
     @property
     def is_over(self) -> bool:

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tcv_keras.data.pipelines import Tensors
+from tcv_keras.models.base import Tensors
 from tcv_keras.encoders.encoder import Encoder, token_states
 from tcv_keras.layers.class_scores import ClassVotes
 from tcv_keras.layers.concept_attention import ConceptAttention
@@ -95,23 +95,11 @@ class CCRCNN(Classifier):
         return Reading(self.conceptualizer, words, self.speller, self.glossary)
 
     def features(self, words: Words) -> Tensors:
-        features = self.token_features(self.reading(words))
-        return features | {"text": words.raw} if isinstance(self.word_vectors, Encoder) else features
+        return self._features(self.reading(words))
 
-    def token_features(self, reading: Reading) -> Tensors:
-        words, matches = reading.words, reading.matches
-        return {
-            "words": words.padded(words.ids, self.max_length),
-            "entities": words.padded(matches.spread(matches.entities), self.max_length),
-        }
-
-    def served_features(self, reading: Reading) -> Tensors:
-        """With an encoder's `states` in place of the text, which TFLite could not hold."""
-        features = self.token_features(reading)
+    def _features(self, reading: Reading) -> Tensors:
+        features = reading.token_features(self.max_length)
         return features | {"states": reading.states(self.word_vectors)} if self.encoder else features
-
-    def vector(self, words: Words) -> tf.Tensor:
-        return self.encode(self.served_features(self.reading(words)))
 
     def is_cut(self, words: Words) -> tf.Tensor:
         cut = words.lengths > self.max_length
@@ -155,22 +143,17 @@ class CCRCNN(Classifier):
 
     def _represent(self, features: Tensors) -> tf.Tensor:
         if isinstance(self.word_vectors, Encoder):
-            states = self.word_vectors(features["text"]) if features.get("states") is None else features["states"]
-            return token_states(states, tf.shape(features["words"])[1])
+            return token_states(features["states"], tf.shape(features["words"])[1])
         return self.word_vectors(features["words"])
 
     def attention_by_token(self, words: Words) -> tf.Tensor:
         """For a batch of one text, the attention [tokens, top_concepts]: zero past what the network reads."""
-        attention = self.attend(self.served_features(self.reading(words)))[2][0]
+        attention = self.attend(self.features(words))[2][0]
         return tf.pad(attention, [[0, size(words.ids) - size(attention)], [0, 0]])
-
-    def top_concepts(self, matches: Matches) -> tf.Tensor:
-        """Each entity's most typical concept [tokens]: what `ngrams` counts beside the words."""
-        return top_concepts(self.conceptualizer, matches)
 
     def scores(self, words: Words, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         reading = self.reading(words)
-        scores = [self.logits(self.served_features(reading), training)]
+        scores = [self.logits(self._features(reading), training)]
         if self.ngrams is not None:
             scores.append(reading.linear_scores(self.ngrams, self.characters))
         if self.votes is not None:
@@ -179,7 +162,7 @@ class CCRCNN(Classifier):
 
     def folded(self) -> Self:
         """The same function with the projection multiplied into the vectors, which makes them smaller."""
-        if not self.projection or isinstance(self.word_vectors, Encoder):
+        if not self.projection:
             return self
         tables = {"word_vectors": self.word_vectors, "concept_vectors": self.add_concepts and self.concept_vectors}
         narrow = {

@@ -1,4 +1,14 @@
-"""What a user's own lists add to a classifier: names to mend typos to, glosses for an encoder, and votes."""
+"""Where a user's own list changes a classifier's answer.
+
+Like any knowledge base, a list gives its entities the concepts that CCRCNN attends to (`CCRCNN.attend`) and that the
+linear model counts (`Reading.linear_scores`). This module builds the three layers that only an own list gets:
+
+- The speller mends typos to the list's names.
+- The glossary writes an entity's concept into the encoder's input. `tuned/list_check.py` can take it away again.
+- The votes count a concept for the class that it is named like.
+
+`CCRCNN.scores` brings them all together.
+"""
 
 import logging
 from collections.abc import Collection, Sequence
@@ -15,7 +25,6 @@ from tcv_keras.layers.glossary import Glossary
 from tcv_keras.layers.indexing import Words, longest_list
 from tcv_keras.layers.speller import Speller
 from tcv_keras.models.ccrcnn.model import CCRCNN
-from tcv_keras.plan import Recipe
 from tcv_keras.tables.names import words_and_signs
 from tcv_keras.text import english
 
@@ -23,14 +32,18 @@ _LOG = logging.getLogger(__name__)
 _MOST_MEMBERS = 200
 
 
-def list_layers(knowledge: KnowledgeBase, seen: Sequence[int], recipe: Recipe, labels: Sequence[str]) -> dict[str, Any]:
-    """CCRCNN's `speller`, `glossary` and `votes`. `seen` has the training words, the commonest first."""
+def list_layers(
+    knowledge: KnowledgeBase, seen: Sequence[int], labels: Sequence[str], *, mends: bool, glosses: bool, votes: bool
+) -> dict[str, Any]:
+    """Those of CCRCNN's `speller`, `glossary` and `votes` that are asked for and that the lists allow.
+
+    `seen` has the ids of the training words, the commonest first.
+    """
     concepts = {knowledge.concept_names[concept] for concept in knowledge.own_concepts}
-    is_glossed = recipe.class_cosines and recipe.has_encoder
     return {
-        "speller": speller(knowledge, seen) if recipe.typos else None,
-        "glossary": Glossary.of(knowledge.concept_names, concepts) if concepts and is_glossed else None,
-        "votes": class_votes(knowledge, concepts, labels) if concepts and recipe.ngrams else None,
+        "speller": speller(knowledge, seen) if mends else None,
+        "glossary": Glossary.of(knowledge.concept_names, concepts) if concepts and glosses else None,
+        "votes": class_votes(knowledge, concepts, labels) if concepts and votes else None,
     }
 
 

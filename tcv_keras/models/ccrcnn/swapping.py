@@ -16,12 +16,13 @@ from tcv_keras.layers.glossary import Glossary
 from tcv_keras.layers.table_layers import VectorTable
 from tcv_keras.models.ccrcnn.model import CCRCNN
 from tcv_keras.models.ccrcnn.own_lists import list_layers
-from tcv_keras.plan import Recipe
+from tcv_keras.models.tuned.model import CosineCCRCNN
+from tcv_keras.plan.settings import KnowledgeSettings
 
 _LOG = logging.getLogger(__name__)
 
 
-def with_knowledge(model: CCRCNN, knowledge: KnowledgeBase, recipe: Recipe) -> CCRCNN:
+def with_knowledge(model: CCRCNN, knowledge: KnowledgeBase, settings: KnowledgeSettings) -> CCRCNN:
     reader, old = model.conceptualizer, model.conceptualizer.knowledge()
     ranks, known = reader.array("word_ranks"), reader.array("known")
     learned = [old.words[word] for word in np.flatnonzero((ranks < ranks.max()) | (known > 0))]
@@ -35,7 +36,8 @@ def with_knowledge(model: CCRCNN, knowledge: KnowledgeBase, recipe: Recipe) -> C
         model.word_vectors.array("rows")[old_word], model.word_vectors.array("vectors")
     )
     seen = new_word[model.speller.array("ids")] if model.speller else []
-    lists = list_layers(new, seen, recipe, model.labels)
+    wanted = {"mends": bool(model.speller), "glosses": isinstance(model, CosineCCRCNN), "votes": bool(model.ngrams)}
+    lists = list_layers(new, seen, model.labels, **wanted)
     if model.glossary and model.glossary.is_empty:
         _LOG.warning("Training gave your taxonomy little weight, and that stays so. Train again to test the new one.")
         lists |= {"glossary": Glossary.of(new.concept_names, ()), "votes": None}
@@ -44,7 +46,7 @@ def with_knowledge(model: CCRCNN, knowledge: KnowledgeBase, recipe: Recipe) -> C
         lists["glossary"] = _with_known_ancestors(lists["glossary"], new, former)
     swapped = model.replace(
         conceptualizer=Conceptualizer(
-            new, *recipe.conceptualizing, new_ranks, known[old_word], longest=recipe.longest_name
+            new, *settings.conceptualizing, new_ranks, known[old_word], longest=settings.longest_name
         ),
         word_vectors=words,
         concept_vectors=model.concept_vectors and _concept_table(model, old, new, words),

@@ -1,68 +1,99 @@
-"""Trains CCRCNN on one split."""
+"""Trains CCRCNN on word vectors. The default classifier is built by the same function."""
 
 import functools
-from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
-import tensorflow as tf
 
-from tcv_keras.data.pipelines import Feed, Tensors, sequence_feed
 from tcv_keras.data.splits import Split
-from tcv_keras.encoders.encoder import Encoder
-from tcv_keras.encoders.lexicon import WordCounts, build_lexicon
-from tcv_keras.encoders.states import cached_states
+from tcv_keras.encoders.lexicon import Lexicon, WordCounts, build_lexicon
 from tcv_keras.knowledge.store import KnowledgeBase
+from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.table_layers import VectorTable
 from tcv_keras.models.ccrcnn.model import CCRCNN
 from tcv_keras.models.ccrcnn.own_lists import list_layers, speller
-from tcv_keras.plan import Recipe
+from tcv_keras.models.task import Classes, classes_of
+from tcv_keras.plan.ccrcnn import CCRCNNSettings, NetworkSettings
+from tcv_keras.plan.planner import Plan
+from tcv_keras.plan.settings import Encoding
 from tcv_keras.text.privacy import CountableTexts
-from tcv_keras.training import building, classifying
-from tcv_keras.training.classifying import Rows
-from tcv_keras.training.fitting import Fitting
+from tcv_keras.training import building
+from tcv_keras.training.batches import Feed, token_rows
+from tcv_keras.training.classifying import Labelled, calibrate, dev_scores, judge_classes
+from tcv_keras.training.distilling import TeacherAnswers
+from tcv_keras.training.fitting import Fitting, Objective
 from tcv_keras.training.linear import LinearTrainer
-from tcv_keras.training.outcome import Outcome
-from tcv_keras.training.progress import TrainingProgress
-from tcv_keras.training.teacher_answers import TeacherAnswers
+from tcv_keras.training.progress import Outcome, TrainingProgress
 
 Model = TypeVar("Model", bound=CCRCNN)
 
 
-def build_ccrcnn(
-    kind: type[Model],
-    texts: CountableTexts,
+def train(
+    plan: Plan[CCRCNNSettings],
+    split: Split,
     knowledge: KnowledgeBase,
-    recipe: Recipe,
-    encoder: Encoder | None,
-    labels: Sequence[str],
-    multi_label: bool,
-) -> Model:
-    """An untrained model that knows the words of the training `texts`."""
-    lexicon = build_lexicon(texts, knowledge, building.vector_source(recipe), recipe.seed)
-    words = encoder or building.word_table(lexicon, recipe)
-    return kind(
-        building.build_conceptualizer(lexicon, recipe),
-        words,
-        building.concept_table(lexicon, recipe),
-        labels,
-        multi_label,
-        context_units=recipe.context_units,
-        filter_widths=recipe.filter_widths,
-        filters=recipe.filters,
-        dropout=recipe.dropout,
-        input_dropout=recipe.input_dropout,
-        word_dropout=recipe.word_dropout,
-        projection=min(recipe.projection, words.width),
-        join_context=recipe.join_context,
-        mean_pool=recipe.mean_pool,
-        max_length=recipe.max_length,
-        add_concepts=recipe.add_concepts,
-        stand_in_weight=recipe.stand_in_weight,
-        max_norm=recipe.max_norm,
-        **list_layers(lexicon.knowledge, lexicon.seen, recipe, labels),
+    progress: TrainingProgress,
+    taught: TeacherAnswers | None = None,
+) -> Outcome:
+    """Builds the network, fits it, adds the linear model, and calibrates the two."""
+    settings, task = plan.settings, classes_of(split)
+    rows = Labelled.of(split.train, task, settings.class_weights, taught)
+    network = _build(plan, rows.counted, knowledge, task)
+    features = BatchRunner(network.conceptualizer, network.features)
+
+    def feed(own: Labelled) -> Feed:
+        return Feed(token_rows(features, own.texts), own.targets, own.weights, by_length=True)
+
+    objective = Objective(network.logits, functools.partial(judge_classes, task))
+    fitting = Fitting(network, objective, feed(rows), settings, settings.time_budget, split.learns_test)
+    history = fitting.fit(feed(Labelled.of(split.dev, task)), progress)
+    model = _with_linear(network.folded(), rows, settings)
+    answers = calibrate(model, split.dev, *dev_scores(model, split.dev))
+
+    def learn_rest() -> CCRCNN:
+        rest = Labelled.of(split.rest(), task, settings.class_weights)
+        fitting.catch_up(feed(rest))
+        everything = rows + rest
+        shipped = _with_linear(with_words_of(network.folded(), everything.counted), everything, settings)
+        shipped.calibration.set_weights(model.calibration.get_weights())
+        return shipped
+
+    return Outcome(model, history, learn_rest, answers)
+
+
+def _build(plan: Plan[CCRCNNSettings], texts: CountableTexts, knowledge: KnowledgeBase, task: Classes) -> CCRCNN:
+    settings = plan.settings
+    lexicon = build_lexicon(texts, knowledge, settings.vectors, settings.seed)
+    words = building.word_table(lexicon, settings.tune_vectors)
+    return CCRCNN(
+        word_vectors=words,
+        add_concepts=settings.add_concepts,
+        stand_in_weight=settings.stand_in_weight,
+        **network_arguments(plan, lexicon, task, words.width),
     )
+
+
+def network_arguments(plan: Plan[NetworkSettings], lexicon: Lexicon, task: Classes, word_width: int) -> dict[str, Any]:
+    """CCRCNN's arguments, apart from what represents the words."""
+    settings = plan.settings
+    same_names = ("context_units", "filter_widths", "filters", "join_context", "mean_pool", "max_length", "max_norm")
+    lists = {"mends": settings.typos, "glosses": isinstance(settings, Encoding), "votes": settings.ngrams}
+    return {
+        "conceptualizer": building.conceptualizer(lexicon, plan.knowledge),
+        "concept_vectors": building.concept_table(lexicon, settings),
+        "labels": task.labels,
+        "multi_label": task.multi_label,
+        "projection": min(settings.projection, word_width),
+        **{name: getattr(settings, name) for name in (*same_names, "dropout", "input_dropout", "word_dropout")},
+        **list_layers(lexicon.knowledge, lexicon.seen, task.labels, **lists),
+    }
+
+
+def _with_linear(model: CCRCNN, rows: Labelled, settings: CCRCNNSettings) -> CCRCNN:
+    if not settings.ngrams:
+        return model
+    return model.replace(**LinearTrainer(model.conceptualizer, model.multi_label, settings.typos).fit(rows))
 
 
 def with_words_of(model: Model, texts: CountableTexts) -> Model:
@@ -83,48 +114,3 @@ def with_words_of(model: Model, texts: CountableTexts) -> Model:
         word_vectors=model.encoder or VectorTable(np.pad(words.array("rows"), added), words.array("vectors")),
         speller=model.speller and speller(knowledge, [ids[word] for word in seen]),
     )
-
-
-def train_ccrcnn(
-    split: Split,
-    knowledge: KnowledgeBase,
-    recipe: Recipe,
-    progress: TrainingProgress,
-    encoder: Encoder | None,
-    lessons: TeacherAnswers | None,
-) -> Outcome:
-    labels, multi_label = classifying.label_set(split)
-    rows = classifying.rows_of(split.train, labels, recipe.class_weights, lessons)
-    network = build_ccrcnn(CCRCNN, rows.counted, knowledge, recipe, encoder, labels, multi_label)
-
-    def feed(own: Rows, chosen: np.ndarray | None = None) -> Feed:
-        places = range(len(own)) if chosen is None else chosen.tolist()
-        return sequence_feed([own.texts[at] for at in places], features, own.targets[places], own.weights[places])
-
-    def features(texts: tf.Tensor) -> Tensors:
-        return network.features(network.conceptualizer.read(texts))
-
-    def for_serving() -> CCRCNN:
-        return network.replace(word_vectors=building.for_serving(encoder)) if encoder else network.folded()
-
-    def with_linear(model: CCRCNN, own: Rows) -> CCRCNN:
-        if not recipe.ngrams:
-            return model
-        return model.replace(**LinearTrainer(model.conceptualizer, multi_label, recipe.typos).fit(own))
-
-    dev = feed(classifying.rows_of(split.dev, labels))
-    supply = cached_states(encoder, [*rows.texts, *split.dev.texts])
-    fitting = Fitting(network, classifying.class_objective(network, supply), dev.signature, recipe, split.learns_test)
-    history = fitting.fit(feed(rows), dev, progress)
-    model = with_linear(for_serving(), rows)
-    answers = classifying.calibrate(model, split.dev, *classifying.dev_scores(model, split.dev, supply))
-
-    def learn_rest() -> CCRCNN:
-        everything = rows + classifying.rows_of(split.rest(), labels, recipe.class_weights)
-        cached_states(encoder, everything.texts)
-        fitting.catch_up(functools.partial(feed, everything), len(rows), len(everything))
-        shipped = with_linear(with_words_of(for_serving(), everything.counted), everything)
-        shipped.calibration.set_weights(model.calibration.get_weights())
-        return shipped
-
-    return Outcome(model, history, learn_rest, answers)

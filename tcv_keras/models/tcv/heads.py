@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tcv_keras.data.pipelines import Tensors
+from tcv_keras.models.base import Tensors
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.indexing import Words
 from tcv_keras.layers.relatedness import RATINGS, RelatednessHead, alignment

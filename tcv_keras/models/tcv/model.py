@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tcv_keras.data.pipelines import Tensors
+from tcv_keras.models.base import Tensors
 from tcv_keras.encoders.encoder import Encoder, token_states
 from tcv_keras.layers.concept_attention import ConceptAttention
 from tcv_keras.layers.conceptualizer import Conceptualizer

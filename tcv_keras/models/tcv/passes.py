@@ -16,7 +16,9 @@ from tcv_keras.layers.indexing import Words
 from tcv_keras.layers.skip_gram import SkipGram
 from tcv_keras.layers.units import Units, is_phrase
 from tcv_keras.models.tcv.corpus import Corpus, read_shard
-from tcv_keras.plan import Recipe
+from tcv_keras.plan.planner import Plan
+from tcv_keras.plan.settings import Encoding
+from tcv_keras.plan.tcv import TextVectorSettings
 from tcv_keras.training.progress import TrainingProgress
 
 _RUN = 32
@@ -136,11 +138,11 @@ class Passes:
     """Trains `layer`, a shard at a time, and resumes at the shard where it was interrupted."""
 
     def __init__(
-        self, corpus: Corpus, units: Units, counts: np.ndarray, recipe: Recipe, progress: TrainingProgress
+        self, corpus: Corpus, units: Units, counts: np.ndarray, settings: TextVectorSettings, progress: TrainingProgress
     ) -> None:
-        self.layer = SkipGram(units.count, recipe.dimensions, recipe.window, recipe.loss, recipe.cbow)
-        self._trainer = VectorTrainer(self.layer, counts, recipe.vector_rate, recipe.subsample, recipe.workers)
-        self._shards, self._counts, self._recipe, self._journal = corpus.shards, counts, recipe, progress
+        self.layer = SkipGram(units.count, settings.dimensions, settings.window, settings.loss, settings.cbow)
+        self._trainer = VectorTrainer(self.layer, counts, settings.vector_rate, settings.subsample, settings.workers)
+        self._shards, self._counts, self._settings, self._journal = corpus.shards, counts, settings, progress
         self._in_windows = ~is_phrase(units.array("keys"))
         self._bag = tf.function(
             lambda ids, senses: units.bag(Words.of(ids), senses, distinct=False),
@@ -156,7 +158,7 @@ class Passes:
     def train_concepts(self) -> None:
         """Equation 4, over words and concepts. Phrases would only repeat their neighbours."""
         size = self._counts[self._in_windows].sum()
-        epochs = self._recipe.skip_gram_epochs or int(np.clip(round(_SKIP_GRAM_BUDGET / size), 1, 10))
+        epochs = self._settings.skip_gram_epochs or int(np.clip(round(_SKIP_GRAM_BUDGET / size), 1, 10))
         shards = self._shards * epochs
         self._trainer.use_units(self._in_windows)
         with _bar("Training concept vectors", len(shards)) as bar:
@@ -170,7 +172,7 @@ class Passes:
 
         Before that, `on_shard` is given them, up to the last text that has a unit.
         """
-        epochs = self._recipe.text_epochs or int(np.clip(round(_TEXT_BUDGET / self._counts.sum()), 2, 20))
+        epochs = self._settings.text_epochs or int(np.clip(round(_TEXT_BUDGET / self._counts.sum()), 2, 20))
         self._trainer.use_units(self._counts > 0)
         with _bar("Training text vectors", len(self._shards) * epochs) as bar:
             for index, ids, texts in self._remaining(self._shards, bar):
@@ -189,7 +191,7 @@ class Passes:
         read = functools.lru_cache(2)(self._read)  # Two are held anyway, and a small corpus has no more.
         for index, (ids, texts) in enumerate(read_ahead(read, shards[done:]), done):
             self._stage += 1
-            self._trainer.rng = np.random.default_rng([self._recipe.seed, self._stage])
+            self._trainer.rng = np.random.default_rng([self._settings.seed, self._stage])
             yield index, ids, texts
             if not np.isfinite(self.layer.outputs.numpy()).all():
                 raise InputError("Training the vectors diverged. Lower --vector_rate.")

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tcv_keras.encoders.encoder import Encoder
 from tcv_keras.encoders.lexicon import build_lexicon
 from tcv_keras.encoders.vector_files import write_word2vec
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 from tcv_keras.knowledge.packing import on_int8_grid
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.batch_runner import BatchRunner
@@ -20,28 +20,28 @@ from tcv_keras.models.base import TextModel
 from tcv_keras.models.tcv.corpus import write_corpus
 from tcv_keras.models.tcv.model import EncodedText, TextConceptVector
 from tcv_keras.models.tcv.passes import Passes
-from tcv_keras.plan import Recipe
+from tcv_keras.plan.planner import Plan
+from tcv_keras.plan.settings import Encoding
+from tcv_keras.plan.tcv import TextVectorSettings
 from tcv_keras.text.privacy import FEWEST_TEXTS, CountableTexts
 from tcv_keras.training import building, devices
 from tcv_keras.training.linear import count_units, inverse_frequencies
 from tcv_keras.training.progress import TrainingProgress
 
-_LARGE_CORPUS = 10_000  # Texts. Above it, units that occur in only a few are noise.
+_LARGE_CORPUS = 10_000  # Among more texts than this, units that occur in only a few are noise.
 _INFERENCE_SAMPLE = 2048
 
 
 def train_text_vectors(
-    texts: CountableTexts,
-    knowledge: KnowledgeBase,
-    recipe: Recipe,
-    progress: TrainingProgress,
-    encoder: Encoder | None = None,
+    plan: Plan[TextVectorSettings], texts: CountableTexts, knowledge: KnowledgeBase, progress: TrainingProgress
 ) -> TextModel:
-    """Also writes the skip-gram vectors of words and concepts to the progress's `vectors.txt`."""
-    use_pretrained = recipe.vectors.lower() != "none" and recipe.pretrained_share > 0
-    lexicon = build_lexicon(texts, knowledge, building.vector_source(recipe) if use_pretrained or encoder else None)
-    conceptualizer = building.build_conceptualizer(lexicon, recipe)
-    passes, units, counts, spread = learn_units(texts, conceptualizer, recipe, progress)
+    """Also writes the skip-gram vectors of words and concepts to `vectors.txt` in the folder of `progress`."""
+    settings = plan.settings
+    use_pretrained = settings.vectors.lower() != "none" and settings.pretrained_share > 0
+    needs_vectors = use_pretrained or isinstance(settings, Encoding)
+    lexicon = build_lexicon(texts, knowledge, building.vector_source(settings) if needs_vectors else None)
+    conceptualizer = building.conceptualizer(lexicon, plan.knowledge)
+    passes, units, counts, spread = learn_units(texts, conceptualizer, settings, progress)
     layer = passes.layer
     # These passes update rows in place, which workers cannot share. They take the chief's result.
     shared = devices.join().from_chief(layer.outputs.numpy().tobytes())
@@ -55,10 +55,10 @@ def train_text_vectors(
         ]
         write_word2vec(progress.folder / "vectors.txt", [names[row] for row in rows], layer.inputs.numpy()[rows])
 
-    if recipe.inference_steps:
+    if settings.inference_steps:
         outputs = _whitened(layer.outputs.numpy(), counts)
         sample = outputs[np.random.default_rng(0).choice(len(counts), _INFERENCE_SAMPLE, p=counts / counts.sum())]
-        inference = TextInference(sample - sample.mean(axis=0), recipe.inference_steps)
+        inference = TextInference(sample - sample.mean(axis=0), settings.inference_steps)
         pool = UnitPool(units, (counts > 0).astype(np.float32), outputs, distinct=False)
     else:
         idf = inverse_frequencies(spread, len(texts))
@@ -66,30 +66,33 @@ def train_text_vectors(
             None,
             UnitPool(units, idf, _whitened(layer.outputs.numpy(), spread * idf), distinct=True),
         )
-    pretrained = building.pooled_table(lexicon, recipe) if use_pretrained else None
-    model = TextConceptVector(conceptualizer, pool, inference, pretrained, recipe.pretrained_share)
-    return EncodedText(model, encoder, building.concept_table(lexicon, recipe)) if encoder else model
+    pretrained = building.pooled_table(lexicon, settings.pretrained_width) if use_pretrained else None
+    model = TextConceptVector(conceptualizer, pool, inference, pretrained, settings.pretrained_share)
+    if isinstance(settings, Encoding):
+        return EncodedText(model, building.encoder(settings, knowledge.rule), building.concept_table(lexicon, settings))
+    return model
 
 
 def learn_units(
     texts: Sequence[str],
     conceptualizer: Conceptualizer,
-    recipe: Recipe,
+    settings: TextVectorSettings,
     progress: TrainingProgress,
     on_shard: Callable[[np.ndarray], object] = len,
 ) -> tuple[Passes, Units, np.ndarray, np.ndarray]:
     """The finished passes, and what `count_units` found. `on_shard` is as for `Passes.train_texts`."""
     fewest_texts = (3, 5) if len(texts) > _LARGE_CORPUS else (1, FEWEST_TEXTS)  # For a word, and for a pair of words.
     # Without a knowledge base, the paper's method is Paragraph Vector on words.
-    kinds = [kind for kind in recipe.units if kind != "concepts" or conceptualizer.concept_count] or ["words"]
+    kinds = [kind for kind in settings.units if kind != "concepts" or conceptualizer.concept_count] or ["words"]
     with progress.scratch() as scratch:
-        corpus = write_corpus(texts, conceptualize_chunks(conceptualizer, kinds).batch, scratch, recipe.workers)
-        units, counts, spread = count_units(corpus.chunks(), kinds, *fewest_texts, recipe.max_units)
+        corpus = write_corpus(texts, conceptualize_chunks(conceptualizer, kinds).batch, scratch, settings.workers)
+        units, counts, spread = count_units(corpus.chunks(), kinds, *fewest_texts, settings.max_units)
         if not counts[~is_phrase(units.array("keys"))].any():
             raise InputError(
-                "The texts hold nothing to train on. Add words to --units, or use a --kb that covers them."
+                f"The texts hold nothing to train on. Add words to {option('units')}, "
+                f"or use a {option('kb')} that covers them."
             )
-        passes = Passes(corpus, units, counts, recipe, progress)
+        passes = Passes(corpus, units, counts, settings, progress)
         if devices.join().is_chief:
             passes.train_concepts()
             passes.train_texts(on_shard)

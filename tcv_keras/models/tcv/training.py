@@ -1,126 +1,170 @@
-"""Trains the two heads that sit on text vectors: documents and relatedness."""
+"""Trains Text Concept Vector, and on top of it the classifier or the relatedness head that the data calls for."""
 
 import functools
+import itertools
 import logging
-from typing import Any
+from collections.abc import Sequence
 
+import keras
 import numpy as np
 import tensorflow as tf
 
 from tcv_keras.data.examples import Examples
-from tcv_keras.data.pipelines import Feed, Tensors, array_feed
 from tcv_keras.data.splits import Split, sample
-from tcv_keras.encoders.states import cached_states
+from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.layers.relatedness import RelatednessHead, rating_distribution
-from tcv_keras.models.base import TextModel
+from tcv_keras.models.base import Tensors, TextModel
 from tcv_keras.models.metrics import relatedness_metrics
+from tcv_keras.models.reading import Reading
+from tcv_keras.models.task import classes_of
 from tcv_keras.models.tcv.heads import DocumentClassifier, Siamese
-from tcv_keras.plan import Recipe
+from tcv_keras.models.tcv.text_vectors import train_text_vectors
+from tcv_keras.plan.planner import Plan
+from tcv_keras.plan.tcv import DocumentSettings, PairSettings, TextVectorSettings
+from tcv_keras.text.privacy import countable
 from tcv_keras.text.tokens import as_strings
-from tcv_keras.training import building, classifying
-from tcv_keras.training.classifying import Rows
+from tcv_keras.training import building
+from tcv_keras.training.batches import Feed, Row, stack_rows
+from tcv_keras.training.classifying import Labelled, calibrate, dev_scores, judge_classes
+from tcv_keras.training.distilling import TeacherAnswers
+from tcv_keras.training.encoded_rows import RowEncoder
 from tcv_keras.training.fitting import Fitting, Objective
 from tcv_keras.training.linear import LinearTrainer
-from tcv_keras.training.outcome import Outcome
-from tcv_keras.training.progress import Epoch, TrainingProgress
-from tcv_keras.training.teacher_answers import TeacherAnswers
+from tcv_keras.training.progress import Epoch, Outcome, TrainingProgress
 
+_LOG = logging.getLogger(__name__)
 _MOST_HEAD_TEXTS = 200_000  # A linear layer learns little from more, and their vectors are held in memory.
 _MOST_NGRAM_TEXTS = 50_000
 
 
-def train_document_head(
-    backbone: TextModel, split: Split, recipe: Recipe, progress: TrainingProgress, lessons: TeacherAnswers | None
+def train(
+    plan: Plan[TextVectorSettings],
+    split: Split,
+    knowledge: KnowledgeBase,
+    progress: TrainingProgress,
+    taught: TeacherAnswers | None = None,
 ) -> Outcome:
-    labels, multi_label = classifying.label_set(split)
-    network = DocumentClassifier(backbone, labels, multi_label, recipe.dropout)
+    settings = plan.settings
+    texts = countable(itertools.chain(split.train.all_texts, taught.unlabelled if taught else ()))
+    backbone = train_text_vectors(plan, texts, knowledge, progress)
+    # Seeding again lets the head start alike, whether or not the vectors were resumed.
+    keras.utils.set_random_seed(settings.seed)
+    if isinstance(settings, PairSettings):
+        return train_relatedness(backbone, settings, split, progress, taught)
+    if isinstance(settings, DocumentSettings):
+        return train_classifier(backbone, settings, split, progress, taught)
+    return Outcome(backbone)
+
+
+def train_classifier(
+    backbone: TextModel,
+    settings: DocumentSettings,
+    split: Split,
+    progress: TrainingProgress,
+    taught: TeacherAnswers | None = None,
+) -> Outcome:
+    """Fits the softmax, adds the linear model, and calibrates the two."""
+    task = classes_of(split)
+    network = DocumentClassifier(backbone, task.labels, task.multi_label, settings.dropout)
     embed = BatchRunner(backbone.conceptualizer, backbone.vector)
 
-    def feed(own: Rows, vectors: np.ndarray, chosen: Any = slice(None)) -> Feed:
-        return array_feed({"vector": vectors[chosen]}, own.targets[chosen], own.weights[chosen])
+    def feed(rows: Labelled) -> Feed:
+        return Feed([{"vector": vector} for vector in embed(rows.texts, progress="Embedding")], rows.targets, rows.weights)
 
     def with_linear(examples: Examples) -> DocumentClassifier:
-        if not recipe.ngrams:
+        if not settings.ngrams:
             return network
-        own = classifying.rows_of(sample(examples, _MOST_NGRAM_TEXTS), labels, recipe.class_weights)
-        return network.replace(**LinearTrainer(backbone.conceptualizer, multi_label, characters=False).fit(own))
+        rows = Labelled.of(sample(examples, _MOST_NGRAM_TEXTS), task, settings.class_weights)
+        return network.replace(**LinearTrainer(backbone.conceptualizer, task.multi_label, characters=False).fit(rows))
 
-    examples = split.train if lessons else sample(split.train, _MOST_HEAD_TEXTS)  # A teacher answers every row.
+    examples = split.train if taught else sample(split.train, _MOST_HEAD_TEXTS)  # A teacher has answered every row.
     if len(examples) < len(split.train):
         message = "The softmax learns from a stratified %s of the %s texts. The vectors learned from all."
-        logging.getLogger(__name__).info(message, f"{len(examples):,}", f"{len(split.train):,}")
-    rows = classifying.rows_of(examples, labels, recipe.class_weights, lessons)
-    vectors = embed(rows.texts, progress="Embedding")
-    dev = feed(classifying.rows_of(split.dev, labels), embed(split.dev.texts, progress="Embedding"))
-    fitting = Fitting(network, classifying.class_objective(network), dev.signature, recipe, split.learns_test)
-    history = fitting.fit(feed(rows, vectors), dev, progress)
+        _LOG.info(message, f"{len(examples):,}", f"{len(split.train):,}")
+    objective = Objective(network.logits, functools.partial(judge_classes, task))
+    fitting = Fitting(network, objective, feed(Labelled.of(examples, task, settings.class_weights, taught)), settings)
+    history = fitting.fit(feed(Labelled.of(split.dev, task)), progress)
     model = with_linear(split.train)
-    answers = classifying.calibrate(model, split.dev, *classifying.dev_scores(model, split.dev))
+    answers = calibrate(model, split.dev, *dev_scores(model, split.dev))
 
     def learn_rest() -> DocumentClassifier:
-        rest = sample(split.rest(), max(len(split.rest()) * len(examples) // len(split.train), 1))
-        everything = rows + classifying.rows_of(rest, labels, recipe.class_weights)
-        all_vectors = np.concatenate([vectors, embed(rest.texts, progress="Embedding")])
-        fitting.catch_up(functools.partial(feed, everything, all_vectors), len(rows), len(everything))
-        shipped = with_linear(split.train.joined(split.rest()))
+        rest = split.rest()
+        sampled = sample(rest, max(len(rest) * len(examples) // len(split.train), 1))
+        fitting.catch_up(feed(Labelled.of(sampled, task, settings.class_weights)))
+        shipped = with_linear(split.train.joined(rest))
         shipped.calibration.set_weights(model.calibration.get_weights())
         return shipped
 
     return Outcome(model, history, learn_rest, answers)
 
 
-def train_relatedness_head(
-    backbone: TextModel, split: Split, recipe: Recipe, progress: TrainingProgress, lessons: TeacherAnswers | None
+def train_relatedness(
+    backbone: TextModel,
+    settings: PairSettings,
+    split: Split,
+    progress: TrainingProgress,
+    taught: TeacherAnswers | None = None,
 ) -> Outcome:
-    low, high = (float(bound(np.array(split.train.scores))) for bound in (np.min, np.max))
+    """Fits the head of equations 10 to 13, and with it any encoder that is tuned."""
+    scores, encoder = np.array(split.train.scores), backbone.encoder
     head = RelatednessHead(
-        backbone.width, recipe.pair_projection, recipe.pair_hidden, recipe.dropout, backbone.encoder is not None
+        backbone.width, settings.pair_projection, settings.pair_hidden, settings.dropout, encoder is not None
     )
-    model = Siamese(backbone, head, (low, high))
-    embed = BatchRunner(backbone.conceptualizer, backbone.vector)
-
-    def feed(examples: Examples, scores: np.ndarray) -> Feed:
-        """Vectors that training cannot change are computed once."""
-        distinct, rows = np.unique(np.array(examples.all_texts, object), return_inverse=True)
-        texts = distinct.tolist()
-        inputs = as_strings(texts).numpy() if backbone.encoder else embed(texts, progress="Embedding")
-        targets = rating_distribution(1 + 4 * (scores - low) / (high - low or 1))
-        features = dict(zip(model.text_inputs, np.split(inputs[rows], 2), strict=True))
-        return array_feed(features, targets, np.ones(len(targets), np.float32))
-
-    def logits(features: Tensors, training: bool) -> tf.Tensor:
-        if backbone.encoder:
-            words = backbone.conceptualizer.read(tf.concat(list(features.values()), 0))
-            halves = (tf.split(part, 2) for part in supply.to_function(model.vector_and_states)(words))
-            features = model.pair_features(*zip(*halves, strict=True))
-        return model.logits(features, training)
+    model = Siamese(backbone, head, (float(scores.min()), float(scores.max())))
+    pairs = _PairRows(model)
 
     def judge(targets: np.ndarray, logits: np.ndarray) -> Epoch:
         scored = relatedness_metrics(model.score(np.log(targets + 1e-12)).numpy(), model.score(logits).numpy())
         return {"loss": scored["mse"], "pearson": scored["pearson"]}
 
     def for_serving() -> Siamese:
-        if not backbone.encoder:
-            return model
-        return model.replace(backbone=backbone.replace(word_vectors=building.for_serving(backbone.encoder)))
-
-    pairs, scores = split.train, np.array(split.train.scores)
-    if lessons:
-        pairs, scores = lessons.examples, lessons.targets(scores)
-    objective = Objective(
-        logits, model.task.losses, judge, backbone.encoder.trainable_variables if backbone.encoder else ()
-    )
-    supply = cached_states(backbone.encoder, [*pairs.all_texts, *split.dev.all_texts])
-    dev = feed(split.dev, np.array(split.dev.scores))
-    fitting = Fitting(model, objective, dev.signature, recipe, split.learns_test)
-    history = fitting.fit(feed(pairs, scores), dev, progress)
+        return model.replace(backbone=backbone.replace(word_vectors=building.for_serving(encoder))) if encoder else model
 
     def learn_rest() -> Siamese:
-        rest = split.rest()
-        cached_states(backbone.encoder, rest.all_texts)
-        all_pairs, all_scores = pairs.joined(rest), np.append(scores, np.clip(np.array(rest.scores), low, high))
-        fitting.catch_up(lambda chosen: feed(all_pairs.take(chosen), all_scores[chosen]), len(pairs), len(all_pairs))
+        fitting.catch_up(pairs.feed(split.rest()))
         return for_serving()
 
+    feed = pairs.feed(taught.examples, taught.targets(scores)) if taught else pairs.feed(split.train)
+    fitting = Fitting(model, Objective(pairs.logits, judge), feed, settings)
+    history = fitting.fit(pairs.feed(split.dev), progress)
     return Outcome(for_serving(), history, learn_rest)
+
+
+class _PairRows:
+    """Feeds pairs to a `Siamese`. Without an encoder, training cannot change a text's vector, so a row holds that."""
+
+    def __init__(self, model: Siamese) -> None:
+        self._model, reader = model, model.conceptualizer
+        self._embed = BatchRunner(reader, model.backbone.vector)
+        self._encoder = model.encoder and RowEncoder(reader, functools.partial(Reading, reader), model.encoder, True)
+
+    def feed(self, examples: Examples, scores: np.ndarray | None = None) -> Feed:
+        texts = list(dict.fromkeys(examples.all_texts))
+        by_text = dict(zip(texts, self._text_rows(texts), strict=True))
+        rows = [{"text_a": by_text[a], "text_b": by_text[b]} for a, b in zip(*examples.text_columns, strict=True)]
+        low, high = self._model.score_range
+        shares = (np.clip(np.array(examples.scores if scores is None else scores), low, high) - low) / (high - low or 1)
+        return Feed(rows, rating_distribution(1 + 4 * shares), np.ones(len(rows), np.float32), self._stack)
+
+    def logits(self, features: Tensors, training: bool) -> tf.Tensor:
+        sides = (self._read_side(features[name]) for name in self._model.text_inputs)
+        return self._model.logits(self._model.pair_features(*sides), training)
+
+    def _text_rows(self, texts: list[str]) -> list[Row]:
+        if not self._encoder:
+            return [{"vector": vector} for vector in self._embed(texts, progress="Embedding")]
+        return [row | {"text": text} for row, text in zip(self._encoder.rows(texts), texts, strict=True)]
+
+    def _stack(self, rows: Sequence[Row]) -> Row:
+        sides = {name: [row[name] for row in rows] for name in self._model.text_inputs}
+        if not self._encoder:
+            return {name: stack_rows(own) for name, own in sides.items()}
+        texts = {name: as_strings([row["text"] for row in own]).numpy() for name, own in sides.items()}
+        return {name: self._encoder.stack(own) | {"text": texts[name]} for name, own in sides.items()}
+
+    def _read_side(self, features: Tensors) -> tuple[tf.Tensor, ...]:
+        if not self._encoder:
+            return (features["vector"],)
+        words = self._model.conceptualizer.read(features["text"])
+        return self._model.vector_and_states(words._replace(states=self._encoder.states(features)))

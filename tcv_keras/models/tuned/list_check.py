@@ -41,7 +41,7 @@ def evidence(texts: np.ndarray, entities: np.ndarray, concepts: np.ndarray, targ
     return float(np.log(1 - _TRUST + _TRUST * ratios[(others[nearest] > 0) & mentioned.any(axis=1)]).sum())
 
 
-def with_earned_lists(model: CosineCCRCNN, texts: Sequence[str], targets: np.ndarray) -> CosineCCRCNN:
+def with_checked_lists(model: CosineCCRCNN, texts: Sequence[str], targets: np.ndarray) -> CosineCCRCNN:
     """The untrained model, less its glosses and votes if the texts speak against them."""
     glossary, conceptualizer = model.glossary, model.conceptualizer
     if glossary is None:

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tcv_keras.data.pipelines import Tensors
+from tcv_keras.models.base import Tensors
 from tcv_keras.layers.class_scores import ClassCosines
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.indexing import Words
@@ -71,9 +71,6 @@ class CosineCCRCNN(CCRCNN):
     def logits(self, features: Tensors, training: bool = False) -> tf.Tensor:
         """`features` include the encoder's `states`."""
         return self.cosines(features["states"][:, 0]) + super().logits(features, training)
-
-    def features(self, words: Words) -> Tensors:
-        return self.served_features(self.reading(words))
 
     def vector(self, words: Words) -> tf.Tensor:
         return self.cosines.centred(self.reading(words).states(self.word_vectors)[:, 0])

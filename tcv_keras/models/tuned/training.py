@@ -1,4 +1,4 @@
-"""Trains the default classifier, a `CosineCCRCNN`, on one split.
+"""Trains the default classifier, a `CosineCCRCNN`.
 
 With ten examples a class, no row can be spared for good. The development rows are held out for the first half of
 training, scored there for the calibration and the metrics, and then learned like the others.
@@ -13,26 +13,27 @@ from scipy import special
 from sklearn.preprocessing import normalize
 
 from tcv_keras.data.classes import name_text
-from tcv_keras.data.examples import Examples
-from tcv_keras.data.pipelines import Tensors
 from tcv_keras.data.splits import Split
-from tcv_keras.encoders.encoder import Encoder
 from tcv_keras.knowledge.store import KnowledgeBase
+from tcv_keras.models.base import Tensors
 from tcv_keras.models.ccrcnn.own_lists import vote_scores
-from tcv_keras.models.ccrcnn.training import build_ccrcnn, with_words_of
-from tcv_keras.models.tuned.list_check import with_earned_lists
+from tcv_keras.models.ccrcnn.training import with_words_of
+from tcv_keras.models.task import classes_of
+from tcv_keras.models.tuned.from_names import build, from_names, refined, unlabelled_texts
+from tcv_keras.models.tuned.list_check import with_checked_lists
 from tcv_keras.models.tuned.model import CosineCCRCNN
 from tcv_keras.models.tuned.negations import negated_phrases
-from tcv_keras.plan import Recipe
-from tcv_keras.training import building, classifying
-from tcv_keras.training.classifying import fit_factors
-from tcv_keras.training.encoded_rows import Row, RowEncoder, RowFeed
-from tcv_keras.training.fitting import Fitting
+from tcv_keras.plan.planner import Plan
+from tcv_keras.plan.settings import is_english
+from tcv_keras.plan.tuned import TunedSettings
+from tcv_keras.training import building
+from tcv_keras.training.batches import Feed
+from tcv_keras.training.classifying import Labelled, calibrate, fit_factors, judge_classes
+from tcv_keras.training.distilling import TeacherAnswers
+from tcv_keras.training.encoded_rows import RowEncoder
+from tcv_keras.training.fitting import Fitting, Objective
 from tcv_keras.training.linear import LinearTrainer
-from tcv_keras.training.outcome import Outcome
-from tcv_keras.training.progress import Epoch, TrainingProgress
-from tcv_keras.training.teacher_answers import TeacherAnswers
-from tcv_keras.training.unlabelled import refined, unlabelled_texts
+from tcv_keras.training.progress import Epoch, Outcome, TrainingProgress
 
 _LOG = logging.getLogger(__name__)
 _LINEAR_FACTOR = 0.1  # Beside an encoder the linear model seldom helps, so it must earn a larger weight.
@@ -40,136 +41,140 @@ _FOREIGN_LINEAR_SCALE = 4.0  # The multilingual encoder is weaker, and gains muc
 _CENTROID_ROWS, _CENTROID_ROWS_A_CLASS = 200, 10
 
 
-def train_cosine_ccrcnn(
+def train(
+    plan: Plan[TunedSettings],
     split: Split,
     knowledge: KnowledgeBase,
-    recipe: Recipe,
     progress: TrainingProgress,
-    encoder: Encoder,
-    lessons: TeacherAnswers | None,
+    taught: TeacherAnswers | None = None,
 ) -> Outcome:
-    labels, multi_label = classifying.label_set(split)
-    early = classifying.rows_of(split.train, labels, recipe.class_weights, lessons)
-    dev_rows = classifying.rows_of(split.dev, labels, recipe.class_weights)
-    # A data set's own development part stays out, since its owner may score on it.
-    learns_dev = split.dev_is_cut and recipe.epochs > 1
-    learned = early + dev_rows if learns_dev else early
+    if not split.dev:
+        return Outcome(from_names(plan, split, knowledge))
+    tuning = _Tuning(plan, split, knowledge, progress, taught)
+    tuning.start_classes()
+    history = tuning.tune()
+    answers, linear_accuracy = tuning.add_linear_and_calibrate()
+    return Outcome(tuning.scored, history, tuning.learn_rest, answers, tuning.learns_dev, linear_accuracy)
 
-    model = build_ccrcnn(CosineCCRCNN, learned.counted, knowledge, recipe, encoder, labels, multi_label)
-    model = with_earned_lists(model, early.texts, early.targets)
-    row_encoder = RowEncoder(model, encoder, keep_states=recipe.epochs > 1)
-    encoded_early, encoded_dev = row_encoder.rows(early.texts), row_encoder.rows(dev_rows.texts)
-    _start_classes(model, row_encoder, encoded_early, early.targets)
-    unlabelled = row_encoder.rows(unlabelled_texts(recipe.unlabelled, split)) if lessons is None else []
-    phrases = classifying.rows_of(negated_phrases(labels, len(early) if recipe.is_english else 0), labels)
-    tuned_on = phrases + learned
-    encoded = (row_encoder.rows(phrases.texts) + encoded_early + encoded_dev)[: len(tuned_on)]
-    train = RowFeed(row_encoder, encoded, tuned_on.targets, tuned_on.weights, recipe.epochs, len(learned) - len(early))
-    dev = RowFeed(row_encoder, encoded_dev, dev_rows.targets, dev_rows.weights)
 
-    plain = classifying.class_objective(model)
-    dev_logits, is_refined = progress.load("held_out") or ([], False)
+class _Tuning:
+    """The phases of `train`, and what they share. `scored` is the model once it is calibrated."""
 
-    def logits(features: Tensors, training: bool) -> tf.Tensor:
-        return model.logits(features | {"states": row_encoder.states(features)}, training)
+    scored: CosineCCRCNN
 
-    def judge(truth: np.ndarray, found: np.ndarray) -> Epoch:
-        dev_logits[:] = [found]
-        progress.save("held_out", dev_logits, is_refined)
-        return plain.judge(truth, found)
+    def __init__(
+        self,
+        plan: Plan[TunedSettings],
+        split: Split,
+        knowledge: KnowledgeBase,
+        progress: TrainingProgress,
+        taught: TeacherAnswers | None,
+    ) -> None:
+        self._settings = settings = plan.settings
+        self._split, self._progress, self._task = split, progress, classes_of(split)
+        self._early = Labelled.of(split.train, self._task, settings.class_weights, taught)
+        dev = Labelled.of(split.dev, self._task, settings.class_weights)
+        # A data set's own development part stays out, since its owner may score on it.
+        self.learns_dev = split.dev_is_cut and settings.epochs > 1
+        self._learned = self._early + dev if self.learns_dev else self._early
 
-    def judge_unlabelled(truth: np.ndarray, found: np.ndarray) -> Epoch:
-        nonlocal is_refined
-        cosines = model.cosines
-        shift = _refined_classes(model, row_encoder, unlabelled) - normalize(cosines.class_vectors.numpy())
-        moved = found + cosines.scale * cosines.centred(row_encoder.vectors(encoded_dev)).numpy() @ shift.T
-        before, after = plain.judge(truth, found), plain.judge(truth, moved)
-        is_refined = bool(after["loss"] < before["loss"] and after["accuracy"] >= before["accuracy"])
+        untrained = build(plan, self._learned.counted, knowledge, self._task)
+        self._model = model = with_checked_lists(untrained, self._early.texts, self._early.targets)
+        self._encoder = RowEncoder(model.conceptualizer, model.reading, model.word_vectors, settings.epochs > 1)
+        self._early_feed, self._dev_feed = self._feed(self._early), self._feed(dev)
+        self._unlabelled = [] if taught else self._encoder.rows(unlabelled_texts(split))
+        # A resumed run may be past the epochs in which the development rows are judged.
+        self._dev_logits, self._is_refined = progress.load("held_out") or ([], False)
+
+    def start_classes(self) -> None:
+        """Puts each class near its name and its examples, of which a few are enough."""
+        targets = self._early.targets
+        order = np.random.default_rng(0).permutation(len(targets))
+        is_member = targets[order] >= np.minimum(targets[order].max(axis=1, keepdims=True), 0.5)
+        wanted = max(_CENTROID_ROWS // targets.shape[1], _CENTROID_ROWS_A_CLASS)
+        chosen = order[(is_member & (is_member.cumsum(axis=0) <= wanted)).any(axis=1)]
+        names = self._encoder.rows(list(map(name_text, self._task.labels)))
+        vectors = self._encoder.vectors([*self._early_feed.take(chosen).rows, *names])
+        examples, named = np.split(vectors, [len(chosen)])
+        self._model.cosines.start_from(examples, targets[chosen], named, self._task.multi_label)
+
+    def tune(self) -> list[Epoch]:
+        settings = self._settings
+        phrases = negated_phrases(self._task.labels, len(self._early) if is_english(settings.language) else 0)
+        feed = self._feed(Labelled.of(phrases, self._task)) + self._early_feed
+        if self.learns_dev:
+            feed = dataclasses.replace(feed + self._dev_feed, late=len(self._dev_feed))
+        objective = Objective(self._logits, self._judge, self._judge_unlabelled if self._unlabelled else None)
+        self._fitting = Fitting(self._model, objective, feed, settings, settings.time_budget, self._split.learns_test)
+        return self._fitting.fit(self._dev_feed, self._progress)
+
+    def add_linear_and_calibrate(self) -> tuple[dict[str, np.ndarray], float | None]:
+        """Returns the answers to the development rows from before they were learned, and the linear model's accuracy."""
+        model, dev, scores = self._for_serving(), self._split.dev, [*self._dev_logits]
+        expected, scales, linear_accuracy = [1.0], [1.0], None
+        if self._settings.ngrams:
+            linear = self._linear(model)
+            parts = linear.fit(self._early)
+            scores.append(linear.scores(dev.texts))
+            truth = self._task.truth(dev)
+            linear_accuracy = self._task.metrics(truth, special.expit(scores[1]))["accuracy"]
+            factor = float(fit_factors(truth, scores[1][None], model.multi_label)[0][0])
+            model = model.replace(**linear.fit(self._learned) if self.learns_dev else parts, linear_factor=factor)
+            # Scaling the scores, unlike expecting a large factor, lets a few texts still overrule them.
+            expected.append(_LINEAR_FACTOR if is_english(self._settings.language) else 1.0)
+            scales.append(1.0 if is_english(self._settings.language) else _FOREIGN_LINEAR_SCALE)
+        if model.votes:
+            scores.append(vote_scores(model, model.votes, dev.texts))
+            expected, scales = [*expected, 1.0], [*scales, 1.0]
+        self.scored, informed = model, np.array([bool(text.strip()) for text in dev.texts])
+        return calibrate(model, dev, np.stack(scores), informed, expected, scales), linear_accuracy
+
+    def learn_rest(self) -> CosineCCRCNN:
+        rest = Labelled.of(self._split.rest(self.learns_dev), self._task, self._settings.class_weights)
+        if not rest:
+            return self.scored
+        self._fitting.catch_up(self._feed(rest))
+        everything = self._learned + rest
+        model = with_words_of(self._for_serving(), everything.counted)
+        if self._settings.ngrams:
+            model = model.replace(**self._linear(model).fit(everything), linear_factor=self.scored.linear_factor)
+        model.calibration.set_weights(self.scored.calibration.get_weights())
+        return model
+
+    def _feed(self, rows: Labelled) -> Feed:
+        return Feed(self._encoder.rows(rows.texts), rows.targets, rows.weights, self._encoder.stack)
+
+    def _logits(self, features: Tensors, training: bool) -> tf.Tensor:
+        return self._model.logits(features | {"states": self._encoder.states(features)}, training)
+
+    def _linear(self, model: CosineCCRCNN) -> LinearTrainer:
+        return LinearTrainer(model.conceptualizer, model.multi_label, self._settings.typos, beside_encoder=True)
+
+    def _for_serving(self) -> CosineCCRCNN:
+        if self._is_refined:
+            self._model.cosines.class_vectors.assign(self._refined_classes())
+        return self._model.replace(word_vectors=building.for_serving(self._model.word_vectors))
+
+    def _judge(self, truth: np.ndarray, logits: np.ndarray) -> Epoch:
+        self._dev_logits = [logits]
+        self._progress.save("held_out", self._dev_logits, self._is_refined)
+        return judge_classes(self._task, truth, logits)
+
+    def _judge_unlabelled(self, truth: np.ndarray, logits: np.ndarray) -> Epoch:
+        """Tries moving the classes towards the unlabelled texts, and keeps that if the development rows gain."""
+        cosines = self._model.cosines
+        shift = self._refined_classes() - normalize(cosines.class_vectors.numpy())
+        moved = logits + cosines.scale * cosines.centred(self._encoder.vectors(self._dev_feed.rows)).numpy() @ shift.T
+        before, after = (judge_classes(self._task, truth, each) for each in (logits, moved))
+        self._is_refined = bool(after["loss"] < before["loss"] and after["accuracy"] >= before["accuracy"])
         _LOG.info(
             "The unlabelled texts take the development loss from %.3f to %.3f and accuracy from %.3f to %.3f, so %s.",
             *(each[name] for name in ("loss", "accuracy") for each in (before, after)),
-            "they are kept" if is_refined else "they are left out",
+            "they are kept" if self._is_refined else "they are left out",
         )
-        return judge(truth, moved if is_refined else found)
+        return self._judge(truth, moved if self._is_refined else logits)
 
-    objective = dataclasses.replace(
-        plain,
-        logits=logits,
-        judge=judge,
-        judged_epochs=train.early_epochs,
-        last_judge=judge_unlabelled if unlabelled else None,
-    )
-    fitting = Fitting(model, objective, dev.signature, recipe, split.learns_test)
-    history = fitting.fit(train, dev, progress)
-
-    def for_serving() -> CosineCCRCNN:
-        if is_refined:
-            model.cosines.class_vectors.assign(_refined_classes(model, row_encoder, unlabelled))
-        return model.replace(word_vectors=building.for_serving(encoder))
-
-    scored, scores = for_serving(), dev_logits
-    if recipe.ngrams:
-        linear = LinearTrainer(model.conceptualizer, multi_label, recipe.typos, beside_encoder=True)
-        parts = linear.fit(early)
-        scores.append(linear.scores(split.dev.texts))
-        scored = scored.replace(**linear.fit(learned) if learns_dev else parts)
-    if scored.votes:
-        scores.append(vote_scores(scored, scored.votes, split.dev.texts))
-    answers, linear_accuracy = _calibrate(scored, split.dev, np.stack(scores), recipe.is_english)
-
-    def learn_rest() -> CosineCCRCNN:
-        rest = classifying.rows_of(split.rest(learns_dev), labels, recipe.class_weights)
-        if not rest:
-            return scored
-        rows, all_encoded = tuned_on + rest, encoded + row_encoder.rows(rest.texts)
-
-        def feed(chosen: np.ndarray) -> RowFeed:
-            return RowFeed(row_encoder, [all_encoded[at] for at in chosen], rows.targets[chosen], rows.weights[chosen])
-
-        fitting.catch_up(feed, len(tuned_on), len(rows))
-        everything = learned + rest
-        shipped = with_words_of(for_serving(), everything.counted)
-        if recipe.ngrams:
-            linear = LinearTrainer(shipped.conceptualizer, multi_label, recipe.typos, beside_encoder=True)
-            shipped = shipped.replace(**linear.fit(everything), linear_factor=scored.linear_factor)
-        shipped.calibration.set_weights(scored.calibration.get_weights())
-        return shipped
-
-    return Outcome(scored, history, learn_rest, answers, learns_dev, linear_accuracy)
-
-
-def _start_classes(model: CosineCCRCNN, row_encoder: RowEncoder, rows: list[Row], targets: np.ndarray) -> None:
-    """`targets` are those of the first rows, of which a few of each class are enough."""
-    order = np.random.default_rng(0).permutation(len(targets))
-    is_member = targets[order] >= np.minimum(targets[order].max(axis=1, keepdims=True), 0.5)
-    wanted = max(_CENTROID_ROWS // targets.shape[1], _CENTROID_ROWS_A_CLASS)
-    chosen = order[(is_member & (is_member.cumsum(axis=0) <= wanted)).any(axis=1)]
-    names = row_encoder.rows(list(map(name_text, model.labels)))
-    vectors = row_encoder.vectors([*(rows[at] for at in chosen), *names])
-    model.cosines.start_from(vectors[: len(chosen)], targets[chosen], vectors[len(chosen) :], model.multi_label)
-
-
-def _refined_classes(model: CosineCCRCNN, row_encoder: RowEncoder, unlabelled: list[Row]) -> np.ndarray:
-    cosines = model.cosines
-    return refined(
-        cosines.class_vectors.numpy(), cosines.centred(row_encoder.vectors(unlabelled)).numpy(), cosines.scale
-    )
-
-
-def _calibrate(
-    model: CosineCCRCNN, dev: Examples, scores: np.ndarray, is_english: bool
-) -> tuple[dict[str, np.ndarray], float | None]:
-    """Takes the development rows' scores [sources, texts, classes], as they were before the rows were learned.
-
-    Returns the calibrated answers to those rows, and the accuracy of the linear model alone.
-    """
-    expected, scales = np.ones((2, len(scores)))
-    linear_accuracy = None
-    if model.ngrams is not None:
-        # Scaling the scores, unlike expecting a large factor, lets a few texts still overrule it.
-        expected[1], scales[1] = (_LINEAR_FACTOR, 1) if is_english else (1, _FOREIGN_LINEAR_SCALE)
-        truth = model.task.truth(dev)
-        model.linear_factor = float(fit_factors(truth, scores[1:2], model.multi_label)[0][0])
-        linear_accuracy = model.task.metrics(truth, special.expit(scores[1]))["accuracy"]
-    informed = np.array([bool(text.strip()) for text in dev.texts])
-    return classifying.calibrate(model, dev, scores, informed, expected, scales), linear_accuracy
+    def _refined_classes(self) -> np.ndarray:
+        cosines = self._model.cosines
+        vectors = cosines.centred(self._encoder.vectors(self._unlabelled)).numpy()
+        return refined(cosines.class_vectors.numpy(), vectors, cosines.scale)

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 from collections.abc import Iterable, Mapping
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -64,25 +64,16 @@ class HeldOut:
         """All but the rows of a separate test file, which are only ever scored."""
         return self.where(~self.is_test | self.is_learned)
 
-    def write(self, run: Path) -> None:
+    def as_json(self) -> dict[str, Any]:
         """Of a very large record, an even sample is kept."""
         characters = sum(map(len, self.examples.all_texts))
         excess = max(len(self) // _MOST_ROWS, characters // _MOST_CHARACTERS, self.outputs.size // _MOST_OUTPUTS)
         kept = self.take(range(0, len(self), 1 + excess))
-        columns = {name: getattr(kept, name).astype(float).round(6).tolist() for name in _ARRAYS}
-        record = columns | {
-            "examples": kept.examples.as_json(),
-            "accuracy_without_encoder": self.accuracy_without_encoder,
-        }
-        with staged(run / run_folder.HELD_OUT) as draft:
-            draft.write_text(json.dumps(record), encoding="ascii")
+        arrays = {name: getattr(kept, name).astype(float).round(6).tolist() for name in _ARRAYS}
+        return arrays | {"examples": kept.examples.as_json(), "accuracy_without_encoder": self.accuracy_without_encoder}
 
     @classmethod
-    def read(cls, run: Path) -> "HeldOut":
-        record = run_folder.read_json(run, run_folder.HELD_OUT)
-        try:
-            arrays = {name: np.array(record[name], dtype) for name, dtype in _ARRAYS.items()}
-            examples, accuracy = Examples.from_json(record["examples"]), record["accuracy_without_encoder"]
-        except (KeyError, TypeError, ValueError) as error:
-            raise run_folder.damaged(run, run_folder.HELD_OUT) from error
-        return cls(examples, **arrays, accuracy_without_encoder=accuracy)
+    def from_json(cls, record: Mapping[str, Any]) -> "HeldOut":
+        arrays = {name: np.array(record[name], dtype) for name, dtype in _ARRAYS.items()}
+        accuracy = record["accuracy_without_encoder"]
+        return cls(Examples.from_json(record["examples"]), **arrays, accuracy_without_encoder=accuracy)

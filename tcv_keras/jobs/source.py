@@ -1,0 +1,162 @@
+"""Reads what a user asks to train on, and refuses a bad request before TensorFlow is imported."""
+
+import dataclasses
+import logging
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tcv_keras.data.audit import check_labels, without_learned_test_rows
+from tcv_keras.data.classes import read_classes, with_classes
+from tcv_keras.data.examples import Dataset, Examples, fingerprint
+from tcv_keras.data.in_memory import dataset_from_lists
+from tcv_keras.data.splits import Split, sample, split_dataset
+from tcv_keras.data.tasks import TASKS, load_task
+from tcv_keras.data.user_files import dataset_from_frame, read_dataset, read_examples, stream_texts
+from tcv_keras.errors import InputError, option
+from tcv_keras.plan.family import DataFacts
+from tcv_keras.plan.options import Options
+from tcv_keras.plan.planner import Plan, idle_settings, make_plan
+from tcv_keras.plan.settings import KnowledgeSettings
+from tcv_keras.runs.run import Run
+from tcv_keras.startup import load_tensorflow
+from tcv_keras.tables.columns import Columns
+from tcv_keras.tables.formats import is_frame
+from tcv_keras.tables.text_files import Dialect
+from tcv_keras.text.language import ENGLISH, find_language
+
+_LOG = logging.getLogger(__name__)
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """Where the texts are: a path or lists in `data` and `labels`, or else a benchmark `task`."""
+
+    data: PathLike | Iterable[Any] | None = None
+    labels: Iterable[Any] | None = None
+    task: str | None = None
+    test_data: PathLike | None = None
+    columns: Columns = dataclasses.field(default_factory=Columns)
+    data_dir: PathLike | None = None
+    more_data: Sequence[Any] = ()  # These further files add to `data` and correct it.
+    classes: Any = None  # It has any form that `read_classes` takes.
+    weights: Iterable[float] | None = None  # They say how much each text of a list counts.
+    dialect: Dialect = dataclasses.field(default_factory=Dialect)
+
+    @property
+    def folder(self) -> Path | None:
+        return Path(self.data_dir).expanduser() if self.data_dir else None
+
+    @property
+    def _test_source(self) -> Any:
+        return self.test_data if is_frame(self.test_data) else str(self.test_data or "") or None
+
+    def read(self, allow_unlabelled: bool = False) -> Dataset:
+        if self.classes is None:
+            return self._read_data(allow_unlabelled)
+        classes = read_classes(self.classes, dialect=self.dialect)
+        if self.data is not None or self.task is not None:
+            return with_classes(self._read_data(allow_unlabelled), classes)
+        name = Path(self.classes).name if isinstance(self.classes, str | Path) else "classes"
+        test = None
+        if self._test_source is not None:
+            test = read_examples(self._test_source, self.columns, dialect=self.dialect)
+        return with_classes(Dataset(name, Examples([], []), test=test), classes)
+
+    def unlabelled_rows(self, file: str, dataset: Dataset) -> Iterator[tuple[str, ...]]:
+        """Reads a file of further texts by the columns of the training file."""
+        columns, pairs = Columns(trained=dataset.columns), dataset.train.kind == "pairs"
+        return stream_texts(file, columns, pairs, joins_sheets=True, dialect=self.dialect)
+
+    def knowledge_folder(self, settings: KnowledgeSettings) -> Path:
+        """Compiles the knowledge base unless the cache has it. This needs TensorFlow."""
+        load_tensorflow()
+        from tcv_keras.knowledge.columns import ColumnFlags
+        from tcv_keras.knowledge.sources import compiled_folder
+
+        columns = ColumnFlags.of(settings)
+        return compiled_folder(settings.kb, self.folder, settings.typical_concepts, columns, dialect=self.dialect)
+
+    def _read_data(self, allow_unlabelled: bool) -> Dataset:
+        def read(data: Any) -> Dataset:
+            test, columns = self._test_source, self.columns
+            return read_dataset(data, test, columns, allow_unlabelled, self.more_data, dialect=self.dialect)
+
+        if (self.data is None) == (self.task is None):
+            raise InputError(f"Give either {option('data')} or {option('task')}, which is one of {', '.join(TASKS)}.")
+        if self.weights is not None and (self.labels is None or is_frame(self.data)):
+            raise InputError("`sample_weight` goes with lists of texts and labels. Give those, or leave it out.")
+        if isinstance(self.data, str | os.PathLike):
+            if self.labels is not None:
+                raise InputError("A file brings its own labels. Give the texts as a list, or leave `labels` out.")
+            return read(str(self.data))
+        if is_frame(self.data) and self.labels is None:
+            return read(self.data)
+        if is_frame(self.data) and self.test_data is None:
+            return dataset_from_frame(self.data, self.labels, self.columns)
+        if self._test_source is not None or self.columns != Columns():
+            raise InputError(f"{option('test_data')} and the choice of columns go with a file. Leave them out.")
+        if self.data is not None:
+            dataset = dataset_from_lists(self.data, self.labels)
+            return dataset if self.weights is None else _weighted(dataset, self.weights)
+        return load_task(str(self.task).lower(), self.folder)
+
+
+def _weighted(dataset: Dataset, given: Iterable[float]) -> Dataset:
+    """Leaves out the rows without weight, and scales the others' weights to a mean of 1."""
+    weights = np.array(list(given), float)
+    if dataset.train.kind != "classes" or weights.shape != (len(dataset.train),):
+        raise InputError("`sample_weight` needs one number for each labelled text, and no text may be missing.")
+    if not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
+        raise InputError("`sample_weight` takes numbers from 0 up, and not every weight may be zero.")
+    kept = np.flatnonzero(weights)
+    train = dataclasses.replace(dataset.train.take(kept), weights=(weights[kept] / weights[kept].mean()).tolist())
+    return dataclasses.replace(dataset, train=train)
+
+
+def prepare(source: Source, options: Options) -> tuple[Dataset, DataFacts]:
+    """Reads and checks the data, and returns it with what a plan needs to know of it."""
+    if teacher := options.given.get("teacher"):
+        Run(teacher)  # A wrong path is refused before the data is read.
+    dataset = source.read(allow_unlabelled=options.given.get("model") == "tcv")
+    kind, texts = dataset.train.kind, dataset.train.texts
+    if kind != "unlabelled":
+        dataset = without_learned_test_rows(dataset)
+        check_labels(dataset)
+    if (file := options.given.get("unlabelled")) and not any(source.unlabelled_rows(file, dataset)):
+        raise InputError(f"{file} has no texts. Check that it was saved in full.")
+    language = options.given.get("language", "auto")
+    if language.lower() == "auto" and (language := find_language(texts)) != ENGLISH:
+        message = "The texts look like %r, not English, so the defaults are multilingual. %s overrides this."
+        _LOG.warning(message, language, option("language"))
+    return dataset, DataFacts.of(kind, texts, language, has_only_names=dataset.dev is not None and not dataset.dev)
+
+
+def announced_plan(options: Options, data: DataFacts) -> Plan[Any]:
+    """Makes the plan, and tells the user of it and of any of their settings that it has no use for."""
+    plan = make_plan(options, data)
+    _LOG.info("Training %s", plan)
+    for name, models in idle_settings(options, plan).items():
+        _LOG.warning("%s has no effect here. It applies to %s.", option(name), models)
+    return plan
+
+
+def split_for(source: Source, dataset: Dataset, plan: Plan[Any], fold: int = 0) -> Split:
+    cut = plan.splitting
+    if dataset.train.kind == "unlabelled":
+        texts = sample(dataset.train, cut.train_size or len(dataset.train), cut.split_seed)
+        return Split(texts, texts, texts.take([]))
+    split = split_dataset(dataset, fold, cut.folds, cut.dev_share, cut.train_size, cut.split_seed)
+    if not (file := plan.settings.unlabelled):
+        return split
+    # An unlabelled file that happens to hold the test texts must not put them into training.
+    held_out, rows = {*split.dev.fingerprints(), *split.test.fingerprints()}, list(source.unlabelled_rows(file, dataset))
+    kept = [row for row in rows if fingerprint(row) not in held_out]
+    if len(kept) < len(rows):
+        _LOG.info("%s: left out %d development and test texts.", file, len(rows) - len(kept))
+    return dataclasses.replace(split, unlabelled=kept)

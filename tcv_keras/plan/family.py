@@ -1,0 +1,73 @@
+"""What a family of models tells the planner, and what the planner knows of the data."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from tcv_keras.plan.settings import ModelSettings
+
+Values = dict[str, Any]  # Settings, by name.
+
+ENOUGH_ROWS = 4000  # From this many rows on, labels are no longer scarce.
+_LONG_TEXT = 500  # Texts that average more characters than this count as documents.
+_LARGE_CORPUS = 20e6  # Documents with more characters than this are enough to learn word vectors from.
+_MOST_MEASURED_TEXTS = 100_000
+
+
+@dataclasses.dataclass(frozen=True)
+class DataFacts:
+    """All that a plan depends on of the data.
+
+    Args:
+        kind: "classes", "pairs" or "unlabelled".
+        lengths: The number of characters in each text, or in an even sample of them.
+        has_only_names: Whether there is a list of classes, with too few examples to hold any out.
+    """
+
+    kind: str
+    rows: int
+    lengths: Sequence[int]
+    language: str = "en"
+    has_only_names: bool = False
+
+    @classmethod
+    def of(cls, kind: str, texts: Sequence[str], language: str = "en", has_only_names: bool = False) -> "DataFacts":
+        lengths = [len(text) for text in texts[:: 1 + len(texts) // _MOST_MEASURED_TEXTS]]
+        return cls(kind, len(texts), lengths, language, has_only_names)
+
+    def characters(self, most_each: float = math.inf) -> float:
+        """Estimates the characters of all rows, counting at most `most_each` of each."""
+        return self.rows * sum(min(length, most_each) for length in self.lengths) / max(len(self.lengths), 1)
+
+    def has_documents(self, least_characters: float = _LARGE_CORPUS) -> bool:
+        """Says whether the texts are long, and hold more than so many characters in all."""
+        return self.characters() > max(_LONG_TEXT * self.rows, least_characters)
+
+
+@dataclasses.dataclass(frozen=True)
+class Family:
+    """One family of models.
+
+    Args:
+        name: How a run's config.json names it.
+        title: How a message names it.
+        trainer: Its `train` function, by name, because importing that loads TensorFlow.
+        values: Gives the settings of a recipe, suited to the data. It is told the settings that the user gave.
+        settings_type: Gives the family's type of settings for a kind of data and these values.
+    """
+
+    name: str
+    title: str
+    trainer: str
+    values: Callable[[str, DataFacts, Mapping[str, Any]], Values]
+    settings_type: Callable[[str, Mapping[str, Any]], type[ModelSettings]]
+
+
+def names_encoder(values: Mapping[str, Any]) -> bool:
+    return values.get("encoder", "none").lower() != "none"
+
+
+def batch_size_for(rows: int) -> int:
+    """A power of two that grows with the square root of the rows."""
+    return min(max(2 ** round(math.log2(0.7 * rows**0.5)), 8), 512)

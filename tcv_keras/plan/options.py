@@ -1,0 +1,60 @@
+"""What the user asked for, checked before any data is read."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from numbers import Real
+from typing import Any
+
+from tcv_keras.errors import InputError, option
+from tcv_keras.plan import ccrcnn, tcv, tuned
+from tcv_keras.plan.settings import Settings, checked, setting
+
+FAMILIES = {family.name: family for family in (ccrcnn.FAMILY, tuned.FAMILY, tcv.FAMILY)}
+RECIPES = ("default", "small", "paper", "accurate")
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelChoice(Settings):
+    model: str = setting("ccrcnn", "ccrcnn, or tcv for Text Concept Vector.", ("ccrcnn", "tcv"))
+
+
+def _groups(base: type[Settings]) -> Iterator[type[Settings]]:
+    for group in base.__subclasses__():
+        yield group
+        yield from _groups(group)
+
+
+# Each setting's name, with the group that declares it, and with its field.
+GROUPS = {name: group for group in _groups(Settings) for name in vars(group).get("__annotations__", ())}
+FIELDS = {name: group.__dataclass_fields__[name] for name, group in GROUPS.items()}
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """The name of a recipe, and the settings that the user has `given` on top of it."""
+
+    recipe: str
+    given: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, recipe: str = "default", **given: Any) -> "Options":
+        if recipe not in RECIPES:
+            raise InputError(f"{option('recipe')} takes {', '.join(RECIPES)}, not {recipe!r}.")
+        if unknown := given.keys() - FIELDS.keys():
+            raise InputError(f"There is no setting {min(unknown)!r}. `tcv train --helpfull` lists them.")
+        if given.get("folds") == 1:
+            raise InputError(f"{option('folds')} must be at least 2. Leave it out to hold out one tenth.")
+        given = {name: value for name, value in given.items() if (name, value) != ("model", None)}
+        return cls(recipe, {name: checked(FIELDS[name], value) for name, value in given.items()})
+
+    def changed(self, **given: Any) -> "Options":
+        return Options.of(self.recipe, **{**self.given, **given})
+
+
+def check_declining(threshold: float | None, min_precision: float | None) -> None:
+    """Checks the two options that let a classifier decline to answer."""
+    if threshold is not None and min_precision is not None:
+        raise InputError(f"Give either {option('threshold')} or {option('min_precision')}, not both.")
+    for name, value in (("threshold", threshold), ("min_precision", min_precision)):
+        if value is not None and not (isinstance(value, Real) and 0 <= value <= 1):
+            raise InputError(f"{option(name)} takes a number from 0 to 1, such as 0.95, not {value}.")

@@ -1,0 +1,136 @@
+"""Decides which model a command trains. `choose_family` has the rules, in the order in which they apply."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, Generic, Self, TypeVar
+
+from tcv_keras.errors import InputError, option
+from tcv_keras.plan import ccrcnn, tcv, tuned
+from tcv_keras.plan.defaults import MULTILINGUAL_ENCODER
+from tcv_keras.plan.family import DataFacts, Family, Values, names_encoder
+from tcv_keras.plan.options import FAMILIES, GROUPS, Options
+from tcv_keras.plan.settings import Encoding, KnowledgeSettings, ModelSettings, Splitting, is_english
+
+S = TypeVar("S", bound=ModelSettings, covariant=True)
+
+_SUITED_WHEN_ZERO = ("epochs", "batch_size")
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan(Generic[S]):
+    """All that training needs to know. `recipe` is the one that is trained, which may not be the one asked for."""
+
+    family: Family
+    recipe: str
+    reason: str
+    splitting: Splitting
+    knowledge: KnowledgeSettings
+    settings: S
+
+    @classmethod
+    def of(cls, family: Family, recipe: str, reason: str, values: Mapping[str, Any], kind: str) -> "Plan[Any]":
+        settings: Any = family.settings_type(kind, values).of(values)
+        return cls(family, recipe, reason, Splitting.of(values), KnowledgeSettings.of(values), settings)
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any], kind: str) -> "Plan[Any]":
+        """The plan that a run's config.json records."""
+        return cls.of(FAMILIES[config["family"]], config["recipe"], config["reason"], config["settings"], kind)
+
+    def as_config(self) -> dict[str, Any]:
+        return {"family": self.family.name, "recipe": self.recipe, "reason": self.reason, "settings": self.values}
+
+    @property
+    def values(self) -> Values:
+        """Every setting that is used, by name."""
+        model = "tcv" if self.family is tcv.FAMILY else "ccrcnn"
+        return {"model": model, **vars(self.knowledge), **vars(self.splitting), **vars(self.settings)}
+
+    def changed(self, **values: Any) -> Self:
+        """A copy with some other values. Nothing is decided again."""
+        groups = {name: getattr(self, name) for name in ("splitting", "knowledge", "settings")}
+        return dataclasses.replace(self, **{name: own.of(vars(own) | values) for name, own in groups.items()})
+
+    def __str__(self) -> str:
+        return f"{self.family.title}, with the recipe {self.recipe}, because {self.reason}."
+
+
+def make_plan(options: Options, data: DataFacts) -> Plan[Any]:
+    """A setting comes from the user, or else from the family's recipe for this data, or else from its field."""
+    given = {name: value for name, value in options.given.items() if value or name not in _SUITED_WHEN_ZERO}
+    data = dataclasses.replace(data, rows=min(data.rows, given.get("train_size") or data.rows))
+    family, reason = choose_family(options, data)
+    recipe = options.recipe
+    if family is not tuned.FAMILY and (recipe == "default" or (recipe == "accurate" and data.kind != "pairs")):
+        recipe = "small"
+    values = {"vectors": ModelSettings.vectors} | family.values(recipe, data, given)
+    if not is_english(data.language):
+        pretrained = [name for name in ("encoder", "vectors") if values.get(name, "none") not in ("none", "encoder")]
+        values |= {"kb": "none"} | dict.fromkeys(pretrained, MULTILINGUAL_ENCODER)
+    plan = Plan.of(family, recipe, reason, values | given | {"language": data.language}, data.kind)
+    _check(plan, data)
+    return plan
+
+
+def choose_family(options: Options, data: DataFacts) -> tuple[Family, str]:
+    """Returns the family, and the reason in words that can follow "because"."""
+    recipe, given = options.recipe, options.given
+    model, refuses_encoder = given.get("model"), "encoder" in given and not names_encoder(given)
+    wants_encoder = names_encoder(given) or (recipe == "accurate" and not refuses_encoder)
+    if data.kind != "classes" and model == "ccrcnn":
+        raise InputError(f"CCRCNN needs single texts with labels, and this data has none. Use {option('model', 'tcv')}.")
+    if data.kind == "pairs":
+        return tcv.FAMILY, "the data is pairs of texts"
+    if model == "tcv" or data.kind == "unlabelled":
+        if wants_encoder:
+            raise InputError(
+                f"An encoder goes with CCRCNN on labelled texts, or with pairs. Leave out {option('model', 'tcv')}."
+            )
+        return tcv.FAMILY, f"{option('model')} asks for it" if data.kind == "classes" else "the texts have no labels"
+    if wants_encoder:
+        if recipe in ("small", "paper"):
+            raise InputError(f"The recipe {recipe} has no encoder. Leave out {option('recipe')} or {option('encoder')}.")
+        return tuned.FAMILY, f"{option('encoder' if names_encoder(given) else 'recipe')} asks for an encoder"
+    # Only CCRCNN can keep to a time budget.
+    if data.has_documents() and not model and not given.get("time_budget"):
+        return tcv.FAMILY, "the texts are long, and many enough to learn word vectors from"
+    if recipe in ("small", "paper"):
+        return ccrcnn.FAMILY, f"{option('recipe')} asks for it"
+    for name in ("encoder", "vectors", "tune_vectors", "add_concepts", "teacher"):
+        if given.get(name) and given[name] != "encoder":
+            return ccrcnn.FAMILY, f"{option(name, given[name])} goes with word vectors"
+    if data.has_documents(tuned.CHARACTER_BUDGET):
+        return ccrcnn.FAMILY, f"an encoder would take too long on these long texts ({option('encoder')} overrides this)"
+    if data.has_only_names:
+        return tuned.FAMILY, "an encoder can compare texts with class names, and there are too few examples to tune it"
+    return tuned.FAMILY, "that is the most accurate model for labelled texts that fits a phone"
+
+
+def _check(plan: Plan[Any], data: DataFacts) -> None:
+    """Refuses settings that do not go together."""
+    values, is_tuned = plan.values, plan.family is tuned.FAMILY
+    if values["vectors"] == "encoder" and not isinstance(plan.settings, Encoding):
+        raise InputError(f"{option('vectors', 'encoder')} takes them from an encoder. Name one with {option('encoder')}.")
+    if data.has_only_names and (not is_tuned or values["folds"] or values["teacher"]):
+        raise InputError(
+            f"So few examples need the default classifier with its encoder, and allow no {option('folds')}. "
+            f"Leave out {option('recipe')}, {option('vectors')} and the like, or add examples."
+        )
+    if values.get("unlabelled") and not (values["teacher"] or is_tuned):
+        raise InputError(
+            f"{option('unlabelled')} needs the default classifier, or else a {option('teacher')} to label it."
+        )
+    if data.kind == "unlabelled" and (values["folds"] or values["seeds"] > 1):
+        raise InputError(
+            f"The texts have no labels, so repeats have no score. Leave out {option('folds')} and {option('seeds')}."
+        )
+
+
+def idle_settings(options: Options, plan: Plan[Any]) -> dict[str, str]:
+    """The settings that the user gave and that the plan has no use for, each with the models that it applies to."""
+    values = plan.values
+    idle = {name: GROUPS[name].applies_to for name in options.given if name not in values and name != "encoder"}
+    for name, needs in (("augmentations", "teacher"), ("tuned_blocks", "tune_encoder"), ("encoder_rate", "tune_encoder")):
+        if name in options.given and not values.get(needs):
+            idle.setdefault(name, f"models with {option(needs)}")
+    return idle

@@ -1,0 +1,52 @@
+"""The settings and recipes of the default classifier, which is CCRCNN on a tuned encoder."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from tcv_keras.plan.ccrcnn import CHARACTERS_A_TOKEN, NetworkSettings
+from tcv_keras.plan.defaults import DEFAULT_ENCODER, LARGE_ENCODER, NAMES_ENCODER
+from tcv_keras.plan.family import ENOUGH_ROWS, DataFacts, Family, Values
+from tcv_keras.plan.settings import Encoding
+
+CHARACTER_BUDGET = 2e6  # Tuning reads this many characters in all, unless that is under one epoch.
+_USUAL_EPOCHS, _MOST_EPOCHS, _FEWEST_STEPS = 4, 12, 60
+
+
+@dataclasses.dataclass(frozen=True)
+class TunedSettings(NetworkSettings, Encoding):
+    """The settings of CCRCNN's layers, and those of the encoder below them."""
+
+
+_DEFAULT: Values = {
+    "encoder": DEFAULT_ENCODER,
+    "vectors": "encoder",
+    "tune_encoder": True,
+    "tuned_blocks": 6,
+    "encoder_rate": 1e-4,
+    "learning_rate": 1e-3,
+    "batch_size": 16,
+    "max_length": 256,
+    "concept_width": 32,
+    "projection": 64,
+    "context_units": 32,
+    "filters": 64,
+}
+
+
+def _values(recipe: str, data: DataFacts, given: Mapping[str, Any]) -> Values:
+    # The development rows are learned in the second half of training, so a small set can hold more of them out.
+    values = _DEFAULT | ({"dev_share": 0.2} if data.rows < ENOUGH_ROWS else {"batch_size": 32})
+    if data.has_only_names:
+        values |= {"encoder": NAMES_ENCODER, "tune_encoder": False}
+    if recipe == "accurate":
+        values["encoder"] = LARGE_ENCODER
+    batch_size, max_length = (given.get(name) or values[name] for name in ("batch_size", "max_length"))
+    wanted = min(max(_USUAL_EPOCHS, _FEWEST_STEPS * batch_size / data.rows), _MOST_EPOCHS)
+    affordable = CHARACTER_BUDGET / max(data.characters(CHARACTERS_A_TOKEN * max_length), 1)
+    return values | {"epochs": max(round(min(wanted, affordable)), 1)}
+
+
+FAMILY = Family(
+    "tuned", "CCRCNN on a tuned encoder", "tcv_keras.models.tuned.training:train", _values, lambda *_: TunedSettings
+)

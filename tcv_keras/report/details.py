@@ -1,0 +1,82 @@
+"""Gathers what a person needs to judge a model: its mistakes, the labels that it disputes, and what knowledge gave it."""
+
+from typing import Any
+
+import numpy as np
+
+from tcv_keras.inference.entities import EntityDescriber
+from tcv_keras.inference.explaining import concepts_bore
+from tcv_keras.inference.predictor import Predictor, Scored
+from tcv_keras.inference.review import suspicions
+from tcv_keras.layers.batch_runner import HIDE_ALL
+from tcv_keras.models import metrics
+from tcv_keras.models.task import Classes
+
+_MISTAKES = 20
+_SHOWN_CHARACTERS = 1500
+_SHOWN_SCORES = 1500
+_WORTH_CHARACTERS = 100_000
+_SUSPECT_CHARACTERS, _SUSPECT_LOG_ODDS = 300, 1.0
+
+
+def details(predictor: Predictor, scored: Scored) -> dict[str, Any]:
+    """Gives the worst `mistakes`, with a classifier's `confusion` and `reliability`, or with a `scatter` of scores."""
+    task, truth, outputs = scored.task, scored.truth, scored.outputs
+    if not isinstance(task, Classes):
+        worst = np.argsort(-np.abs(truth - outputs), kind="stable")[:_MISTAKES]
+        answers = [{"truth": float(truth[row]), "predicted": float(outputs[row])} for row in worst]
+        scatter = np.stack([truth, outputs], 1)[:: 1 + len(truth) // _SHOWN_SCORES]
+        return {"scatter": scatter.round(3).tolist(), "mistakes": _with_texts(predictor, scored, worst, answers)}
+    wrong = np.flatnonzero((metrics.decide(outputs, task.multi_label) != truth).any(axis=1))
+    worst = wrong[np.argsort(-np.abs(truth - outputs).sum(axis=1)[wrong], kind="stable")][:_MISTAKES]
+    answers = [_labels(task, scored, row) | {"probability": float(outputs[row].max())} for row in worst]
+    mistakes = _with_texts(predictor, scored, worst, answers)
+    # A mistake shows its concepts only if they bore on the answer.
+    hidden = predictor.score(scored.examples.take(worst), hidden=HIDE_ALL).outputs
+    for mistake, own, plain in zip(mistakes, outputs[worst], hidden, strict=True):
+        if not concepts_bore(own.max(), plain[own.argmax()]):
+            mistake["texts"][0]["entities"] = []
+    return {
+        "labels": list(task.labels),
+        "multi_label": task.multi_label,
+        "confusion": metrics.confusion(truth, outputs, task.multi_label).tolist(),
+        "reliability": metrics.reliability(truth, outputs, task.multi_label),
+        "precision_by_coverage": metrics.precision_by_coverage(truth, outputs),
+        "mistakes": mistakes,
+    }
+
+
+def suspects(task: Classes, scored: Scored) -> list[dict[str, Any]]:
+    """The rows whose label the model disputes most firmly."""
+    suspicion = suspicions(scored.truth, scored.outputs, task.multi_label)
+    return [
+        _labels(task, scored, row)
+        | {"text": scored.examples.texts[row][:_SUSPECT_CHARACTERS], "suspicion": float(suspicion[row])}
+        for row in np.argsort(-suspicion, kind="stable")[:_MISTAKES].tolist()
+        if suspicion[row] > _SUSPECT_LOG_ODDS
+    ]
+
+
+def worth_of_knowledge(predictor: Predictor, scored: Scored) -> dict[str, float]:
+    """The main metric on an even sample of what was `scored`, with the concepts and with all of them hidden."""
+    metric = scored.examples.main_metric
+    rows = range(0, len(scored.examples), 1 + sum(map(len, scored.examples.all_texts)) // _WORTH_CHARACTERS)
+    hidden = predictor.score(scored.examples.take(rows), hidden=HIDE_ALL)
+    return {
+        "examples": len(rows),
+        "with_concepts": scored.task.metrics(hidden.truth, scored.outputs[rows])[metric],
+        "concepts_hidden": hidden.metrics()[metric],
+    }
+
+
+def _labels(task: Classes, scored: Scored, row: int) -> dict[str, Any]:
+    names, decided = np.array(task.labels), metrics.decide(scored.outputs[row : row + 1], task.multi_label)[0]
+    return {"truth": names[scored.truth[row] > 0].tolist(), "predicted": names[decided].tolist()}
+
+
+def _with_texts(predictor: Predictor, scored: Scored, rows: np.ndarray, answers: list[dict]) -> list[dict[str, Any]]:
+    """Adds `texts`: one or two of `EntityDescriber`'s rows, each with the number of `hidden_characters`."""
+    texts = scored.examples.take(rows).all_texts
+    found = EntityDescriber(predictor.model.conceptualizer).describe(text[:_SHOWN_CHARACTERS] for text in texts)
+    shown = [row | {"hidden_characters": len(text) - len(row["text"])} for row, text in zip(found, texts, strict=True)]
+    return [answer | {"texts": shown[index :: len(rows)]} for index, answer in enumerate(answers)]
