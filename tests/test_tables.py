@@ -6,16 +6,16 @@ import pytest
 from tcv_keras.errors import InputError
 from tcv_keras.tables.cells import parse_number
 from tcv_keras.tables.rows import has_more_rows, read_rows
-from tcv_keras.tables.text_files import reading_as
+from tcv_keras.tables.text_files import Dialect
 
 ROWS = [["text", "label"], ["A café, “truly” good", "yes"], ["Bad", "no"]]
 TSV = "".join("\t".join(row) + "\n" for row in ROWS)
 
 
-def cells(tmp_path, name, content):
+def cells(tmp_path, name, content, **said):
     path = tmp_path / name
     path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return [row.cells for row in read_rows(path)]
+    return [row.cells for row in read_rows(path, Dialect(**said))]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
@@ -87,8 +87,7 @@ def test_damaged_utf8_is_never_silent_and_the_flag_reads_it(tmp_path, caplog, da
     cells(tmp_path, "a.csv", content)
     assert "utf-8 if it is only damaged" in caplog.text
     caplog.clear()
-    with reading_as(encoding="utf-8"):
-        rows = cells(tmp_path, "a.csv", content)
+    rows = cells(tmp_path, "a.csv", content, encoding="utf-8")
     assert rows[1:] == [["It’s a café", "é"], ["cut\ufffd", "x"]]
     (warning,) = caplog.messages
     assert all(part in warning for part in ("line 3", "cut\ufffd,x", "--encoding"))
@@ -115,9 +114,8 @@ def test_another_code_page_is_never_silent_and_the_flag_reads_it(tmp_path, caplo
         said = str(error)
     assert "--encoding" in said
     caplog.clear()
-    with reading_as(encoding=encoding):
-        assert cells(tmp_path, "a.csv", content.encode(encoding))[1] == [text, "x"]
-        assert cells(tmp_path, "beside.csv", content)[1] == [text, "x"]
+    assert cells(tmp_path, "a.csv", content.encode(encoding), encoding=encoding)[1] == [text, "x"]
+    assert cells(tmp_path, "beside.csv", content, encoding=encoding)[1] == [text, "x"]
     (warning,) = caplog.messages
     assert "beside.csv is valid UTF-8" in warning
 
@@ -134,20 +132,18 @@ def test_another_code_page_is_never_silent_and_the_flag_reads_it(tmp_path, caplo
 def test_thin_evidence_of_a_separator_asks_for_the_flag(tmp_path, name, lines):
     with pytest.raises(InputError, match="--separator=none"):
         cells(tmp_path, name, "\n".join(lines))
-    with reading_as(separator="none"):
-        assert cells(tmp_path, name, "\n".join(lines)) == [[line] for line in lines]
+    assert cells(tmp_path, name, "\n".join(lines), separator="none") == [[line] for line in lines]
 
 
 @pytest.mark.parametrize(("given", "mark"), [("tab", "\t"), ("\\t", "\t"), ("~", "~"), (",", ",")])
 def test_a_given_separator_is_obeyed(tmp_path, given, mark):
-    with reading_as(separator=given):
-        assert cells(tmp_path, "a.txt", f"a;b{mark} c|d\n") == [["a;b", "c|d"]]
+    assert cells(tmp_path, "a.txt", f"a;b{mark} c|d\n", separator=given) == [["a;b", "c|d"]]
 
 
 @pytest.mark.parametrize("said", [{"encoding": "klingon"}, {"encoding": "hex"}, {"separator": "::"}, {"header": "no"}])
 def test_a_dialect_that_cannot_be_is_refused(said):
-    with pytest.raises(InputError, match=f"--{next(iter(said))} cannot be"), reading_as(**said):
-        pass
+    with pytest.raises(InputError, match=f"--{next(iter(said))} cannot be"):
+        Dialect(**said)
 
 
 def test_a_merged_cell_holds_for_all_its_rows_but_a_title_stays_one_cell(tmp_path):
@@ -178,8 +174,7 @@ def test_windows_1252_that_is_partly_utf8_by_chance_is_read_whole(tmp_path, text
 
 
 def test_an_encoding_that_does_not_fit_is_never_passed_over_in_silence(tmp_path, caplog):
-    with reading_as(encoding="gbk"):
-        cells(tmp_path, "a.csv", "text,label\n谢谢,x\n".encode("gbk"))
+    cells(tmp_path, "a.csv", "text,label\n谢谢,x\n".encode("gbk"), encoding="gbk")
     assert "is valid UTF-8, so it is not read as gbk" in caplog.text
-    with reading_as(encoding="utf-16"), pytest.raises(InputError, match="Correct --encoding"):
-        cells(tmp_path, "b.csv", "text,label\nhello,x\n".encode("utf-16-le"))
+    with pytest.raises(InputError, match="Correct --encoding"):
+        cells(tmp_path, "b.csv", "text,label\nhello,x\n".encode("utf-16-le"), encoding="utf-16")

@@ -18,7 +18,7 @@ from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.knowledge.taxonomy import open_taxonomy
 from tcv_keras.tables.formats import frame_as_file
-from tcv_keras.tables.text_files import reading_as
+from tcv_keras.tables.text_files import Dialect
 
 TEXTS = ["The app will not start", "I was charged twice", "It crashes on every login", "Please send a refund"]
 LABELS = ["bug", "bill", "bug", "bill"]
@@ -127,7 +127,7 @@ def test_several_labels(write, name, content, separator):
 
 def test_a_separator_is_hinted_at_and_never_guessed(write, caplog):
     assert read_examples(write("text,label\nx,a|b\ny,a\n"), Columns()).labels == [("a|b",), ("a",)]
-    assert "--label_separator='|'" in caplog.text
+    assert "--label_separator to '|'" in caplog.text
 
 
 def test_spellings_merge_across_splits_and_empty_rows_are_counted(write):
@@ -337,8 +337,8 @@ def test_what_programs_write_above_one_column_is_no_text(write, top):
     ],
 )
 def test_the_user_can_say_whether_there_is_a_header(write, name, first, header, expected):
-    with reading_as(header=header):
-        found = [text for (text,) in stream_texts(write(f"{first}\n" + lines("{text}"), name), Columns(), False)]
+    source = write(f"{first}\n" + lines("{text}"), name)
+    found = [text for (text,) in stream_texts(source, Columns(), False, dialect=Dialect(header=header))]
     assert found == expected + TEXTS
 
 
@@ -413,7 +413,13 @@ def test_training_takes_a_data_frame_with_its_own_labels_or_beside_them():
 
 def test_the_encoding_reaches_a_taxonomy_that_was_compiled_without_it(tmp_path):
     (tmp_path / "a.csv").write_bytes("term,category\nЛампа,мебель\n".encode("cp1251"))
-    with reading_as(encoding="cp1252"):
-        assert "мебель" not in load_knowledge_base(str(tmp_path / "a.csv")).concept_names
-    with reading_as(encoding="cp1251"):
-        assert "мебель" in load_knowledge_base(str(tmp_path / "a.csv")).concept_names
+    assert "мебель" not in load_knowledge_base(str(tmp_path / "a.csv"), dialect=Dialect("cp1252")).concept_names
+    assert "мебель" in load_knowledge_base(str(tmp_path / "a.csv"), dialect=Dialect("cp1251")).concept_names
+
+
+def test_a_guessed_encoding_of_a_taxonomy_is_told_again_in_words_that_suit_python_too(tmp_path, caplog):
+    (tmp_path / "a.csv").write_bytes("term,category\nНастольная лампа,мебель\n".encode("cp1251"))
+    load_knowledge_base(str(tmp_path / "a.csv"))
+    caplog.clear()
+    load_knowledge_base(str(tmp_path / "a.csv"))
+    assert "set the encoding option" in caplog.text

@@ -13,7 +13,7 @@ from tcv_keras.errors import InputError
 from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.knowledge.taxonomy import open_taxonomy
 from tcv_keras.tables.number_formats import shown
-from tcv_keras.tables.text_files import reading_as
+from tcv_keras.tables.text_files import Dialect
 
 HEADER = ["text", "label"]
 MONTHS = {"Jan": [HEADER, ["a", "x"], ["b", "y"]], "Feb": [["February"], ["Text", "Label"], ["c", "x"], ["d", None]]}
@@ -32,8 +32,10 @@ def save(path, sheets):
     return str(path)
 
 
-def route(source, out):
-    write_answers(out, sheet_of_file(source, Columns(), False), lambda rows: ({"label": "x"} for _ in rows))
+def route(source, out, **said):
+    write_answers(
+        out, sheet_of_file(source, Columns(), False, Dialect(**said)), lambda rows: ({"label": "x"} for _ in rows)
+    )
 
 
 @pytest.fixture
@@ -75,20 +77,19 @@ def test_other_sheets_need_the_flag_which_leaves_other_files_alone(tmp_path):
     source = save(tmp_path / "a.xlsx", MONTHS | {"Notes": [["Read me"]]})
     with pytest.raises(InputError, match=r"'Jan', 'Feb', 'Notes'.*--sheet"):
         read_examples(source, Columns())
-    with reading_as(sheet="Mar"), pytest.raises(InputError, match="no sheet 'Mar'"):
-        read_examples(source, Columns())
+    with pytest.raises(InputError, match="no sheet 'Mar'"):
+        read_examples(source, Columns(), dialect=Dialect(sheet="Mar"))
     (tmp_path / "c.csv").write_text("text,label\nf,x\n")
     more = [save(tmp_path / "b.xlsx", {"Sheet": [HEADER, ["e", "y"]]}), str(tmp_path / "c.csv")]
-    with reading_as(sheet="jan, Feb"):
-        assert list(read_dataset(source, None, Columns(), more=more).train.texts) == list("abcef")
+    dataset = read_dataset(source, None, Columns(), more=more, dialect=Dialect(sheet="jan, Feb"))
+    assert list(dataset.train.texts) == list("abcef")
 
 
 def test_predicting_asks_which_sheet_and_copies_the_others(tmp_path):
     source = save(tmp_path / "a.xlsx", MONTHS)
     with pytest.raises(InputError, match=r"'Jan', 'Feb'.*--sheet"):
         list(stream_texts(source, Columns(), False))
-    with reading_as(sheet="Feb"):
-        route(source, tmp_path / "out.xlsx")
+    route(source, tmp_path / "out.xlsx", sheet="Feb")
     january, february = (list(sheet.values) for sheet in openpyxl.load_workbook(tmp_path / "out.xlsx"))
     assert january == list(map(tuple, MONTHS["Jan"]))
     assert february[:3] == [("February", None, None), ("Text", "Label", "predicted_label"), ("c", "x", "x")]

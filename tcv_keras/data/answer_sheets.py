@@ -10,15 +10,15 @@ from typing import Any
 from tcv_keras.data.corrections import LABEL_WAS
 from tcv_keras.data.table_examples import label_reader
 from tcv_keras.data.user_files import MOST_ROWS, Data, stream_rows
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 from tcv_keras.tables.cells import Cells, Row
 from tcv_keras.tables.columns import Columns, Roles, columns_of, holds_guesses
+from tcv_keras.tables.guessing import columns_with_names
 from tcv_keras.tables.labels import Labels
-from tcv_keras.tables.names import name_words
 from tcv_keras.tables.rows import find_separator
 from tcv_keras.tables.sheets import write_sheet
 from tcv_keras.tables.table import Table
-from tcv_keras.tables.text_files import format_suffix
+from tcv_keras.tables.text_files import UNSTATED, Dialect, format_suffix
 from tcv_keras.tables.workbook_copies import Additions, write_chosen_rows, write_with_columns
 
 _LOG = logging.getLogger(__name__)
@@ -26,8 +26,6 @@ _LOG = logging.getLogger(__name__)
 Texts = tuple[str, ...]
 
 _TEXT_KEYS = ("text", "text_a", "text_b")
-
-
 MOST_REVIEWED_ROWS = MOST_ROWS // 10
 _ADDED = ("suggestion", "probability", "suggestion_2", "row", LABEL_WAS)
 
@@ -55,7 +53,8 @@ class Sheet:
         if not table.sheets or path.suffix.lower() != ".xlsx":
             rows = ([*_originals(row, header), *values] for row, values in additions)
             source = Path(table.source)
-            separator = find_separator(source) if table.encoding and format_suffix(source) == ".csv" else None
+            is_csv = table.encoding and format_suffix(source) == ".csv"
+            separator = find_separator(source, table.dialect) if is_csv else None
             write_sheet(path, [*header, *names], rows, separator or ",", table.encoding)
         elif has_every_row and table.header:
             write_with_columns(path, table, names, additions)
@@ -74,8 +73,8 @@ def sheet_of_texts(texts: Iterable[Texts], pairs: bool) -> Sheet:
     return Sheet(table, {}, ((Row(line, Cells(list(row), row)), row) for line, row in enumerate(texts, start=1)))
 
 
-def sheet_of_file(source: str, columns: Columns, pairs: bool) -> Sheet:
-    return Sheet(*stream_rows(source, columns, pairs))
+def sheet_of_file(source: str, columns: Columns, pairs: bool, dialect: Dialect = UNSTATED) -> Sheet:
+    return Sheet(*stream_rows(source, columns, pairs, dialect=dialect))
 
 
 def free_names(names: Sequence[str], header: Sequence[str]) -> list[str]:
@@ -106,7 +105,7 @@ def write_answers(path: Path, sheet: Sheet, answer: Callable[[Iterator[Texts]], 
 def _as_columns(answer: dict[str, Any]) -> dict[str, Any]:
     columns = {key: value for key, value in answer.items() if key not in (*_TEXT_KEYS, "runners_up")}
     if "labels" in columns:
-        columns["labels"] = list(columns["labels"] or ())  # As training reads them.
+        columns["labels"] = list(columns["labels"] or ())  # Training reads several labels as a list.
     for rank, other in enumerate(answer.get("runners_up", ()), start=2):
         columns |= {f"{key}_{rank}": value for key, value in other.items()}
     return columns
@@ -114,17 +113,17 @@ def _as_columns(answer: dict[str, Any]) -> dict[str, Any]:
 
 @dataclasses.dataclass(frozen=True)
 class ReviewedFile:
-    """Each list after the first has an entry for each row."""
+    """A file that is being reviewed. `rows`, `texts` and `labels` have one entry for each of its rows."""
 
     sheet: Sheet
-    missing: list[str]  # The label columns to add, where the file has none.
+    missing: list[str]  # These label columns are added if the file has none.
     rows: list[Row]
     texts: list[str]
     labels: list[Labels | None]
 
     @classmethod
-    def read(cls, source: Data, columns: Columns) -> "ReviewedFile":
-        table, roles, rows = stream_rows(source, columns, pairs=False, joins_sheets=True)
+    def read(cls, source: Data, columns: Columns, dialect: Dialect = UNSTATED) -> "ReviewedFile":
+        table, roles, rows = stream_rows(source, columns, pairs=False, joins_sheets=True, dialect=dialect)
         label_columns = _label_columns(table, columns, list(roles.values()))
         _warn_of_labels(table, label_columns, set(roles.values()))
         read_labels = label_reader(table, label_columns, columns.label_separator)
@@ -142,7 +141,7 @@ class ReviewedFile:
         return found
 
     def write(self, path: Path, suggestions: Mapping[int, Iterable[Any]]) -> None:
-        """The rows that `suggestions` names, in its order, each with the values for the added columns."""
+        """Writes the rows that `suggestions` names, in its order, each with the values for the added columns."""
         blanks = [None] * len(self.missing)
         additions = (
             (self.rows[at], [*blanks, *added, self._place(at), self._label_cell(at)])
@@ -163,18 +162,23 @@ class ReviewedFile:
 
 
 def _label_columns(table: Table, columns: Columns, text_columns: list[int]) -> list[int]:
-    """Those of the flag or of the training file, or else the one named label. Without a header, the other of two."""
+    """Returns the label columns that the user or the training file named, or else the one called label.
+
+    In a file without a header, the label is in the only column that holds no text.
+    """
     if given := columns_of(columns.found_in(table, ("label",)), "label"):
         return given
     free = [column for column in range(table.width) if column not in text_columns]
     if table.header is None:
         return free if len(free) == 1 else []
-    return [column for column in free if name_words(table.header[column]) in (["label"], ["labels"])][:1]
+    return [column for column in columns_with_names(table.header, ("label", "labels")) if column in free][:1]
 
 
 def _warn_of_labels(table: Table, label_columns: list[int], text_columns: set[int]) -> None:
     if not label_columns and table.width > len(text_columns):
-        _LOG.info("%s is taken to have no labels. If it has, name their column with --label_column.", table.source)
+        _LOG.info(
+            "%s is taken to have no labels. If it has, name their column with %s.", table.source, option("label_column")
+        )
     elif label_columns and holds_guesses(table, label_columns[0]):
         _LOG.warning(
             "%s looks like the output of predict. Unless a person has checked its labels, review the original file: "

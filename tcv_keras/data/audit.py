@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Iterable
 
 from tcv_keras.data.examples import Dataset, Examples
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 
 FEWEST_ROWS = 10
 _MOST_LISTED = 12
@@ -13,15 +13,15 @@ _MOST_LISTED = 12
 
 @dataclasses.dataclass(frozen=True)
 class DataAudit:
-    """Texts count as the same when they differ only in letter case and spacing."""
+    """Counts of a data set's rows. Texts count as the same when they differ only in letter case and spacing."""
 
-    train_rows: int  # Here and below, training includes development.
+    train_rows: int  # In all of these counts, the training rows include the development rows.
     dev_rows: int
     test_rows: int
-    class_counts: dict[str, int]  # In training, the commonest first.
-    duplicates: int  # Training rows whose text an earlier row has.
-    conflicts: int  # Training texts that come with different labels or scores.
-    overlap: int  # Test rows whose text is in training.
+    class_counts: dict[str, int]  # These count the training rows, and the commonest class comes first.
+    duplicates: int  # This many training rows repeat the text of an earlier row.
+    conflicts: int  # This many training texts come with different labels or scores.
+    overlap: int  # This many test rows have a text that is also in training.
 
     def lines(self) -> list[str]:
         test = f" and {self.test_rows:,} test rows" if self.test_rows else ""
@@ -66,7 +66,9 @@ def without_learned_test_rows(dataset: Dataset) -> Dataset:
     learned = {key for part in (dataset.train, dataset.dev) if part for key in part.fingerprints()}
     unseen = [row for row, key in enumerate(dataset.test.fingerprints()) if key not in learned]
     if not unseen:
-        raise InputError(f"Every test text is also in {dataset.name}. Give --test_data other texts, or leave it out.")
+        raise InputError(
+            f"Every test text is also in {dataset.name}. Give {option('test_data')} other texts, or leave it out."
+        )
     if len(unseen) == len(dataset.test):
         return dataset
     note = f"Test rows that are left out, because training has them too: {len(dataset.test) - len(unseen):,}."
@@ -77,26 +79,30 @@ def check_labels(dataset: Dataset) -> None:
     """Raises `InputError` if no model could be trained and scored on the data set."""
     name, train = dataset.name, dataset.train
     counts = _class_counts(train)
-    has_list = dataset.described is not None  # Of classes, each of which then has at least its name to learn from.
+    has_class_list = (
+        dataset.described is not None
+    )  # With a list of classes, each class has at least its name to learn from.
     counts.update(dict.fromkeys(_class_counts(*filter(None, [dataset.described])), 0))
     if len(counts) == 1:
         raise InputError(
             f"{name} has only one class, {next(iter(counts))[:60]!r}: add examples of another, "
-            "or choose the labels with --label_column."
+            f"or choose the labels with {option('label_column')}."
         )
     if train.labels and not counts:
         raise InputError(f"{name} has no text with a class: fill in the labels.")
-    if len(train) < FEWEST_ROWS and not has_list:
+    if len(train) < FEWEST_ROWS and not has_class_list:
         raise InputError(f"{name} has {len(train)} usable rows, too few to hold some out: give at least {FEWEST_ROWS}.")
-    if not has_list and (constant := [label for label, count in counts.items() if count == len(train)]):
+    if not has_class_list and (constant := [label for label, count in counts.items() if count == len(train)]):
         raise InputError(f"{name}: every row has the label {constant[0][:60]!r}, so it tells nothing. Remove it.")
-    if not has_list and (lone := [label for label, count in counts.items() if count == 1]):
+    if not has_class_list and (lone := [label for label, count in counts.items() if count == 1]):
         raise InputError(
             f"{name} has classes with only one example ({_listed(map(repr, lone))}): add examples, "
-            "correct the spelling, or list the classes with --labels."
+            f"correct the spelling, or list the classes with {option('labels')}."
         )
     if train.scores and len(set(train.scores)) == 1:
-        raise InputError(f"{name}: every score is {train.scores[0]:g}. Choose the scores with --score_column.")
+        raise InputError(
+            f"{name}: every score is {train.scores[0]:g}. Choose the scores with {option('score_column')}."
+        )
     for split, examples in (("development", dataset.dev), ("test", dataset.test)):
         if examples and (unknown := [label for label in _class_counts(examples) if label not in counts]):
             raise InputError(

@@ -76,7 +76,7 @@ class TrecQuestions(Benchmark):
 
     def rows(self, split: str) -> Iterator[Row]:
         for line in read_lines(self.files[split]):
-            codes, question = line.split(maxsplit=1)  # COARSE:fine question
+            codes, question = line.split(maxsplit=1)  # A line reads "COARSE:fine question".
             yield {"text": question, "label": _LABEL_OF_CODE[codes.partition(":")[0]]}
 
 
@@ -130,7 +130,7 @@ class ImdbPolarity(Benchmark):
     LABELS = tuple(_LABEL_OF_FOLDER.values())
 
     def rows(self, split: str) -> Iterator[Row]:
-        # Sorted, because the order of an archive's members depends on who packed it.
+        # The files are sorted, because the order of an archive's members depends on who packed it.
         reviews = sorted(
             (match["label"], int(match["id"]), content)
             for name, content in _files(self.files["reviews"], split)
@@ -167,7 +167,7 @@ class YelpStars(Benchmark):
 
 
 def load_yelp_stand_in(data_dir: Path | None) -> Dataset | None:
-    """Returns the largest such source in `<data_dir>/yelp/`, unless the benchmark itself is there."""
+    """Reads the largest .csv or .train.ss file in `<data_dir>/yelp/`, unless the benchmark itself is there."""
     if data_dir is None or downloads.find_in_data_dir(catalogue.YELP, data_dir):
         return None
     folder = data_dir / catalogue.YELP.folder

@@ -13,7 +13,7 @@ import tensorflow as tf
 import tensorflow_datasets as tfds
 
 from tcv_keras.data.examples import Dataset, Examples
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 from tcv_keras.files.cache import cache_dir, cache_lock, content_digest, value_digest
 from tcv_keras.files.downloads import DAMAGED_ARCHIVE_ERRORS
 from tcv_keras.files.streaming import Collector
@@ -29,8 +29,8 @@ class Benchmark(tfds.core.GeneratorBasedBuilder):
     VERSION = tfds.core.Version("1.1.0")  # Raise it when a builder's output changes: it names the cache.
 
     TASK: ClassVar[str]
-    SIZES: ClassVar[dict[str, int]]  # Rows in each split of the published benchmark.
-    UNIT: ClassVar[str]  # What a row is, in the plural.
+    SIZES: ClassVar[dict[str, int]]  # The published benchmark has this many rows in each split.
+    UNIT: ClassVar[str]  # This says what a row is, in the plural.
     LABELS: ClassVar[tuple[str, ...]]
 
     def __init__(self, files: Mapping[str, Path]) -> None:
@@ -102,7 +102,7 @@ class Benchmark(tfds.core.GeneratorBasedBuilder):
 
     def _generate_examples(self, split: str) -> Iterator[tuple[int, Row]]:
         source = self.files.get(split) or " or ".join(map(str, self.files.values()))
-        advice = f"replace it with the original {self.TASK} data, or pass your own file with --data."
+        advice = f"replace it with the original {self.TASK} data, or pass your own file with {option('data')}."
         count = 0
         try:
             for count, row in enumerate(self.rows(split), start=1):

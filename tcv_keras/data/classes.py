@@ -3,39 +3,45 @@
 import collections
 import dataclasses
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from tcv_keras.data.examples import Dataset, Examples
 from tcv_keras.data.table_examples import check_row
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 from tcv_keras.files.cache import value_digest
 from tcv_keras.tables import formats
 from tcv_keras.tables.cells import plain
 from tcv_keras.tables.formats import frame_rows, is_frame
+from tcv_keras.tables.guessing import columns_with_names
 from tcv_keras.tables.labels import label_key
-from tcv_keras.tables.names import name_words, readable_name
+from tcv_keras.tables.names import readable_name
 from tcv_keras.tables.table import Table
+from tcv_keras.tables.text_files import UNSTATED, Dialect
 
 _LOG = logging.getLogger(__name__)
 
-Classes = dict[str, list[str]]  # Each name, with its descriptions.
+Classes = dict[str, list[str]]  # Each class's name maps to its descriptions.
 
 _KINDS = ("label", "class", "category", "intent", "topic", "team", "queue", "name")
 _NAMES = {*_KINDS, "classes", "categories", *(f"{kind}s" for kind in _KINDS), *(f"{kind} name" for kind in _KINDS)}
 _DESCRIPTIONS = {"description", "descriptions", "desc", "definition", "example", "examples"}
-_FEWEST_SPARE_ROWS = 10  # Beyond one a class, for testing and development.
+_FEWEST_SPARE_ROWS = 10  # Holding out test and development rows takes this many rows beyond one for each class.
 _FEW_EXAMPLES = 3
 
 
-def read_classes(source: Any) -> Classes:
-    """From a file or a data frame, a dict from names to descriptions, or names."""
+def read_classes(source: Any, dialect: Dialect = UNSTATED) -> Classes:
+    """Reads classes from a file, a data frame, a dict from names to descriptions, or a list of names."""
     if isinstance(source, str | Path):
         rows = _rows(
-            formats.open_file(Path(source).expanduser(), lambda cells, _: bool(_columns(cells, _NAMES | _DESCRIPTIONS)))
+            formats.open_file(
+                Path(source).expanduser(),
+                dialect,
+                lambda cells, _: bool(columns_with_names(cells, _NAMES | _DESCRIPTIONS)),
+            )
         )
-    elif isinstance(source, Mapping) and not (_columns(map(str, source), _NAMES) and _is_columns(source)):
+    elif isinstance(source, Mapping) and not (columns_with_names(map(str, source), _NAMES) and _is_columns(source)):
         listed = {name: [own or ""] if isinstance(own, str | None) else own or [""] for name, own in source.items()}
         rows = [(str(name), description) for name, own in listed.items() for description in own]
     elif is_frame(source):
@@ -57,16 +63,15 @@ def _is_columns(source: Mapping[Any, Any]) -> bool:
     return not any(isinstance(value, str | None) for value in source.values())
 
 
-def _columns(header: Iterable[str], names: set[str]) -> list[int]:
-    return [at for at, cell in enumerate(header) if " ".join(name_words(cell)) in names]
-
-
 def _rows(table: Table) -> list[tuple[str, str]]:
     names, descriptions = [0], list(range(1, table.width))
     if table.header:
-        names, descriptions = _columns(table.header, {"label"}), _columns(table.header, _DESCRIPTIONS)
+        names, descriptions = (
+            columns_with_names(table.header, {"label"}),
+            columns_with_names(table.header, _DESCRIPTIONS),
+        )
         others = [at for at in range(table.width) if at not in descriptions]
-        names = names or _columns(table.header, _NAMES) or others
+        names = names or columns_with_names(table.header, _NAMES) or others
         if unread := [table.header[at] for at in others if at not in names]:
             _LOG.warning("%s: only the label and the description are read, not %s.", table.source, ", ".join(unread))
     if len(names) != 1 or len(descriptions) > 1:
@@ -94,7 +99,10 @@ def with_classes(dataset: Dataset, classes: Classes) -> Dataset:
     """
     train = dataset.train
     if train.labels is None:
-        raise InputError(f"{dataset.name} has no labels. Give such texts with --unlabelled, or leave out --labels.")
+        raise InputError(
+            f"{dataset.name} has no labels. Give such texts with {option('unlabelled')}, "
+            f"or leave out {option('labels')}."
+        )
     counts = collections.Counter(label for row in train.labels for label in row)
     in_data = {
         label_key(label): label for row in (*((dataset.test and dataset.test.labels) or ()), counts) for label in row
@@ -103,7 +111,7 @@ def with_classes(dataset: Dataset, classes: Classes) -> Dataset:
     unlisted = sorted(counts.keys() - described.keys())
     described |= {label: [] for label in unlisted}
     if len(described) < 2:
-        raise InputError("--labels needs at least two classes. List one on each line.")
+        raise InputError(f"{option('labels')} needs at least two classes. List one on each line.")
     can_hold_out = len(train) - len(counts) >= _FEWEST_SPARE_ROWS
 
     def names(label: str) -> list[str]:

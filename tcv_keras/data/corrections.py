@@ -17,7 +17,7 @@ from tcv_keras.tables.table import Table
 
 _LOG = logging.getLogger(__name__)
 
-LABEL_WAS = "label_was"  # The column in which a review sheet records the label that it was written with.
+LABEL_WAS = "label_was"  # In this column a review sheet records the label that it was written with.
 
 
 class Edits(NamedTuple):
@@ -34,7 +34,10 @@ class LaterFile(NamedTuple):
 
 
 def find_edits(table: Table, roles: Roles, separator: str | None) -> tuple[Table, Edits]:
-    """Where a sheet has a text twice and only one row was changed, the returned table lacks the other row."""
+    """Finds the labels that a person changed in a review sheet.
+
+    Where the sheet has a text twice and only one row was changed, the returned table lacks the other row.
+    """
     # A sheet that was made from another sheet has these columns twice, and the last ones are its own.
     places = {re.sub("^(predicted_)+", "", name.casefold()): at for at, name in enumerate(table.header or ())}
     if "label" not in roles or not ({"suggestion", "row"} <= places.keys() or LABEL_WAS in places):
@@ -61,7 +64,8 @@ def merged(first: Examples, later_files: Iterable[LaterFile], notes: list[str]) 
     """All the files as one, with a line in `notes` for each later file."""
     examples = first
     field = "scores" if first.kind == "pairs" else "labels"
-    replaced: dict[int, set[Any]] = collections.defaultdict(set)  # The answers that each text was corrected from.
+    # This holds each text's answers from before it was corrected.
+    replaced: dict[int, set[Any]] = collections.defaultdict(set)
     for file in later_files:
         added, corrected = file.examples, 0
         if new := sorted(set().union(*added.labels or ()).difference(*examples.labels or ())):

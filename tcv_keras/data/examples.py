@@ -24,10 +24,10 @@ class Examples:
     """Texts with their labels, pairs of texts with their scores, or texts alone."""
 
     texts: Sequence[str]
-    labels: Sequence[tuple[str, ...]] | None = None  # One label a text, or several.
+    labels: Sequence[tuple[str, ...]] | None = None  # A text has one label, or several.
     texts_b: Sequence[str] | None = None
     scores: Sequence[float] | None = None
-    weights: Sequence[float] | None = None  # How much each row counts in training. Without them, each counts 1.
+    weights: Sequence[float] | None = None  # These say how much each row counts in training. By default each counts 1.
 
     @classmethod
     def from_json(cls, columns: Mapping[str, Any]) -> "Examples":
@@ -69,7 +69,7 @@ class Examples:
         return digest.hexdigest()
 
     def joined(self, more: "Examples") -> "Examples":
-        """These rows, and then `more` of the same kind."""
+        """Returns these rows followed by those of `more`, which must be of the same kind."""
         if not more:
             return self
         if self.weights and not more.weights:
@@ -100,9 +100,10 @@ class Dataset:
     train: Examples
     dev: Examples | None = None
     test: Examples | None = None
-    checksums: dict[str, str] = dataclasses.field(default_factory=dict)  # File name to SHA-256.
-    notes: tuple[str, ...] = ()  # What a reader of the figures must know, such as rows set aside.
-    columns: dict[str, str] = dataclasses.field(default_factory=dict)  # Role to name, and any `label_separator`.
-    grows: bool = False  # A user's own data does, so its test rows are chosen by their texts.
+    checksums: dict[str, str] = dataclasses.field(default_factory=dict)  # Each file's name maps to its SHA-256.
+    notes: tuple[str, ...] = ()  # These tell what a reader of the figures must know, such as rows set aside.
+    # Each role maps to its column's name, and "label_separator" to that mark if there is one.
+    columns: dict[str, str] = dataclasses.field(default_factory=dict)
+    grows: bool = False  # A user's own data grows over time, so its test rows are chosen by their texts.
     first_file_rows: int | None = None  # Only so many rows at the start of `train` can become test rows.
-    described: Examples | None = None  # With a list of classes: those names and descriptions that are always learned.
+    described: Examples | None = None  # A list of classes gives these names and descriptions, which are always learned.

@@ -79,7 +79,7 @@ def _answers(answers: Any) -> list[Any]:
 
 
 def _labels(given: dict[int, Any]) -> list[Labels]:
-    """`given` has each answer by its place in the user's list."""
+    """Turns answers into labels with one spelling each. `given` has each answer by its place in the user's list."""
     rows = []
     for at, item in given.items():
         row = ticked(item) if isinstance(item, dict) else item if isinstance(item, list) else [item]

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from tcv_keras.data.examples import Dataset, Examples, fingerprint
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 from tcv_keras.plan.defaults import DEV_SHARE
 
 HELD_OUT_FOLDS = 10
@@ -17,9 +17,9 @@ class Split:
     train: Examples
     dev: Examples
     test: Examples
-    columns: dict[str, str] = dataclasses.field(default_factory=dict)  # As in `Dataset`.
-    dev_is_cut: bool = False  # Out of the training data, where the data set has no development part of its own.
-    # The test rows were cut out of the user's own data, so the model that ships learns them once they are scored.
+    columns: dict[str, str] = dataclasses.field(default_factory=dict)  # This is a copy of `Dataset.columns`.
+    dev_is_cut: bool = False  # This is true if the development rows were cut out of the training data.
+    # If the test rows were cut out of the user's own data, the model that ships learns them once they are scored.
     learns_test: bool = False
 
     def rest(self, has_learned_dev: bool = False) -> Examples:
@@ -40,7 +40,9 @@ def split_dataset(
     Rows with equal texts are never parted.
     """
     if folds and dataset.test is not None:
-        raise InputError(f"{dataset.name} has its own test data, so --folds does not apply. Repeat with --seeds.")
+        raise InputError(
+            f"{dataset.name} has its own test data, so {option('folds')} does not apply. Repeat with {option('seeds')}."
+        )
     rng = np.random.default_rng(seed)
     train, test = dataset.train, dataset.test
     if test is None:
@@ -49,7 +51,7 @@ def split_dataset(
             held_out = _in_fold(train, fold, folds or HELD_OUT_FOLDS, rng)
             if not held_out.any():
                 raise InputError(
-                    f"{dataset.name} has too few different texts for {folds} folds. Ask for fewer --folds."
+                    f"{dataset.name} has too few different texts for {folds} folds. Ask for fewer {option('folds')}."
                 )
         else:
             tested = train.take(range(dataset.first_file_rows or len(train)))
@@ -65,7 +67,9 @@ def split_dataset(
         return Split(train.joined(described), dataset.dev, test, dataset.columns, False, learns_test)
     is_dev = _in_dev(train, dev_share, rng)
     if not is_dev.any():
-        raise InputError(f"Too few rows of {dataset.name} are left to train on. Add rows, or raise --train_size.")
+        raise InputError(
+            f"Too few rows of {dataset.name} are left to train on. Add rows, or raise {option('train_size')}."
+        )
     train, dev = train.take(np.flatnonzero(~is_dev)), train.take(np.flatnonzero(is_dev))
     return Split(train.joined(described), dev, test, dataset.columns, True, learns_test)
 

@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from tcv_keras.data.examples import Examples
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 from tcv_keras.files.streaming import Collector
 from tcv_keras.tables import labels
-from tcv_keras.tables.cells import parse_number
+from tcv_keras.tables.cells import Row, parse_number
 from tcv_keras.tables.columns import Roles, columns_of
-from tcv_keras.tables.rows import Row
 from tcv_keras.tables.table import Table
 from tcv_keras.tables.text_files import MOST_TEXT_CHARACTERS, too_long
 
@@ -43,14 +42,14 @@ def check_row(source: str, row: Row, width: int) -> None:
     if any(row.cells[width:]):
         raise InputError(
             f"{source}, {row.place} has {len(row.cells)} cells where the table has {width}: "
-            "put quotes around a text that holds the separator, or give the right --separator."
+            f"put quotes around a text that holds the separator, or give the right {option('separator')}."
         )
     if max(map(len, row.cells), default=0) > MOST_TEXT_CHARACTERS:
         raise too_long(f"{source}, {row.place}")
 
 
 def joined_text(row: Row, columns: list[int]) -> str:
-    """Each column gets a line of its own, so that no entity runs from one into the next."""
+    """Joins a row's cells into one text. Each gets a line of its own, so that no entity runs into the next cell."""
     return "\n".join(filter(None, map(row.cell, columns)))
 
 
@@ -65,7 +64,7 @@ def table_examples(
     read_labels = functools.cache(label_reader(table, parts.get("label", []), separator))
     kept: dict[str, Any] = {role: Collector() if role == "text" else [] for role in parts}
     findings = _Findings()
-    empty_lists: dict[int, tuple[int, str]] = {}  # By their places among the kept rows.
+    empty_lists: dict[int, tuple[int, str]] = {}  # The keys are places among the kept rows.
     for index, row in enumerate(table.rows):
         if uncomputed := [column for column in row.uncomputed if column in roles.values()]:
             raise InputError(

@@ -21,7 +21,16 @@ TASKS = tuple(_SOURCES)
 
 
 def load_task(name: str, data_dir: Path | None) -> Dataset:
-    """Returns a benchmark's own splits. The name and notes say when the data is not the whole benchmark."""
+    """Returns a benchmark's own splits. The name and notes say when the data is not the whole benchmark.
+
+    Args:
+        name: One of "mr", "trec", "ag", "sick", "imdb" and "yelp".
+        data_dir: A folder with the benchmark's files in a subfolder of that name. With None, or if they are not
+            there, an installed copy is used or the files are downloaded.
+
+    >>> trec = load_task("trec", data_dir=None)
+    >>> print(trec.train.texts[0], trec.train.labels[0])
+    """
     if name not in TASKS:
         raise InputError(f"There is no task {name!r}: choose one of {', '.join(TASKS)}.")
     load_tensorflow()

@@ -16,10 +16,11 @@ from tcv_keras.data.corrections import Edits, LaterFile, find_edits, merged
 from tcv_keras.data.examples import Dataset, Examples
 from tcv_keras.data.in_memory import dataset_from_lists
 from tcv_keras.data.table_examples import check_row, joined_text, table_examples
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 from tcv_keras.files.cache import content_digest
 from tcv_keras.files.streaming import Collector
 from tcv_keras.tables import formats, labels
+from tcv_keras.tables.cells import Row
 from tcv_keras.tables.columns import (
     Columns,
     Roles,
@@ -29,25 +30,28 @@ from tcv_keras.tables.columns import (
     columns_of,
 )
 from tcv_keras.tables.formats import Frame, frame_digest, frame_rows, is_frame
-from tcv_keras.tables.rows import Row, has_more_rows
+from tcv_keras.tables.rows import has_more_rows
 from tcv_keras.tables.table import SAMPLE_ROWS, Table
-from tcv_keras.tables.text_files import MOST_TEXT_CHARACTERS, checked_lines, current_dialect
+from tcv_keras.tables.text_files import UNSTATED, Dialect, checked_lines
 from tcv_keras.tables.workbooks import list_sheets
-
-__all__ = ["MOST_TEXT_CHARACTERS", "Columns", "read_dataset", "read_examples", "stream_rows", "stream_texts"]
 
 _LOG = logging.getLogger(__name__)
 
 MOST_BYTES = 4 * 10**9
 MOST_ROWS = 5_000_000
 
-Data = str | Frame  # A path, tfds:NAME, or a data frame.
+Data = str | Frame  # Data is a path, tfds:NAME, or a data frame.
 
 _SPLIT_NAMES = {"train": ("train",), "dev": ("dev", "validation", "valid", "val"), "test": ("test",)}
 
 
 def read_dataset(
-    source: Data, test_source: Data | None, columns: Columns, allow_unlabelled: bool = False, more: Sequence[Data] = ()
+    source: Data,
+    test_source: Data | None,
+    columns: Columns,
+    allow_unlabelled: bool = False,
+    more: Sequence[Data] = (),
+    dialect: Dialect = UNSTATED,
 ) -> Dataset:
     """Reads a source with its own splits, if it has any. `test_source` replaces its test split.
 
@@ -56,7 +60,7 @@ def read_dataset(
     sources = _split_sources(source) | {f"more {number}": each for number, each in enumerate(more)}
     if is_frame(test_source) or test_source:
         sources["test"] = _test_split(test_source)
-    splits, notes, taken, edits = _read_splits(sources, columns, allow_unlabelled)
+    splits, notes, taken, edits = _read_splits(sources, columns, dialect, allow_unlabelled)
     names = {split: _name(each) for split, each in sources.items() if not _is_tfds(each)}
     checksums = {
         name if [*names.values()].count(name) == 1 else f"{split}/{name}": _digest(sources[split])
@@ -75,13 +79,16 @@ def read_examples(
     allow_unlabelled: bool = False,
     several_labels: bool = False,
     keep_blank: bool = False,
+    dialect: Dialect = UNSTATED,
 ) -> Examples:
     """Reads one file, or the test split of a folder or TFDS data set that has one.
 
     With `several_labels`, an empty list means that no class applies, even if no row has more than one.
     With `keep_blank`, an empty cell means that too.
     """
-    splits, *_ = _read_splits({"test": _test_split(source)}, columns, allow_unlabelled, several_labels, keep_blank)
+    splits, *_ = _read_splits(
+        {"test": _test_split(source)}, columns, dialect, allow_unlabelled, several_labels, keep_blank
+    )
     return splits["test"]
 
 
@@ -93,26 +100,34 @@ def dataset_from_frame(frame: Frame, answers: Any, columns: Columns) -> Dataset:
     return dataclasses.replace(dataset, name=table.source, columns=names)
 
 
-def stream_texts(source: Data, columns: Columns, pairs: bool, joins_sheets: bool = False) -> Iterator[tuple[str, ...]]:
+def stream_texts(
+    source: Data, columns: Columns, pairs: bool, joins_sheets: bool = False, dialect: Dialect = UNSTATED
+) -> Iterator[tuple[str, ...]]:
     """Yields the text, or the two texts, of every row in order, empty ones too. "-" is standard input."""
     if isinstance(source, str) and source == "-":
-        yield from _standard_input(pairs)
+        yield from _standard_input(pairs, dialect)
     else:
-        yield from (
-            texts for _, texts in stream_rows(source, columns, pairs, exactly=False, joins_sheets=joins_sheets)[2]
-        )
+        *_, rows = stream_rows(source, columns, pairs, exactly=False, joins_sheets=joins_sheets, dialect=dialect)
+        yield from (texts for _, texts in rows)
 
 
 def stream_rows(
-    source: Data, columns: Columns, pairs: bool, exactly: bool = True, joins_sheets: bool = False
+    source: Data,
+    columns: Columns,
+    pairs: bool,
+    exactly: bool = True,
+    joins_sheets: bool = False,
+    dialect: Dialect = UNSTATED,
 ) -> tuple[Table, Roles, Iterator[tuple[Row, tuple[str, ...]]]]:
     """The table, the columns of its texts, and each row with its texts. With `exactly`, a row's cells are `Cells`.
 
     Several sheets are refused without `joins_sheets`, since an inbox and its archive have the same header.
     """
-    table = _open(_test_split(source), columns, exactly)
+    table = _open(_test_split(source), columns, dialect, exactly)
     if len(table.sheets) > 1 and not joins_sheets:
-        raise InputError(f"{table.source} has the sheets {list_sheets(table.sheets)}. Choose one with --sheet.")
+        raise InputError(
+            f"{table.source} has the sheets {list_sheets(table.sheets)}. Choose one with {option('sheet')}."
+        )
     roles = choose_for_predicting(table, columns, pairs)
     parts = [columns_of(roles, role) for role in ("text", "text_b") if role in roles]
     width = table.width
@@ -126,8 +141,8 @@ def stream_rows(
     return table, roles, rows()
 
 
-def _standard_input(pairs: bool) -> Iterator[tuple[str, ...]]:
-    stream = io.TextIOWrapper(sys.stdin.buffer, current_dialect().encoding or "utf-8", "replace", newline="\n")
+def _standard_input(pairs: bool, dialect: Dialect) -> Iterator[tuple[str, ...]]:
+    stream = io.TextIOWrapper(sys.stdin.buffer, dialect.encoding or "utf-8", "replace", newline="\n")
     try:
         for number, ended in enumerate(checked_lines(stream, "Standard input"), start=1):
             line = ended.rstrip("\r\n")
@@ -138,7 +153,7 @@ def _standard_input(pairs: bool) -> Iterator[tuple[str, ...]]:
             yield tuple(texts)
     finally:
         if not stream.closed:
-            stream.detach()  # Or it would close standard input.
+            stream.detach()  # Otherwise the wrapper would close standard input.
 
 
 def _is_tfds(source: Data) -> bool:
@@ -189,17 +204,18 @@ def _test_split(source: Data) -> Data:
     return chosen
 
 
-def _open(source: Data, columns: Columns, exactly: bool = False) -> Table:
+def _open(source: Data, columns: Columns, dialect: Dialect, exactly: bool = False) -> Table:
     if is_frame(source):
         return formats.table_of_records(_name(source), enumerate(frame_rows(source), start=1))
     if _is_tfds(source):
         return formats.table_of_records(source, tfds_source.records(source))
-    return formats.open_file(_path(source), columns.names_columns, exactly)
+    return formats.open_file(_path(source), dialect, columns.names_columns, exactly)
 
 
 def _read_splits(
     sources: dict[str, Data],
     columns: Columns,
+    dialect: Dialect,
     allow_unlabelled: bool,
     several_labels: bool = False,
     keep_blank: bool = False,
@@ -209,9 +225,10 @@ def _read_splits(
     names: dict[str, str] = {}
     splits: dict[str, Examples] = {}
     notes: list[str] = []
-    roles_by_shape: dict[object, Roles] = {}  # A small test file says less about its columns than training.
+    # Files of one shape share their roles, since a small test file gives too little to guess from.
+    roles_by_shape: dict[object, Roles] = {}
     for split, source in sources.items():
-        table = _load(source, columns)
+        table = _load(source, columns, dialect)
         shape = (table.width, *(table.header or ()))
         if shape not in roles_by_shape:
             roles_by_shape[shape] = choose_for_training(table, columns, allow_unlabelled)
@@ -237,7 +254,7 @@ def _read_splits(
     return _respell(splits, columns, notes), notes, names, edits
 
 
-def _load(source: Data, columns: Columns) -> Table:
+def _load(source: Data, columns: Columns, dialect: Dialect) -> Table:
     """Reads every row, and samples them all: a sorted file starts with a single class."""
     name = _name(source) if is_frame(source) else source
     too_large = InputError(
@@ -246,8 +263,8 @@ def _load(source: Data, columns: Columns) -> Table:
     is_file = not is_frame(source) and _path(source).is_file()
     if is_file and _path(source).stat().st_size > MOST_BYTES:
         raise too_large
-    table = _open(source, columns)
-    if is_file and has_more_rows(_path(source), MOST_ROWS):
+    table = _open(source, columns, dialect)
+    if is_file and has_more_rows(_path(source), MOST_ROWS, dialect):
         raise too_large
     collector, filled, size, width = Collector(), [], 0, table.width
     for index, row in enumerate(table.rows):
@@ -277,7 +294,9 @@ def _respell(splits: dict[str, Examples], columns: Columns, notes: list[str]) ->
     labels.warn_of_ambiguous(spellings.values())
     if not columns.label_separator and (mark := labels.likely_separator(set(spellings.values()))):
         example = next(label for label in spellings if mark in label)
-        _LOG.warning("%r is read as one label. If it is several, give --label_separator='%s'.", example, mark)
+        _LOG.warning(
+            "%r is read as one label. If it is several, set %s to %r.", example, option("label_separator"), mark
+        )
     respell = functools.cache(lambda row: tuple(dict.fromkeys(spellings[label] for label in row)))
     return {
         split: dataclasses.replace(examples, labels=examples.labels and list(map(respell, examples.labels)))

@@ -7,18 +7,13 @@ import json
 import os
 import shutil
 import tempfile
-import time
-from collections.abc import Iterator
 from pathlib import Path
 
 import filelock
 import platformdirs
 
-from tcv_keras.errors import InputError
-
-# What can be cleared. $TCV_CACHE may name a folder that holds other things too.
+# Only these folders are ever cleared, because $TCV_CACHE may name a folder that holds other things too.
 KINDS = {
-    "states": "texts as an encoder has read them",
     "vectors": "word vectors made from pretrained models",
     "knowledge": "compiled knowledge bases",
     "tfds": "prepared benchmarks",
@@ -26,9 +21,7 @@ KINDS = {
     "frames": "data frames that were given in place of files",
     "downloads": "downloaded benchmarks and taxonomies",
 }
-_LIMIT_VARIABLE, _LIMIT_GB = "TCV_STATES_GB", 10
-_IN_USE_SECONDS = 3600
-_WORKING_KINDS = ("locks", "spool", "frames", "states")  # Of no use unless they can be written.
+_WORKING_KINDS = ("locks", "spool", "frames")  # These folders are of no use unless they can be written.
 
 
 def cache_root() -> Path:
@@ -62,7 +55,12 @@ def _stand_in() -> tempfile.TemporaryDirectory[str]:
 
 
 def disk_size(path: Path) -> int:
-    return sum(status.st_size for status in _statuses(path))
+    size = 0
+    for file in path.rglob("*") if path.is_dir() else [path]:
+        with contextlib.suppress(FileNotFoundError):  # Another process may have just removed it.
+            if not file.is_dir():
+                size += file.lstat().st_size
+    return size
 
 
 def remove(path: Path) -> None:
@@ -70,35 +68,6 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
-
-
-def states_limit() -> float:
-    """The bytes that an encoder's cached states may take."""
-    try:
-        return float(os.environ.get(_LIMIT_VARIABLE) or _LIMIT_GB) * 1e9
-    except ValueError:
-        raise InputError(f"{_LIMIT_VARIABLE} is not a number. Set it to the gigabytes to keep, such as 20.") from None
-
-
-def trim(folder: Path, most_bytes: float) -> None:
-    """Removes the folder's entries, the least recently used first, until the rest fit. Touch an entry to use it.
-
-    Those of the last hour stay, since another process may be in the middle of using them.
-    """
-    last_used = {entry: max((each.st_mtime for each in _statuses(entry)), default=0) for entry in folder.iterdir()}
-    excess = disk_size(folder) - most_bytes
-    for entry in sorted(last_used, key=last_used.__getitem__):
-        if excess > 0 and last_used[entry] < time.time() - _IN_USE_SECONDS:
-            excess -= disk_size(entry)
-            with contextlib.suppress(OSError):  # The cache may be read-only, or another process was quicker.
-                remove(entry)
-
-
-def _statuses(path: Path) -> Iterator[os.stat_result]:
-    for file in path.rglob("*") if path.is_dir() else [path]:
-        with contextlib.suppress(FileNotFoundError):
-            if not file.is_dir():
-                yield file.lstat()
 
 
 def content_digest(path: Path) -> str:

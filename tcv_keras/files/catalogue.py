@@ -18,10 +18,10 @@ class Download:
 class Resource:
     """A set of files, and every place and shape in which they turn up."""
 
-    folder: str  # Under --data_dir.
-    files: dict[str, tuple[str, ...]]  # Each file's role, and the names it goes by, best first.
+    folder: str  # The files are in this subfolder of the user's data folder.
+    files: dict[str, tuple[str, ...]]  # Each file's role maps to the names that it goes by, the best first.
     downloads: tuple[Download, ...]
-    archives: tuple[str, ...] = ()  # Names of archives that hold the files.
+    archives: tuple[str, ...] = ()  # Archives of these names hold the files.
     nltk_package: str | None = None
     system_folders: tuple[Path, ...] = ()
 

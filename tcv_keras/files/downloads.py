@@ -1,4 +1,4 @@
-"""Finds public data: in --data_dir, in NLTK's and the system's folders, in the cache, or by download."""
+"""Finds public data: in the user's data folder, in NLTK's and the system's folders, in the cache, or by download."""
 
 import logging
 import os
@@ -11,13 +11,13 @@ from pathlib import Path
 
 import pooch
 
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 from tcv_keras.files import catalogue
 from tcv_keras.files.cache import cache_dir, cache_lock, content_digest
 from tcv_keras.files.catalogue import Download, Resource
 from tcv_keras.files.writing import staged
 
-TIMEOUT_SECONDS = 10  # Of silence, not for the whole transfer.
+TIMEOUT_SECONDS = 10  # This limits each silence of the server, and not the whole transfer.
 DAMAGED_ARCHIVE_ERRORS = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError)
 _DEPTHS = ("", "*/", "*/*/")  # Archives unpack as deep as WordNet-3.0/dict/.
 
@@ -49,7 +49,9 @@ def find_in_data_dir(resource: Resource, data_dir: Path | None) -> dict[str, Pat
     if data_dir is None:
         return None
     if not data_dir.is_dir():
-        raise InputError(f"--data_dir={data_dir} is not a folder: correct it, or leave it out to download.")
+        raise InputError(
+            f"{option('data_dir', str(data_dir))} is not a folder: correct it, or leave it out to download."
+        )
     folder = data_dir / resource.folder
     found = _locate(resource, [folder])
     if len(found) < len(resource.files):
@@ -102,9 +104,9 @@ def _find_online(resource: Resource, data_dir: Path | None) -> dict[str, Path]:
     for download in resource.downloads:
         try:
             _fetch(download, folder)
-        except (OSError, ValueError) as error:  # Requests raises the first; pooch, the second.
+        except (OSError, ValueError) as error:  # A failed request raises OSError, and a wrong checksum ValueError.
             place = f"{(data_dir or Path('DIR')) / resource.folder}/"
-            flag = "" if data_dir else " and pass --data_dir=DIR"
+            flag = "" if data_dir else f" and pass {option('data_dir', 'DIR')}"
             raise DownloadError(
                 f"Cannot find or download {download.name} ({_reason(error)}): "
                 f"save {_addresses(resource)} in {place}{flag}"
@@ -148,7 +150,7 @@ def _locate(resource: Resource, folders: Sequence[Path]) -> dict[str, Path]:
 
 
 def _unpack(archive: Path) -> Path:
-    """Returns a folder in the cache with the archive's contents. The archive's own may be read-only."""
+    """Unpacks an archive into the cache, since the archive's own folder may be read-only, and returns that folder."""
     folder = cache_dir("unpacked") / content_digest(archive)[:16]
     with cache_lock(folder):
         if not folder.exists():

@@ -20,10 +20,10 @@ Piece = TypeVar("Piece")
 
 
 class _File:
-    """Has no name, so that it vanishes however the process ends."""
+    """A temporary file of strings. It has no name, so that it vanishes however the process ends."""
 
     def __init__(self) -> None:
-        # Not in the system's temporary folder, which is often in memory.
+        # The file goes in the cache, because the system's temporary folder is often in memory.
         self.stream = tempfile.TemporaryFile(dir=cache_dir("spool"))  # noqa: SIM115
         self.starts = array.array("q", [0])
         weakref.finalize(self, self.stream.close)
@@ -37,7 +37,7 @@ class _File:
 
 
 class Spool(Sequence[str]):
-    """Indexed by a slice or an array of rows, it gives another view of the same file."""
+    """A sequence of strings on disk. Indexed by a slice or an array of rows, it gives a view of the same file."""
 
     def __init__(self, file: _File) -> None:
         file.stream.flush()
@@ -77,7 +77,7 @@ class Collector:
 
 
 def read_ahead(read: Callable[[Source], Piece], sources: Iterable[Source]) -> Iterator[Piece]:
-    """Like `map`, in another thread and one piece ahead. `Executor.map` would hold every piece at once."""
+    """Maps `read` over the sources in another thread, one piece ahead. `Executor.map` would hold every piece."""
     with concurrent.futures.ThreadPoolExecutor(1) as reader:
         current = None
         for source in sources:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-# These three end a line for some readers, and JSON leaves them as they are.
+# These three characters end a line for some readers, and `json.dumps` does not escape them.
 _LINE_ENDS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 _ITEMS_A_PIECE = 1000
 
@@ -18,7 +18,7 @@ _ITEMS_A_PIECE = 1000
 def staged(target: Path) -> Iterator[Path]:
     """Yields a path to create, as a file or a folder, which becomes `target` if the block succeeds."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    # Beside the target, because a rename is atomic only within one file system.
+    # The draft is made beside the target, because a rename is atomic only within one file system.
     scratch = Path(tempfile.mkdtemp(prefix=".staging-", dir=target.parent))
     try:
         draft = scratch / target.name
@@ -55,7 +55,7 @@ def json_line(row: object) -> str:
 
 
 def json_pieces(row: object) -> Iterator[str]:
-    """`json_line` a piece at a time, since a dict that ends in a long list can spell out to gigabytes."""
+    """Yields `json_line(row)` in pieces, since a dict that ends in a long list can spell out to gigabytes."""
     key, items = next(reversed(row.items()), (None, None)) if isinstance(row, dict) else (None, None)
     if not isinstance(row, dict) or not isinstance(items, list) or len(items) <= _ITEMS_A_PIECE:
         yield json_line(row)

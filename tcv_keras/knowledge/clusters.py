@@ -12,8 +12,9 @@ from tcv_keras.knowledge.packing import owners_of
 
 CORE_CONCEPTS = 50_000  # Only the concepts with the most members are compared with one another.
 SIMILAR_CLUSTERS = 24
-_SAME_SENSE = 0.15  # The cosine between two concepts' members at which they may share a cluster.
-_SAME_BY_ONE_MEMBER = 0.5  # The same, where one shared member could account for it: that may be a homonym.
+_SAME_SENSE = 0.15  # Two concepts may share a cluster if the cosine between their members is at least this.
+# This cosine is needed where one shared member, which may be a homonym, could account for the likeness.
+_SAME_BY_ONE_MEMBER = 0.5
 _ROUNDS = 10
 _BLOCK_ENTRIES = 200_000
 
@@ -96,8 +97,8 @@ def _products(left: sparse.csr_array, right: sparse.csr_array) -> Iterator[tuple
 
 
 def _close(left: sparse.csr_array, right: sparse.csr_array) -> Iterator[tuple[int, sparse.csr_array]]:
-    """As `_products` of rows of length 1, but only the cosines at which two concepts may share a cluster."""
-    # A concept of one member has nothing else to go by.
+    """Yields the `_products` of unit rows, keeping only the cosines at which two concepts may share a cluster."""
+    # A concept with one member is spared the stricter cosine, since it has nothing else to go by.
     left_peak, right_peak = (rows.max(axis=1).toarray() * (np.diff(rows.indptr) > 1) for rows in (left, right))
     for start, cosines in _products(left, right):
         cosines.data[cosines.data < _SAME_SENSE] = 0

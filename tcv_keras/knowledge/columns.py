@@ -5,14 +5,13 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 from tcv_keras.knowledge.hierarchy import STEP
-from tcv_keras.tables.cells import parse_number
-from tcv_keras.tables.names import name_words
-from tcv_keras.tables.rows import Row
-from tcv_keras.tables.table import Table, holds_data
+from tcv_keras.tables.cells import Row
+from tcv_keras.tables.guessing import are_numbers, columns_called, holds_data, plain_name
+from tcv_keras.tables.table import Table
 
-# Words of a header, the most telling first.
+# A header is searched for these words, of which the most telling come first.
 _INSTANCE_NAMES = (
     "instance",
     "entity",
@@ -29,7 +28,7 @@ _INSTANCE_NAMES = (
 _CONCEPT_NAMES = ("concept", "hypernym", "category", "type", "class", "parent", "group", "kind", "path", "breadcrumb")
 _RELATIONS = {"type", "rdf:type", "isa", "is_a", "is a"}
 
-# Whole headers, as their words with one space between.
+# These patterns match the whole `plain_name` of a column.
 _KIND = r" ?(concepts?|categor(y|ies)|types?|class(es)?|groups?)( name)?"
 _COUNT = r"counts?|frequency|freq|relations|n"
 _CODE = r"(\w+ )?skus?|((product|item|article) )?codes?|mpn|ean|upc|gtin|barcode|(part|model|article|item) (number|no)"
@@ -47,7 +46,10 @@ _REMARK = r"(\w+ )?(id|description|definition|notes?|comments?|url|slug|image)"
 
 
 class ColumnFlags(NamedTuple):
-    """What the flags say: a name or a number from 1, or several with commas between. "" leaves it to the header."""
+    """The columns that the user chose, each by name or by number from 1, with commas between several.
+
+    An empty string leaves the choice to the file's header.
+    """
 
     instance_column: str = ""
     concept_column: str = ""
@@ -56,19 +58,22 @@ class ColumnFlags(NamedTuple):
 
     @classmethod
     def of(cls, settings: Any) -> "ColumnFlags":
-        """From a recipe, or from a command's flags."""
+        """Takes the choices from any object with attributes of these names, such as a command's flags."""
         return cls(*(getattr(settings, name) or "" for name in cls._fields))
 
     def places(self, header: Sequence[str], width: int) -> dict[str, list[int]]:
-        """The columns of each flag that this table has them all for."""
-        known = {str(column + 1): column for column in range(width)}
-        known |= {name.casefold(): column for column, name in reversed(list(enumerate(header))) if name}
+        """Returns each flag's columns, and leaves out a flag that names any column which the table lacks."""
+        folded = [name.casefold() for name in header]
+
+        def find(name: str) -> list[int]:
+            return columns_called(name, folded, width, str.casefold) if name else []
+
         found: dict[str, list[int]] = {}
         for flag, value in zip(self._fields, (value.strip().casefold() for value in self), strict=True):
-            takes_one = value in known or flag in ("instance_column", "count_column")
+            takes_one = find(value) or flag in ("instance_column", "count_column")
             names = [value] if takes_one else [name.strip() for name in value.split(",")]
-            if all(name in known for name in names):
-                found[flag] = [known[name] for name in names]
+            if all(map(find, names)):
+                found[flag] = [find(name)[0] for name in names]
             elif value == "none" and flag != "concept_column":
                 found[flag] = []
         return found
@@ -76,13 +81,13 @@ class ColumnFlags(NamedTuple):
 
 @dataclasses.dataclass
 class Roles:
-    """Columns by number from 0. Without an `instance`, each row's term is its narrowest concept."""
+    """The columns of each role, counted from 0. Without an `instance`, a row's term is its narrowest concept."""
 
-    instance: list[int] = dataclasses.field(default_factory=list)  # One at most, like `count`.
-    concept: list[int] = dataclasses.field(default_factory=list)  # The broadest first.
+    instance: list[int] = dataclasses.field(default_factory=list)  # There is at most one such column, as for `count`.
+    concept: list[int] = dataclasses.field(default_factory=list)  # The broadest level comes first.
     alias: list[int] = dataclasses.field(default_factory=list)
     count: list[int] = dataclasses.field(default_factory=list)
-    is_named: bool = False  # Whether the header or a flag tells terms from concepts.
+    is_named: bool = False  # This is true if the header or a flag tells terms from concepts.
 
     @property
     def taken(self) -> list[int]:
@@ -90,7 +95,7 @@ class Roles:
 
 
 def choose_columns(table: Table, flags: ColumnFlags) -> Roles:
-    """A flag decides, then the header, and then the order of the remaining columns."""
+    """Gives each column its role by the flags, then by the header, and then by the order of the remaining columns."""
     header = table.header or []
     width = max((len(row.cells) for row in table.sample), default=len(header))
     given = {flag.removesuffix("_column"): places for flag, places in flags.places(header, width).items()}
@@ -127,7 +132,7 @@ def holds_relation(table: Table, column: int) -> bool:
 
 def key_column(table: Table, roles: Roles) -> int | None:
     """The column of ids or codes by which a row may name its parent."""
-    names = _spelt(table.header or [])
+    names = _plain_names(table.header or [])
     if not roles.instance or "parent" not in names.get(roles.concept[-1], ""):
         return None
     keys = [column for column in _matching(names, rf"(\w+ )?id|{_CODE}") if column not in roles.concept]
@@ -135,8 +140,8 @@ def key_column(table: Table, roles: Roles) -> int | None:
     return max(keys, key=lambda column: len(parents.intersection(table.values(column))), default=None)
 
 
-def _spelt(header: Sequence[str]) -> dict[int, str]:
-    return {column: " ".join(name_words(name)) for column, name in enumerate(header)}
+def _plain_names(header: Sequence[str]) -> dict[int, str]:
+    return {column: plain_name(name) for column, name in enumerate(header)}
 
 
 def _matching(names: dict[int, str], pattern: str) -> list[int]:
@@ -144,7 +149,7 @@ def _matching(names: dict[int, str], pattern: str) -> list[int]:
 
 
 def _by_name(header: Sequence[str]) -> Roles:
-    names = _spelt(header)
+    names = _plain_names(header)
 
     def claim(pattern: str) -> list[int]:
         found = _matching(names, pattern)
@@ -153,7 +158,7 @@ def _by_name(header: Sequence[str]) -> Roles:
         return found
 
     def claim_best(words: Sequence[str]) -> list[int]:
-        """Beside "brand name", a header made only of known words, such as "title", goes first."""
+        """Claims all columns named with one of the words, and returns the best: "title" beats "brand name"."""
         forms = {form: word for word in words for form in (word, f"{word}s", f"{word[:-1]}ies", f"{word}es")}
         ranked = sorted(
             (not set(parts) <= {*forms, *_INSTANCE_NAMES}, words.index(forms[part]), len(parts), column)
@@ -167,8 +172,11 @@ def _by_name(header: Sequence[str]) -> Roles:
 
     parent_keys = claim(r"parent (\w+ )?(id|code|sku)")
     claim(r"(.+ )?id( .+)?")
-    # In a catalogue, a weight is in grams and a score in stars.
-    count = claim(_COUNT) + claim("weight|score") * bool(_matching(names, "concept|hypernym"))
+    # A weight or a score is a count only beside a column named concept. In a catalogue it is grams or stars.
+    count = claim(_COUNT)
+    weights = claim("weight|score")
+    if _matching(names, "concept|hypernym"):
+        count += weights
     alias = sorted(claim(_ALIAS) + claim(_CODE))
     depths = {
         column: int(found["depth"]) for column, name in names.items() if (found := re.fullmatch(_NUMBERED_LEVEL, name))
@@ -194,8 +202,8 @@ def _by_position(table: Table, roles: Roles, columns: list[int], given: set[str]
         and len(table.values(column)) > len(table.sample) / 100
         and not holds_relation(table, column)
     ]
-    numeric = [column for column in free if _holds_numbers(table.values(column))]
-    names = _spelt(table.header or [])
+    numeric = [column for column in free if are_numbers(table.values(column))]
+    names = _plain_names(table.header or [])
     worded = [column for column in free if column not in numeric]
     plain = [column for column in worded if column not in _matching(names, _REMARK)]
     if not roles.instance and _take_terms_from_levels(table, roles, plain):
@@ -208,10 +216,10 @@ def _by_position(table: Table, roles: Roles, columns: list[int], given: set[str]
         described = [column for column in _matching(names, r"(\w+ )?description") if column in worded]
         worded = [*(described[:1] or [roles.alias.pop(0)]), *plain]
     if len(worded) != len(missing):
-        found = ", ".join(map(repr, table.header or (table.sample[0].cells if table.sample else [])))
         raise InputError(
-            f"{table.source}: cannot tell the instance and concept columns in ({found[:200]}). Give it a header row "
-            "that names one column instance and one concept, or name them with --instance_column and --concept_column."
+            f"{table.source}: cannot tell the instance and concept columns in ({table.list_columns()}). "
+            "Give it a header row that names one column instance and one concept, "
+            f"or name them with {option('instance_column')} and {option('concept_column')}."
         )
     if not roles.taken and "count" not in given:
         roles.count = [column for column in numeric if column > worded[-1]][:1]
@@ -221,7 +229,7 @@ def _by_position(table: Table, roles: Roles, columns: list[int], given: set[str]
 
 def _take_terms_from_levels(table: Table, roles: Roles, others: list[int]) -> bool:
     """Says whether the table is a hierarchy with no column of terms, and if so sets its roles."""
-    names, levels = _spelt(table.header or []), roles.concept or others
+    names, levels = _plain_names(table.header or []), roles.concept or others
     has_products = any(names[column] != "code" for column in _matching(names, _CODE) if column in roles.alias)
     holds_paths = len(levels) == 1 and any(map(STEP.search, table.values(levels[0])))
     if has_products or set(others) - set(levels) or not (len(roles.concept) > 1 or holds_paths):
@@ -230,7 +238,3 @@ def _take_terms_from_levels(table: Table, roles: Roles, others: list[int]) -> bo
     if len(levels) == 2 and re.search("parent|broader", names.get(levels[0], "")):
         roles.concept, roles.instance = levels[:1], levels[1:]
     return True
-
-
-def _holds_numbers(cells: list[str]) -> bool:
-    return sum(parse_number(cell) is not None for cell in cells) > len(cells) / 2

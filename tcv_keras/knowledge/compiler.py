@@ -16,8 +16,8 @@ STAGES = 6
 _COMPARED_CONCEPTS = 50  # An entity counts as a member of this many concepts when they are compared.
 
 _MANY_MEMBERS = 200
-_HIGH_SHARE = 0.3  # Of its members are concepts themselves.
-_COHERENCE = 0.02  # The chance that two of its members agree on what else they are.
+_HIGH_SHARE = 0.3  # A concept stands high in the hierarchy if this share of its members are concepts themselves.
+_COHERENCE = 0.02  # A concept is diverse if two of its members agree on what else they are with less than this chance.
 
 
 def compile_relations(

@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 from tcv_keras.text import english
 
-STEP = re.compile(r">+(?!=)|[›»→]|::")  # What separates the steps of a path.
+STEP = re.compile(r">+(?!=)|[›»→]|::")  # These marks separate the steps of a path.
 _MOST_ANCESTORS = 100  # No entity can keep more. Without a limit, a tangled list would take quadratic time.
 
 
 class Concept(NamedTuple):
     name: str
-    key: str  # The name as an entity would be spelt, by which the concept's own row is found.
+    key: str  # This is the name spelt as an entity, by which the concept's own row is found.
 
 
-Path = tuple[Concept, ...]  # The nearest concept first.
+Path = tuple[Concept, ...]  # The nearest concept comes first.
 
 
 def path_steps(path: str) -> list[str]:
@@ -27,7 +27,7 @@ def path_steps(path: str) -> list[str]:
 
 
 class Hierarchy:
-    """`paths` has the paths listed for each term, by its key.
+    """Finds the ancestors of terms. `paths` has the paths that are listed for each term, by the term's key.
 
     A chain goes on only from the top of a path, so "Phones > Cases" takes nothing from "Cameras > Cases".
     """
@@ -88,7 +88,7 @@ class Hierarchy:
         ]
         if not edges:
             return []
-        from scipy import sparse  # Slow to import, and `--help` imports this module.
+        from scipy import sparse  # SciPy is slow to import, and `--help` imports this module.
 
         graph = sparse.coo_array(([True] * len(edges), tuple(zip(*edges, strict=True))), (len(terms), len(terms)))
         group = sparse.csgraph.connected_components(graph, connection="strong")[1]

@@ -1,4 +1,4 @@
-"""From the lists that people keep to isA counts with all ancestors, and the other spellings of their terms."""
+"""Turns the lists that people keep into isA counts with all ancestors, and finds other spellings of their terms."""
 
 import collections
 import itertools
@@ -20,7 +20,7 @@ from tcv_keras.text.tokens import CAPITALS, DOTTED, MARK_WORDS, normal_forms
 _SHORTEST_NUMBER = 4  # A code of fewer digits would be found in every price and date.
 _SCHEMA = {"instance": pl.String, "concept": pl.String, "count": pl.Float64}
 
-Weights = dict[str, dict[str, float]]  # By term, then by concept.
+Weights = dict[str, dict[str, float]]  # Weights are held by term, and then by concept.
 
 
 def expand_lists(
@@ -69,7 +69,7 @@ def _listed_paths(taxonomy: Taxonomy) -> dict[tuple[str, tuple[str, ...]], float
         for path in cell.split("|"):
             steps = path_steps(path)[::-1] or [cell]
             ends_in_term = len(steps) > 1 and steps[0].casefold() == term.casefold()
-            counts[term, tuple(steps[ends_in_term:])] += count
+            counts[term, tuple(steps[1:] if ends_in_term else steps)] += count
     for path in dict.fromkeys(steps for _, steps in counts):
         for depth in range(1, len(path)):
             counts.setdefault((path[depth - 1], path[depth:]), 1.0)
@@ -136,7 +136,7 @@ def _keys(names: Iterable[str]) -> dict[str, str]:
 
 
 def _fault(key: str) -> str | None:
-    """Why no text could be matched with this spelling, if so."""
+    """Returns the reason why no text could match this spelling, or None if one could."""
     if key in FUNCTION_WORDS:
         return "is a function word, and not an acronym in capitals"
     if not key.strip(string.punctuation + " "):

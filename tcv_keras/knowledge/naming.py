@@ -1,6 +1,5 @@
-"""From the strings of a taxonomy to numbered words, entities and concepts."""
+"""Turns the strings of a taxonomy into numbered words, entities and concepts."""
 
-import logging
 import unicodedata
 from collections.abc import Mapping, Sequence
 
@@ -14,9 +13,8 @@ from tcv_keras.text.tokens import MARK_WORDS, RESERVED_WORDS, RULE, normal_forms
 
 SPELLINGS = {"spelling": pl.String, "instance": pl.String}
 _CHUNK = 500_000
-_LOG = logging.getLogger(__name__)
 
-# A noun takes the first list if it ends in a consonant, the second if in a vowel, and the third in either case.
+# These are Korean particles. Some follow a noun that ends in a consonant, some a vowel, and some any noun.
 _AFTER_CONSONANT = "은 이 을 과 과는 과의 으로 으로는 으로도 으로부터 이나 이랑 이라는 이에요 이다 이고 이야"
 _AFTER_VOWEL = "는 가 를 와 와는 와의 나 랑 라는 예요 다 고 야"
 _AFTER_ANY = (
@@ -26,24 +24,16 @@ _AFTER_ANY = (
 _VOWELS, _FINAL_CONSONANTS = range(0x1161, 0x1176), range(0x11A8, 0x11C3)
 
 
-def normalise(table: pl.DataFrame, source: str | None = None) -> pl.DataFrame:
-    """Spells instances as the tokeniser would, and drops those that no text could match.
-
-    With a `source`, says what was dropped from it.
-    """
-    kept, left_out = sift(table)
-    if source and len(left_out):
-        _LOG.info("%s: left out %d rows, such as %r, which %s.", source, len(left_out), *left_out.row(0))
-    return kept
-
-
 def concept_name(written: str) -> str:
-    """As `sift` spells concepts."""
+    """Spells one concept in the way that `sift` spells a whole column of them."""
     return " ".join(written.lower().replace("_", " ").split())
 
 
 def sift(table: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The normalised rows of a mined source, and the term and reason of each row that is left out."""
+    """Spells a mined source's instances as the tokeniser would, and drops those that no text could match.
+
+    Returns the rows that are kept, and the term and reason of each row that is left out.
+    """
     instance = table["instance"].str.replace_all("_", " ", literal=True)
     # Lower-case ASCII words are their own normal form, and are most of a large taxonomy.
     irregular = instance.filter(~instance.str.contains(r"^[a-z0-9]+( [a-z0-9]+)*$")).unique()
@@ -133,7 +123,7 @@ def dictionary(entities: pl.Series, spellings: pl.DataFrame, inflections: Mappin
 
 
 def with_particles(word: str) -> list[str]:
-    """The forms of a folded word, in which syllables are spelt as letters. A word in another script has none."""
+    """Returns a Korean word with each particle, in decomposed letters. A word in another script has no such forms."""
     last = ord(word[-1]) if word else 0
     if last not in _VOWELS and last not in _FINAL_CONSONANTS:
         return []

@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 
 WARNINGS, LEFT_OUT = FILES = "warnings.json", "left_out.csv"
 LOSSES = {"term": pl.String, "reason": pl.String}
@@ -26,7 +26,7 @@ class Notes:
         self._doubts: list[tuple[str, str]] = []
 
     def leave_out(self, source: str, terms: pl.DataFrame) -> None:
-        """`terms` has the columns of LOSSES."""
+        """Records terms that were left out of a source. `terms` has the columns of LOSSES."""
         self._left_out.append(terms.unique(maintain_order=True).with_columns(source=pl.lit(source)).select(*_SCHEMA))
 
     def add_cycle(self, source: str, terms: list[str]) -> None:
@@ -38,13 +38,15 @@ class Notes:
     @contextlib.contextmanager
     def reading(self, source: str) -> Iterator[None]:
         """Keeps what the readers of files warn of, such as a guessed encoding, as doubts about the source."""
-        readers = logging.getLogger("tcv_keras.files")
+        readers = logging.getLogger("tcv_keras.tables")
 
         def keep(record: logging.LogRecord) -> bool:
             if record.levelno < logging.WARNING:
                 _LOG.handle(record)
             else:
-                self.add_doubt(source, record.getMessage().removeprefix(source).lstrip(": ").removeprefix("is "))
+                # Commands and Python programs both show a stored doubt, so it spells the option for neither.
+                message = record.getMessage().replace(option("encoding"), "the encoding option")
+                self.add_doubt(source, message.removeprefix(source).lstrip(": ").removeprefix("is "))
             return False
 
         handler = logging.Handler()
@@ -84,7 +86,7 @@ def stored_files(folder: Path) -> dict[str, bytes]:
 
 
 def warn(folder: Path, names: Mapping[str, str]) -> None:
-    """`names` maps the sources' names at compiling to today's: the cache goes by content."""
+    """Logs the stored warnings. `names` gives each source's present name, since its file may have been renamed."""
     for source, warning in _summary(folder)["warnings"]:
         _LOG.warning("%s: %s", names.get(source, source), warning)
 

@@ -1,6 +1,5 @@
-"""From the value of --kb to a knowledge base, compiled once for each distinct content."""
+"""Turns the sources that a user names into a knowledge base, which is compiled once for each distinct content."""
 
-import contextlib
 import dataclasses
 import json
 import logging
@@ -13,7 +12,7 @@ import numpy as np
 import polars as pl
 from tqdm import tqdm
 
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 from tcv_keras.files.cache import cache_dir, cache_lock, content_digest, value_digest
 from tcv_keras.files.downloads import find_hearst, find_wordnet
 from tcv_keras.knowledge import compiler, naming, notes
@@ -23,7 +22,7 @@ from tcv_keras.knowledge.store import MANIFEST, KnowledgeBase
 from tcv_keras.knowledge.taxonomy import LAYOUTS, Taxonomy, check_flags_used, open_taxonomy
 from tcv_keras.knowledge.wordnet import WordNet
 from tcv_keras.plan.defaults import NEAREST_WORDNET, TYPICAL_CONCEPTS
-from tcv_keras.tables.text_files import current_dialect, reading_as
+from tcv_keras.tables.text_files import UNSTATED, Dialect
 
 _COMPILER_REVISION = 8  # Raise it when the same sources compile to something else.
 _UNCOUNTED_SHARE = 3.0
@@ -48,9 +47,22 @@ def load_knowledge_base(
     data_dir: Path | None = None,
     typical_concepts: int = TYPICAL_CONCEPTS,
     columns: ColumnFlags = _NO_FLAGS,
+    dialect: Dialect = UNSTATED,
 ) -> KnowledgeBase:
-    """Opens `wordnet`, `hearst`, `none`, a taxonomy file or a compiled folder; or several, merged."""
-    return KnowledgeBase.open(compiled_folder(sources, data_dir, typical_concepts, columns))
+    """Opens a knowledge base, and first compiles its sources into the cache if they are not there yet.
+
+    Args:
+        sources: "wordnet", "hearst", "none", a taxonomy file or a compiled folder. Several sources, as a list or
+            with commas between them, are merged, though a compiled folder must stand alone.
+        data_dir: A folder whose `kb` subfolder has WordNet or the Hearst counts, to use in place of a download.
+        typical_concepts: The most concepts that an entity keeps.
+        columns: Which columns of the taxonomy files hold what. By default their headers decide.
+        dialect: The encoding, separator, header and sheet of those files. By default they are worked out.
+
+    >>> knowledge = load_knowledge_base(["wordnet", "examples/products.csv"])
+    >>> print(knowledge.entity_count, knowledge.concept_count)
+    """
+    return KnowledgeBase.open(compiled_folder(sources, data_dir, typical_concepts, columns, dialect))
 
 
 def build_knowledge_base(
@@ -60,18 +72,23 @@ def build_knowledge_base(
     overwrite: bool = False,
     typical_concepts: int = TYPICAL_CONCEPTS,
     columns: ColumnFlags = _NO_FLAGS,
+    dialect: Dialect = UNSTATED,
 ) -> dict[str, object]:
     """Compiles the sources into `out`, and returns its manifest."""
     if (out / MANIFEST).exists() and not overwrite:
-        raise InputError(f"{out} already holds a knowledge base. Choose another --out, or add --overwrite.")
+        raise InputError(
+            f"{out} already holds a knowledge base. Choose another {option('out')}, or add {option('overwrite', True)}."
+        )
     own_files = {MANIFEST, *notes.FILES, *(f"{field.name}.npy" for field in dataclasses.fields(KnowledgeBase))}
     if (
         out.is_file()
         or any(path.name not in own_files for path in out.glob("*"))
         or (any(out.glob("*")) and not (out / MANIFEST).exists())
     ):
-        raise InputError(f"{out} holds other files. Choose a new or empty folder for --out.")
-    compiled = compiled_folder(sources[0] if len(sources) == 1 else sources, data_dir, typical_concepts, columns)
+        raise InputError(f"{out} holds other files. Choose a new or empty folder for {option('out')}.")
+    compiled = compiled_folder(
+        sources[0] if len(sources) == 1 else sources, data_dir, typical_concepts, columns, dialect
+    )
     KnowledgeBase.open(compiled).save(
         out, source_checksums(compiled), compiled_concepts(compiled), notes.stored_files(compiled)
     )
@@ -89,7 +106,7 @@ def compiled_concepts(folder: Path) -> int:
 
 def check_compiled_concepts(folder: Path, typical_concepts: int) -> None:
     if compiled_concepts(folder) != typical_concepts:
-        raise InputError(f"--typical_concepts applies when compiling. Name the sources of {folder}.")
+        raise InputError(f"{option('typical_concepts')} applies when compiling. Name the sources of {folder}.")
 
 
 def compiled_folder(
@@ -97,21 +114,26 @@ def compiled_folder(
     data_dir: Path | None = None,
     typical_concepts: int = TYPICAL_CONCEPTS,
     columns: ColumnFlags = _NO_FLAGS,
+    dialect: Dialect = UNSTATED,
 ) -> Path:
     """Returns the folder that holds the sources compiled, which is in the cache unless they name one.
 
     Warns of what was left out, however long ago they were compiled.
     """
-    folder, names = _find_or_compile(sources, data_dir, typical_concepts, columns)
+    folder, names = _find_or_compile(sources, data_dir, typical_concepts, columns, dialect)
     notes.warn(folder, names)
     return folder
 
 
 def check_sources(
-    sources: str | Sequence[str], data_dir: Path | None, typical_concepts: int, columns: ColumnFlags
+    sources: str | Sequence[str],
+    data_dir: Path | None,
+    typical_concepts: int,
+    columns: ColumnFlags,
+    dialect: Dialect = UNSTATED,
 ) -> tuple[KnowledgeBase, dict[str, Any]]:
     """The knowledge base, and its size with all that was left out of it."""
-    folder, names = _find_or_compile(sources, data_dir, typical_concepts, columns)
+    folder, names = _find_or_compile(sources, data_dir, typical_concepts, columns, dialect)
     notes.warn(folder, names)
     knowledge = KnowledgeBase.open(folder)
     sizes = {"entities": knowledge.entity_count, "concepts": knowledge.concept_count}
@@ -119,7 +141,7 @@ def check_sources(
 
 
 def _find_or_compile(
-    sources: str | Sequence[str], data_dir: Path | None, typical_concepts: int, columns: ColumnFlags
+    sources: str | Sequence[str], data_dir: Path | None, typical_concepts: int, columns: ColumnFlags, dialect: Dialect
 ) -> tuple[Path, dict[str, str]]:
     """The compiled folder, and what each source that it records is called now."""
     if isinstance(sources, str):
@@ -127,21 +149,24 @@ def _find_or_compile(
     names = list(dict.fromkeys(name.strip() for name in sources if name.strip().lower() not in ("", "none")))
     found = [_locate(name, data_dir) for name in names]
     if any(columns) and found and not any(source.is_users for source in found):
-        _LOG.warning("The flags that name a taxonomy's columns do not apply to %s.", " and ".join(names))
+        _LOG.warning("The options that name a taxonomy's columns do not apply to %s.", " and ".join(names))
     for source in found:
         if source.path.is_dir() and source.layout != "wordnet":
             if len(found) > 1:
                 raise InputError(
                     f"{source.path} is a folder, which cannot be merged. Name the files it was compiled from."
                 )
-            KnowledgeBase.open(source.path)  # Refuses any other folder, and reads nothing.
+            KnowledgeBase.open(source.path)  # This refuses a folder that is no knowledge base, and reads no arrays.
             if typical_concepts != TYPICAL_CONCEPTS:  # The default stands for whatever the folder has.
                 check_compiled_concepts(source.path, typical_concepts)
             return source.path, {}
     checksums = {source.name: content_digest(source.path) for source in found}
-    said = [value for value in vars(current_dialect()).items() if value[1] is not None]  # How files are read.
-    contents = [(source.layout, checksums[source.name], *[*said, columns] * source.is_users) for source in found]
-    contents += [(source.name,) for source in found if source.name == NEAREST_WORDNET]  # It has WordNet's files.
+    stated = [(name, value) for name, value in vars(dialect).items() if value is not None]
+    contents: list[tuple[object, ...]] = [
+        (source.layout, checksums[source.name], *((*stated, columns) if source.is_users else ())) for source in found
+    ]
+    # This source has the same files as wordnet, so only its name tells them apart.
+    contents += [(source.name,) for source in found if source.name == NEAREST_WORDNET]
     folder = cache_dir("knowledge") / value_digest([_COMPILER_REVISION, typical_concepts, contents])[:20]
     with cache_lock(folder):
         if not folder.exists():
@@ -151,7 +176,7 @@ def _find_or_compile(
                     "Set TCV_CACHE to a folder that you can write to."
                 )
             noted = notes.Notes()
-            knowledge = _compile(found, typical_concepts, columns, noted)
+            knowledge = _compile(found, typical_concepts, columns, dialect, noted)
             quiet = {source.name for source in found if source.layout == "wordnet"}
             knowledge.save(folder, checksums, typical_concepts, noted.files(quiet))
     return folder, dict(zip(source_checksums(folder), checksums, strict=False))
@@ -173,7 +198,7 @@ def _locate(name: str, data_dir: Path | None) -> _Source:
     if layout.lower() in LAYOUTS and not rest.strip() and not Path(name).exists():
         file = "Probase is no longer offered for download. Give the path of a kept copy"
         cause = file if layout.lower() == "probase" else f"{layout} is a layout. Give the path of the file"
-        raise InputError(f"{cause}, as in --kb={layout.lower()}:PATH.")
+        raise InputError(f"{cause}, as in {option('kb', f'{layout.lower()}:PATH')}.")
     path = Path(rest if layout in LAYOUTS and rest else name).expanduser()
     if not path.exists():
         raise InputError(f"No knowledge base {path}. Give wordnet, hearst, none, a taxonomy file or a compiled folder.")
@@ -182,7 +207,9 @@ def _locate(name: str, data_dir: Path | None) -> _Source:
     return _Source(str(path), path, layout if layout in LAYOUTS and rest else None)
 
 
-def _compile(sources: list[_Source], typical_concepts: int, columns: ColumnFlags, noted: notes.Notes) -> KnowledgeBase:
+def _compile(
+    sources: list[_Source], typical_concepts: int, columns: ColumnFlags, dialect: Dialect, noted: notes.Notes
+) -> KnowledgeBase:
     with tqdm(
         total=len(sources) + compiler.STAGES,
         desc="Compiling the knowledge base",
@@ -206,7 +233,7 @@ def _compile(sources: list[_Source], typical_concepts: int, columns: ColumnFlags
                 term for table in tables.values() for term in table["instance"].filter(table["instance"].is_in(wanted))
             }
 
-        tables, lists, own_names, inflections = _read(sources, columns, noted, on_stage)
+        tables, lists, own_names, inflections = _read(sources, columns, dialect, noted, on_stage)
         uncounted = {name for name, table in tables.items() if (table["count"] == 1).all()}
         uncounted |= {name for name, taxonomy in lists.items() if (taxonomy.rows["count"] == 1).all()}
         expanded, spellings = expand_lists(lists, in_mined, typical_concepts, noted)
@@ -222,7 +249,7 @@ def _compile(sources: list[_Source], typical_concepts: int, columns: ColumnFlags
 
 
 def _read(
-    sources: list[_Source], columns: ColumnFlags, noted: notes.Notes, on_read: Callable[[str], None]
+    sources: list[_Source], columns: ColumnFlags, dialect: Dialect, noted: notes.Notes, on_read: Callable[[str], None]
 ) -> tuple[dict[str, pl.DataFrame], dict[str, Taxonomy], list[str], dict[str, str]]:
     """The mined sources' normalised rows, the lists as written, the user's own sources, and WordNet's inflections."""
     tables, lists, own_names, inflections, flags_used = {}, {}, [], {}, set()
@@ -233,9 +260,11 @@ def _read(
             taxonomy = Taxonomy(wordnet.relations(source.name == NEAREST_WORDNET))
             inflections = wordnet.inflections()
         else:
-            flags = columns if source in files else _NO_FLAGS
-            with noted.reading(source.name), contextlib.nullcontext() if source in files else reading_as():
-                taxonomy = open_taxonomy(source.path, source.layout, flags, is_alone=len(files) == 1)
+            flags, own_dialect = (columns, dialect) if source in files else (_NO_FLAGS, UNSTATED)
+            with noted.reading(source.name):
+                taxonomy = open_taxonomy(
+                    source.path, source.layout, flags, is_alone=len(files) == 1, dialect=own_dialect
+                )
         flags_used |= taxonomy.flags_used
         for doubt in taxonomy.doubts:
             noted.add_doubt(source.name, doubt)
@@ -248,7 +277,7 @@ def _read(
             noted.leave_out(source.name, pl.concat([taxonomy.set_aside, left_out]))
         on_read(source.name)
     if files:
-        check_flags_used(columns, flags_used, "no taxonomy file of --kb has such a column")
+        check_flags_used(columns, flags_used, f"no taxonomy file of {option('kb')} has such a column")
     return tables, lists, own_names, inflections
 
 

@@ -7,7 +7,7 @@ from tcv_keras.text import english
 
 _BRACKETS = re.compile(r"\s*[(\[（]([^()\[\]（）]*)[)\]）]")
 _HYPHEN = "[-‐‑‒–−]"
-_LETTER = "[A-Za-zÀ-ɏͰ-ԯ]"  # Of the scripts that have both spaces and capitals.
+_LETTER = "[A-Za-zÀ-ɏͰ-ԯ]"  # These are the letters of the scripts that have both spaces and capitals.
 _OWNER = re.compile(r"\b[A-Z][a-zà-ɏ]+(?= [A-Za-z]+$)")
 _SINGULAR_ACRONYM = re.compile(r"\b[A-Z]{1,3}S$")  # "AIDS" and "iOS" are no plurals, though "CABLES" is.
 
@@ -22,7 +22,7 @@ def other_spellings(term: str) -> set[str]:
 
 
 def _without_brackets(term: str) -> Iterable[str]:
-    """ "Python (language)" is Python, and "Internet of Things (IoT)" is IoT too."""
+    """Rewrites "Python (language)" as Python, and "Internet of Things (IoT)" as IoT too."""
     bare = _BRACKETS.sub("", term).strip()
     if bare == term:
         return []
@@ -32,7 +32,7 @@ def _without_brackets(term: str) -> Iterable[str]:
 
 
 def _uninverted(term: str) -> Iterable[str]:
-    """ "Death, Sudden, Cardiac" in the orders that an index may have meant."""
+    """Puts an index entry such as "Death, Sudden, Cardiac" into each order that it may stand for."""
     head, *rest = term.split(", ")
     if not rest or re.match(r"(?i)(and|or|inc|ltd|llc|jr|sr)\b", rest[-1]):
         return [" ".join([head, *rest])]
@@ -55,13 +55,13 @@ def _with_and(term: str) -> Iterable[str]:
 
 
 def _without_stops(term: str) -> Iterable[str]:
-    """ "Staph. aureus" without its full stop, and "U.S.A." and "Node.js" as one word."""
+    """Writes "Staph. aureus" without its full stop, and "U.S.A." and "Node.js" as one word."""
     spaced = re.sub(r"(?<=\w)[.!?:]+ ", " ", term)
     return [spaced, re.sub(rf"(?<={_LETTER})\.(?={_LETTER})", "", spaced)]
 
 
 def _joined_or_split(term: str) -> Iterable[str]:
-    """ "XR-200", "XR 200" and "XR200" are one code, and "Wi-Fi" and "WiFi" one word."""
+    """Joins and splits a term, so that "XR-200", "XR 200" and "XR200" match alike, as do "Wi-Fi" and "WiFi"."""
     joined = re.sub(rf"(?<=\w){_HYPHEN}(?=\w)", "", term)
     return [
         joined,
@@ -75,7 +75,7 @@ def _singulars(term: str) -> Iterable[str]:
     last = re.search(r"\b[A-Za-z]{3,}$", term)
     if not last or _SINGULAR_ACRONYM.search(term) or re.search("[a-z][A-Z]+$", term):
         return []
-    is_acronym = last[0][:-1].isupper()  # As in "TVs".
+    is_acronym = last[0][:-1].isupper()  # "TVs" is the plural of an acronym.
     forms = english.singulars(last[0].lower())
     return [term[: last.start()] + form for form in forms if len(form) > 2 or is_acronym]
 

@@ -22,9 +22,9 @@ MANIFEST = "knowledge_base.json"
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class KnowledgeBase:
-    """Entity 0 and concept 0 mean none. A cluster has the id of its central concept.
+    """A taxonomy as integer tables. Entity 0 and concept 0 mean none, and a cluster has its central concept's id.
 
-    Each `*_starts` array cuts the arrays after it into one list an owner, the strongest entry first.
+    Each `*_starts` array cuts the arrays after it into one list for each owner, with the strongest entry first.
     """
 
     word_text: np.ndarray
@@ -40,30 +40,30 @@ class KnowledgeBase:
     entity_counts: np.ndarray  # [entities] n(e).
     entropies: np.ndarray  # [entities] equation 1, in thousandths of a bit.
 
-    concept_starts: np.ndarray  # By entity: its typical concepts.
+    concept_starts: np.ndarray  # This group lists each entity's typical concepts.
     concepts: np.ndarray
     concept_given_entity: np.ndarray
     entity_given_concept: np.ndarray
-    is_own: np.ndarray  # 1 where the user's own list gave the entity this concept.
+    is_own: np.ndarray  # This is 1 where the user's own list gave the entity this concept.
 
-    sense_starts: np.ndarray  # By entity: its clusters.
+    sense_starts: np.ndarray  # This group lists each entity's clusters.
     senses: np.ndarray
     sense_priors: np.ndarray  # P(cluster | entity), in parts of SCALE.
 
-    similar_starts: np.ndarray  # By cluster n: the clusters m that it supports.
+    similar_starts: np.ndarray  # This group lists, for each cluster n, the clusters m that it supports.
     similar: np.ndarray
     similarities: np.ndarray  # CS(m, n) of equation 3, in parts of SCALE.
 
-    # The four arrays of `Spellings`.
+    # The next four arrays are those of `Spellings`.
     spelling_starts: np.ndarray
     spelling_words: np.ndarray
     spelling_entities: np.ndarray
     spelling_is_name: np.ndarray
-    token_rule: np.ndarray  # [1]
+    token_rule: np.ndarray  # Its one element is the version of the tokenising rule.
 
     @classmethod
     def of_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "KnowledgeBase":
-        """From the arrays of any format. A model stores them without a version, so the newest array tells which."""
+        """Builds one from arrays of any format. A model stores no version, so the arrays that are present tell it."""
         version = 3 if "is_own" in arrays else 2 if "token_rule" in arrays else 1
         current = migrations.upgraded(dict(arrays), version, migrations.KNOWLEDGE_STEPS)
         return cls(**{field.name: current[field.name] for field in dataclasses.fields(cls)})
@@ -131,7 +131,7 @@ class KnowledgeBase:
         return f".{words[1]}" if words[:1] == [MARK_WORDS[DOTTED]] else " ".join(words)
 
     def with_names(self, entity_words: np.ndarray, spellings: Spellings) -> "KnowledgeBase":
-        """The same entities, spelt otherwise."""
+        """Returns a copy in which the same entities have these names and spellings."""
         trie = build_trie(entity_words, len(self.lemmas), spellings)
         return dataclasses.replace(self, entity_words=entity_words, **trie, **spellings._asdict())
 
@@ -226,8 +226,9 @@ class KnowledgeBase:
         return marks
 
     def reserved_words(self) -> np.ndarray:
-        """Marks over the vocabulary, set for the words that every subset keeps."""
-        return np.arange(len(self.lemmas)) < len(RESERVED_WORDS) + len(MARK_WORDS) * (self.rule > 1)
+        """Returns a mask over the vocabulary that is true for the words that every subset keeps."""
+        marks = len(MARK_WORDS) if self.rule > 1 else 0
+        return np.arange(len(self.lemmas)) < len(RESERVED_WORDS) + marks
 
     def save(
         self,

@@ -9,15 +9,16 @@ from pathlib import Path
 
 import polars as pl
 
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 from tcv_keras.knowledge.columns import ColumnFlags, Roles, choose_columns, holds_relation, key_column, names_columns
 from tcv_keras.knowledge.hierarchy import path_steps
 from tcv_keras.knowledge.notes import LOSSES
-from tcv_keras.tables.cells import parse_number
+from tcv_keras.tables.cells import Row, parse_number
 from tcv_keras.tables.names import name_words
-from tcv_keras.tables.rows import WORKBOOK_SUFFIXES, Row, find_separator, read_rows
+from tcv_keras.tables.rows import find_separator, read_rows
 from tcv_keras.tables.table import Table, find_table
-from tcv_keras.tables.text_files import format_suffix, open_bytes
+from tcv_keras.tables.text_files import UNSTATED, Dialect, format_suffix, open_bytes
+from tcv_keras.tables.workbooks import WORKBOOK_SUFFIXES
 
 _LOG = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ _SMALL_TABLE_ROWS = 100
 _TOLERATED_BAD_COUNTS = 0.001
 # A plain table with more rows than this, with counts and without, was mined from text and is kept by nobody.
 _LONGEST_COUNTED_LIST, _LONGEST_LIST = 100_000, 1_000_000
-_PATH_NUMBER = r"^(\d+) - "  # As before each path of Google's product taxonomy.
+_PATH_NUMBER = r"^(\d+) - "  # Google's product taxonomy has such a number before each path.
 _NO_ALIAS = ["", "-", "n/a", "#n/a", "nan", "null", "none"]
 
 
@@ -43,19 +44,20 @@ _NO_ALIAS = ["", "-", "n/a", "#n/a", "nan", "null", "none"]
 class Taxonomy:
     """What a file says, with strings and repeats as written."""
 
-    rows: pl.DataFrame  # Instance, concept and count. Columns of levels are joined into one path.
-    set_aside: pl.DataFrame = dataclasses.field(
-        default_factory=lambda: pl.DataFrame(schema=LOSSES)
-    )  # Rows that say nothing.
-    aliases: list[tuple[str, str]] = dataclasses.field(default_factory=list)  # Instance and alias.
-    is_list: bool = False  # Kept by people, so that its chains can be trusted and its terms are worth respelling.
-    is_own: bool = False  # Whether it is the user's own, at any size, and not a public knowledge base.
+    rows: pl.DataFrame  # The columns are instance, concept and count. Columns of levels are joined into one path.
+    # These rows say nothing that can be used.
+    set_aside: pl.DataFrame = dataclasses.field(default_factory=lambda: pl.DataFrame(schema=LOSSES))
+    aliases: list[tuple[str, str]] = dataclasses.field(default_factory=list)  # Each is an instance and its alias.
+    is_list: bool = False  # People keep a list, so its chains can be trusted and its terms are worth respelling.
+    is_own: bool = False  # This is true of the user's own file at any size, and false of a public knowledge base.
     doubts: list[str] = dataclasses.field(default_factory=list)
     flags_used: set[str] = dataclasses.field(default_factory=set)
 
 
-def open_taxonomy(path: Path, layout: str | None, flags: ColumnFlags, is_alone: bool = True) -> Taxonomy:
-    """A flag for a column that the file lacks is refused if the file `is_alone`, and else meant for another."""
+def open_taxonomy(
+    path: Path, layout: str | None, flags: ColumnFlags, is_alone: bool = True, dialect: Dialect = UNSTATED
+) -> Taxonomy:
+    """Reads a taxonomy file. A flag for a column that it lacks is refused only if it is the only file (`is_alone`)."""
     if layout not in (None, *LAYOUTS):
         raise InputError(f"{layout!r} is not a taxonomy layout: use one of {', '.join(LAYOUTS)}.")
     with open_bytes(path) as stream:
@@ -67,10 +69,10 @@ def open_taxonomy(path: Path, layout: str | None, flags: ColumnFlags, is_alone: 
     given = ColumnFlags() if known else flags
     dump_start = _start_of_dump(path, start, bool(known))
     is_header = functools.partial(names_columns, flags=given)
-    table = find_table(path, iter(dump_start) if dump_start else read_rows(path), is_header)
+    table = find_table(path, iter(dump_start) if dump_start else read_rows(path, dialect), is_header, dialect.header)
     used = set(given.places(table.header or [], table.width))
     if is_alone:
-        check_flags_used(flags, used, f"{path} has no such column among ({', '.join(table.header or [])[:200]})")
+        check_flags_used(flags, used, f"{path} has no such column among ({table.list_columns()})")
     roles = choose_columns(table, given)
     key = key_column(table, roles)
     columns = sorted({*roles.taken, *([] if key is None else [key])})
@@ -85,18 +87,25 @@ def open_taxonomy(path: Path, layout: str | None, flags: ColumnFlags, is_alone: 
     taxonomy.is_list = not known and not (is_plain and len(taxonomy.rows) > longest)
     if not known and not taxonomy.is_list:
         _LOG.info("%s has over %s rows, and is taken as it stands: no ancestors or spellings.", path, f"{longest:,}")
-    _orient(path, taxonomy, table, roles, layout, known, bool(dump_start))
+    _orient(path, taxonomy, table, roles, layout, known, bool(dump_start), dialect)
     return taxonomy
 
 
 def check_flags_used(flags: ColumnFlags, used: set[str], cause: str) -> None:
     for flag, value in flags._asdict().items():
         if value and flag not in used:
-            raise InputError(f"--{flag}={value}: {cause}. Give a name from the header, or a number from 1.")
+            raise InputError(f"{option(flag, value)}: {cause}. Give a name from the header, or a number from 1.")
 
 
 def _orient(
-    path: Path, taxonomy: Taxonomy, table: Table, roles: Roles, layout: str | None, known: str | None, is_dump: bool
+    path: Path,
+    taxonomy: Taxonomy,
+    table: Table,
+    roles: Roles,
+    layout: str | None,
+    known: str | None,
+    is_dump: bool,
+    dialect: Dialect,
 ) -> None:
     """Swaps instances and concepts where the file has Probase's order, and says how it was read."""
     if roles.is_named:
@@ -108,7 +117,7 @@ def _orient(
     elif any(holds_relation(table, column) for column in range(1, table.width - 1)):
         chosen, reason = "table", "by the relation between them"
     else:
-        has_tabs = is_dump or (format_suffix(path) not in WORKBOOK_SUFFIXES and find_separator(path) == "\t")
+        has_tabs = is_dump or (format_suffix(path) not in WORKBOOK_SUFFIXES and find_separator(path, dialect) == "\t")
         chosen, reason = _infer_layout(path, taxonomy.rows, looks_like_probase=has_tabs and bool(roles.count)), ""
     taxonomy.is_own = taxonomy.is_list or not (known or chosen == "probase")
     if chosen == "probase":
@@ -118,7 +127,7 @@ def _orient(
     if reason and _clearly_more(*reversed(_distinct_counts(taxonomy.rows))):
         taxonomy.doubts.append(
             f"the columns may be swapped, as its instances repeat more than its concepts. If {example} is the "
-            "wrong way round, name the columns with --instance_column and --concept_column."
+            "wrong way round, name the columns with the options instance_column and concept_column."
         )
     read = {"instances": roles.instance, "concepts": roles.concept, "aliases": roles.alias, "counts": roles.count}
     read["nothing"] = [column for column, name in enumerate(table.header or []) if name and column not in roles.taken]
@@ -144,7 +153,8 @@ def _by_role(cells: pl.DataFrame, table: Table, roles: Roles, key: int | None) -
     header_words = {word for column in roles.concept for word in name_words(table.describe(column))}
     levels = [cells[str(column)] for column in roles.concept]
     if header_words & {"path", "breadcrumb", "breadcrumbs"} and not levels[0].str.contains(">", literal=True).any():
-        levels[0] = levels[0].str.replace_all(r"[/\\]", ">")  # Elsewhere a slash is as in "TV/Audio".
+        # In other columns a slash is part of a name, as in "TV/Audio".
+        levels[0] = levels[0].str.replace_all(r"[/\\]", ">")
     if not roles.instance and len(levels) == 1:
         numbers = levels[0].filter(levels[0].str.contains(">")).str.extract(_PATH_NUMBER)
         if not numbers.has_nulls() and numbers.is_unique().all():
@@ -152,7 +162,8 @@ def _by_role(cells: pl.DataFrame, table: Table, roles: Roles, key: int | None) -
     if key is not None:
         names = cells.filter(pl.col(str(key)) != "").unique(str(key), keep="first")
         levels[-1] = levels[-1].replace(names[str(key)], names[str(roles.instance[0])])
-        levels[-1] = levels[-1].replace(["0", "-1", "NULL", "null", "\\N"], "")  # What a database gives a root.
+        # A database writes these as the parent of a root.
+        levels[-1] = levels[-1].replace(["0", "-1", "NULL", "null", "\\N"], "")
     if len(levels) == len(roles.instance) == 1:
         instance, concept = cells[str(roles.instance[0])], levels[0]
     else:
@@ -178,7 +189,7 @@ def _paths(levels: list[pl.Series], is_outline: bool) -> list[list[str]]:
 
 
 def _aliases(instances: pl.Series, cells: pl.Series) -> list[tuple[str, str]]:
-    """Commas separate the aliases of a cell, unless the column has a surer mark."""
+    """Pairs each instance with its aliases. Commas separate them, unless the column has bars, semicolons or lines."""
     mark = r"[|;\n]" if cells.str.contains(r"[|;\n]").any() else r"[、，]|,(?!\d{3}\b)"
     return [
         (instance, alias)
@@ -270,7 +281,9 @@ def _parse_counts(path: Path, cells: pl.Series) -> pl.Series:
     counts = cells.replace_strict(values, return_dtype=pl.Float64).cast(pl.Float64)
     if counts.null_count() > _TOLERATED_BAD_COUNTS * len(counts):
         bad = cells.filter(counts.is_null())[0]
-        raise InputError(f"{path}: the count {bad[:80]!r} is not a number. Correct it, or give --count_column=none.")
+        raise InputError(
+            f"{path}: the count {bad[:80]!r} is not a number. Correct it, or give {option('count_column', 'none')}."
+        )
     return counts
 
 
@@ -295,6 +308,7 @@ def _infer_layout(path: Path, rows: pl.DataFrame, looks_like_probase: bool) -> s
         return "table"
     first, second, _ = rows.row(0)
     raise InputError(
-        f"{path}: cannot tell which column holds the concepts. Give --kb table:{path} if {first!r} is a "
-        f"{second!r}, or probase:{path} if {second!r} is a {first!r}; or add the header instance, concept."
+        f"{path}: cannot tell which column holds the concepts. "
+        f"Give {option('kb', f'table:{path}')} if {first!r} is a {second!r}, "
+        f"or probase:{path} if {second!r} is a {first!r}; or add the header instance, concept."
     )

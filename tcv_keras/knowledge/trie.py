@@ -7,16 +7,16 @@ import numpy as np
 
 from tcv_keras.knowledge.packing import PAIR, hash_layout, owners_of
 
-MAX_ENTITY_WORDS = 5  # The paper's limit. Only a list's names may be longer, as spellings.
+MAX_ENTITY_WORDS = 5  # This is the paper's limit. Only a list's names may be longer, and they are stored as spellings.
 
 
 class Spellings(NamedTuple):
     """Further ways to write entities. Spelling 0 means nothing, and keeps the tables from being empty."""
 
     spelling_starts: np.ndarray
-    spelling_words: np.ndarray  # The last word first.
+    spelling_words: np.ndarray  # Each spelling's last word comes first.
     spelling_entities: np.ndarray
-    spelling_is_name: np.ndarray  # 1 where `entity_words` holds only the last words of this spelling.
+    spelling_is_name: np.ndarray  # This is 1 for a name that is too long for `entity_words` to hold whole.
 
     @classmethod
     def of(
@@ -45,7 +45,7 @@ class Spellings(NamedTuple):
 def build_trie(
     entity_words: np.ndarray, vocabulary_size: int, spellings: Spellings | None = None
 ) -> dict[str, np.ndarray]:
-    """entity_words [entities, 5] holds word ids, the last word first, padded with 0. Row 0 is no entity.
+    """Builds the trie. `entity_words` [entities, 5] has word ids, the last first, padded with 0. Row 0 is no entity.
 
     A node that completes an entity has that entity's id. Those that complete a spelling are numbered after the
     entities, and the others after the spellings.

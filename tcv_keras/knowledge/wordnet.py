@@ -12,7 +12,7 @@ from tcv_keras.text import english
 
 _PARTS_OF_SPEECH = {"n": "noun", "v": "verb", "a": "adj", "r": "adv"}
 _PART_OF_SENSE_KEY = {"1": "n", "2": "v", "3": "a", "4": "r", "5": "a"}
-_HYPERNYM_WEIGHTS = (1.0, 0.5, 0.25)  # Parent, grandparent and great-grandparent.
+_HYPERNYM_WEIGHTS = (1.0, 0.5, 0.25)  # These weigh a parent, a grandparent and a great-grandparent.
 _FIELD_WEIGHT = 0.5
 # WordNet's lexicographer files, by number: the broad field of every noun and verb.
 _FIELDS = dict(
@@ -68,7 +68,7 @@ _FIELDS = dict(
     )
 )
 
-SynsetId = tuple[str, str]  # Part of speech and offset.
+SynsetId = tuple[str, str]  # A synset is known by its part of speech and its offset.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,7 +87,7 @@ class WordNet:
         try:
             self._synsets = dict(self._read_synsets())
             self.senses = dict(self._read_senses())
-            self._names = self._name_synsets()  # Fails unless the index and the data have the same synsets.
+            self._names = self._name_synsets()  # This fails unless the index and the data have the same synsets.
         except (ValueError, IndexError, KeyError) as error:
             raise InputError(
                 f"The WordNet files in {folder} are damaged. Delete them and fetch WordNet 3.0 again."
@@ -166,7 +166,7 @@ class WordNet:
                 first = 5 + 2 * int(row[3], 16)
                 pointers = collections.defaultdict(list)
                 for at in range(first, first + 4 * int(row[first - 1]), 4):
-                    # The first character alone, so that "@i", an instance's hypernym, counts as "@".
+                    # Only the first character is kept, so that "@i", an instance's hypernym, counts as "@".
                     pointers[row[at][0]].append((row[at + 2].replace("s", "a"), row[at + 1]))
                 lemma = row[4].partition("(")[0].lower()
                 yield (part, row[0]), _Synset(lemma, _FIELDS.get(int(row[1])), row[2] == "s", dict(pointers))

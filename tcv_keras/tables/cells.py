@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_NULLS = ("nan", "<NA>", "NaT", "NaN")  # As NumPy, pandas and decimal print them.
+_NULLS = ("nan", "<NA>", "NaT", "NaN")  # NumPy, pandas and decimal print a missing value in these ways.
 
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,\s'’]\d{3})+(\.\d+)?")
 _DECIMAL_COMMA = re.compile(r"[+-]?(\d+|[1-9]\d{0,2}([.\s]\d{3})+),\d+")
@@ -27,8 +27,8 @@ class Cells(list[str]):
 class Row(NamedTuple):
     line: int
     cells: list[str]
-    sheet: str = ""  # Only a workbook's rows have one.
-    uncomputed: Sequence[int] = ()  # The columns whose cells are formulas with no stored value.
+    sheet: str = ""  # Only a workbook's rows have a sheet.
+    uncomputed: Sequence[int] = ()  # The cells in these columns are formulas with no stored value.
 
     @property
     def place(self) -> str:
@@ -47,7 +47,7 @@ def plain(value: Any) -> Any:
     if hasattr(value, "numpy"):
         return plain(value.numpy())
     if isinstance(value, np.generic | np.ndarray):
-        # By way of its digits, or a float32 of 0.1 would become 0.10000000149.
+        # A float is converted by way of its digits, or a float32 of 0.1 would become 0.10000000149.
         return plain(float(str(value)) if isinstance(value, np.floating) else value.tolist())
     if isinstance(value, bytes):
         return value.decode(errors="replace")
@@ -59,7 +59,7 @@ def plain(value: Any) -> Any:
 
 
 def as_cell(value: object) -> str:
-    """A list or a dict is written as JSON."""
+    """Returns any value as the text of a cell. A list or a dict is written as JSON."""
     value = plain(value)
     if isinstance(value, str):
         # JSON can spell half of an emoji, which UTF-8 cannot.

@@ -8,17 +8,25 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tcv_keras.errors import InputError
-from tcv_keras.tables.cells import parse_number
+from tcv_keras.errors import InputError, option
+from tcv_keras.tables.cells import Row, parse_number
+from tcv_keras.tables.guessing import (
+    are_numbers,
+    are_placeholders,
+    column_numbered,
+    columns_called,
+    columns_with_names,
+    holds_data,
+    plain_name,
+)
 from tcv_keras.tables.labels import tick
 from tcv_keras.tables.names import name_words, words_and_signs
-from tcv_keras.tables.rows import Row
-from tcv_keras.tables.table import TABLE_SUFFIXES, Table, are_placeholders, holds_data
+from tcv_keras.tables.table import TABLE_SUFFIXES, Table
 from tcv_keras.tables.text_files import format_suffix
 
 _LOG = logging.getLogger(__name__)
 
-# "text", "label", "text_b" or "score" to a column's index. A role's further columns are "text 2", "text 3" and so on.
+# Roles map "text", "label", "text_b" or "score" to a column's index. A role's further columns are "text 2" and so on.
 Roles = dict[str, int]
 Choice = str | int | Sequence[str | int] | None
 T = TypeVar("T")
@@ -46,10 +54,21 @@ _FEWEST_WORDS_IN_PROSE = 3
 
 @dataclasses.dataclass(frozen=True)
 class Columns:
-    """The user's choices. A column is given by its name, or by its number counted from 1.
+    """Says which columns of a file hold what. A column that is not given is guessed.
 
-    Several columns, as a list or with commas between them, are joined into one text, or hold one class each.
-    `trained` has the names that a model's training file gave to the roles. They hold where a file has them too.
+    A column is given by its name, or by its number counted from 1. Several are given as a list, or with commas.
+
+    Args:
+        text: The column of the text. Several columns are joined into one text.
+        label: The column of the label. Several columns hold one class each.
+        text_b: The column of the second text of a pair.
+        score: The column of a pair's score.
+        label_separator: The mark between several labels in one cell, such as ";".
+        trained: The names that these columns had in a model's training file. A loaded model fills this in, and
+            the names are used in any file that has them too.
+
+    >>> Columns(text=["subject", "body"], label="team").by_role
+    {'text': 'subject', 'text 2': 'body', 'label': 'team'}
     """
 
     text: Choice = None
@@ -66,7 +85,7 @@ class Columns:
         return dataclasses.replace(self, label_separator=self.label_separator or separator, trained=names)
 
     def found_in(self, table: Table, roles: Sequence[str]) -> Roles:
-        """The columns of those `roles` that need no guess."""
+        """Returns the columns of those `roles` that the user or the training file has named."""
         given: dict[str, list[int]] = {role: [] for role in roles}
         for key, name in self.by_role.items():
             if (role := _role(key)) in roles:
@@ -96,10 +115,10 @@ class Columns:
 
     def names_columns(self, cells: list[str], below: Sequence[Row]) -> bool:
         """Says whether `cells` are a header, given the rows below them."""
-        names = {" ".join(name_words(cell)) for cell in cells if len(cell) < 200}
+        names = {plain_name(cell) for cell in cells if len(cell) < 200}
         given = [part for name in self.by_role.values() for part in (name, *name.split(","))]
         expected = [*given, *self.trained.values()]
-        if names & {" ".join(name_words(name)) for name in expected if not name.isdigit()} - {""}:
+        if names & {plain_name(name) for name in expected if not name.isdigit()} - {""}:
             return True
         if holds_data(cells, below):
             return "text" in names and "label" in names
@@ -107,7 +126,7 @@ class Columns:
         if names & set().union(*_USUAL_NAMES.values()):
             return is_brief or bool(names & _USUAL_NAMES["text"] - {"question"}) or "label" in names
         columns = [[row.cell(index) for row in below] for index in range(len(cells))]
-        # Unknown names: brief cells on top of long texts, and a word that its column of classes lacks.
+        # Unknown names are a header if they are brief, and stand above both a column of prose and one of classes.
         return is_brief and len(cells) > 1 and any(map(_repeats, columns)) and any(map(_is_prose, columns))
 
 
@@ -133,7 +152,7 @@ def choose_for_training(table: Table, columns: Columns, allow_unlabelled: bool) 
             roles.setdefault("score", roles.pop("label"))
         _add_pair(table, roles)
         if "score" not in roles:
-            numeric = [column for column in _free(table, roles) if _is_numeric(table.values(column))]
+            numeric = [column for column in _free(table, roles) if are_numbers(table.values(column))]
             roles["score"] = _only(table, "score", [each for each in numeric if not _is_id(table, each)])
     else:
         if "label" not in roles and (named := _named(table, roles, "label", "labels")):
@@ -164,18 +183,14 @@ def check_not_guesses(table: Table, roles: Roles, columns: Columns) -> None:
                 f"{table.source}: {table.describe(column)} holds a model's guesses, as predict and review write them"
             )
             if not columns.label:
-                raise InputError(f"{problem}. If a person has checked them all, name the column with --label_column.")
+                raise InputError(
+                    f"{problem}. If a person has checked them all, name the column with {option('label_column')}."
+                )
             _LOG.warning("%s. They are taken as true labels, which is right only if a person checked them.", problem)
 
 
-def choose_texts(table: Table, columns: Columns, pairs: bool) -> list[int]:
-    """The column of the text or of each of a pair's texts. Of joined columns, it is the first."""
-    roles = choose_for_predicting(table, columns, pairs)
-    return [roles[role] for role in ("text", "text_b") if role in roles]
-
-
 def choose_for_predicting(table: Table, columns: Columns, pairs: bool) -> Roles:
-    """Ignores the label and score, which a file to predict on need not have."""
+    """Chooses only the columns of texts, since a file to predict on need not have labels or scores."""
     given = columns.found_in(table, ("text", "text_b") if pairs else ("text",))
     roles = dict(given)
     (_add_pair if pairs else _add_text)(table, roles)
@@ -199,15 +214,17 @@ def _add_label(table: Table, roles: Roles, allow_unlabelled: bool) -> None:
         and (_repeats(table.values(column)) or _has_usual_name(table, column, "label"))
     ]
     if not candidates and len(others) == 1 and not allow_unlabelled and not _is_prose(table.values(others[0])):
-        candidates = others  # Too few rows to repeat, or one class: the check of the labels says so.
+        # The file has too few rows to repeat a label, or only one class. The check of the labels reports that.
+        candidates = others
     if ticks := _class_columns(table, others, candidates):
         roles |= _numbered("label", ticks)
     elif allow_unlabelled and len(_prefer_named(table, "label", candidates)) != 1:
-        _LOG.info("%s is read without labels. If it has some, give --label_column.", table.source)
+        _LOG.info("%s is read without labels. If it has some, give %s.", table.source, option("label_column"))
     elif not free:
         raise InputError(
             f"{table.source} has texts but no labels: add a column named label, split from the text by "
-            "a comma, semicolon or tab on every line. To learn text vectors without labels, add --model=tcv."
+            "a comma, semicolon or tab on every line. "
+            f"To learn text vectors without labels, add {option('model', 'tcv')}."
         )
     else:
         roles["label"] = _only(table, "label", candidates)
@@ -215,7 +232,7 @@ def _add_label(table: Table, roles: Roles, allow_unlabelled: bool) -> None:
 
 def _class_columns(table: Table, others: list[int], candidates: list[int]) -> list[int]:
     """Finds a column of 0 and 1 for each class, unless another column could be the label."""
-    # Most cells, not all: a stray value is then refused with its line, and does not hide its class.
+    # Only most cells need be ticks, so that a stray value is refused with its line and does not hide its class.
     ticks = [column for column in others if table.header and _share_of_ticks(table.values(column)) > 2 / 3]
     varied = [column for column in ticks if len({tick(row.cell(column)) for row in table.sample}) > 1]
     named = [column for column in candidates if _has_usual_name(table, column, "label")]
@@ -233,36 +250,36 @@ def _add_pair(table: Table, roles: Roles) -> None:
 
 
 def _holds_pairs(table: Table, given: Roles) -> bool:
-    """A title, a body and a class number are no pair: that takes twin names, or scores with fractions."""
+    """Says whether the rows are scored pairs of texts, which takes twin column names or scores with fractions."""
     if twins := _named_pair(table):
         if given:
             return given["text"] == twins[0] and twins[1] not in given.values()
         # "Address 1" and "Address 2" beside a message and its category are no pair.
         rest = _free(table, dict(zip(_ROLES, twins, strict=False)))
         has_class = any(
-            _has_usual_name(table, column, "label") and not _is_numeric(table.values(column)) for column in rest
+            _has_usual_name(table, column, "label") and not are_numbers(table.values(column)) for column in rest
         )
         has_score = any(
-            _has_usual_name(table, column, "score") and _is_numeric(table.values(column)) for column in rest
+            _has_usual_name(table, column, "score") and are_numbers(table.values(column)) for column in rest
         )
         has_text = any(_has_usual_name(table, column, "text") for column in rest)
         is_sparse = 2 * len(table.values(twins[1])) < len(table.values(twins[0]))
         if is_sparse or ((has_class or has_text) and not has_score):
             names = " and ".join(map(table.describe, twins))
             raise _unclear(
-                table, f"cannot tell whether {names} are a pair (if so, name --score_column)", "text", "label"
+                table, f"cannot tell whether {names} are a pair (if so, name {option('score_column')})", "text", "label"
             )
         return True
     if given or _named(table, {}, "text") or len(_text_candidates(table, {}, 1)) != 2:
         return False
-    numeric = (values for values in map(table.values, range(table.width)) if _is_numeric(values))
+    numeric = (values for values in map(table.values, range(table.width)) if are_numbers(values))
     is_classed = any(_has_usual_name(table, column, "label") for column in range(table.width))
     return not is_classed and any((parse_number(cell, True) or 0) % 1 for cells in numeric for cell in cells)
 
 
 def _named_pair(table: Table) -> list[int]:
     """Finds twins such as sentence_A and sentence_B, text1 and text2, or text and text_b."""
-    names = [" ".join(name_words(name)) for name in table.header or () if not are_placeholders(table.header or ())]
+    names = [plain_name(name) for name in table.header or () if not are_placeholders(table.header or ())]
     for second, name in enumerate(names):
         stem, _, mark = name.rpartition(" ")
         if mark in ("b", "2") and (stem in _USUAL_NAMES["text"] or not _named(table, {}, "text")):
@@ -293,7 +310,7 @@ def _free(table: Table, roles: Roles) -> list[int]:
 
 
 def _named(table: Table, roles: Roles, *names: str) -> list[int]:
-    return [column for column in _free(table, roles) if " ".join(_words(table, column)) in names]
+    return [column for column in columns_with_names(table.header or (), names) if column not in roles.values()]
 
 
 def _words(table: Table, column: int) -> list[str]:
@@ -323,10 +340,6 @@ def _share_of_ticks(values: Sequence[str]) -> float:
     return statistics.fmean(tick(value) in (0, 1) for value in values)
 
 
-def _is_numeric(values: Sequence[str]) -> bool:
-    return sum(parse_number(value) is not None for value in values) > len(values) / 2
-
-
 def _prefer_named(table: Table, role: str, candidates: list[int]) -> list[int]:
     return [column for column in candidates if _has_usual_name(table, column, role)] or candidates
 
@@ -339,26 +352,22 @@ def _only(table: Table, role: str, candidates: list[int]) -> int:
 
 
 def _find(table: Table, role: str, name: str) -> list[int]:
-    """A name that no column has may be several, with commas between them."""
+    """Returns the columns that the user chose. A choice that is no column's name is split at its commas."""
     header = table.header or []
-    is_number = name.isdecimal() and 1 <= int(name) <= table.width
-    exact = [column for column, cell in enumerate(header) if cell == name]
-    if "," in name and not exact:
+    if "," in name and name not in header:
         return [column for part in name.split(",") if part.strip() for column in _find(table, role, part.strip())]
-    found = exact or [column for column, cell in enumerate(header) if words_and_signs(cell) == words_and_signs(name)]
-    if len(found) == 1 and not (is_number and are_placeholders(header)):  # pandas calls the second column 1.
+    # pandas calls the second column "1", so a number counts from 1 where the names are only placeholders.
+    numbered = column_numbered(name, table.width) if are_placeholders(header) else []
+    found = numbered or columns_called(name, header, table.width, words_and_signs)
+    if len(found) == 1:
         return found
-    if is_number:
-        return [int(name) - 1]
     raise _unclear(table, f"there is {'more than one' if found else 'no'} column {name!r}", role)
 
 
 def _unclear(table: Table, problem: str, *roles: str) -> InputError:
-    first = Row(0, table.header) if table.header else next(iter(table.sample), Row(0, []))
-    listing = ", ".join(f"{column + 1} {first.cell(column)[:30]!r}" for column in range(min(table.width, 40)))
-    flags = " and ".join(f"--{role}_column" for role in roles)
+    flags = " and ".join(option(f"{role}_column") for role in roles)
     how = "a name or number from" if table.header else "a number; the file has no header, and starts"
-    return InputError(f"{table.source}: {problem}. Give {flags} {how}: {listing}.")
+    return InputError(f"{table.source}: {problem}. Give {flags} {how}: {table.list_columns()}.")
 
 
 def _announce(table: Table, roles: Roles, given: Roles) -> None:

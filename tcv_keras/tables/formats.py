@@ -5,7 +5,6 @@ import itertools
 import json
 import logging
 import mimetypes
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -14,28 +13,27 @@ from typing import Any
 from tcv_keras.errors import InputError
 from tcv_keras.files.cache import cache_dir, value_digest
 from tcv_keras.files.writing import staged
-from tcv_keras.tables.cells import Cells, as_cell
-from tcv_keras.tables.rows import Row, read_rows, refuse_other_format
+from tcv_keras.tables.cells import Cells, Row, as_cell
+from tcv_keras.tables.rows import read_rows, refuse_other_format
 from tcv_keras.tables.table import SAMPLE_ROWS, TABLE_SUFFIXES, HeaderTest, Table, find_table
-from tcv_keras.tables.text_files import MOST_TEXT_CHARACTERS, file_encoding, format_suffix, open_text, read_lines
+from tcv_keras.tables.text_files import (
+    MOST_TEXT_CHARACTERS,
+    Dialect,
+    file_encoding,
+    format_suffix,
+    open_text,
+    read_lines,
+)
 
-_DATA_ENDING = re.compile(r"\.(csv|tsv|txt|xlsx|xlsm|xls|json|jsonl|ndjson|parquet)(\.gz)?$", re.IGNORECASE)
-
-Frame = Any  # None of their libraries is a dependency.
+Frame = Any  # Data frames have no type here, because none of their libraries is a dependency.
 
 _LOG = logging.getLogger(__name__)
 
-Record = tuple[int, Mapping[str, object]]  # A line number, and values by column name.
+Record = tuple[int, Mapping[str, object]]  # A record is a line number, and the values by column name.
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S*)\s*")
 _SYSTEM_FILES = ("thumbs.db", "desktop.ini", "__macosx")
-
-
-def names_a_file(text: str) -> bool:
-    """One word such as "inbox.csv" always does. "See the attached invoice.csv" does only if there is such a file."""
-    # Path.is_file would raise an error for a long text.
-    return bool(_DATA_ENDING.search(text[-20:])) and (len(text.split()) == 1 or os.path.isfile(text))  # noqa: PTH113
 
 
 def is_frame(value: object) -> bool:
@@ -59,7 +57,7 @@ def frame_digest(frame: Frame) -> str:
 
 
 def frame_as_file(frame: Frame) -> Path:
-    """A copy in the cache, for a setting that a run records as a path. The same rows give the same path."""
+    """Copies a frame to the cache, for a setting that a run records as a path. The same rows give the same path."""
     import polars as pl
 
     path = cache_dir("frames") / f"{frame_digest(frame)[:20]}.parquet"
@@ -69,34 +67,37 @@ def frame_as_file(frame: Frame) -> Path:
     return path
 
 
-def open_file(path: Path, names_columns: HeaderTest, exactly: bool = False) -> Table:
+def open_file(path: Path, dialect: Dialect, names_columns: HeaderTest, exactly: bool = False) -> Table:
     """With `exactly`, each row's cells are `Cells`, which keep the values as the file has them."""
     suffix = format_suffix(path)
     if path.is_dir():
-        return table_of_records(str(path), _folder_records(path))
+        return table_of_records(str(path), _folder_records(path, dialect))
     refuse_other_format(path)
     if suffix == ".ss":
-        return table_of_records(str(path), _ss_records(path))
+        return table_of_records(str(path), _ss_records(path, dialect))
     if suffix in _JSON_SUFFIXES:
-        return _json_table(path, exactly)
+        return _json_table(path, dialect, exactly)
     if suffix not in (".csv", ".xlsx", ".xlsm", ".parquet"):
-        start = [line for _, line in itertools.islice(_filled_lines(path), 20)]
+        start = [line for _, line in itertools.islice(_filled_lines(path, dialect), 20)]
         if start and all(re.match(r'\{\s*"', line) for line in start):
-            return _json_table(path, exactly)
+            return _json_table(path, dialect, exactly)
         if any(map(_FASTTEXT_LABEL.search, start)):
-            return table_of_records(str(path), _fasttext_records(path))
+            return table_of_records(str(path), _fasttext_records(path, dialect))
     # The first line of plain text is a text, even when it reads "review".
     is_table = suffix in TABLE_SUFFIXES
     table = find_table(
         path,
-        read_rows(path, exactly),
+        read_rows(path, dialect, exactly),
         lambda cells, below: (is_table or len(cells) > 1) and names_columns(cells, below),
+        dialect.header,
     )
-    return table if table.sheets or suffix == ".parquet" else dataclasses.replace(table, encoding=file_encoding(path))
+    if table.sheets or suffix == ".parquet":
+        return table
+    return dataclasses.replace(table, encoding=file_encoding(path, dialect), dialect=dialect)
 
 
 def table_of_records(source: str, records: Iterator[Record], more: Iterable[Record] = ()) -> Table:
-    """The columns are the keys of the first records, and of any `more`."""
+    """Makes a table whose columns are the keys of the first records, and of any in `more`."""
     start = list(itertools.islice(records, SAMPLE_ROWS))
     header = list(dict.fromkeys(name for _, values in itertools.chain(start, more) for name in values))
     if not header:
@@ -108,24 +109,26 @@ def table_of_records(source: str, records: Iterator[Record], more: Iterable[Reco
     return Table(source, header, list(as_rows(start)), as_rows(itertools.chain(start, records)))
 
 
-def _filled_lines(path: Path) -> Iterator[tuple[int, str]]:
-    return ((number, line.strip("\n ")) for number, line in enumerate(read_lines(path), 1) if line.strip())
+def _filled_lines(path: Path, dialect: Dialect) -> Iterator[tuple[int, str]]:
+    return ((number, line.strip("\n ")) for number, line in enumerate(read_lines(path, dialect), 1) if line.strip())
 
 
-def _json_table(path: Path, with_every_key: bool) -> Table:
-    return table_of_records(str(path), _json_records(path), _json_records(path) if with_every_key else ())
+def _json_table(path: Path, dialect: Dialect, with_every_key: bool) -> Table:
+    return table_of_records(
+        str(path), _json_records(path, dialect), _json_records(path, dialect) if with_every_key else ()
+    )
 
 
-def _json_records(path: Path) -> Iterator[Record]:
-    with open_text(path) as stream:
+def _json_records(path: Path, dialect: Dialect) -> Iterator[Record]:
+    with open_text(path, dialect) as stream:
         start = stream.read(4096).lstrip("\ufeff")
         is_one_document = re.match(r"\s*(\[|\{\s*\n)", start)
         whole = start + stream.read() if is_one_document else ""
-    if whole or len(list(itertools.islice(_filled_lines(path), 2))) == 1:
-        number, document = (1, whole) if whole else next(_filled_lines(path))
+    if whole or len(list(itertools.islice(_filled_lines(path, dialect), 2))) == 1:
+        number, document = (1, whole) if whole else next(_filled_lines(path, dialect))
         values: Iterable[tuple[int, Any]] = enumerate(_rows_of(path, _parsed(path, number, document)), start=1)
     else:
-        values = ((number, _parsed(path, number, line)) for number, line in _filled_lines(path))
+        values = ((number, _parsed(path, number, line)) for number, line in _filled_lines(path, dialect))
     for number, value in values:
         for record in value if isinstance(value, list) else [value]:
             if not isinstance(record, dict):
@@ -158,20 +161,20 @@ def _rows_of(path: Path, document: Any) -> list[Any]:
     raise InputError(f'{path} does not list its rows: write one object a line, as to_json(orient="records") does.')
 
 
-def _fasttext_records(path: Path) -> Iterator[Record]:
-    for number, line in _filled_lines(path):
+def _fasttext_records(path: Path, dialect: Dialect) -> Iterator[Record]:
+    for number, line in _filled_lines(path, dialect):
         yield number, {"text": _FASTTEXT_LABEL.sub("", line), "label": _FASTTEXT_LABEL.findall(line) or None}
 
 
-def _ss_records(path: Path) -> Iterator[Record]:
-    for number, line in _filled_lines(path):
+def _ss_records(path: Path, dialect: Dialect) -> Iterator[Record]:
+    for number, line in _filled_lines(path, dialect):
         fields = line.split("\t\t", 3)
         if len(fields) < 4:
             raise InputError(f"{path}, line {number}: write user, product, rating and text, two tabs apart.")
         yield number, {"text": re.sub(" ?<sssss> ?", "\n", fields[3]), "label": fields[2]}
 
 
-def _folder_records(folder: Path) -> Iterator[Record]:
+def _folder_records(folder: Path, dialect: Dialect) -> Iterator[Record]:
     """Labels each file by the subfolder it is in."""
     files = sorted(
         file
@@ -197,8 +200,8 @@ def _folder_records(folder: Path) -> Iterator[Record]:
             left_out[0].name,
         )
     for number, file in enumerate(texts, start=1):
-        with open_text(file) as stream:
-            text = stream.read(2 * MOST_TEXT_CHARACTERS)  # A longer one is refused anyway.
+        with open_text(file, dialect) as stream:
+            text = stream.read(2 * MOST_TEXT_CHARACTERS)  # A longer text is refused anyway.
         label = file.relative_to(folder).parts[0]
         # IMDB's archive keeps its unlabelled reviews beside the classes.
         yield number, {"text": text} | ({"label": "" if label == "unsup" else label} if has_classes else {})

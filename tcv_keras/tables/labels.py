@@ -17,9 +17,9 @@ _LOG = logging.getLogger(__name__)
 
 Labels = tuple[str, ...]
 
-# No class is called so: these are an empty cell, the errors of spreadsheets, and the nulls of MySQL and pandas.
+# These never name a class: they are an empty cell, the errors of spreadsheets, and the nulls of MySQL and pandas.
 MISSING = ("", "#n/a", "#ref!", "#value!", "#name?", "#div/0!", "#num!", "#null!", "\\n", "<na>")
-# Programs write these for an empty cell too, but they are also the names of real classes.
+# Programs write these for an empty cell, but they are also the names of real classes.
 _AMBIGUOUS = ("nan", "null", "n/a")
 NO_VALUE = (*MISSING, *_AMBIGUOUS)  # Where a number is expected, all of them mean that there is none.
 NO_LABELS = re.compile(r"\[\s*\]")
@@ -64,7 +64,7 @@ def cell_scores(cell: str) -> dict[str, Any] | None:
 
 
 def from_matrix(rows: Sequence[Labels]) -> Sequence[Labels]:
-    """Rows of one length that hold only scores have a class for each column, named by its number from 0."""
+    """Reads rows of one length that hold only scores as a matrix, whose classes are its column numbers from 0."""
     distinct = set(rows)
     widths = {len(row) for row in distinct}
     cells = {cell for row in distinct for cell in row}
@@ -76,7 +76,7 @@ def from_matrix(rows: Sequence[Labels]) -> Sequence[Labels]:
 
 
 def label_key(label: str) -> str:
-    """Is equal for labels that differ only in letter case, spacing, or as 1 does from 1.0, but not 10 from 10,000."""
+    """Returns a key that ignores letter case and spacing. It is the same for 1 and 1.0, but not for 10 and 10,000."""
     folded = unicodedata.normalize("NFKC", _tidy(label)).casefold()
     return re.sub(r"^(?!-?[1-9]\d{0,2}[.,]000$)(-?\d+)[.,]0+$", r"\1", folded)
 

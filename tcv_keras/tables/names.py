@@ -16,7 +16,7 @@ def name_words(name: str) -> list[str]:
 
 
 def words_and_signs(name: str) -> list[str]:
-    """Like `name_words`, with the signs that tell "C++" from "C#" and "A+" from "A-" as items of their own."""
+    """Splits a name into its words and the signs that tell "C++" from "C#" and "A+" from "A-"."""
     plain, shape = _with_shape(name)
     return [plain[match.start() : match.end()] for match in _WORD_OR_SIGN.finditer(shape)]
 

@@ -14,7 +14,10 @@ _DAY_ZERO = datetime.datetime(1899, 12, 30)
 
 
 def shown(value: Any, number_format: str | None) -> Any:
-    """A number stays one if it has no format, or a format with fractions or conditions."""
+    """Returns a value as its cell shows it. A number stays a number without a format, or with a fraction's.
+
+    It also stays a number if the format has conditions.
+    """
     if isinstance(value, bool):
         return str(value).upper()
     if value is None or isinstance(value, str):

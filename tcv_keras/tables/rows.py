@@ -10,11 +10,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 from tcv_keras.tables.cells import Cells, Row, as_cell
 from tcv_keras.tables.text_files import (
     ONE_COLUMN,
-    current_dialect,
+    UNSTATED,
+    Dialect,
     format_suffix,
     open_bytes,
     open_text,
@@ -24,16 +25,14 @@ from tcv_keras.tables.text_files import (
 from tcv_keras.tables.workbooks import WORKBOOK_SUFFIXES, workbook_rows
 
 QUOTING_SUFFIXES = (".csv", ".tsv")
-DECLARATION = re.compile(r'"?sep=(.)"?$', re.IGNORECASE)  # A first line that Excel obeys.
+DECLARATION = re.compile(r'"?sep=(.)"?$', re.IGNORECASE)  # Excel takes the separator from such a first line.
 _MARKS = "\t;|,"  # Commas come last, to lose ties: texts are full of them.
-# A mark before a space or a closing quotation mark, within "1,000" or "29,99 euros", or alone at the line's end.
+# A mark is punctuation before a space or a closing quote, within "1,000" or "29,99 euros", or alone at a line's end.
 _PUNCTUATION = re.compile(r"""[,;|]["”]? |(?<=\d),(?=\d{3}\b|\d+ |\d\d,\d{3}\b)|^[^,;|\t]*[,;|]$""")
 _QUOTED = re.compile(r'(?<![^\n\t;|, ])"(?:[^"]|"")*+"?')
 
 if TYPE_CHECKING:
     import polars as pl
-
-__all__ = ["WORKBOOK_SUFFIXES", "Row", "find_separator", "has_more_rows", "read_rows", "refuse_other_format"]
 
 _OTHER_FORMATS = (
     *(".xls", ".xlsb", ".ods", ".numbers", ".pdf", ".doc", ".docx", ".odt", ".rtf"),
@@ -46,18 +45,22 @@ _SIGNATURES = {
     b"%PDF-": "a PDF file",
     b"PAR1\x15": "a Parquet file",
 }
-_ESCAPED_FORMULA = re.compile(r"^'(?=[-=+@][^'])")  # As spreadsheets, and `write_sheet`, mark a text.
+# Spreadsheets and `write_sheet` put this apostrophe before a text that looks like a formula.
+_ESCAPED_FORMULA = re.compile(r"^'(?=[-=+@][^'])")
 _BLOCK_CHARACTERS = 1 << 20
 
 csv.field_size_limit(2**31 - 1)  # The default refuses a text of more than 128 kB.
 
 
-def find_separator(path: Path) -> str | None:
-    """Returns the commonest mark if a header shows it, or if the usual row cuts alike whether or not the marks that
-    look like punctuation count. Returns None for one column, and asks where the evidence is thinner than that."""
-    if given := current_dialect().separator:
+def find_separator(path: Path, dialect: Dialect) -> str | None:
+    """Returns the mark between columns, or None for one column, and asks the user where the evidence is thin.
+
+    The commonest mark is taken if a header shows it, or if the usual row has as many cells whether or not
+    the marks that look like punctuation are counted.
+    """
+    if given := dialect.separator:
         return None if given == ONE_COLUMN else given
-    start, is_table = read_start(path), format_suffix(path) in QUOTING_SUFFIXES
+    start, is_table = read_start(path, dialect), format_suffix(path) in QUOTING_SUFFIXES
     if declared := DECLARATION.match(start.partition("\n")[0]):
         return declared[1]
     written, lines = (list(filter(str.strip, text.split("\n"))) or [""] for text in (start, _QUOTED.sub("_", start)))
@@ -77,18 +80,19 @@ def find_separator(path: Path) -> str | None:
         return mark
     raise InputError(
         f"{path}: cannot tell whether {mark!r} separates columns in {next(x for x in written if mark in x)[:80]!r}. "
-        f"Give --separator='{mark}' if it does, or --separator={ONE_COLUMN} if each line is one text."
+        f"Set {option('separator')} to {mark!r} if it does, "
+        f"or give {option('separator', ONE_COLUMN)} if each line is one text."
     )
 
 
 def _has_header(lines: list[str], mark: str, may_be_any: bool) -> bool:
-    """Text or label on the first line that has the mark or, with `may_be_any`, any brief names on the top line."""
+    """Says whether the first line with the mark has "text" or "label". With `may_be_any`, any brief names will do."""
     names = [name.strip().lower() for name in next(line for line in lines if mark in line).split(mark)]
     are_brief = mark in lines[0] and all(len(name.split()) <= 2 and not name[:1].isdigit() for name in names)
     return (may_be_any and are_brief) or bool({"text", "label"} & set(names))
 
 
-def read_rows(path: Path, exactly: bool = False) -> Iterator[Row]:
+def read_rows(path: Path, dialect: Dialect = UNSTATED, exactly: bool = False) -> Iterator[Row]:
     """Yields every row, empty ones included, without the space around its cells.
 
     With `exactly`, the cells of a delimited file are `Cells`, as those of the other formats always are.
@@ -97,7 +101,9 @@ def read_rows(path: Path, exactly: bool = False) -> Iterator[Row]:
     suffix = format_suffix(path)
     if suffix == ".parquet":
         return _parquet_rows(path)
-    return workbook_rows(path) if suffix in WORKBOOK_SUFFIXES else _delimited_rows(path, exactly)
+    return (
+        workbook_rows(path, dialect.sheet) if suffix in WORKBOOK_SUFFIXES else _delimited_rows(path, dialect, exactly)
+    )
 
 
 def refuse_other_format(path: Path) -> None:
@@ -111,8 +117,8 @@ def refuse_other_format(path: Path) -> None:
         raise InputError(f"{path} is {kind}, whatever its name says: give it the right ending, or save it as CSV.")
 
 
-def has_more_rows(path: Path, most: int) -> bool:
-    """Says so quickly, without parsing them. It may miss some, and leaves workbooks and JSON arrays unread."""
+def has_more_rows(path: Path, most: int, dialect: Dialect = UNSTATED) -> bool:
+    """Says quickly whether a file has over `most` rows. It may miss some, and never counts a workbook or JSON array."""
     suffix = format_suffix(path)
     if suffix == ".parquet":
         import polars as pl
@@ -121,7 +127,7 @@ def has_more_rows(path: Path, most: int) -> bool:
     if suffix in WORKBOOK_SUFFIXES:
         return False
     rows, in_quotes = 0, 0
-    with open_text(path) as stream:
+    with open_text(path, dialect) as stream:
         for index, block in enumerate(iter(functools.partial(stream.read, _BLOCK_CHARACTERS), "")):
             if not index and re.match(r"\s*\[\s*\{", block):
                 break
@@ -133,17 +139,17 @@ def has_more_rows(path: Path, most: int) -> bool:
     return False
 
 
-def _delimited_rows(path: Path, exactly: bool) -> Iterator[Row]:
-    separator = find_separator(path)
+def _delimited_rows(path: Path, dialect: Dialect, exactly: bool) -> Iterator[Row]:
+    separator = find_separator(path, dialect)
     if separator is None:
         # A lone column is quoted in a CSV file, and not in plain text.
-        quoted = format_suffix(path) in QUOTING_SUFFIXES and _quotes_pair_up(path, "\0")
+        quoted = format_suffix(path) in QUOTING_SUFFIXES and _quotes_pair_up(path, dialect, "\0")
     else:
-        quoted = separator != "\t" or _quotes_pair_up(path, separator)
+        quoted = separator != "\t" or _quotes_pair_up(path, dialect, separator)
     parse = functools.partial(
         csv.reader, delimiter=separator or "\0", quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     )
-    lines, again = itertools.tee(_lines(path, exactly))
+    lines, again = itertools.tee(_lines(path, dialect, exactly))
     reader = parse(lines, skipinitialspace=True, strict=True)
     line = 1
     try:
@@ -167,18 +173,18 @@ def _delimited_rows(path: Path, exactly: bool) -> Iterator[Row]:
         ) from error
 
 
-def _quotes_pair_up(path: Path, separator: str) -> bool:
+def _quotes_pair_up(path: Path, dialect: Dialect, separator: str) -> bool:
     """Tells a spreadsheet's TSV, which quotes cells, from a program's, where a quote is just a character."""
-    rows = csv.reader(_lines(path), delimiter=separator, skipinitialspace=True, strict=True)
+    rows = csv.reader(_lines(path, dialect), delimiter=separator, skipinitialspace=True, strict=True)
     try:
         return not any("\n" in cell and separator in cell for cells in rows for cell in cells)
     except csv.Error:
         return False
 
 
-def _lines(path: Path, exactly: bool = False) -> Iterator[str]:
-    """Fixed-width exports pad with NUL. Without it, NUL can stand for the separator of a lone column."""
-    return (line.replace("\0", "") for line in read_lines(path, exactly))
+def _lines(path: Path, dialect: Dialect, exactly: bool = False) -> Iterator[str]:
+    """Drops the NULs with which some exports pad, so that NUL can stand for the separator of a lone column."""
+    return (line.replace("\0", "") for line in read_lines(path, dialect, exactly))
 
 
 def _parquet_rows(path: Path) -> Iterator[Row]:
@@ -197,7 +203,7 @@ def _parquet_rows(path: Path) -> Iterator[Row]:
 
 
 def _scan_parquet(path: Path) -> "pl.LazyFrame":
-    import polars as pl  # Slow to import.
+    import polars as pl  # Polars is slow to import.
 
     with open_bytes(path) as stream:
         source = path.absolute() if isinstance(stream, io.BufferedReader) else io.BytesIO(stream.read())

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 from tcv_keras.files.writing import json_line, staged
 from tcv_keras.tables.cells import as_cell, parse_number, plain
 
@@ -26,21 +26,25 @@ _MOST_WORKBOOK_ROWS, _MOST_CELL_CHARACTERS, _MOST_EXACT_NUMBER = 1_048_576, 32_7
 
 
 def check_sheet_path(path: Path, overwrite: bool, source: object = None) -> None:
-    """For before the work that fills the sheet from `source`."""
+    """Refuses a path to which a sheet cannot safely be written. Call it before the work that reads `source`."""
     if isinstance(source, str | Path) and Path(source).expanduser().resolve() == path.resolve():
-        raise InputError("--out is the same file as --data. Choose another name, so that nothing is lost.")
+        raise InputError(
+            f"{option('out')} is the same file as {option('data')}. Choose another name, so that nothing is lost."
+        )
     if path.suffix.lower() not in SHEET_SUFFIXES or path.is_dir():
-        raise InputError(f"--out takes a file whose name ends in {', '.join(SHEET_SUFFIXES)}, unlike {path}.")
+        raise InputError(
+            f"{option('out')} takes a file whose name ends in {', '.join(SHEET_SUFFIXES)},  unlike {path}."
+        )
     if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Choose another --out, or add --overwrite.")
+        raise InputError(f"{path} exists. Choose another {option('out')}, or add {option('overwrite', True)}.")
 
 
 def write_sheet(
     path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]], separator: str = ",", encoding: str | None = None
 ) -> None:
-    """The name's ending chooses the format, and `encoding` is for CSV and TSV. The file appears only once whole."""
+    """Writes the format that the path's ending names, whole or not at all. `encoding` is for CSV and TSV."""
     suffix = path.suffix.lower()
-    values = ([_whole(plain(value)) for value in row] for each in ([header], rows) for row in each)
+    values = ([_without_half_characters(plain(value)) for value in row] for each in ([header], rows) for row in each)
     with staged(path) as draft:
         if suffix == ".xlsx":
             _write_workbook(draft, values)
@@ -50,7 +54,7 @@ def write_sheet(
             _write_delimited(draft, values, "\t" if suffix == ".tsv" else separator, encoding or "utf-8")
 
 
-def _whole(value: Any) -> Any:
+def _without_half_characters(value: Any) -> Any:
     return _HALF_CHARACTER.sub("\ufffd", value) if isinstance(value, str) else value
 
 
@@ -78,7 +82,7 @@ def _write_delimited(path: Path, rows: Iterator[list[Any]], separator: str, enco
             except UnicodeEncodeError as error:
                 raise InputError(
                     f"{error.object[error.start]!r} cannot be written in {encoding}, the encoding of your file. "
-                    "Give --out an .xlsx or .jsonl file, or save your file as UTF-8 first."
+                    f"Give {option('out')} an .xlsx or .jsonl file, or save your file as UTF-8 first."
                 ) from error
     if escaped:
         _LOG.warning(
@@ -90,7 +94,7 @@ def _write_delimited(path: Path, rows: Iterator[list[Any]], separator: str, enco
 
 
 def _write_workbook(path: Path, rows: Iterator[list[Any]]) -> None:
-    import openpyxl  # Slow to import, and seldom needed.
+    import openpyxl  # It is slow to import, and seldom needed.
 
     workbook = openpyxl.Workbook(write_only=True)
     sheet = workbook.create_sheet()
@@ -105,12 +109,12 @@ def _write_workbook(path: Path, rows: Iterator[list[Any]]) -> None:
                 fill_cell(cell, value)
             sheet.append(cells)
     finally:
-        workbook.save(path)  # Also after an error, since this removes openpyxl's temporary file.
+        workbook.save(path)  # It is saved after an error too, since saving removes openpyxl's temporary file.
 
 
 def fill_cell(cell: Any, value: Any) -> None:
     """Puts a value into a workbook's cell, where a text is never a formula or an error, whatever it starts with."""
-    value = _workbook_value(_whole(plain(value)))
+    value = _workbook_value(_without_half_characters(plain(value)))
     if isinstance(value, str) and len(value) > _MOST_CELL_CHARACTERS:
         raise InputError(
             f"Row {cell.row:,} does not fit a workbook, which holds {_MOST_CELL_CHARACTERS:,} characters a cell. "
@@ -122,10 +126,11 @@ def fill_cell(cell: Any, value: Any) -> None:
 
 
 def _workbook_value(value: Any) -> Any:
-    """Numbers and dates stay so where Excel can hold them: it keeps 15 digits, and no time zones."""
+    """Keeps a number or date that Excel can hold (15 digits, no time zone), and turns anything else into text."""
     if isinstance(value, int | float | decimal.Decimal) and abs(float(value)) < _MOST_EXACT_NUMBER:
         return value
     if isinstance(value, datetime.date | datetime.time | datetime.timedelta) and not getattr(value, "tzinfo", None):
         return value
     text = value if isinstance(value, str) else as_cell(value)
-    return _NOT_IN_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", text) or None  # Excel's own escape.
+    # Excel escapes these characters in the same way.
+    return _NOT_IN_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", text) or None

@@ -3,15 +3,14 @@
 import dataclasses
 import itertools
 import logging
-import re
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from tcv_keras.errors import InputError
-from tcv_keras.tables.cells import parse_number
-from tcv_keras.tables.rows import Row
-from tcv_keras.tables.text_files import current_dialect, format_suffix
+from tcv_keras.errors import InputError, option
+from tcv_keras.tables.cells import Row, parse_number
+from tcv_keras.tables.guessing import are_placeholders, holds_data
+from tcv_keras.tables.text_files import UNSTATED, Dialect, format_suffix
 from tcv_keras.tables.workbooks import WORKBOOK_SUFFIXES, list_sheets
 
 _LOG = logging.getLogger(__name__)
@@ -20,9 +19,8 @@ SAMPLE_ROWS = 1000
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".parquet")
 _MOST_TITLE_ROWS = 20
 _CERTAIN_HEADERS = ({"text", "label"}, {"instance", "concept"})
-_PLACEHOLDER = re.compile(r"(|v|x|_?c|var|col|column|field|unnamed:|spalte|colonne|columna)[ _]?(\d+)", re.IGNORECASE)
 
-# Given a row's cells and the rows below it, says whether the cells name the columns.
+# A header test is given a row's cells and the rows below it, and says whether the cells name the columns.
 HeaderTest = Callable[[list[str], Sequence[Row]], bool]
 
 
@@ -30,11 +28,12 @@ HeaderTest = Callable[[list[str], Sequence[Row]], bool]
 class Table:
     source: str
     header: list[str] | None
-    sample: list[Row]  # The first rows that are not empty.
-    rows: Iterator[Row]  # Every row below the header, the sample's included. It can be read once.
+    sample: list[Row]  # The sample holds the first rows that are not empty.
+    rows: Iterator[Row]  # This yields every row below the header, the sample's too, and can be read once.
     header_line: int = 0
-    sheets: tuple[str, ...] = ()  # The sheets of a workbook that the rows come from.
-    encoding: str | None = None  # Only a delimited file has one.
+    sheets: tuple[str, ...] = ()  # The rows of a workbook come from these sheets.
+    encoding: str | None = None  # Only a delimited file has an encoding.
+    dialect: Dialect = UNSTATED
 
     @property
     def width(self) -> int:
@@ -50,35 +49,20 @@ class Table:
     def describe(self, column: int) -> str:
         return repr(self.header[column]) if self.header and self.header[column] else f"column {column + 1}"
 
-
-def holds_data(cells: list[str], below: Sequence[Row]) -> bool:
-    """Says whether a cell is a number or recurs in its column, as the name of a column does not."""
-    others = [row for row in below if row.cells != cells]
-    return any(
-        parse_number(cell) is not None or any(row.cell(column) == cell for row in others)
-        for column, cell in enumerate(cells)
-        if cell
-    )
+    def list_columns(self) -> str:
+        """Lists the columns for a message, each with its number and its name or first cell."""
+        first = Row(0, self.header) if self.header else next(iter(self.sample), Row(0, []))
+        return ", ".join(f"{column + 1} {first.cell(column)[:30]!r}" for column in range(min(self.width, 40)))
 
 
-def are_placeholders(cells: Sequence[str]) -> bool:
-    """Says whether a program numbered the columns, as in "v1,v2", "Column1,Column2" and pandas' "0,1"."""
-    matches = [_PLACEHOLDER.fullmatch(cell) for cell in cells if cell]
-    if not (found := [match for match in matches if match]) or len(found) < len(matches):
-        return False
-    numbers = [int(match[2]) for match in found]
-    # Bare numbers count from 0. "v1,v2,Unnamed: 2" repeats one.
-    return all(0 <= number - index <= bool(found[0][1]) for index, number in enumerate(numbers))
-
-
-def find_table(path: Path, rows: Iterator[Row], names_columns: HeaderTest) -> Table:
-    """The sheets of a workbook are one table if they all have the same header."""
+def find_table(path: Path, rows: Iterator[Row], names_columns: HeaderTest, has_header: bool | None) -> Table:
+    """Finds the header, unless `has_header` is False. A workbook's sheets are one table if they share a header."""
     if format_suffix(path) not in WORKBOOK_SUFFIXES:
-        return _find_one_table(path, rows, names_columns)
+        return _find_one_table(path, rows, names_columns, has_header)
     sheets = {title: list(own) for title, own in itertools.groupby(rows, lambda row: row.sheet)}
     # The longest sheet says most about which row is a header.
     longest: list[Row] = max(sheets.values(), key=len, default=[])
-    table = _find_one_table(path, iter(longest), names_columns)
+    table = _find_one_table(path, iter(longest), names_columns, has_header)
     if len(sheets) == 1:
         return dataclasses.replace(table, sheets=tuple(sheets))
     header = [name.casefold() for name in table.header or ()]
@@ -87,7 +71,8 @@ def find_table(path: Path, rows: Iterator[Row], names_columns: HeaderTest) -> Ta
         headers = [row.line for row in own if [cell.casefold() for cell in row.cells] == header]
         if not headers or headers[0] - own[0].line >= _MOST_TITLE_ROWS:
             raise InputError(
-                f"{path} has the sheets {list_sheets(sheets)}, which do not share a header. Choose with --sheet."
+                f"{path} has the sheets {list_sheets(sheets)}, which do not share a header. "
+                f"Choose with {option('sheet')}."
             )
         body += [row for row in own if row.line > headers[0] and row.line not in headers]
     _LOG.info("%s: the sheets %s have the same header.", path, list_sheets(sheets))
@@ -95,12 +80,11 @@ def find_table(path: Path, rows: Iterator[Row], names_columns: HeaderTest) -> Ta
     return Table(str(path), table.header, sample, iter(body), sheets=tuple(sheets))
 
 
-def _find_one_table(path: Path, rows: Iterator[Row], names_columns: HeaderTest) -> Table:
+def _find_one_table(path: Path, rows: Iterator[Row], names_columns: HeaderTest, has_header: bool | None) -> Table:
     start = list(itertools.islice(rows, SAMPLE_ROWS))
     filled = [row for row in start if any(row.cells)]
     if not start:
         raise InputError(f"{path} is empty: check that it was saved in full.")
-    has_header = current_dialect().header
     if filled and format_suffix(path) == ".parquet":
         return Table(str(path), start[0].cells, filled[1:], itertools.chain(start[1:], rows))
     if not filled or has_header is False:

@@ -2,12 +2,12 @@
 
 import codecs
 import contextlib
-import contextvars
 import dataclasses
 import functools
 import gzip
 import io
 import logging
+import os
 import re
 import zlib
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from typing import TextIO
 
 import chardet
 
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 
 ONE_COLUMN = "none"
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
@@ -24,57 +24,54 @@ _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "s
 _LOG = logging.getLogger(__name__)
 
 MOST_TEXT_CHARACTERS = 20_000_000
-MOST_LINE_CHARACTERS = 45_000_000  # Room for a pair of texts.
+MOST_LINE_CHARACTERS = 45_000_000  # One line must have room for a pair of texts.
 _BLOCK_BYTES = 1 << 16
 _START_CHARACTERS = 1 << 18
+_DATA_ENDING = re.compile(r"\.(csv|tsv|txt|xlsx|xlsm|xls|json|jsonl|ndjson|parquet)(\.gz)?$", re.IGNORECASE)
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1a]")
-_OVERRULED = "%s is valid UTF-8, so it is not read as %s: %r. If that looks wrong, save the file as UTF-8."
-_GUESS = (
-    "%s is not UTF-8, and is read as %s: %r. If that looks wrong, give its --encoding, "
-    "such as cp1252 (Western), cp1250 (Polish, Czech), cp1251 (Cyrillic), or utf-8 if it is only damaged."
-)
 
 
 @dataclasses.dataclass(frozen=True)
 class Dialect:
-    """None leaves a point to be read from the file."""
+    """What the user has said about how a file is written. Whatever is None is worked out from the file."""
 
     encoding: str | None = None
-    separator: str | None = None  # One character, or ONE_COLUMN.
+    separator: str | None = None  # This is one character, or ONE_COLUMN.
     header: bool | None = None
-    sheet: str | None = None  # A sheet's name, or several with commas between them.
+    sheet: str | None = None  # Several names may be given, with commas between them.
+
+    def __post_init__(self) -> None:
+        encoding, separator = self.encoding or None, self.separator
+        try:
+            "".encode(encoding or "utf-8")
+        except LookupError:
+            raise _invalid("encoding", encoding, "a name such as utf-8, cp1251 or cp949") from None
+        if separator is not None:
+            separator = _SEPARATOR_NAMES.get(separator.lower(), separator.lower() if separator[1:] else separator)
+            if separator != ONE_COLUMN and (len(separator) != 1 or separator in '"\r\n'):
+                raise _invalid("separator", separator, "one character, tab, or none for one column")
+        if self.header not in (None, True, False):
+            raise _invalid("header", self.header, "True or False")
+        if not isinstance(self.sheet, str | None):
+            raise _invalid("sheet", self.sheet, "the name of a sheet")
+        for name, value in {"encoding": encoding, "separator": separator, "sheet": self.sheet or None}.items():
+            object.__setattr__(self, name, value)
 
 
-_NOTHING_SAID = Dialect()
-_CURRENT = contextvars.ContextVar("dialect", default=_NOTHING_SAID)
+UNSTATED = Dialect()
 
 
-def current_dialect() -> Dialect:
-    return _CURRENT.get()
+def _invalid(name: str, value: object, wanted: str) -> InputError:
+    return InputError(f"{option(name)} cannot be {value!r}. Give {wanted}.")
 
 
-@contextlib.contextmanager
-def reading_as(
-    encoding: str | None = None, separator: str | None = None, header: bool | None = None, sheet: str | None = None
-) -> Iterator[None]:
-    """Files that this thread reads within the block are read so. Without arguments, nothing is assumed of them."""
-    try:
-        "".encode(encoding or "utf-8")
-    except LookupError:
-        raise InputError(f"--encoding cannot be {encoding!r}. Give a name such as utf-8, cp1251 or cp949.") from None
-    if separator is not None:
-        separator = _SEPARATOR_NAMES.get(separator.lower(), separator.lower() if separator[1:] else separator)
-        if separator != ONE_COLUMN and (len(separator) != 1 or separator in '"\r\n'):
-            raise InputError(f"--separator cannot be {separator!r}. Give one character, tab, or none for one column.")
-    if header not in (None, True, False):
-        raise InputError(f"--header cannot be {header!r}. Give True or False.")
-    if not isinstance(sheet, str | None):
-        raise InputError(f"--sheet cannot be {sheet!r}. Give the name of a sheet.")
-    token = _CURRENT.set(Dialect(encoding or None, separator, header, sheet or None))
-    try:
-        yield
-    finally:
-        _CURRENT.reset(token)
+def names_a_file(text: str) -> bool:
+    """Says whether a text is really the name of a data file.
+
+    One word such as "inbox.csv" always is. "See the attached invoice.csv" is only if there is such a file.
+    """
+    # Path.is_file would raise an error for a long text.
+    return bool(_DATA_ENDING.search(text[-20:])) and (len(text.split()) == 1 or os.path.isfile(text))  # noqa: PTH113
 
 
 def format_suffix(path: Path) -> str:
@@ -98,37 +95,37 @@ def open_bytes(path: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
 
 
 @contextlib.contextmanager
-def open_text(path: Path, exactly: bool = False) -> Iterator[TextIO]:
+def open_text(path: Path, dialect: Dialect, exactly: bool = False) -> Iterator[TextIO]:
     """Yields the file as text, whose lines end in "\\n" unless `exactly`. Bytes that do not decode become U+FFFD."""
     with open_bytes(path) as stream:
         try:
-            yield io.TextIOWrapper(stream, file_encoding(path), "replace", newline="" if exactly else None)
+            yield io.TextIOWrapper(stream, file_encoding(path, dialect), "replace", newline="" if exactly else None)
         except UnicodeError as error:
             raise InputError(
-                f"{path} is not in that encoding ({error}). Correct --encoding, or leave it out."
+                f"{path} is not in that encoding ({error}). Correct {option('encoding')}, or leave it out."
             ) from error
 
 
-def file_encoding(path: Path) -> str:
+def file_encoding(path: Path, dialect: Dialect) -> str:
     """The encoding in which the file is read."""
-    return _encoding(path, _version(path), current_dialect().encoding)
+    return _encoding(path, _version(path), dialect.encoding)
 
 
-def read_lines(path: Path, exactly: bool = False) -> Iterator[str]:
-    with open_text(path, exactly) as stream:
+def read_lines(path: Path, dialect: Dialect, exactly: bool = False) -> Iterator[str]:
+    with open_text(path, dialect, exactly) as stream:
         yield from checked_lines(stream, str(path), _version(path))
 
 
-def read_start(path: Path) -> str:
+def read_start(path: Path, dialect: Dialect) -> str:
     """Returns enough whole lines to judge the file by."""
     lines, size = [], 0
-    for line in read_lines(path):
+    for line in read_lines(path, dialect):
         lines.append(line)
         if (size := size + len(line)) > _START_CHARACTERS:
             break
     start = "".join(lines)
     if len(_CONTROL_CHARACTER.findall(start[:_START_CHARACTERS])) > 0.05 * len(start):
-        raise InputError(f"{path} is not a text file: save it as CSV in UTF-8, or name its --encoding.")
+        raise InputError(f"{path} is not a text file: save it as CSV in UTF-8, or give {option('encoding')}.")
     return start
 
 
@@ -149,14 +146,15 @@ def too_long(place: str) -> InputError:
 
 
 def _version(path: Path) -> tuple[int, int]:
-    """Readers open a file more than once, and what is found or said of it holds until it changes."""
+    """Returns the file's size and time of change, which are the key for remembering its encoding and warnings."""
     status = path.stat()
     return status.st_size, status.st_mtime_ns
 
 
 @functools.lru_cache(maxsize=8)
 def _warn_of_lost_characters(place: str, excerpt: str, version: object) -> None:
-    _LOG.warning("%s has unreadable characters: %r. Correct them, or name the right --encoding.", place, excerpt)
+    advice = f"Correct them, or name the right encoding with {option('encoding')}."
+    _LOG.warning("%s has unreadable characters: %r. %s", place, excerpt, advice)
 
 
 def _excerpt(text: str, pattern: str) -> str:
@@ -175,12 +173,24 @@ def _encoding(path: Path, version: object, given: str | None) -> str:
     guess = chardet.detect(sample, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)
     found = codecs.lookup(guess["encoding"] or "utf-8").name
     is_utf8 = found.startswith("utf-8") and not sample.isascii() and guess["encoding"]
-    # One --encoding holds for all the files of a command, and must not garble those among them that are UTF-8.
+    # The user gives one encoding for all files, and it must not garble those among them that are UTF-8.
     if given and not is_utf8:
         return given
     excerpt = _excerpt(sample.decode(found, "replace"), r"[^\0-\x7f]")
     if given and not given.lower().startswith("u"):
-        _LOG.warning(_OVERRULED, path, given, excerpt)
+        _LOG.warning(
+            "%s is valid UTF-8, so it is not read as %s: %r. If that looks wrong, save the file as UTF-8.",
+            path,
+            given,
+            excerpt,
+        )
     elif not found.startswith("utf") and not sample.isascii():
-        _LOG.warning(_GUESS, path, found, excerpt)
+        _LOG.warning(
+            "%s is not UTF-8, and is read as %s: %r. If that looks wrong, set %s to its encoding, "
+            "such as cp1252 (Western), cp1250 (Polish, Czech), cp1251 (Cyrillic), or utf-8 if it is only damaged.",
+            path,
+            found,
+            excerpt,
+            option("encoding"),
+        )
     return "utf-8-sig" if found == "utf-8" else found

@@ -18,8 +18,8 @@ from tcv_keras.tables.workbooks import open_workbook
 
 _LOG = logging.getLogger(__name__)
 
-Results = dict[str, dict[str, Any]]  # The stored values of formulas, by sheet and by a cell's address.
-Additions = Iterable[tuple[Row, Sequence[Any]]]  # Rows of the table, each with the values for the added columns.
+Results = dict[str, dict[str, Any]]  # These are the stored values of formulas, by sheet and by a cell's address.
+Additions = Iterable[tuple[Row, Sequence[Any]]]  # Each row of the table comes with its values for the added columns.
 
 _FORMULA_CELL = re.compile(r'<c r="([A-Z]+\d+)"([^>]*)>(<f\b[^>]*?(?:/>|>[^<]*</f>))<v\s*(?:/>|></v>)')
 
@@ -74,7 +74,7 @@ def write_chosen_rows(path: Path, table: Table, header: Sequence[str], additions
 
 
 def _source_cell(sheet: Any, line: int, column: int) -> Any:
-    """A cell that is merged with those above it has its value in the top one."""
+    """Returns the cell that holds the value at this place, which is the top one where cells are merged downwards."""
     from openpyxl.cell import MergedCell
 
     cell = sheet.cell(line, column)
@@ -125,7 +125,7 @@ def _load(path: Path) -> tuple[Any, Results]:
 
 
 def _save(path: Path, workbook: Any, results: Results) -> None:
-    """openpyxl saves formulas without their values, which previews and other programs need, so they are put back."""
+    """Saves a workbook and puts back its formulas' values, which openpyxl drops and other programs need."""
     saved = io.BytesIO()
     workbook.save(saved)
     by_member = {sheet.path.lstrip("/"): results[sheet.title] for sheet in workbook.worksheets}

@@ -10,10 +10,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 from tcv_keras.tables.cells import Cells, Row, as_cell
 from tcv_keras.tables.number_formats import shown
-from tcv_keras.tables.text_files import current_dialect, open_bytes
+from tcv_keras.tables.text_files import open_bytes
 
 _LOG = logging.getLogger(__name__)
 
@@ -25,8 +25,8 @@ _ESCAPE = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF]|D[89A-F][0-9A-F]{2})_", re
 
 
 class _Cell(NamedTuple):
-    text: str = ""  # What a model reads.
-    seen: Any = None  # What the workbook's owner sees.
+    text: str = ""  # A model reads this.
+    seen: Any = None  # The workbook's owner sees this.
     is_uncomputed: bool = False
 
 
@@ -36,7 +36,7 @@ _EMPTY = _Cell()
 @contextlib.contextmanager
 def open_workbook(path: Path, **options: bool) -> Iterator[Any]:
     """Yields openpyxl's workbook, and turns a failure to parse it into an `InputError`."""
-    import openpyxl  # Slow to import, and seldom needed.
+    import openpyxl  # It is slow to import, and seldom needed.
 
     # openpyxl's warnings are about styles, not values.
     with open_bytes(path) as stream, warnings.catch_warnings(action="ignore"):
@@ -52,18 +52,18 @@ def list_sheets(titles: Iterable[str]) -> str:
     return ", ".join(map(repr, titles))
 
 
-def workbook_rows(path: Path) -> Iterator[Row]:
-    """Yields the rows of the sheets that --sheet names, or else of every visible sheet. They are all of one width."""
+def workbook_rows(path: Path, choice: str | None) -> Iterator[Row]:
+    """Yields the rows of the sheets that `choice` names, or else of every visible sheet. They are all of one width."""
     with (
         open_workbook(path, read_only=True, data_only=True) as workbook,
         open_workbook(path, read_only=True) as with_formulas,
     ):
         titles = [sheet.title for sheet in workbook.worksheets]
-        named = _named_sheets(path, titles)
+        named = _named_sheets(path, titles, choice)
         visible = [title for title in titles if workbook[title].sheet_state == "visible"]
         sheets = {title: rows for title in named or visible if (rows := _filled(workbook[title], with_formulas[title]))}
-    if current_dialect().sheet and not named and len(sheets) > 1:
-        raise InputError(f"{path} has no sheet {current_dialect().sheet!r}. Give --sheet one of {list_sheets(sheets)}.")
+    if choice and not named and len(sheets) > 1:
+        raise InputError(f"{path} has no sheet {choice!r}. Give {option('sheet')} one of {list_sheets(sheets)}.")
     width = max((len(cells) for rows in sheets.values() for cells in rows.values()), default=0)
     for title, rows in sheets.items():
         _warn_of_uncomputed(path, title, rows)
@@ -73,9 +73,9 @@ def workbook_rows(path: Path) -> Iterator[Row]:
             yield Row(line, Cells(list(texts), seen), title, uncomputed)
 
 
-def _named_sheets(path: Path, titles: list[str]) -> list[str]:
-    """A name that no sheet has may be several, with commas between them."""
-    given = (current_dialect().sheet or "").strip()
+def _named_sheets(path: Path, titles: list[str], choice: str | None) -> list[str]:
+    """Returns the sheets that the user chose. A choice that is no sheet's name is split at its commas."""
+    given = (choice or "").strip()
     by_name = {title.strip().casefold(): title for title in titles}
     names = [given] if given.casefold() in by_name else [name.strip() for name in given.split(",")]
     found = [by_name[name.casefold()] for name in names if name.casefold() in by_name]
