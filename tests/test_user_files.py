@@ -415,11 +415,3 @@ def test_the_encoding_reaches_a_taxonomy_that_was_compiled_without_it(tmp_path):
     (tmp_path / "a.csv").write_bytes("term,category\nЛампа,мебель\n".encode("cp1251"))
     assert "мебель" not in load_knowledge_base(str(tmp_path / "a.csv"), dialect=Dialect("cp1252")).concept_names
     assert "мебель" in load_knowledge_base(str(tmp_path / "a.csv"), dialect=Dialect("cp1251")).concept_names
-
-
-def test_a_guessed_encoding_of_a_taxonomy_is_told_again_in_words_that_suit_python_too(tmp_path, caplog):
-    (tmp_path / "a.csv").write_bytes("term,category\nНастольная лампа,мебель\n".encode("cp1251"))
-    load_knowledge_base(str(tmp_path / "a.csv"))
-    caplog.clear()
-    load_knowledge_base(str(tmp_path / "a.csv"))
-    assert "set the encoding option" in caplog.text

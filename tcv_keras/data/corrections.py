@@ -61,7 +61,7 @@ def find_edits(table: Table, roles: Roles, separator: str | None) -> tuple[Table
 
 
 def merged(first: Examples, later_files: Iterable[LaterFile], notes: list[str]) -> Examples:
-    """All the files as one, with a line in `notes` for each later file."""
+    """Returns the rows of all the files together, and adds a line to `notes` for each later file."""
     examples = first
     field = "scores" if first.kind == "pairs" else "labels"
     # This holds each text's answers from before it was corrected.

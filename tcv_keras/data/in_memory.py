@@ -17,7 +17,7 @@ _LOG = logging.getLogger(__name__)
 
 
 def refuse_table(values: object) -> None:
-    """Iterating over a dict or a data frame gives the names of its columns, which would pass for texts."""
+    """Refuses a dict or a data frame, since iterating over one gives its column names, which would pass for texts."""
     if is_frame(values):
         raise InputError(f"A {type(values).__name__} is not a list. Give one of its columns, such as data['text'].")
 

@@ -132,7 +132,7 @@ def check_sources(
     columns: ColumnFlags,
     dialect: Dialect = UNSTATED,
 ) -> tuple[KnowledgeBase, dict[str, Any]]:
-    """The knowledge base, and its size with all that was left out of it."""
+    """Returns the knowledge base, and a report of its size and of all that was left out of it."""
     folder, names = _find_or_compile(sources, data_dir, typical_concepts, columns, dialect)
     notes.warn(folder, names)
     knowledge = KnowledgeBase.open(folder)

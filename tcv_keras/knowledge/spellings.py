@@ -13,7 +13,7 @@ _SINGULAR_ACRONYM = re.compile(r"\b[A-Z]{1,3}S$")  # "AIDS" and "iOS" are no plu
 
 
 def other_spellings(term: str) -> set[str]:
-    """Every combination of the rewritings. Case and accents are left to the tokeniser."""
+    """Returns the term as every combination of the rewritings spells it. The tokeniser handles case and accents."""
     written = " ".join(re.sub("[™®©℠_]", " ", term).replace("’", "'").split())
     found = {written}
     for rewrite in _REWRITINGS:

@@ -272,7 +272,7 @@ def _usable_rows(path: Path, cells: pl.DataFrame) -> Taxonomy:
 
 
 def _parse_counts(path: Path, cells: pl.Series) -> pl.Series:
-    """An empty cell counts 1. A rare broken line gives null, and more than that is the wrong column."""
+    """Reads counts, taking an empty cell as 1. A rare bad cell gives null, and many mean that the column is wrong."""
     values = {cell: parse_number(cell) if cell else 1.0 for cell in cells.unique()}
     dotted = [cell for cell in values if "." in cell]
     may_be_grouped = all(re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+", cell) for cell in dotted)

@@ -68,7 +68,7 @@ def frame_as_file(frame: Frame) -> Path:
 
 
 def open_file(path: Path, dialect: Dialect, names_columns: HeaderTest, exactly: bool = False) -> Table:
-    """With `exactly`, each row's cells are `Cells`, which keep the values as the file has them."""
+    """Opens a file or folder as a table. With `exactly`, the rows' cells are `Cells`, with the original values."""
     suffix = format_suffix(path)
     if path.is_dir():
         return table_of_records(str(path), _folder_records(path, dialect))

@@ -43,7 +43,7 @@ def shown(value: Any, number_format: str | None) -> Any:
 
 
 def _literal(token: str) -> str:
-    """What a token that is no digit shows. Colours and padding show nothing, and `[$€-407]` shows its currency."""
+    """Returns the text of a token that is no digit: none for colours and padding, and "€" for `[$€-407]`."""
     if token.startswith("["):
         return token[2:-1].partition("-")[0] if token.startswith("[$") else ""
     return "" if token[0] in "_*" else token.strip('"').removeprefix("\\")

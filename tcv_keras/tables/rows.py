@@ -188,7 +188,7 @@ def _lines(path: Path, dialect: Dialect, exactly: bool = False) -> Iterator[str]
 
 
 def _parquet_rows(path: Path) -> Iterator[Row]:
-    """The first row has the columns' names, and the number 0."""
+    """Yields the names of the columns as row 0, and then the rows of data."""
     import polars as pl
 
     try:

@@ -116,7 +116,8 @@ def _find_header(rows: list[Row], names_columns: HeaderTest) -> Row | None:
     partial = None
     for index, (row, size) in enumerate(zip(rows[:_MOST_TITLE_ROWS], sizes, strict=False)):
         below = rows[index + 1 :]
-        is_full = size + (not row.cells[0] and size > 1) >= usual_size  # An index column has no name.
+        has_index_column = not row.cells[0] and size > 1  # An index column has no name, and still counts.
+        is_full = (size + 1 if has_index_column else size) >= usual_size
         if (is_full or size > 1) and names_columns(row.cells, below):
             # With nothing below to go by, only well-known names pass. They outrank a row that is merely brief.
             following = below[0].cells if below else []

@@ -186,7 +186,7 @@ def _encoding(path: Path, version: object, given: str | None) -> str:
         )
     elif not found.startswith("utf") and not sample.isascii():
         _LOG.warning(
-            "%s is not UTF-8, and is read as %s: %r. If that looks wrong, set %s to its encoding, "
+            "%s is not UTF-8, and is read as %s: %r. If that looks wrong, name the right encoding with %s, "
             "such as cp1252 (Western), cp1250 (Polish, Czech), cp1251 (Cyrillic), or utf-8 if it is only damaged.",
             path,
             found,
