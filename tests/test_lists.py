@@ -195,7 +195,7 @@ def test_what_was_left_out_or_guessed_is_told_on_every_use(save, tmp_path, caplo
         load_knowledge_base(source)
         guess, loss = (record.message for record in caplog.records)
         assert "with the encoding option" in guess
-    assert "2 terms are left out: 'Stray' has no concept" in loss and "'Will'" in loss
+        assert "2 terms are left out: 'Stray' has no concept" in loss and "'Will'" in loss
         assert loss.startswith(path if source.endswith("built") else source)
 
 

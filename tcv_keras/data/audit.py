@@ -79,9 +79,7 @@ def check_labels(dataset: Dataset) -> None:
     """Raises `InputError` if no model could be trained and scored on the data set."""
     name, train = dataset.name, dataset.train
     counts = _class_counts(train)
-    has_class_list = (
-        dataset.described is not None
-    )  # With a list of classes, each class has at least its name to learn from.
+    has_class_list = dataset.described is not None  # Each listed class has at least its name to learn from.
     counts.update(dict.fromkeys(_class_counts(*filter(None, [dataset.described])), 0))
     if len(counts) == 1:
         raise InputError(

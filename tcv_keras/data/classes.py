@@ -34,13 +34,7 @@ _FEW_EXAMPLES = 3
 def read_classes(source: Any, dialect: Dialect = UNSTATED) -> Classes:
     """Reads classes from a file, a data frame, a dict from names to descriptions, or a list of names."""
     if isinstance(source, str | Path):
-        rows = _rows(
-            formats.open_file(
-                Path(source).expanduser(),
-                dialect,
-                lambda cells, _: bool(columns_with_names(cells, _NAMES | _DESCRIPTIONS)),
-            )
-        )
+        rows = _rows(formats.open_file(Path(source).expanduser(), dialect, _is_header))
     elif isinstance(source, Mapping) and not (columns_with_names(map(str, source), _NAMES) and _is_columns(source)):
         listed = {name: [own or ""] if isinstance(own, str | None) else own or [""] for name, own in source.items()}
         rows = [(str(name), description) for name, own in listed.items() for description in own]
@@ -59,6 +53,10 @@ def read_classes(source: Any, dialect: Dialect = UNSTATED) -> Classes:
     return classes
 
 
+def _is_header(cells: list[str], below: object) -> bool:
+    return bool(columns_with_names(cells, _NAMES | _DESCRIPTIONS))
+
+
 def _is_columns(source: Mapping[Any, Any]) -> bool:
     return not any(isinstance(value, str | None) for value in source.values())
 
@@ -66,12 +64,9 @@ def _is_columns(source: Mapping[Any, Any]) -> bool:
 def _rows(table: Table) -> list[tuple[str, str]]:
     names, descriptions = [0], list(range(1, table.width))
     if table.header:
-        names, descriptions = (
-            columns_with_names(table.header, {"label"}),
-            columns_with_names(table.header, _DESCRIPTIONS),
-        )
+        descriptions = columns_with_names(table.header, _DESCRIPTIONS)
         others = [at for at in range(table.width) if at not in descriptions]
-        names = names or columns_with_names(table.header, _NAMES) or others
+        names = columns_with_names(table.header, {"label"}) or columns_with_names(table.header, _NAMES) or others
         if unread := [table.header[at] for at in others if at not in names]:
             _LOG.warning("%s: only the label and the description are read, not %s.", table.source, ", ".join(unread))
     if len(names) != 1 or len(descriptions) > 1:

@@ -35,6 +35,8 @@ class _Source:
     name: str
     path: Path
     layout: str | None
+    columns: ColumnFlags = _NO_FLAGS
+    dialect: Dialect = UNSTATED
 
     @property
     def is_users(self) -> bool:
@@ -150,6 +152,7 @@ def _find_or_compile(
     found = [_locate(name, data_dir) for name in names]
     if any(columns) and found and not any(source.is_users for source in found):
         _LOG.warning("The options that name a taxonomy's columns do not apply to %s.", " and ".join(names))
+    found = [dataclasses.replace(each, columns=columns, dialect=dialect) if each.is_users else each for each in found]
     for source in found:
         if source.path.is_dir() and source.layout != "wordnet":
             if len(found) > 1:
@@ -176,7 +179,7 @@ def _find_or_compile(
                     "Set TCV_CACHE to a folder that you can write to."
                 )
             noted = notes.Notes()
-            knowledge = _compile(found, typical_concepts, columns, dialect, noted)
+            knowledge = _compile(found, typical_concepts, noted)
             quiet = {source.name for source in found if source.layout == "wordnet"}
             knowledge.save(folder, checksums, typical_concepts, noted.files(quiet))
     return folder, dict(zip(source_checksums(folder), checksums, strict=False))
@@ -207,16 +210,9 @@ def _locate(name: str, data_dir: Path | None) -> _Source:
     return _Source(str(path), path, layout if layout in LAYOUTS and rest else None)
 
 
-def _compile(
-    sources: list[_Source], typical_concepts: int, columns: ColumnFlags, dialect: Dialect, noted: notes.Notes
-) -> KnowledgeBase:
-    with tqdm(
-        total=len(sources) + compiler.STAGES,
-        desc="Compiling the knowledge base",
-        delay=2,
-        leave=False,
-        disable=None,
-    ) as bar:
+def _compile(sources: list[_Source], typical_concepts: int, noted: notes.Notes) -> KnowledgeBase:
+    stages = len(sources) + compiler.STAGES
+    with tqdm(total=stages, desc="Compiling the knowledge base", delay=2, leave=False, disable=None) as bar:
 
         def on_stage(stage: str) -> None:
             bar.set_postfix_str(stage, refresh=False)
@@ -233,7 +229,7 @@ def _compile(
                 term for table in tables.values() for term in table["instance"].filter(table["instance"].is_in(wanted))
             }
 
-        tables, lists, own_names, inflections = _read(sources, columns, dialect, noted, on_stage)
+        tables, lists, own_names, inflections = _read(sources, noted, on_stage)
         uncounted = {name for name, table in tables.items() if (table["count"] == 1).all()}
         uncounted |= {name for name, taxonomy in lists.items() if (taxonomy.rows["count"] == 1).all()}
         expanded, spellings = expand_lists(lists, in_mined, typical_concepts, noted)
@@ -249,7 +245,7 @@ def _compile(
 
 
 def _read(
-    sources: list[_Source], columns: ColumnFlags, dialect: Dialect, noted: notes.Notes, on_read: Callable[[str], None]
+    sources: list[_Source], noted: notes.Notes, on_read: Callable[[str], None]
 ) -> tuple[dict[str, pl.DataFrame], dict[str, Taxonomy], list[str], dict[str, str]]:
     """The mined sources' normalised rows, the lists as written, the user's own sources, and WordNet's inflections."""
     tables, lists, own_names, inflections, flags_used = {}, {}, [], {}, set()
@@ -260,11 +256,8 @@ def _read(
             taxonomy = Taxonomy(wordnet.relations(source.name == NEAREST_WORDNET))
             inflections = wordnet.inflections()
         else:
-            flags, own_dialect = (columns, dialect) if source in files else (_NO_FLAGS, UNSTATED)
             with noted.reading(source.name):
-                taxonomy = open_taxonomy(
-                    source.path, source.layout, flags, is_alone=len(files) == 1, dialect=own_dialect
-                )
+                taxonomy = open_taxonomy(source.path, source.layout, source.columns, len(files) == 1, source.dialect)
         flags_used |= taxonomy.flags_used
         for doubt in taxonomy.doubts:
             noted.add_doubt(source.name, doubt)
@@ -277,7 +270,7 @@ def _read(
             noted.leave_out(source.name, pl.concat([taxonomy.set_aside, left_out]))
         on_read(source.name)
     if files:
-        check_flags_used(columns, flags_used, f"no taxonomy file of {option('kb')} has such a column")
+        check_flags_used(files[0].columns, flags_used, f"no taxonomy file of {option('kb')} has such a column")
     return tables, lists, own_names, inflections
 
 

@@ -58,8 +58,6 @@ def open_taxonomy(
     path: Path, layout: str | None, flags: ColumnFlags, is_alone: bool = True, dialect: Dialect = UNSTATED
 ) -> Taxonomy:
     """Reads a taxonomy file. A flag for a column that it lacks is refused only if it is the only file (`is_alone`)."""
-    if layout not in (None, *LAYOUTS):
-        raise InputError(f"{layout!r} is not a taxonomy layout: use one of {', '.join(LAYOUTS)}.")
     with open_bytes(path) as stream:
         start = stream.read(_START_BYTES)
     if layout == "conceptnet" or re.match(rb"(\xef\xbb\xbf)?/a/\[/r/", start):
@@ -69,7 +67,7 @@ def open_taxonomy(
     given = ColumnFlags() if known else flags
     dump_start = _start_of_dump(path, start, bool(known))
     is_header = functools.partial(names_columns, flags=given)
-    table = find_table(path, iter(dump_start) if dump_start else read_rows(path, dialect), is_header, dialect.header)
+    table = find_table(path, iter(dump_start) if dump_start else read_rows(path, dialect), is_header, dialect)
     used = set(given.places(table.header or [], table.width))
     if is_alone:
         check_flags_used(flags, used, f"{path} has no such column among ({table.list_columns()})")
@@ -87,7 +85,7 @@ def open_taxonomy(
     taxonomy.is_list = not known and not (is_plain and len(taxonomy.rows) > longest)
     if not known and not taxonomy.is_list:
         _LOG.info("%s has over %s rows, and is taken as it stands: no ancestors or spellings.", path, f"{longest:,}")
-    _orient(path, taxonomy, table, roles, layout, known, bool(dump_start), dialect)
+    _orient(path, taxonomy, table, roles, layout, known, bool(dump_start))
     return taxonomy
 
 
@@ -98,14 +96,7 @@ def check_flags_used(flags: ColumnFlags, used: set[str], cause: str) -> None:
 
 
 def _orient(
-    path: Path,
-    taxonomy: Taxonomy,
-    table: Table,
-    roles: Roles,
-    layout: str | None,
-    known: str | None,
-    is_dump: bool,
-    dialect: Dialect,
+    path: Path, taxonomy: Taxonomy, table: Table, roles: Roles, layout: str | None, known: str | None, is_dump: bool
 ) -> None:
     """Swaps instances and concepts where the file has Probase's order, and says how it was read."""
     if roles.is_named:
@@ -117,7 +108,9 @@ def _orient(
     elif any(holds_relation(table, column) for column in range(1, table.width - 1)):
         chosen, reason = "table", "by the relation between them"
     else:
-        has_tabs = is_dump or (format_suffix(path) not in WORKBOOK_SUFFIXES and find_separator(path, dialect) == "\t")
+        has_tabs = is_dump or (
+            format_suffix(path) not in WORKBOOK_SUFFIXES and find_separator(path, table.dialect) == "\t"
+        )
         chosen, reason = _infer_layout(path, taxonomy.rows, looks_like_probase=has_tabs and bool(roles.count)), ""
     taxonomy.is_own = taxonomy.is_list or not (known or chosen == "probase")
     if chosen == "probase":

@@ -34,17 +34,7 @@ T = TypeVar("T")
 _ROLES = ("text", "label", "text_b", "score")
 _USUAL_NAMES = {
     "text": {"text", "texts", "sentence", "review", "content", "body", "message", "comment", "tweet"}
-    | {
-        "title",
-        "headline",
-        "subject",
-        "description",
-        "summary",
-        "question",
-        "query",
-        "document",
-        "utterance",
-    },
+    | {"title", "headline", "subject", "description", "summary", "question", "query", "document", "utterance"},
     "label": {"label", "labels", "class", "category", "categories", "target", "sentiment", "topic", "intent"}
     | {"tag", "tags", "stars", "rating", "polarity"},
     "score": {"score", "similarity", "relatedness", "label"},
@@ -377,9 +367,5 @@ def _announce(table: Table, roles: Roles, given: Roles) -> None:
     if not is_plain and (table.header or table.width > 1 or format_suffix(Path(table.source)) in TABLE_SUFFIXES):
         sources = {role: " and ".join(map(table.describe, columns_of(roles, role))) for role in _ROLES}
         taken = ", ".join(f"{role} from {source}" for role, source in sources.items() if source)
-        _LOG.info(
-            "%s: taking %s%s.",
-            table.source,
-            taken,
-            "" if table.header else "; it has no header, so its first row is data too",
-        )
+        remark = "" if table.header else "; it has no header, so its first row is data too"
+        _LOG.info("%s: taking %s%s.", table.source, taken, remark)

@@ -85,15 +85,12 @@ def open_file(path: Path, dialect: Dialect, names_columns: HeaderTest, exactly: 
             return table_of_records(str(path), _fasttext_records(path, dialect))
     # The first line of plain text is a text, even when it reads "review".
     is_table = suffix in TABLE_SUFFIXES
+    rows = read_rows(path, dialect, exactly)
     table = find_table(
-        path,
-        read_rows(path, dialect, exactly),
-        lambda cells, below: (is_table or len(cells) > 1) and names_columns(cells, below),
-        dialect.header,
+        path, rows, lambda cells, below: (is_table or len(cells) > 1) and names_columns(cells, below), dialect
     )
-    if table.sheets or suffix == ".parquet":
-        return table
-    return dataclasses.replace(table, encoding=file_encoding(path, dialect), dialect=dialect)
+    is_delimited = not table.sheets and suffix != ".parquet"
+    return dataclasses.replace(table, encoding=file_encoding(path, dialect)) if is_delimited else table
 
 
 def table_of_records(source: str, records: Iterator[Record], more: Iterable[Record] = ()) -> Table:
@@ -114,9 +111,8 @@ def _filled_lines(path: Path, dialect: Dialect) -> Iterator[tuple[int, str]]:
 
 
 def _json_table(path: Path, dialect: Dialect, with_every_key: bool) -> Table:
-    return table_of_records(
-        str(path), _json_records(path, dialect), _json_records(path, dialect) if with_every_key else ()
-    )
+    more = _json_records(path, dialect) if with_every_key else ()
+    return table_of_records(str(path), _json_records(path, dialect), more)
 
 
 def _json_records(path: Path, dialect: Dialect) -> Iterator[Record]:

@@ -32,9 +32,7 @@ def check_sheet_path(path: Path, overwrite: bool, source: object = None) -> None
             f"{option('out')} is the same file as {option('data')}. Choose another name, so that nothing is lost."
         )
     if path.suffix.lower() not in SHEET_SUFFIXES or path.is_dir():
-        raise InputError(
-            f"{option('out')} takes a file whose name ends in {', '.join(SHEET_SUFFIXES)},  unlike {path}."
-        )
+        raise InputError(f"{option('out')} takes a file whose name ends in {', '.join(SHEET_SUFFIXES)}, unlike {path}.")
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists. Choose another {option('out')}, or add {option('overwrite', True)}.")
 

@@ -33,7 +33,7 @@ class Table:
     header_line: int = 0
     sheets: tuple[str, ...] = ()  # The rows of a workbook come from these sheets.
     encoding: str | None = None  # Only a delimited file has an encoding.
-    dialect: Dialect = UNSTATED
+    dialect: Dialect = UNSTATED  # A delimited file was read in this dialect.
 
     @property
     def width(self) -> int:
@@ -55,14 +55,14 @@ class Table:
         return ", ".join(f"{column + 1} {first.cell(column)[:30]!r}" for column in range(min(self.width, 40)))
 
 
-def find_table(path: Path, rows: Iterator[Row], names_columns: HeaderTest, has_header: bool | None) -> Table:
-    """Finds the header, unless `has_header` is False. A workbook's sheets are one table if they share a header."""
+def find_table(path: Path, rows: Iterator[Row], names_columns: HeaderTest, dialect: Dialect) -> Table:
+    """Finds the header, unless the dialect says there is none. Sheets are one table if they share a header."""
     if format_suffix(path) not in WORKBOOK_SUFFIXES:
-        return _find_one_table(path, rows, names_columns, has_header)
+        return dataclasses.replace(_find_one_table(path, rows, names_columns, dialect), dialect=dialect)
     sheets = {title: list(own) for title, own in itertools.groupby(rows, lambda row: row.sheet)}
     # The longest sheet says most about which row is a header.
     longest: list[Row] = max(sheets.values(), key=len, default=[])
-    table = _find_one_table(path, iter(longest), names_columns, has_header)
+    table = _find_one_table(path, iter(longest), names_columns, dialect)
     if len(sheets) == 1:
         return dataclasses.replace(table, sheets=tuple(sheets))
     header = [name.casefold() for name in table.header or ()]
@@ -80,19 +80,19 @@ def find_table(path: Path, rows: Iterator[Row], names_columns: HeaderTest, has_h
     return Table(str(path), table.header, sample, iter(body), sheets=tuple(sheets))
 
 
-def _find_one_table(path: Path, rows: Iterator[Row], names_columns: HeaderTest, has_header: bool | None) -> Table:
+def _find_one_table(path: Path, rows: Iterator[Row], names_columns: HeaderTest, dialect: Dialect) -> Table:
     start = list(itertools.islice(rows, SAMPLE_ROWS))
     filled = [row for row in start if any(row.cells)]
     if not start:
         raise InputError(f"{path} is empty: check that it was saved in full.")
     if filled and format_suffix(path) == ".parquet":
         return Table(str(path), start[0].cells, filled[1:], itertools.chain(start[1:], rows))
-    if not filled or has_header is False:
+    if not filled or dialect.header is False:
         header = None
     elif are_placeholders(filled[0].cells) and (format_suffix(path) in TABLE_SUFFIXES or len(filled[0].cells) > 1):
         header = filled[0]
     else:
-        header = _find_header(filled, (lambda cells, below: True) if has_header else names_columns)
+        header = _find_header(filled, (lambda cells, below: True) if dialect.header else names_columns)
     if header is None:
         return Table(str(path), None, filled, itertools.chain(start, rows))
     if header is not filled[0]:
