@@ -14,7 +14,10 @@ _DAY_ZERO = datetime.datetime(1899, 12, 30)
 
 
 def shown(value: Any, number_format: str | None) -> Any:
-    """A number stays one if it has no format, or a format with fractions or conditions."""
+    """Returns a value as its cell shows it. A number stays a number without a format, or with a fraction's.
+
+    It also stays a number if the format has conditions.
+    """
     if isinstance(value, bool):
         return str(value).upper()
     if value is None or isinstance(value, str):
@@ -40,7 +43,7 @@ def shown(value: Any, number_format: str | None) -> Any:
 
 
 def _literal(token: str) -> str:
-    """What a token that is no digit shows. Colours and padding show nothing, and `[$€-407]` shows its currency."""
+    """Returns the text of a token that is no digit: none for colours and padding, and "€" for `[$€-407]`."""
     if token.startswith("["):
         return token[2:-1].partition("-")[0] if token.startswith("[$") else ""
     return "" if token[0] in "_*" else token.strip('"').removeprefix("\\")
