@@ -1,6 +1,7 @@
 """The tokeniser, the compiler and the conceptualizer against the oracle, on seeded random inputs."""
 
 import random
+import unicodedata
 
 import numpy as np
 import oracle
@@ -12,7 +13,7 @@ from tcv_keras.inference.entities import EntityDescriber
 from tcv_keras.knowledge import compiler, naming
 from tcv_keras.knowledge.packing import SCALE
 from tcv_keras.layers.conceptualizer import Conceptualizer
-from tcv_keras.text.tokens import END, as_strings, normal_forms, sentence_ids, tokenize
+from tcv_keras.text.tokens import END, as_strings, normal_forms, sentence_ids, token_spans, tokenize
 
 CHARACTERS = [
     *"aZ9  ...-_'!?,<>$\n\t\0ÉñßİﬁＡ½Σж中文한プーのน้ำ™–\u200bकि’“—…🙂\u0301\u00a0\u2028\u2010\u200d\u00ad\ufe0f"
@@ -194,3 +195,24 @@ def test_context_chooses_the_sense(use_prior, all_vote):
     layer = Conceptualizer(knowledge, use_prior=use_prior, all_vote=all_vote)
     found = EntityDescriber(layer).describe(["jaguar cat1 cat2", "jaguar make1 make2", "jaguar"])
     assert [row["entities"][0]["concept"] for row in found] == ["animal", "car", "car"]
+
+
+@pytest.mark.parametrize("rule", [1, 2])
+def test_each_span_holds_its_token_as_it_was_written(rule):
+    generator, several = random.Random(rule), "½…™"  # Each of these spells several tokens, or parts of several.
+    for _ in range(150):
+        text = "".join(generator.choices([*CHARACTERS, "e\u0301", "ﬃ", "\udc80"], k=generator.randrange(25)))
+        spans = token_spans(text, rule)
+        spaced, *written = normal_forms([text, *(text[start:end] for start, end in spans)], rule)
+        assert spans == sorted(spans), text
+        for token, form, (start, end) in zip(spaced.split(), written, spans, strict=True):
+            assert token in form if set(text[start:end]) & set(several) else token in form.split(), text
+            assert text[start:end] == text[start:end].strip(), text
+            assert end == len(text) or text[end] != "\u0301", text
+
+
+def test_spans_keep_case_accents_and_ligatures():
+    text = unicodedata.normalize("NFD", "Café") + " won't ﬁt-in.NET... ½ 東京🙂"
+    written = [text[start:end] for start, end in token_spans(text)]
+    assert written == ["Cafe\u0301", "won", "'", "t", "ﬁt", "in", "NET", *"...½½½東京🙂"]
+    assert token_spans("") == token_spans(" - ") == []

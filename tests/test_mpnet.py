@@ -40,11 +40,13 @@ def test_the_states_are_the_references_at_every_distance(checkpoint):
     ("blocks", "pooled_blocks", "keys"), [(-1, 1, ["first_block_mean"]), (0, 2, ["first_block_mean", "mean"])]
 )
 def test_earlier_blocks_give_the_references_hidden_states(checkpoint, blocks, pooled_blocks, keys):
-    found = [states.mean(0) for states in states_in_one_batch(checkpoint.transformer(blocks, pooled_blocks))]
+    transformer = checkpoint.transformer(blocks)
+    transformer.pooled_blocks = pooled_blocks  # Only stored runs pool several blocks.
+    found = [states.mean(0) for states in states_in_one_batch(transformer)]
     assert_allclose(found, [np.mean([case[key] for key in keys], 0) for case in CASES], atol=TOLERANCE)
 
 
 def test_raw_text_gives_the_references_pieces_and_sentence_vector(checkpoint):
     assert checkpoint.pieces(TEXTS, special=True) == IDS
-    sentence_vectors = build_encoder(checkpoint, 0, 1, 128)(tf.constant(TEXTS))[:, 0]
+    sentence_vectors = build_encoder(checkpoint, 0, 128)(tf.constant(TEXTS))[:, 0]
     assert_allclose(sentence_vectors, [case["mean"] for case in CASES], atol=TOLERANCE)

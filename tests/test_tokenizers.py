@@ -47,7 +47,7 @@ PARTS = [
 @pytest.fixture(scope="module", params=["bert", "roberta", "xlm-roberta"])
 def reader(request, tmp_path_factory):
     checkpoint = Checkpoint(write_checkpoint(tmp_path_factory.mktemp(request.param), request.param, TEXTS))
-    return checkpoint.tokenizer, build_encoder(checkpoint, 0, 1, 128)
+    return checkpoint.tokenizer, build_encoder(checkpoint, 0, 128)
 
 
 def pieces_of(encoder, texts):

@@ -23,13 +23,15 @@ _NO_MERGE = 2**30
 class BytePairTokenizer(TableLayer):
     """Cuts a text into words as GPT-2 does, and merges each word's bytes. See `merge_pairs` for the tables."""
 
+    cuts_at_spaces = False
+
     def __init__(self, tables: Mapping[str, Table], leading_space: bool, bucket_width: int, **kwargs: Any) -> None:
         super().__init__(tables, **kwargs)
         self.leading_space, self.bucket_width = leading_space, bucket_width
 
     @classmethod
     def of(cls, model: Mapping[str, Any], leading_space: bool) -> "BytePairTokenizer":
-        """From the `model` of a `tokenizer.json`. With `leading_space`, a text is read as after a space."""
+        """Builds it from the `model` of a `tokenizer.json`. With `leading_space`, a space is put before each text."""
         ids = model["vocab"]
         # The vocabulary spells a printable byte as itself, and the others as the characters from 256 up.
         printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
@@ -51,7 +53,7 @@ class BytePairTokenizer(TableLayer):
         origin, place = expand(1 + tf.cast(lacks_space, tf.int32))
         points = tf.where(tf.gather(lacks_space, origin) & tf.equal(place, 0), ord(" "), tf.gather(points, origin))
         spaced = Characters(points, tf.gather(closes, origin))
-        classes = rewrite(spaced, {name: table.value for name, table in self.tables.items()})[1]
+        classes = rewrite(spaced, self.tensors())[1]
         word = tf.cumsum(tf.cast(_word_starts(spaced, classes), tf.int32)) - 1
 
         codes, character = _utf8(points)
@@ -64,10 +66,10 @@ class BytePairTokenizer(TableLayer):
 
 
 def merge_pairs(layer: TableLayer, ids: tf.Tensor, word: tf.Tensor, carried: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Merges piece ids [n] within each word. Returns them, and what the first part of each `carried`.
+    """Merges piece ids [n] within each word. Returns the new ids, and the value of `carried` at the start of each.
 
-    The layer's `keys` and `buckets` are a `hash_layout` of the pairs that merge. Its `ranks` and `merged` say when,
-    and into what.
+    The layer's `keys` and `buckets` are a `hash_layout` of the pairs that merge. Its `ranks` give the order of the
+    merges, and `merged` gives the id that each pair becomes.
     """
     tables = layer.tables
 
@@ -85,7 +87,7 @@ def merge_pairs(layer: TableLayer, ids: tf.Tensor, word: tf.Tensor, carried: tf.
 
 
 def _word_starts(characters: Characters, classes: tf.Tensor) -> tf.Tensor:
-    """GPT-2's pattern: a contraction, a run of one class with the space before it, or other white space."""
+    """Marks where GPT-2's words start. A word is a contraction, a run of one class after a space, or white space."""
     points, closes = characters
     white = tf.equal(classes, _WHITE)
     differs = tf.not_equal(classes, _shifted(classes, 1, _WHITE))
@@ -100,7 +102,7 @@ def _word_starts(characters: Characters, classes: tf.Tensor) -> tf.Tensor:
 
 
 def _utf8(points: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """The bytes, and the character that each is part of."""
+    """The UTF-8 bytes of code points, and the index of the character that each byte is part of."""
     extra = tf.add_n([tf.cast(points >= lowest, tf.int32) for lowest in (0x80, 0x800, 0x10000)])
     character, place = expand(1 + extra)
     extra = tf.gather(extra, character)

@@ -1,4 +1,4 @@
-"""Hugging Face models: finding one, and reading its tokenizer and weights."""
+"""Finds a Hugging Face model, reads its tokeniser and weights, and chooses the precision to run it in."""
 
 import functools
 import json
@@ -15,15 +15,17 @@ import tokenizers
 from tqdm import tqdm
 
 from tcv_keras.encoders.transformer import ACTIVATIONS, Transformer
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 from tcv_keras.files.cache import content_digest, value_digest
 from tcv_keras.plan.settings import PINNED_REVISIONS
 
 _FILES = ("config.json", "tokenizer.json", "model.safetensors")
 _PIECE_TABLE = re.compile(r"(word_embeddings|wte|shared|embed_tokens|^embedding)\.weight$|^embeddings$")
 _MPNET_MAX_DISTANCE = 128
+_PROCESSOR = Path("/proc/cpuinfo")
+_AMPERE = (8, 0)  # This is NVIDIA's first compute capability with bfloat16.
 
-# Each family's names for TransformerBlock.parts, in order.
+# These are each model type's names for `TransformerBlock.parts`, in order.
 _FEED_FORWARD = "intermediate.dense output.dense output.LayerNorm"
 _BERT = (
     "encoder.layer",
@@ -44,30 +46,6 @@ _BLOCK_NAMES = {
         "ffn.lin1 ffn.lin2 output_layer_norm",
     ),
 }
-
-_PROCESSOR = Path("/proc/cpuinfo")
-_AMPERE = (8, 0)  # NVIDIA's first compute capability with bfloat16.
-
-
-class _LateBar(tqdm):
-    """A progress bar that appears only if there is something to wait for."""
-
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options | {"delay": 2, "disable": None, "leave": False})
-
-
-def _download(repository: str, revision: str | None) -> Path:
-    """The folder of a model on the hub. A commit that is whole in the cache needs no network."""
-    patterns = [*_FILES, "tokenizer_config.json", "modules.json", "*sentence*.json", "*_Pooling/config.json"]
-    revision = revision or PINNED_REVISIONS.get(repository)
-    folder = Path(
-        huggingface_hub.snapshot_download(repository, revision=revision, allow_patterns=patterns, tqdm_class=_LateBar)
-    )
-    if repository not in PINNED_REVISIONS and not (folder / "modules.json").exists():
-        # Without a network, the client returns whatever another program has cached. This raises an error unless
-        # the model's list of files is known, so that a missing pooling or prompt is never taken for none.
-        huggingface_hub.get_cached_repo_tree(repository, revision=folder.name)
-    return folder
 
 
 class Checkpoint:
@@ -133,14 +111,14 @@ class Checkpoint:
         candidates = [word for word in dict.fromkeys(decoded) if word and " " not in word]
         return [word for word, ids in zip(candidates, self.pieces(candidates), strict=True) if len(ids) == 1]
 
-    def transformer(self, blocks: int = 0, pooled_blocks: int = 1, dtype: str = "float32") -> Transformer:
+    def transformer(self, blocks: int = 0, dtype: str = "float32") -> Transformer:
         """The first `blocks` blocks, with their pretrained weights. 0 keeps all, and -1 all but the last."""
         config = self.config
         if not self.is_encoder:
             raise InputError(f"{self.name} is not an encoder of a known kind. Name a {', '.join(_BLOCK_NAMES)} model.")
         blocks = blocks if blocks > 0 else self.depth + blocks
         if not 0 < blocks <= self.depth:
-            raise InputError(f"{self.name} has {self.depth} blocks. Keep --encoder_blocks within that.")
+            raise InputError(f"{self.name} has {self.depth} blocks. Keep {option('encoder_blocks')} within that.")
         family, activation = config["model_type"], config.get("hidden_act") or config.get("activation", "gelu")
         for key, value, supported in (
             ("hidden_act", activation, ACTIVATIONS),
@@ -163,18 +141,17 @@ class Checkpoint:
             inner_width=config.get("intermediate_size") or config["hidden_dim"],
             epsilon=config.get("layer_norm_eps", 1e-12),
             max_distance=_MPNET_MAX_DISTANCE if family == "mpnet" else 0,
-            pooled_blocks=min(pooled_blocks, blocks),
             activation=activation,
             dtype=dtype,
         )
         transformer.piece_table.assign(self.piece_table)
         transformer.position_table.assign(positions)
-        transformer.norm.set_weights(self._pair("embeddings.LayerNorm"))
+        transformer.norm.set_weights(self._kernel_and_bias("embeddings.LayerNorm"))
         if family == "mpnet":
             transformer.distance_table.assign(self._tensor("relative_attention_bias.weight")[_distance_buckets()])
         for index, block in enumerate(transformer.blocks):
             for part, name in zip(block.parts, part_names.split(), strict=True):
-                part.set_weights(self._pair(f"{prefix}.{index}.{name}"))
+                part.set_weights(self._kernel_and_bias(f"{prefix}.{index}.{name}"))
         return transformer
 
     @property
@@ -184,11 +161,48 @@ class Checkpoint:
     def _tensor(self, *suffixes: str) -> np.ndarray:
         return self._weights.get_tensor(next(name for name in self._names if name.endswith(suffixes)))
 
-    def _pair(self, name: str) -> list[np.ndarray]:
-        return [
-            self._tensor(f"{name}.weight", f"{name}.gamma").T,
-            self._tensor(f"{name}.bias", f"{name}.beta"),
-        ]
+    def _kernel_and_bias(self, name: str) -> list[np.ndarray]:
+        return [self._tensor(f"{name}.weight", f"{name}.gamma").T, self._tensor(f"{name}.bias", f"{name}.beta")]
+
+
+def fastest_policy() -> str:
+    """The Keras dtype policy that is fastest on this machine: bfloat16 where the hardware has it, or float32.
+
+    bfloat16 is twice as fast on a processor that has it, and over a hundred times slower where AVX-512 must emulate it.
+    Its error is far below that of an int8 export.
+    """
+    is_native = _PROCESSOR.exists() and "avx512_bf16" in _PROCESSOR.read_text().split()
+    has_bfloat16 = gpus_have_bfloat16() if tf.config.get_visible_devices("GPU") else is_native
+    return "mixed_bfloat16" if has_bfloat16 else "float32"
+
+
+def gpus_have_bfloat16() -> bool:
+    """Whether there are GPUs, and all of them compute in bfloat16. A T4 or a V100 does not."""
+    details = [tf.config.experimental.get_device_details(gpu) for gpu in tf.config.get_visible_devices("GPU")]
+    return bool(details) and all(each.get("compute_capability", (0, 0)) >= _AMPERE for each in details)
+
+
+class _DelayedProgressBar(tqdm):
+    """A progress bar that appears only if there is something to wait for."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options | {"delay": 2, "disable": None, "leave": False})
+
+
+def _download(repository: str, revision: str | None) -> Path:
+    """The folder of a model on the hub. A commit that is whole in the cache needs no network."""
+    patterns = [*_FILES, "tokenizer_config.json", "modules.json", "*sentence*.json", "*_Pooling/config.json"]
+    revision = revision or PINNED_REVISIONS.get(repository)
+    folder = Path(
+        huggingface_hub.snapshot_download(
+            repository, revision=revision, allow_patterns=patterns, tqdm_class=_DelayedProgressBar
+        )
+    )
+    if repository not in PINNED_REVISIONS and not (folder / "modules.json").exists():
+        # Without a network, the client returns whatever another program has cached. This raises an error unless
+        # the model's list of files is known, so that a missing pooling or prompt is never taken for none.
+        huggingface_hub.get_cached_repo_tree(repository, revision=folder.name)
+    return folder
 
 
 def _distance_buckets() -> np.ndarray:
@@ -197,20 +211,3 @@ def _distance_buckets() -> np.ndarray:
     size = np.abs(distances)
     coarse = 8 + (2 * np.log2(np.maximum(size, 8) / 8)).astype(int)
     return 16 * (distances > 0) + np.where(size < 8, size, np.minimum(coarse, 15))
-
-
-def fastest_policy() -> str:
-    """A Keras dtype policy. bfloat16's error is far below that of int8 export.
-
-    It is twice as fast on a processor that has it, and over a hundred times slower where AVX-512 must emulate it.
-    """
-    is_native = _PROCESSOR.exists() and "avx512_bf16" in _PROCESSOR.read_text().split()
-    return (
-        "mixed_bfloat16" if (gpus_have_bfloat16() if tf.config.get_visible_devices("GPU") else is_native) else "float32"
-    )
-
-
-def gpus_have_bfloat16() -> bool:
-    """Whether there are GPUs, and all of them compute in bfloat16. A T4 or a V100 does not."""
-    details = [tf.config.experimental.get_device_details(gpu) for gpu in tf.config.get_visible_devices("GPU")]
-    return bool(details) and all(each.get("compute_capability", (0, 0)) >= _AMPERE for each in details)

@@ -13,8 +13,7 @@ from tcv_keras.encoders.unigrams import UnigramTokenizer
 from tcv_keras.encoders.word_pieces import WordPieceTokenizer
 from tcv_keras.layers.conceptualizer import SPELT_CHARACTERS
 from tcv_keras.layers.piece_layout import Layout, Written, lay_out
-from tcv_keras.layers.table_layers import Composite
-from tcv_keras.stored.first_tokenizers import BytePairs, WordPieces, lay_out_by_spaces
+from tcv_keras.layers.table_layers import Composite, TableLayer
 from tcv_keras.text.byte_tokens import spell
 from tcv_keras.text.characters import Characters
 
@@ -29,17 +28,19 @@ class Encoder(Composite, keras.layers.Layer):
     tokens. The encoder reads the text with its own tokeniser, and at most `max_length` tokens of it.
 
     Args:
+        pieces: The tokeniser. One that `cuts_at_spaces` comes from a stored run, and lays its texts out itself.
         marks: The ids of the pieces that open and close a text.
         tunable: Whether training changes the weights.
-        revision: Names the pretrained weights.
+        revision: A name for the exact pretrained weights.
         prompt: The ids of pieces that the model expects before every text.
         pooling: Row 0 is the `mean` over all pieces, or with `first` the opening mark's state.
-        tuned_blocks: If tunable, how many of the last blocks are. 0 is all, and the piece table too.
+        tuned_blocks: How many of the last blocks a tunable encoder trains. With 0, it trains all its weights.
+        rule: The version of the conceptualizer's tokenising rule.
     """
 
     def __init__(
         self,
-        pieces: WordPieceTokenizer | UnigramTokenizer | BytePairTokenizer | WordPieces | BytePairs,
+        pieces: WordPieceTokenizer | UnigramTokenizer | BytePairTokenizer | TableLayer,
         transformer: Transformer,
         marks: Sequence[int],
         max_length: int,
@@ -55,9 +56,9 @@ class Encoder(Composite, keras.layers.Layer):
         self.pieces, self.transformer = pieces, transformer
         self.marks, self.max_length, self.tunable = tuple(marks), max_length, tunable
         self.revision, self.prompt, self.pooling, self.tuned_blocks = revision, tuple(prompt), pooling, tuned_blocks
-        self.rule = rule  # The conceptualizer's tokenising rule.
+        self.rule = rule
         self.width = transformer.width
-        # How many blocks give the same states throughout training. None if even the piece table changes.
+        # This many first blocks give the same states throughout training. It is None if the piece table trains.
         self.fixed_blocks: int | None = None
         if tuned_blocks or not tunable:
             tuned = transformer.blocks[-tuned_blocks:] if tunable else []
@@ -68,7 +69,7 @@ class Encoder(Composite, keras.layers.Layer):
     @property
     def cuts_at_spaces(self) -> bool:
         """Whether it has a tokeniser of the first release, which needs the texts as strings."""
-        return isinstance(self.pieces, WordPieces | BytePairs)
+        return self.pieces.cuts_at_spaces
 
     @property
     def fits_tflite(self) -> bool:
@@ -96,11 +97,10 @@ class Encoder(Composite, keras.layers.Layer):
     @functools.cached_property
     def _read(self) -> Callable[[tf.Tensor], Layout]:
         def read(texts: tf.Tensor) -> Layout:
-            if isinstance(self.pieces, WordPieces | BytePairs):
-                return lay_out_by_spaces(texts, self.pieces, self.marks, self.max_length, self.transformer.positions)
-            characters = Characters.of_strings(tf.strings.substr(texts, 0, 4 * SPELT_CHARACTERS)).first(
-                SPELT_CHARACTERS
-            )
+            if self.cuts_at_spaces:
+                return self.pieces.lay_out(texts, self.marks, self.max_length, self.transformer.positions)
+            beginnings = tf.strings.substr(texts, 0, 4 * SPELT_CHARACTERS)
+            characters = Characters.of_strings(beginnings).first(SPELT_CHARACTERS)
             return self.lay_out(Written.of(characters, spell(characters, self.rule)))[0]
 
         return tf.function(read, [tf.TensorSpec([None], tf.string)], autograph=False)
@@ -124,24 +124,19 @@ class Encoder(Composite, keras.layers.Layer):
         return Encoder(**self.get_config() | {"transformer": transformer})
 
     def get_config(self) -> dict[str, Any]:
-        names = (
-            "name",
-            "pieces",
-            "transformer",
-            "max_length",
-            "tunable",
-            "revision",
-            "pooling",
-            "tuned_blocks",
-            "rule",
-        )
-        return {name: getattr(self, name) for name in names} | {"marks": list(self.marks), "prompt": list(self.prompt)}
+        return {
+            **{name: getattr(self, name) for name in ("name", "pieces", "transformer", "max_length", "tunable")},
+            **{name: getattr(self, name) for name in ("revision", "pooling", "tuned_blocks", "rule")},
+            "marks": list(self.marks),
+            "prompt": list(self.prompt),
+        }
 
 
 def by_token(layout: Layout, states: tf.Tensor) -> tf.Tensor:
-    """From the pieces' states [batch, pieces, width] to an encoder's rows [batch, 1 + tokens, width]."""
+    """Averages the pieces' states [batch, pieces, width] into an encoder's rows [batch, 1 + tokens, width]."""
     places = tf.range(tf.shape(states)[1])
-    first, last = tf.expand_dims(layout.first, 2), tf.expand_dims(layout.last, 2)  # TFLite cannot slice them so.
+    # TFLite cannot add an axis here by slicing.
+    first, last = tf.expand_dims(layout.first, 2), tf.expand_dims(layout.last, 2)
     weights = tf.cast((places >= first) & (places < last), tf.float32)
     return weights / tf.maximum(tf.reduce_sum(weights, -1, keepdims=True), 1) @ states
 

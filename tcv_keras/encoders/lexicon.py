@@ -18,27 +18,28 @@ from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.text.privacy import FEWEST_TEXTS, MASK, CountableTexts
 from tcv_keras.text.tokens import normal_forms
 
-FindVectors = Callable[..., dict[str, np.ndarray]]  # Given the wanted words and, if any differ, their spellings.
+# Such a function takes the wanted words and, if any differ from their folded forms, their spellings.
+FindVectors = Callable[..., dict[str, np.ndarray]]
 
 _LOG = logging.getLogger(__name__)
 
 MAX_ENTITIES = 500_000  # A model carries no more of a knowledge base than this, besides what training met.
-MAX_CONCEPTS = 100_000  # Each has a vector, of 2 kB while training.
+MAX_CONCEPTS = 100_000  # Each concept has a vector, which takes 2 kB while training.
 _MAX_VOCABULARY = 500_000
 _MAX_TRAINING_VECTORS = 25_000
 _SPELLING_TEXTS = 20_000
-_WORD = re.compile(r"[가-힣]+|[^\W_가-힣]+")  # Korean letters are a token apart from others.
+_WORD = re.compile(r"[가-힣]+|[^\W_가-힣]+")  # Korean letters never share a token with other letters.
 
 
 @dataclasses.dataclass(frozen=True)
 class Lexicon:
-    knowledge: KnowledgeBase  # With the vocabulary extended by the training words and the vectors' words.
-    rows: np.ndarray  # [words] each word's row in `vectors`. Row 0 is zero.
-    vectors: np.ndarray  # [rows, dimensions] of unit length.
-    shares: np.ndarray  # [rows] each row's share of the training tokens.
-    word_ranks: np.ndarray  # [words] 0 for the word most worth keeping when an export must shrink.
-    known: np.ndarray  # [words] whether the word alone tells a model anything.
-    seen: Sequence[int] = ()  # The training words, the commonest first.
+    knowledge: KnowledgeBase  # Its vocabulary includes the training words and the words that have vectors.
+    rows: np.ndarray  # [words] This is each word's row in `vectors`. Row 0 is zero.
+    vectors: np.ndarray  # [rows, dimensions] The vectors have unit length.
+    shares: np.ndarray  # [rows] This is each row's share of the training tokens.
+    word_ranks: np.ndarray  # [words] An export that must shrink keeps the words of lowest rank.
+    known: np.ndarray  # [words] This is true if the word alone tells a model anything.
+    seen: Sequence[int] = ()  # These are the ids of the training words, the commonest first.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +68,7 @@ class WordCounts:
 def build_lexicon(
     texts: CountableTexts, knowledge: KnowledgeBase, vectors: str | FindVectors | None, seed: int = 0
 ) -> Lexicon:
-    """`texts` are the training texts, and only those. `vectors` is as for --vectors, a function, or None."""
+    """Builds the lexicon of the training texts. `vectors` is a source for `load_vectors`, a function, or None."""
     counts = WordCounts.of(texts, knowledge.rule)
     wanted = counts.publishable(set(knowledge.words))[:_MAX_TRAINING_VECTORS]
     found, spellings = {}, own_spellings(texts, knowledge.rule)
@@ -84,7 +85,7 @@ def build_lexicon(
     rows = np.where(rows > 0, rows, rows[knowledge.lemmas])
     table = normalize(np.array(list(found.values()) or [np.zeros(1)], np.float32))
 
-    # Words seen often in training, then the language's common words, then those seen once, then the rest.
+    # Words repeated in training rank first, then the language's common words, then those seen once.
     repeated = [word for word in seen if counts.tokens[word] > 1]
     ranked = [ids[word] for word in dict.fromkeys([*repeated, *found, *seen])]
     ranks = np.full(len(ids), len(ranked), np.int32)
@@ -98,7 +99,7 @@ def build_lexicon(
 
 
 def own_spellings(texts: Sequence[str], rule: int) -> dict[str, str]:
-    """Each folded word's commonest spelling, where that differs. Without its accents, "mã" is another word."""
+    """Each folded word's commonest spelling, where that differs. An encoder needs it, since "mã" is not "ma"."""
     plain = itertools.islice(texts, _SPELLING_TEXTS)
     counts = collections.Counter(
         word for text in plain for word in _WORD.findall(unicodedata.normalize("NFC", text.lower()))
@@ -116,7 +117,7 @@ def concept_vectors(lexicon: Lexicon, name_weight: float = 0.0) -> np.ndarray:
     A member of several words is their mean. `name_weight` mixes in the vector of the concept's own name.
     """
     knowledge = lexicon.knowledge
-    entity_rows = _bags(lexicon.rows[knowledge.entity_words], len(lexicon.vectors))
+    entity_rows = _averaging_matrix(lexicon.rows[knowledge.entity_words], len(lexicon.vectors))
     relevance = sparse.csr_array(
         (knowledge.entity_given_concept, (knowledge.concepts, owners_of(knowledge.concept_starts))),
         shape=(knowledge.concept_count + 1, knowledge.entity_count + 1),
@@ -124,7 +125,7 @@ def concept_vectors(lexicon: Lexicon, name_weight: float = 0.0) -> np.ndarray:
     vectors = normalize(relevance @ entity_rows, "l1") @ lexicon.vectors
     if name_weight:
         names = name_rows(knowledge.concept_names, knowledge.words, lexicon.rows)
-        named = _bags(names, len(lexicon.vectors)) @ lexicon.vectors
+        named = _averaging_matrix(names, len(lexicon.vectors)) @ lexicon.vectors
         vectors = normalize((1 - name_weight) * normalize(vectors) + name_weight * normalize(named))
     return vectors.astype(np.float32)
 
@@ -137,7 +138,7 @@ def name_rows(names: Sequence[str], words: Sequence[str], rows: np.ndarray) -> n
     )
 
 
-def _bags(rows: np.ndarray, row_count: int) -> sparse.csr_array:
+def _averaging_matrix(rows: np.ndarray, row_count: int) -> sparse.csr_array:
     """A matrix that averages, for each line of `rows`, the vectors that it names."""
     line, place = np.nonzero(rows)
     weights = 1 / np.count_nonzero(rows, axis=1)[line]

@@ -7,26 +7,26 @@ from tcv_keras.encoders.checkpoint import Checkpoint
 from tcv_keras.encoders.encoder import Encoder
 from tcv_keras.encoders.unigrams import UnigramTokenizer, character_map
 from tcv_keras.encoders.word_pieces import WordPieceTokenizer
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 from tcv_keras.text.tokens import RULE
 
-_MODULES = ("Transformer", "Pooling", "Normalize")  # Of sentence-transformers. A vector's length never matters here.
+# These sentence-transformers modules are supported. Normalize is ignored, since a vector's length never matters here.
+_MODULES = ("Transformer", "Pooling", "Normalize")
 _POOLINGS = {"mean_tokens": "mean", "mean": "mean", "cls_token": "first", "cls": "first"}
-_E5 = re.compile(r"(?i)(^|[/-])e5-(small|base|large)")  # Its prompt is in its model card, and in none of its files.
+_E5 = re.compile(r"(?i)(^|[/-])e5-(small|base|large)")  # E5's prompt is in its model card, and in none of its files.
 
 
 def build_encoder(
     checkpoint: Checkpoint,
     blocks: int,
-    pooled_blocks: int,
     max_length: int,
     tunable: bool = False,
     tuned_blocks: int = 0,
     prompt: str = "auto",
     rule: int = RULE,
 ) -> Encoder:
-    """`prompt` is the text to put before every text, or `auto` for the model's own."""
-    transformer = checkpoint.transformer(blocks, pooled_blocks)
+    """Builds an encoder of the first `blocks` blocks. `prompt` precedes every text, and `auto` is the model's own."""
+    transformer = checkpoint.transformer(blocks)
     prompt = _own_prompt(checkpoint) if prompt == "auto" else prompt
     marked = checkpoint.tokenizer.encode_batch([prompt.rstrip()], add_special_tokens=True, padding=None)[0].ids
     opening, *prompt_ids, closing = marked
@@ -77,7 +77,8 @@ def _tokenizer(checkpoint: Checkpoint, prompt: str) -> WordPieceTokenizer | Unig
             special = {token["content"] for token in stored["added_tokens"]}
             return UnigramTokenizer.of(model, special, character_map(rules[0]["precompiled_charsmap"]))
     raise InputError(
-        f"{checkpoint.name} has neither BERT's tokeniser, nor RoBERTa's, nor XLM-RoBERTa's. Choose another --encoder."
+        f"{checkpoint.name} has neither BERT's tokeniser, nor RoBERTa's, nor XLM-RoBERTa's. "
+        f"Choose another {option('encoder')}."
     )
 
 
@@ -86,4 +87,4 @@ def _only_trims_spaces(step: dict) -> bool:
 
 
 def _unsupported(checkpoint: Checkpoint, what: str) -> InputError:
-    return InputError(f"{checkpoint.name} {what}, which is not supported. Choose another --encoder.")
+    return InputError(f"{checkpoint.name} {what}, which is not supported. Choose another {option('encoder')}.")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-# By the names that Hugging Face's configurations give them.
+# The keys are the names that Hugging Face's configurations use.
 ACTIVATIONS = {
     "gelu": "gelu",
     "relu": "relu",
@@ -18,10 +18,10 @@ ACTIVATIONS = {
 
 
 class Packing(NamedTuple):
-    """Between a padded batch and its real pieces laid end to end. Only attention pays for the padding."""
+    """Indices between a padded batch and its real pieces laid end to end, so that only attention computes padding."""
 
-    rows: tf.Tensor  # [batch, length] each place's piece. Padding repeats the one before it.
-    places: tf.Tensor  # [pieces] each piece's place in the flattened batch.
+    rows: tf.Tensor  # [batch, length] This is the piece at each place. Padding repeats the piece before it.
+    places: tf.Tensor  # [pieces] This is each piece's place in the flattened batch.
 
     @classmethod
     def of(cls, present: tf.Tensor) -> "Packing":
@@ -57,7 +57,7 @@ class TransformerBlock(keras.layers.Layer):
         return [*attention, self.expand, self.contract, self.output_norm]
 
     def call(self, states: tf.Tensor, bias: tf.Tensor, packing: Packing | None = None) -> tf.Tensor:
-        """states [pieces, width] and attention bias [batch, 1 or heads, 1 or length, length].
+        """Transforms states [pieces, width], given an attention bias [batch, 1 or heads, 1 or length, length].
 
         Without `packing`, the pieces are those of the padded batch.
         """
@@ -78,8 +78,8 @@ class TransformerBlock(keras.layers.Layer):
 class Transformer(keras.layers.Layer):
     """Maps piece ids [batch, length] and their mask to [batch, length, width].
 
-    The result is the mean of the outputs of the last `pooled_blocks` blocks. `max_distance` above 0 adds
-    MPNet's learned attention bias for each head and each distance up to it.
+    `max_distance` above 0 adds MPNet's learned attention bias for each head and each distance up to it.
+    Only stored runs have `pooled_blocks` above 1, which averages the outputs of that many last blocks.
     """
 
     def __init__(
@@ -126,13 +126,15 @@ class Transformer(keras.layers.Layer):
         states = tf.cast(self.embed(ids), self.compute_dtype)
         positions = tf.gather(self.position_table.value, tf.range(tf.shape(ids)[1]))
         states = self.norm(states + tf.cast(positions, self.compute_dtype))
-        return self._through(self.blocks[:blocks], states, present, 1) if blocks else tf.cast(states, tf.float32)
+        return self._run_blocks(self.blocks[:blocks], states, present, 1) if blocks else tf.cast(states, tf.float32)
 
     def upper(self, states: tf.Tensor, present: tf.Tensor, blocks: int) -> tf.Tensor:
-        """The result, from what `lower` gives for that number of blocks."""
-        return self._through(self.blocks[blocks:], states, present, self.pooled_blocks)
+        """Runs the remaining blocks on the states that `lower` gave after the first `blocks` blocks."""
+        return self._run_blocks(self.blocks[blocks:], states, present, self.pooled_blocks)
 
-    def _through(self, blocks: list[TransformerBlock], states: tf.Tensor, present: tf.Tensor, pooled: int) -> tf.Tensor:
+    def _run_blocks(
+        self, blocks: list[TransformerBlock], states: tf.Tensor, present: tf.Tensor, pooled: int
+    ) -> tf.Tensor:
         packing, places = Packing.of(present), tf.range(tf.shape(present)[1])
         states = tf.cast(tf.gather(tf.reshape(states, [-1, self.width]), packing.places), self.compute_dtype)
         bias = (tf.expand_dims(tf.expand_dims(tf.cast(present, self.compute_dtype), 1), 1) - 1) * 1e4

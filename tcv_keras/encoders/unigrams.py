@@ -1,7 +1,9 @@
-"""SentencePiece's unigram tokeniser, as XLM-RoBERTa and most multilingual encoders have it, in TFLite's builtin ops."""
+"""SentencePiece's unigram tokeniser in TFLite's builtin ops, and a reader for its rules of normalisation.
+
+XLM-RoBERTa and most multilingual encoders use this tokeniser.
+"""
 
 import base64
-import itertools
 import unicodedata
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
@@ -11,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from tcv_keras.knowledge.packing import PAIR, hash_layout, narrowed
-from tcv_keras.layers.indexing import find, longest_list, pair_keys, size, take
+from tcv_keras.layers.indexing import distinct_hashes, find, longest_list, pair_keys, size, take
 from tcv_keras.layers.matching import landings, over_spans
 from tcv_keras.layers.piece_layout import Pieces
 from tcv_keras.layers.table_layers import Table, TableLayer
@@ -22,9 +24,8 @@ _WORD_START = "\u2581"
 _SCORE_UNIT = 2**22  # Whole numbers add up exactly, so equally good cuts tie as they do in the original.
 _UNKNOWN_PENALTY = 10
 _IMPOSSIBLE = -(2**60)
-_MOST_MARKS = 2  # On one letter, as in Vietnamese. A Korean syllable is put together in as many steps.
-
-_VALUE, _LABEL = 2**31 - 1, 2**31 + 255  # Bits of a node.
+_MOST_MARKS = 2  # A Vietnamese letter has up to two marks, and a Korean syllable is composed in two steps.
+_NODE_VALUE, _NODE_LABEL = 2**31 - 1, 2**31 + 255  # These masks select the fields of a node in `character_map`'s trie.
 
 
 @keras.saving.register_keras_serializable("tcv_keras")
@@ -33,6 +34,8 @@ class UnigramTokenizer(TableLayer):
 
     A piece is found by its hash: the sum of its characters, each times a random factor for its place from the end.
     """
+
+    cuts_at_spaces = False
 
     def __init__(
         self, tables: Mapping[str, Table], unknown: int, bucket_width: int, pair_width: int, **kwargs: Any
@@ -44,21 +47,19 @@ class UnigramTokenizer(TableLayer):
     def of(
         cls, model: Mapping[str, Any], special: Collection[str], normalise: Callable[[str], str]
     ) -> "UnigramTokenizer":
-        """From the `model` of a `tokenizer.json`. No text can spell a `special` piece."""
+        """Builds the tokeniser from the `model` of a `tokenizer.json`. No text can spell a `special` piece."""
         rows = [(at, piece, score) for at, (piece, score) in enumerate(model["vocab"]) if piece not in special]
         ids, pieces, scores = zip(*rows, strict=True)
         points = np.zeros((1 + len(pieces), max(map(len, pieces))), np.int64)
         for row, piece in zip(points[1:], pieces, strict=True):
             row[: len(piece)] = list(map(ord, reversed(piece)))
-        for seed in itertools.count():
-            factors = np.random.default_rng(seed).integers(2**36, 2**37, points.shape[1])
-            if len(np.unique(keys := points @ factors)) == len(keys):
-                break
+        factors, keys = distinct_hashes(points, 36)
         order, buckets = hash_layout(keys)
         results = list(map(normalise, assigned_characters()))
         # Python counts four control characters as spaces, and Unicode does not.
         is_space = {each: each.isspace() and each not in "\x1c\x1d\x1e\x1f" for each in set("".join(results))}
         classes = {each: _SPACE if space else _LETTER for each, space in is_space.items()}
+        whole_scores = np.rint(_SCORE_UNIT * np.array([min(scores) - _UNKNOWN_PENALTY, *scores]))
         tables = character_table(results, classes, _LETTER) | _compositions()
         tables |= {
             "factors": factors,
@@ -66,9 +67,7 @@ class UnigramTokenizer(TableLayer):
             "buckets": narrowed(buckets),
             # Place 0, which stands for absence, has the unknown piece.
             "ids": narrowed(np.array([model["unk_id"], *ids])[order]),
-            "scores": np.rint(_SCORE_UNIT * np.array([min(scores) - _UNKNOWN_PENALTY, *scores]))[order].astype(
-                np.int32
-            ),
+            "scores": whole_scores[order].astype(np.int32),
         }
         return cls(tables, model["unk_id"], longest_list(buckets), longest_list(tables["pair_buckets"]))
 
@@ -85,8 +84,8 @@ class UnigramTokenizer(TableLayer):
         return Pieces(tf.gather(ids, kept), tf.gather(origin, tf.gather(starts, kept)))
 
     def _marked_words(self, characters: Characters) -> tuple[Characters, tf.Tensor, tf.Tensor]:
-        """The words, normalised and each behind its mark; where each opens; and each character's origin."""
-        (points, closes), classes, origin = rewrite(characters, {name: own.value for name, own in self.tables.items()})
+        """The normalised words with _WORD_START before each, a mask of their starts, and each character's origin."""
+        (points, closes), classes, origin = rewrite(characters, self.tensors())
         for _ in range(_MOST_MARKS):
             pairs = pair_keys(points, tf.pad(points, [[0, 1]])[1:])
             whole = find(pairs, self.tables["pair_keys"], self.tables["pair_buckets"], self.pair_width)
@@ -136,21 +135,11 @@ class UnigramTokenizer(TableLayer):
         return settings | {"tables": self.table_specs()}
 
 
-def _compositions() -> dict[str, np.ndarray]:
-    """Which character and which mark after it make one character, as when a Mac has saved "é" in two parts."""
-    composed = {0: 0}
-    for whole in assigned_characters():
-        parts = unicodedata.normalize("NFD", whole)
-        start = unicodedata.normalize("NFC", parts[:-1])
-        if len(start) == 1 and unicodedata.normalize("NFC", start + parts[-1]) == whole:
-            composed[ord(start) * PAIR + ord(parts[-1])] = ord(whole)
-    keys, values = np.array(list(composed.items())).T
-    order, buckets = hash_layout(keys)
-    return {"pair_keys": keys[order], "pair_buckets": narrowed(buckets), "composed": narrowed(values[order])}
-
-
 def character_map(precompiled: str) -> Callable[[str], str]:
-    """What becomes of one character. The rules are a double-array trie over UTF-8, and then the strings it leads to."""
+    """The function that normalises one character, read from SentencePiece's precompiled rules.
+
+    The rules are a double-array trie over UTF-8, followed by the strings that it leads to.
+    """
     content = base64.b64decode(precompiled)
     end = 4 + int.from_bytes(content[:4], "little")
     nodes, strings = np.frombuffer(content[4:end], "<u4").tolist(), content[end:]
@@ -162,11 +151,24 @@ def character_map(precompiled: str) -> Callable[[str], str]:
         place = 0
         for byte in character.encode():
             place = children(place) ^ byte
-            if not byte or nodes[place] & _LABEL != byte:
+            if not byte or nodes[place] & _NODE_LABEL != byte:
                 return character
         if not nodes[place] & 256:
             return character
-        start = nodes[children(place)] & _VALUE
+        start = nodes[children(place)] & _NODE_VALUE
         return strings[start : strings.index(0, start)].decode()
 
     return normalise
+
+
+def _compositions() -> dict[str, np.ndarray]:
+    """Tables of the pairs of a character and a mark that compose, as when a Mac has saved "é" in two parts."""
+    composed = {0: 0}
+    for whole in assigned_characters():
+        parts = unicodedata.normalize("NFD", whole)
+        start = unicodedata.normalize("NFC", parts[:-1])
+        if len(start) == 1 and unicodedata.normalize("NFC", start + parts[-1]) == whole:
+            composed[ord(start) * PAIR + ord(parts[-1])] = ord(whole)
+    keys, values = np.array(list(composed.items())).T
+    order, buckets = hash_layout(keys)
+    return {"pair_keys": keys[order], "pair_buckets": narrowed(buckets), "composed": narrowed(values[order])}

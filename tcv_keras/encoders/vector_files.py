@@ -45,7 +45,8 @@ def read_vectors(path: Path) -> Iterator[tuple[str, np.ndarray]]:
         count = damaged = 0
         for count, (key, vector) in enumerate(entries, start=1):
             token = key.decode(errors="replace")  # The word2vec tool cuts long tokens in mid-character.
-            damaged += "\ufffd" in token
+            if "\ufffd" in token:
+                damaged += 1
             if not np.isfinite(vector).all():
                 raise InputError(f"{path}: vector {count}, of {token[:40]!r}, is not finite. Remove it.")
             yield token, vector
@@ -84,7 +85,7 @@ def _glove_size(path: Path, start: bytes) -> int:
 
 
 def _is_text(start: bytes, size: int) -> bool:
-    """Raw floats never spell out a line of numbers. A damaged text file is still free of control bytes."""
+    """Whether vectors are written as text. Raw floats never spell a line of numbers, and text has no control bytes."""
     first_line = start.lstrip().partition(b"\n")[0]
     has_raw_bytes = re.search(rb"[\x00-\x08\x0e-\x1f]", start) is not None
     return _trailing_numbers(first_line) >= size or (start.isascii() and not has_raw_bytes)
@@ -92,7 +93,7 @@ def _is_text(start: bytes, size: int) -> bool:
 
 def _text_entries(path: Path, lines: Iterable[bytes], size: int, first_line: int) -> Iterator[tuple[bytes, np.ndarray]]:
     for number, line in enumerate(lines, start=first_line):
-        # From the right, and on ASCII space only: tokens hold spaces, and some are a no-break space.
+        # The line is split from the right at ASCII spaces, because a token may hold spaces or be a no-break space.
         fields = line.rsplit(maxsplit=size)
         if not fields:
             continue

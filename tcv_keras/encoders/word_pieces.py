@@ -1,7 +1,6 @@
 """BERT's tokeniser, in ops that TFLite has builtin."""
 
 import functools
-import itertools
 import string
 import unicodedata
 from collections.abc import Mapping
@@ -12,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from tcv_keras.knowledge.packing import hash_layout, narrowed
-from tcv_keras.layers.indexing import find, longest_list, scatter_add, size, take
+from tcv_keras.layers.indexing import distinct_hashes, find, longest_list, scatter_add, size, take
 from tcv_keras.layers.piece_layout import Pieces
 from tcv_keras.layers.table_layers import Table, TableLayer
 from tcv_keras.text.characters import Characters, assigned_characters, character_table, rewrite, where
@@ -38,6 +37,8 @@ class WordPieceTokenizer(TableLayer):
     factor if it continues a word. Every length is tried at every character at once.
     """
 
+    cuts_at_spaces = False
+
     def __init__(
         self, tables: Mapping[str, Table], unknown: int, longest_word: int, bucket_width: int, **kwargs: Any
     ) -> None:
@@ -46,7 +47,7 @@ class WordPieceTokenizer(TableLayer):
 
     @classmethod
     def of(cls, model: Mapping[str, Any], normalizer: Mapping[str, Any]) -> "WordPieceTokenizer":
-        """From those two parts of a `tokenizer.json`."""
+        """Builds the tokeniser from the `model` and the `normalizer` of a `tokenizer.json`."""
         vocabulary = model["vocab"]
         spelt = [
             (piece.removeprefix(_CONTINUES) or piece, piece.startswith(_CONTINUES) and piece != _CONTINUES)
@@ -55,28 +56,21 @@ class WordPieceTokenizer(TableLayer):
         points = np.zeros((1 + len(spelt), 1 + max(len(letters) for letters, _ in spelt)), np.int64)
         for row, (letters, continues) in zip(points[1:], spelt, strict=True):
             row[: 1 + len(letters)] = [continues, *map(ord, letters)]
-        for seed in itertools.count():
-            factors = np.random.default_rng(seed).integers(2**34, 2**35, points.shape[1])
-            if len(np.unique(keys := points @ factors)) == len(keys):
-                break
+        factors, keys = distinct_hashes(points, 34)
         order, buckets = hash_layout(keys)
         lower_case, strip_accents = bool(normalizer.get("lowercase")), normalizer.get("strip_accents")
         steps = lower_case, lower_case if strip_accents is None else strip_accents, normalizer["handle_chinese_chars"]
         ids = narrowed(np.array([0, *(1 + each for each in vocabulary.values())])[order])
-        tables = _characters(*steps) | {
-            "factors": factors,
-            "keys": keys[order],
-            "buckets": narrowed(buckets),
-            "ids": ids,
-        }
+        tables = {"factors": factors, "keys": keys[order], "buckets": narrowed(buckets), "ids": ids}
+        tables |= _normaliser_table(*steps)
         return cls(tables, vocabulary[model["unk_token"]], model["max_input_chars_per_word"], longest_list(buckets))
 
     def split(self, characters: Characters) -> Pieces:
-        plain, classes, origin = rewrite(characters, {name: table.value for name, table in self.tables.items()})
+        plain, classes, origin = rewrite(characters, self.tensors())
         letter = tf.cast(tf.equal(classes, _LETTER), tf.int32)
         continues = letter * tf.pad(letter, [[1, 0]])[:-1]
         word, rest = tf.cumsum(1 - continues) - 1, size(letter) - 1
-        lengths, ids = self._longest(plain.points, word, continues)
+        lengths, ids = self._longest_pieces(plain.points, word, continues)
 
         # Each word is walked from its start, in jumps that double. Finished walks rest at the last space.
         following = tf.minimum(tf.range(rest + 1) + lengths, rest)
@@ -89,7 +83,7 @@ class WordPieceTokenizer(TableLayer):
         starts = where((tf.where(failed, 1 - continues, reached) * classes > _SPACE) | plain.closes)
         return Pieces(tf.gather(tf.where(failed, self.unknown, ids), starts), tf.gather(origin, starts))
 
-    def _longest(self, points: tf.Tensor, word: tf.Tensor, continues: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def _longest_pieces(self, points: tf.Tensor, word: tf.Tensor, continues: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The length and the id of the longest piece at each character. The length is 0 where none fits."""
         factors, count = self.tables["factors"].value, size(points)
         offsets = tf.range(factors.shape[0] - 1)[:, None]
@@ -107,8 +101,8 @@ class WordPieceTokenizer(TableLayer):
 
 
 @functools.cache
-def _characters(lower_case: bool, strip_accents: bool, han_alone: bool) -> dict[str, np.ndarray]:
-    """What BERT's normaliser makes of each character, and how its first cut treats the result."""
+def _normaliser_table(lower_case: bool, strip_accents: bool, han_alone: bool) -> dict[str, np.ndarray]:
+    """The `character_table` of BERT's normaliser, which classes each result as a space, a letter or a lone word."""
 
     def normalised(character: str) -> str:
         category = unicodedata.category(character)

@@ -1,4 +1,4 @@
-"""Running a model over Python strings."""
+"""Runs a model over Python strings, in batches."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""What `Conceptualizer.read` does, without tensorflow-text and without a table of strings."""
+"""A reader for TFLite, which finds word ids as `Conceptualizer.read` does but without any string ops."""
 
 import itertools
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from tcv_keras.text.byte_tokens import spell_with_marks
 from tcv_keras.text.characters import Characters
 from tcv_keras.text.tokens import UNKNOWN_ID, rule_of
 
-_PLACES = 251
+_LONGEST_WORD = 251
 
 
 class ByteReader(TableLayer):
@@ -24,12 +24,12 @@ class ByteReader(TableLayer):
     """
 
     def __init__(self, vocabulary: Sequence[str], **kwargs: Any) -> None:
-        # END, with no characters, hashes to 0. UNKNOWN is what is left when nothing is found.
+        # END has no characters, so it hashes to 0. UNKNOWN needs no hash, since any word that is not found gets its id.
         ids = np.array(
             [
                 index
                 for index, word in enumerate(vocabulary)
-                if index == 0 or (index > UNKNOWN_ID and len(word) <= _PLACES)
+                if index == 0 or (index > UNKNOWN_ID and len(word) <= _LONGEST_WORD)
             ]
         )
         words = ["", *(vocabulary[index] for index in ids[1:])]
@@ -37,7 +37,7 @@ class ByteReader(TableLayer):
         points = np.frombuffer("".join(words).encode("utf-32-le"), np.uint32).astype(np.int64)
         owners = owners_of(starts)
         for seed in itertools.count():
-            factors = np.random.default_rng(seed).integers(2**33, 2**34, _PLACES)
+            factors = np.random.default_rng(seed).integers(2**33, 2**34, _LONGEST_WORD)
             keys = np.zeros(len(words), np.int64)
             np.add.at(keys, owners, points * factors[np.arange(len(points)) - starts[owners]])
             if len(np.unique(keys)) == len(keys):
@@ -51,21 +51,12 @@ class ByteReader(TableLayer):
         self.rule = rule_of(vocabulary)
 
     def read(self, text: tf.Tensor) -> Words:
-        """One text as uint8 [bytes], in ops that TFLite has builtin."""
-        words = self._read(Characters.of_bytes(text))
-        return words._replace(
-            starts=tf.stack([0, size(words.ids)])
-        )  # Of known size, which tells layers that it is one.
-
-    def read_strings(self, texts: tf.Tensor) -> Words:
-        """Strings [batch], of which there is at least one, in core TensorFlow ops."""
-        return self._read(Characters.of_strings(texts))._replace(raw=texts)
-
-    def _read(self, characters: Characters) -> Words:
+        """Reads one text, given as uint8 [bytes], in ops that TFLite has builtin."""
+        characters = Characters.of_bytes(text)
         spelling, marks = spell_with_marks(characters, self.rule)
-        factors = take(self.tables["factors"], spelling.place % _PLACES, tf.int64)
+        factors = take(self.tables["factors"], spelling.place % _LONGEST_WORD, tf.int64)
         keys = spelling.by_token(tf.cast(spelling.points, tf.int64) * factors)
         ids = take(self.tables["ids"], find(keys, self.tables["keys"], self.tables["buckets"], self.bucket_width))
-        return Words(
-            ids * tf.cast(tf.not_equal(keys, 0), tf.int32), *spelling.token_texts(), characters=characters, marks=marks
-        )
+        ids *= tf.cast(tf.not_equal(keys, 0), tf.int32)
+        # The fixed shape of `starts` tells the layers that there is exactly one text.
+        return Words(ids, spelling.token_texts()[0], tf.stack([0, size(ids)]), characters=characters, marks=marks)

@@ -1,4 +1,4 @@
-"""Layers that score classes, and the one that turns their scores into probabilities."""
+"""Class scores: cosines with class vectors, votes from the taxonomy, and their calibration into probabilities."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,19 +12,26 @@ from tcv_keras.layers.indexing import Words, list_places, scatter_add, take, uni
 from tcv_keras.layers.matching import Matches
 from tcv_keras.layers.table_layers import Table, TableLayer
 
-NAME_WEIGHT = 0.4  # Beside the centroid of a class's examples.
+NAME_WEIGHT = 0.4  # A class's name has this weight, where the centroid of its examples has 1.
+VOTE = 2.4  # A vote adds this to a class's logit, before calibration.
 
-VOTE = 2.4  # In logits, before the calibration weighs it.
-
-_UNINFORMED = 0.01  # Shrinks the scores of a text with nothing known, keeping only their order.
-_UNINFORMED_SCORE = -2.0  # With several labels a text, each then has a probability of 0.12.
+_UNINFORMED_FACTOR = 0.01  # This shrinks the scores of a text with no known word, and keeps their order.
+_UNINFORMED_SCORE = -2.0  # In a multi-label task, such a text gives each class a probability of 0.12.
 
 
 @keras.saving.register_keras_serializable("tcv_keras")
 class ClassCosines(keras.layers.Layer):
-    """Maps vectors [batch, width] to logits [batch, classes]: `scale` times the cosine with each class's vector.
+    """Maps vectors [batch, width] to logits [batch, classes], by their cosine with each class's vector.
 
     The vectors are centred first, since an encoder may put all texts into one narrow cone.
+
+    Args:
+        classes: The number of classes.
+        width: The width of the vectors.
+        scale: The factor that turns a cosine into a logit.
+
+    >>> ClassCosines(classes=3, width=8)(tf.ones((2, 8))).shape
+    TensorShape([2, 3])
     """
 
     def __init__(self, classes: int, width: int, scale: float = 12.0, **kwargs: Any) -> None:
@@ -52,7 +59,7 @@ class ClassCosines(keras.layers.Layer):
             self.balance(vectors, targets)
 
     def balance(self, vectors: np.ndarray, targets: np.ndarray) -> None:
-        """Has each class decide alone, halfway between its examples and the others."""
+        """Sets each class's bias so that its threshold lies halfway between its own examples and the others."""
         logits = self(vectors).numpy() - self.bias.numpy()
         means = [(logits * rows).sum(axis=0) / np.maximum(rows.sum(axis=0), 1) for rows in (targets, 1 - targets)]
         self.bias.assign(-np.mean(means, axis=0))
@@ -70,7 +77,7 @@ class ClassVotes(TableLayer):
         self.class_count, self.depth = class_count, depth
 
     def scores(self, conceptualizer: Conceptualizer, words: Words, matches: Matches) -> tf.Tensor:
-        """[batch, classes]."""
+        """The votes [batch, classes] that each text gives to each class."""
         places, _ = list_places(conceptualizer.tables["concept_starts"], matches.entities, self.depth)
         classes = take(self.tables["classes"], take(conceptualizer.tables["concepts"], places))
         cells = tf.reshape(words.text[:, None] * (self.class_count + 1) + classes, [-1])
@@ -78,7 +85,7 @@ class ClassVotes(TableLayer):
         return VOTE * tf.cast(tf.reshape(counts, [-1, self.class_count + 1])[:, 1:] > 0, tf.float32)
 
     def subset(self, concepts: np.ndarray) -> "ClassVotes":
-        """For a knowledge base of only the marked concepts."""
+        """A copy for a knowledge base that keeps only the marked concepts."""
         return ClassVotes({"classes": self.array("classes")[concepts]}, self.class_count, self.depth)
 
     def get_config(self) -> dict[str, Any]:
@@ -87,9 +94,17 @@ class ClassVotes(TableLayer):
 
 @keras.saving.register_keras_serializable("tcv_keras")
 class Calibration(keras.layers.Layer):
-    """Temperature scaling with one factor for each source of scores, fitted on development data.
+    """Maps scores [sources, batch, classes] to probabilities [batch, classes], by temperature scaling.
 
-    Takes scores [sources, batch, classes] and `informed` [batch], false for a text with nothing known.
+    Each source has one factor, which is fitted on development data. The second input, `informed` [batch], is false for
+    a text with no known word, whose probabilities are then nearly equal.
+
+    Args:
+        sources: The number of models whose scores are summed.
+        multi_label: Whether each class gets its own sigmoid, in place of one softmax.
+
+    >>> Calibration(sources=1)(tf.zeros((1, 1, 2)), tf.constant([True])).numpy().tolist()
+    [[0.5, 0.5]]
     """
 
     def __init__(self, sources: int, multi_label: bool = False, **kwargs: Any) -> None:
@@ -103,5 +118,5 @@ class Calibration(keras.layers.Layer):
 
     def call(self, scores: tf.Tensor, informed: tf.Tensor) -> tf.Tensor:
         logits = self.logits(scores)
-        logits = tf.where(informed[:, None], logits, _UNINFORMED * logits + _UNINFORMED_SCORE)
+        logits = tf.where(informed[:, None], logits, _UNINFORMED_FACTOR * logits + _UNINFORMED_SCORE)
         return tf.sigmoid(logits) if self.multi_label else tf.nn.softmax(logits)

@@ -8,10 +8,18 @@ import tensorflow as tf
 
 @keras.saving.register_keras_serializable("tcv_keras")
 class ConceptAttention(keras.layers.Layer):
-    """c_t = sum_j a_tj v_tj, where a_t = softmax_j(v_tj W h_t).
+    """Weighs a word's concepts by its context: c_t = sum_j a_tj v_tj, a_t = softmax_j(v_tj W h_t) (CCRCNN, equation 2).
 
-    Takes contexts h [..., context_width], concept vectors v [..., concepts, concept_width] and a mask
-    [..., concepts]. Returns c [..., concept_width] and a [..., concepts], both zero for a word without concepts.
+    It maps contexts h [..., context_width], concept vectors v [..., concepts, concept_width] and a mask [..., concepts]
+    to c [..., concept_width] and a [..., concepts]. Both are zero for a word without concepts.
+
+    Args:
+        context_width: The width of the contexts.
+        concept_width: The width of the concept vectors.
+
+    >>> _, attention = ConceptAttention(4, 3)(tf.ones((1, 4)), tf.ones((1, 2, 3)), tf.constant([[True, False]]))
+    >>> attention.numpy().tolist()
+    [[1.0, 0.0]]
     """
 
     def __init__(self, context_width: int, concept_width: int, **kwargs: Any) -> None:

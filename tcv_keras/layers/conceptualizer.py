@@ -19,18 +19,34 @@ from tcv_keras.text.byte_tokens import Spelling, spell
 from tcv_keras.text.characters import Characters
 from tcv_keras.text.tokens import CAPITALS, DOTTED, UNKNOWN_ID, token_marks, tokenize
 
-SPELT_CHARACTERS = 4096  # Of a text, for the layers that read characters.
+SPELT_CHARACTERS = 4096  # The layers that read characters see only this many of each text.
 
 _IDS = tf.TensorSpec([None], tf.int32)
 
 
 @keras.saving.register_keras_serializable("tcv_keras")
 class Conceptualizer(TableLayer):
-    """Maps raw strings [batch] to ids, padded with 0.
+    """Maps raw strings [batch] to the ids of their words, entities and concepts (TCV, section 4.1).
 
-    `words` [batch, length], 1 for an unknown word; `entities` [batch, length], the entity that each word is
-    part of; `concepts` [batch, length, top_concepts], that entity's most typical concepts; and `senses`
-    [batch, length], the central concept of the sense that it has in this text.
+    The result has four tensors, padded with 0. `words` [batch, length] has 1 for an unknown word. `entities` [batch,
+    length] has the entity that each word is part of, `concepts` [batch, length, top_concepts] has that entity's most
+    typical concepts, and `senses` [batch, length] has the central concept of its sense in this text.
+
+    Args:
+        knowledge: The knowledge base. A saved config gives its tables instead.
+        top_concepts: How many concepts to give for each entity.
+        unambiguous_percent: The share of a text's entities, lowest in entropy, that vote on the others' senses.
+        use_prior: Whether a sense's votes are weighted by how usual that sense is.
+        all_vote: Whether ambiguous entities vote too, which goes beyond the paper.
+        word_ranks: The order in which words are kept when an export must shrink, from 0.
+        known: Whether each word alone tells a model anything. By default all but the reserved words do.
+        longest: The most tokens that an entity may have.
+        bucket_width, rule, has_marks: Only a saved config gives these. Otherwise they come from `knowledge`.
+
+    >>> from tcv_keras.knowledge.sources import load_knowledge_base
+    >>> conceptualizer = Conceptualizer(load_knowledge_base("examples/products.csv"))
+    >>> conceptualizer(tf.constant(["My Nimbus Mini broke"]))["concepts"].shape
+    TensorShape([1, 4, 10])
     """
 
     def __init__(
@@ -48,10 +64,6 @@ class Conceptualizer(TableLayer):
         has_marks: bool = False,
         **kwargs: Any,
     ) -> None:
-        """`word_ranks` and `known` are as in `Lexicon`. By default every word of the vocabulary is known.
-
-        `longest` limits the tokens of an entity. `bucket_width`, `rule` and `has_marks` come from the knowledge base.
-        """
         if isinstance(knowledge, KnowledgeBase):
             if word_ranks is None:
                 word_ranks = np.zeros(len(knowledge.lemmas), np.int32)
@@ -59,8 +71,8 @@ class Conceptualizer(TableLayer):
             bucket_width = longest_list(knowledge.trie_buckets)
             longest = min(longest or knowledge.longest_name, knowledge.longest_name)
             rule, has_marks = knowledge.rule, knowledge.has_marks
-            weighs_kin = use_prior and all_vote and rule > 1  # What was stored under rule 1 keeps its senses.
-            knowledge = knowledge.arrays() | ({"rarities": cluster_rarities(knowledge)} if weighs_kin else {})
+            uses_rarities = use_prior and all_vote and rule > 1  # Runs stored under rule 1 must keep their senses.
+            knowledge = knowledge.arrays() | ({"rarities": cluster_rarities(knowledge)} if uses_rarities else {})
         super().__init__({**knowledge, "word_ranks": word_ranks, "known": known}, **kwargs)  # type: ignore[dict-item]
         self.top_concepts = top_concepts
         self.unambiguous_percent = unambiguous_percent
@@ -80,7 +92,7 @@ class Conceptualizer(TableLayer):
         self._index_words()
 
     def knowledge(self) -> KnowledgeBase:
-        return KnowledgeBase.of_arrays({name: self.array(name) for name in self.tables})
+        return KnowledgeBase.of_arrays(self.arrays())
 
     def subset(self, words: np.ndarray) -> tuple["Conceptualizer", np.ndarray]:
         """A copy with only the marked words, and the marks of the concepts that it still has."""
@@ -99,14 +111,14 @@ class Conceptualizer(TableLayer):
         return self.tables["similar_starts"].shape[0] - 2
 
     def read(self, texts: tf.Tensor) -> Words:
-        """The only step that uses string ops. TFLite replaces it with `ByteReader`."""
+        """Turns strings into word ids. Only this step uses string ops, so TFLite replaces it with `ByteReader`."""
         texts = tf.reshape(texts, [-1])
         tokens = tokenize(texts, self.rule).with_row_splits_dtype(tf.int32)
         words = Words(self.word_table.lookup(tokens.values), tokens.value_rowids(), tokens.row_splits, texts)
         return words._replace(marks=self._marks(words)) if self.has_marks else words
 
     def _marks(self, words: Words) -> tf.Tensor:
-        """Finding marks costs as much as tokenising, so it is done only for the texts in which one may matter."""
+        """The `token_marks` of the words. They cost as much as tokenising, so texts that need none are skipped."""
         acronyms, dotted = self._marked_words
         nearest = tf.gather(dotted, tf.searchsorted(dotted, words.ids))
         texts = tf.boolean_mask(words.text, tf.equal(nearest, words.ids))
@@ -118,7 +130,10 @@ class Conceptualizer(TableLayer):
 
     @functools.cached_property
     def _marked_words(self) -> tuple[str, np.ndarray]:
-        """A pattern for the acronyms, with room for what folding deletes; and the dotted words, then one id more."""
+        """A pattern that finds the acronyms in unfolded text, and the ids of the words that start with a dot.
+
+        The ids end with one beyond the vocabulary, so that a search among them always lands on an element.
+        """
         with tf.init_scope():
             knowledge = self.knowledge()
         acronyms = (knowledge.words[word].upper() for word in knowledge.marked_words(CAPITALS))
@@ -135,13 +150,12 @@ class Conceptualizer(TableLayer):
         matches = self._match(words.ids, *marks)
         return matches if words.hidden is None else Matches(*(part * (1 - words.hidden) for part in matches))
 
-    # Tracing these takes a second, so all the graphs that use this layer share one trace of each.
+    # Tracing each function below takes a second, so all the graphs that use this layer share one trace.
     @functools.cached_property
     def _match(self) -> Callable[..., Matches]:
         settings = self.tables, self.bucket_width, self.longest, self.rule
-        return tf.function(
-            lambda ids, *marks: match_entities(ids, *settings, *marks), [_IDS] * (1 + self.has_marks), autograph=False
-        )
+        signature = [_IDS, _IDS] if self.has_marks else [_IDS]
+        return tf.function(lambda ids, *marks: match_entities(ids, *settings, *marks), signature, autograph=False)
 
     @functools.cached_property
     def _spell(self) -> Callable[[Characters], tuple[Characters, Spelling]]:

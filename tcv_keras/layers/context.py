@@ -5,21 +5,28 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-_SHUT = 1e4  # Added to an update gate, this keeps the state as it is.
+_KEEP_STATE = 1e4  # Adding this to an update gate makes the step leave the state unchanged.
 
 
 @keras.saving.register_keras_serializable("tcv_keras")
 class BidirectionalGRU(keras.layers.Layer):
-    """Maps words [batch, length, input_width] and their mask to contexts [batch, length, 2 * units].
+    """Maps words [batch, length, input_width] and their mask to CCRCNN's contexts [batch, length, 2 * units].
 
-    It computes what Keras's `Bidirectional(GRU(units))` does. On a CPU the time goes into the number of ops a
-    step, so both directions share one loop, and all that does not depend on the state is done before it.
+    It computes what Keras's `Bidirectional(GRU(units))` does. On a CPU the time depends on the number of ops in a step,
+    so both directions share one loop, and all that does not depend on the state is done before it.
+
+    Args:
+        input_width: The width of the word vectors.
+        units: The width of each direction's state.
+
+    >>> BidirectionalGRU(8, 3)(tf.ones((2, 5, 8)), tf.sequence_mask([5, 2])).shape
+    TensorShape([2, 5, 6])
     """
 
     def __init__(self, input_width: int, units: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.input_width, self.units = input_width, units
-        # Each has the forward direction's update, reset and candidate parts, and then the backward one's.
+        # Each weight holds the forward direction's update, reset and candidate parts, then the backward one's.
         self.kernel = self.add_weight((input_width, 6 * units), "glorot_uniform", name="kernel")
         self.bias = self.add_weight((6 * units,), "zeros", name="bias")
         self.recurrent_kernel = self.add_weight((units, 6 * units), "orthogonal", name="recurrent_kernel")
@@ -29,8 +36,8 @@ class BidirectionalGRU(keras.layers.Layer):
         units = self.units
         absent = 1 - tf.cast(tf.transpose(present), words.dtype)[..., None]
         parts = tf.split(tf.transpose(tf.matmul(words, self.kernel) + self.bias, [1, 0, 2]), 6, -1)
-        parts[0], parts[3] = parts[0] + _SHUT * absent, parts[3] + _SHUT * absent
-        # The state is both directions side by side, under a matrix that keeps them apart.
+        parts[0], parts[3] = parts[0] + _KEEP_STATE * absent, parts[3] + _KEEP_STATE * absent
+        # The state holds both directions side by side, and zeros in the matrix keep them from mixing.
         inputs = [tf.concat([parts[gate], tf.reverse(parts[gate + 3], [0])], -1) for gate in range(3)]
         blocks = tf.split(self.recurrent_kernel, 6, -1)
         matrix = tf.concat(

@@ -9,9 +9,17 @@ import tensorflow as tf
 
 @keras.saving.register_keras_serializable("tcv_keras")
 class ConvolutionPool(keras.layers.Layer):
-    """Maps words [batch, length, input_width] and their mask to [batch, len(widths) * filters].
+    """Maps words [batch, length, input_width] and their mask to [batch, len(widths) * filters], as in Kim (2014).
 
     Padding is zeroed before the filters and left out of the maximum, so it cannot change the result.
+
+    Args:
+        input_width: The width of the word vectors.
+        widths: How many words each kind of filter spans.
+        filters: The number of filters of each width.
+
+    >>> ConvolutionPool(8, widths=[2, 3], filters=4)(tf.ones((2, 5, 8)), tf.sequence_mask([5, 2])).shape
+    TensorShape([2, 8])
     """
 
     def __init__(self, input_width: int, widths: Sequence[int], filters: int, **kwargs: Any) -> None:

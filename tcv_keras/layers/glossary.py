@@ -1,7 +1,7 @@
 """Tells an encoder what the names of a user's own list stand for."""
 
 import itertools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import keras
@@ -11,7 +11,7 @@ import tensorflow as tf
 from tcv_keras.knowledge.packing import narrowed
 from tcv_keras.layers.indexing import Words, size, take
 from tcv_keras.layers.piece_layout import Written
-from tcv_keras.layers.table_layers import Table, TableLayer
+from tcv_keras.layers.table_layers import TableLayer
 from tcv_keras.text.characters import Characters, expand
 
 
@@ -22,20 +22,17 @@ class Glossary(TableLayer):
     Left to itself, a tuned encoder learns the training texts' names by heart, and guesses at any other.
     """
 
-    def __init__(self, tables: Mapping[str, Table], **kwargs: Any) -> None:
-        super().__init__(tables, **kwargs)
-
     @classmethod
     def of(cls, concept_names: Sequence[str], glossed: Collection[str]) -> "Glossary":
         return cls.saying([name if name in glossed else "" for name in concept_names])
 
     @classmethod
     def saying(cls, wordings: Sequence[str]) -> "Glossary":
-        """From what to write for each concept, which is empty for one that has no gloss."""
+        """Builds a glossary from the words to write for each concept. An empty string gives a concept no gloss."""
         has_gloss = np.array(list(map(bool, wordings)))
         glosses = ["", *(f" ({wording})" for wording in wordings if wording)]
         tables = {
-            "glosses": narrowed(np.cumsum(has_gloss) * has_gloss),  # By concept, and 0 for none.
+            "glosses": narrowed(np.cumsum(has_gloss) * has_gloss),  # Each concept has its gloss's number, or 0.
             "letters": narrowed(np.array([0, *map(ord, "".join(glosses))])),
             "letter_starts": np.cumsum([1, *map(len, glosses)], dtype=np.int32),
         }
@@ -51,7 +48,7 @@ class Glossary(TableLayer):
         return self.tables["letters"].shape[0] == 1
 
     def gloss(self, words: Words, concepts: tf.Tensor, written: Written) -> Written:
-        """`concepts` [tokens] has each entity's concept at its last word. The gloss counts as part of that word."""
+        """Inserts the glosses, each as part of its entity's last word, where `concepts` [tokens] has its concept."""
         points, closes = written.characters
         by_token = take(self.tables["glosses"], tf.gather(concepts, written.places_in(words)))
         by_character = tf.reshape(tf.math.unsorted_segment_max(by_token, written.last, size(points)), [-1])
@@ -64,9 +61,8 @@ class Glossary(TableLayer):
         return written.rewritten(Characters(points, tf.gather(closes, origin)), counts)
 
     def subset(self, concepts: np.ndarray) -> "Glossary":
-        """For a knowledge base of only the marked concepts."""
-        tables = {name: self.array(name) for name in self.tables}
-        return Glossary(tables | {"glosses": tables["glosses"][concepts]})
+        """A copy for a knowledge base that keeps only the marked concepts."""
+        return Glossary(self.arrays() | {"glosses": self.array("glosses")[concepts]})
 
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, "tables": self.table_specs()}

@@ -1,9 +1,10 @@
-"""Lookups in the integer arrays of `knowledge.arrays`, in ops that TFLite has builtin.
+"""A batch of word ids, and lookups in a knowledge base's integer arrays, in ops that TFLite has builtin.
 
 Several of TFLite's kernels fail on empty tensors. Every text therefore ends in an END token that means
 nothing, and selections always keep the last element.
 """
 
+import itertools
 from typing import NamedTuple
 
 import keras
@@ -18,17 +19,17 @@ class Words(NamedTuple):
     """A batch of texts laid end to end, so that time and memory follow their total length."""
 
     ids: tf.Tensor  # [tokens]
-    text: tf.Tensor  # [tokens] the text that each belongs to.
+    text: tf.Tensor  # [tokens] This is the number of each token's text.
     starts: tf.Tensor  # [texts + 1]
-    raw: tf.Tensor | None = None  # [texts] the strings, which only a pretrained encoder needs.
-    states: tf.Tensor | None = None  # What the encoder would make of `raw`, where that is known already.
-    characters: Characters | None = None  # Those of the texts, from a reader that has decoded them.
-    marks: tf.Tensor | None = None  # [tokens] as in `token_marks`, where an entity needs them.
-    hidden: tf.Tensor | None = None  # [tokens] 1 where an entity that ends there is to be read as plain words.
+    raw: tf.Tensor | None = None  # [texts] Only a pretrained encoder needs the strings themselves.
+    states: tf.Tensor | None = None  # These are the encoder's states for `raw`, if they are already computed.
+    characters: Characters | None = None  # A reader that has decoded the texts leaves their characters here.
+    marks: tf.Tensor | None = None  # [tokens] These are the `token_marks`, if any entity needs them.
+    hidden: tf.Tensor | None = None  # [tokens] An entity that ends at a 1 is read as plain words.
 
     @classmethod
     def of(cls, ids: np.ndarray | tf.Tensor) -> "Words":
-        """From the word ids of texts that each close with END."""
+        """Builds a batch from the word ids of texts that each close with END."""
         ends = tf.cast(tf.equal(ids, 0), tf.int32)
         starts = tf.pad(tf.cast(tf.where(ends)[:, 0], tf.int32) + 1, [[1, 0]])
         return cls(tf.convert_to_tensor(ids), tf.cumsum(ends, exclusive=True), starts)
@@ -39,7 +40,7 @@ class Words(NamedTuple):
 
     @property
     def lengths(self) -> tf.Tensor:
-        """Each text's tokens, without END."""
+        """The number of tokens in each text, without END."""
         return self.starts[1:] - self.starts[:-1] - 1
 
     def padded(self, values: tf.Tensor, max_length: int | None = None) -> tf.Tensor:
@@ -50,8 +51,8 @@ class Words(NamedTuple):
         return tf.gather(values, tf.minimum(self.starts[:-1, None] + places, last[:, None]))
 
     def weighted_sum(self, text: tf.Tensor, rows: tf.Tensor, weights: tf.Tensor, table: keras.Variable) -> tf.Tensor:
-        """For entries [n] of text, row and weight: each text's weighted sum of the table's rows."""
-        if self.starts.shape[0] == 2:  # Always one text, as in TFLite, which has no sparse product.
+        """Each text's weighted sum of the table's rows, given the text, row and weight [n] of each term."""
+        if self.starts.shape[0] == 2:  # TFLite reads one text at a time, and has no sparse product.
             return tf.reduce_sum(weights[:, None] * tf.gather(table.value, rows), 0, keepdims=True)
         # A sparse product never holds a vector for every token, which a long text could not afford.
         entries = tf.cast(tf.stack([text, rows], 1), tf.int64)
@@ -60,7 +61,7 @@ class Words(NamedTuple):
         return tf.ensure_shape(summed, [None, table.shape[1]])
 
     def sum_rows(self, text: tf.Tensor, rows: tf.Tensor, table: keras.Variable, weights: keras.Variable) -> tf.Tensor:
-        """`weighted_sum` at twice the speed, where `text` ascends and each row of the table has its own weight."""
+        """Computes `weighted_sum` twice as fast, provided that `text` ascends and each row has a fixed weight."""
         if self.starts.shape[0] == 2:
             return self.weighted_sum(text, rows, take(weights, rows, tf.float32), table)
         distinct, places = tf.unique(rows)
@@ -102,7 +103,7 @@ def list_places(starts: keras.Variable, owners: tf.Tensor, width: int) -> tuple[
 
 
 def list_entries(starts: keras.Variable, owners: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """For all entries of the non-empty lists of owners [n]: the index of the owner, and the entry's place."""
+    """The owner's index and the place of every entry in the lists of `owners` [n]. No list may be empty."""
     first = take(starts, owners)
     lengths = take(starts, owners + 1) - first
     offsets = tf.cumsum(lengths, exclusive=True)
@@ -113,6 +114,15 @@ def list_entries(starts: keras.Variable, owners: tf.Tensor) -> tuple[tf.Tensor, 
 
 def longest_list(starts: np.ndarray) -> int:
     return max(1, int(np.diff(starts).max()))
+
+
+def distinct_hashes(points: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray]:
+    """Draws a factor for each column until all rows have different weighted sums. Returns the factors and sums."""
+    for seed in itertools.count():
+        factors = np.random.default_rng(seed).integers(2**bits, 2 ** (bits + 1), points.shape[1])
+        if len(np.unique(keys := points @ factors)) == len(keys):
+            break
+    return factors, keys
 
 
 def find(keys: tf.Tensor, stored: keras.Variable, buckets: keras.Variable, width: int) -> tf.Tensor:

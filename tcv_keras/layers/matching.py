@@ -12,7 +12,7 @@ from tcv_keras.text.tokens import MARK_OFFSET, sentence_ids
 
 
 class Matches(NamedTuple):
-    """The entities found, each recorded at its last word. Both are [tokens], and 0 elsewhere."""
+    """The id and the length [tokens] of each entity found, recorded at its last word. Other words have 0."""
 
     entities: tf.Tensor
     lengths: tf.Tensor
@@ -33,7 +33,7 @@ def match_entities(
 ) -> Matches:
     """Finds the entities of up to `longest` words in word ids [tokens], whose `marks` say how they were written.
 
-    Under tokenising rule 1, none crosses a sentence's end. Later, one does if its own name has the full stop.
+    Under tokenising rule 1, no entity crosses a sentence's end. Under rule 2, one may if its name has the full stop.
     """
     count = size(words)
     sentences = sentence_ids(words) if rule == 1 else None
@@ -98,8 +98,8 @@ def over_spans(values: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
 def landings(steps: tf.Tensor) -> tf.Tensor:
     """Marks with 1 the tokens on which a walk back from the end lands, given each token's step.
 
-    A token that no candidate steps over is always landed on. From those the walk goes on in parallel, in
-    jumps that double, so the rounds grow only with the logarithm of the longest chain of overlaps.
+    The walk lands on every token that no step passes over. It goes on from all such tokens in parallel, in jumps that
+    double, so the rounds grow only with the logarithm of the longest chain of overlaps.
     """
     count = size(steps)
     passed = over_spans(tf.ones_like(steps), steps)

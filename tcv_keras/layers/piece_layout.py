@@ -14,21 +14,22 @@ class Written(NamedTuple):
     """Texts as they were written, and the conceptualizer's tokens in them, each text's END included."""
 
     characters: Characters
-    first: tf.Tensor  # [tokens] the first character of each.
+    first: tf.Tensor  # [tokens] This is the index of each token's first character.
     last: tf.Tensor  # [tokens]
     text: tf.Tensor  # [tokens]
     starts: tf.Tensor  # [texts + 1]
 
     @classmethod
     def of(cls, characters: Characters, spelling: Spelling) -> "Written":
+        """Locates the tokens of a `spelling` among the `characters` that it was made from."""
         return cls(characters, *spelling.spans(), *spelling.token_texts())
 
     def places_in(self, words: Words) -> tf.Tensor:
-        """Each token's place among `words`, which go on where a long text is cut here."""
+        """Each token's index in `words`, which also holds the tokens that were cut from the end of a long text."""
         return tf.range(size(self.text)) + tf.gather(words.starts - self.starts, self.text)
 
     def rewritten(self, characters: Characters, counts: tf.Tensor) -> "Written":
-        """The same tokens in new `characters`, where each old one has become `counts` of them."""
+        """Locates the tokens in rewritten `characters`, given how many new characters each old one became."""
         ends = tf.cumsum(counts)
         first, last = tf.gather(ends - counts, self.first), tf.gather(ends, self.last) - 1
         return self._replace(characters=characters, first=first, last=last)
@@ -38,14 +39,14 @@ class Pieces(NamedTuple):
     """The pieces of texts laid end to end. The space that closes a text is one more, whose id means nothing."""
 
     ids: tf.Tensor
-    origin: tf.Tensor  # The character at which each starts.
+    origin: tf.Tensor  # This is the index of the character at which each piece starts.
 
 
 class Layout(NamedTuple):
     ids: tf.Tensor  # [batch, pieces]
     present: tf.Tensor  # [batch, pieces]
-    first: tf.Tensor  # [batch, 1 + tokens] where the whole text's pieces start, and then each token's.
-    last: tf.Tensor  # [batch, 1 + tokens] one past where they end.
+    first: tf.Tensor  # [batch, 1 + tokens] The pieces of the whole text, and then of each token, start here.
+    last: tf.Tensor  # [batch, 1 + tokens] Those ranges of pieces end just before these places.
 
 
 def lay_out(

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 RATINGS = np.arange(1, 6, dtype=np.float32)
 _ALIGNMENT_WIDTH = 6
-# Six cosines must be stretched to be heard beside thousands of other inputs.
+# The six alignment cosines are centred and scaled up, or thousands of other inputs would outweigh them.
 _USUAL_COSINE, _ALIGNMENT_SCALE = 0.75, 30.0
 
 
@@ -23,9 +23,8 @@ def alignment(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
     A token's partner is the one with the highest cosine. Each text has a mean, a lowest and a highest such cosine. The
     lesser of the two texts' figures come first, and then the greater. Rows of zeros are padding.
     """
-    left, right = (
-        tf.math.l2_normalize(tf.pad(side, [[0, 0], [0, 1], [0, 0]]), 2) for side in (left, right)
-    )  # Never empty.
+    # One more row of padding keeps each tensor from being empty.
+    left, right = (tf.math.l2_normalize(tf.pad(side, [[0, 0], [0, 1], [0, 0]]), 2) for side in (left, right))
     present = [tf.sign(tf.reduce_max(tf.abs(side), 2)) for side in (left, right)]
     both = tf.expand_dims(present[0], 2) * tf.expand_dims(present[1], 1)
     cosines = tf.matmul(left, right, transpose_b=True) + both - 1
@@ -38,10 +37,19 @@ def alignment(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
 
 @keras.saving.register_keras_serializable("tcv_keras")
 class RelatednessHead(keras.layers.Layer):
-    """Maps two vectors [batch, width] to logits [batch, 5], from their product and absolute difference.
+    """Maps two vectors [batch, width] to the logits [batch, 5] of the ratings 1 to 5 (TCV, equation 10).
 
-    Beyond the paper: `projection` maps both vectors through one learned matrix first, `hidden` adds a layer, and an
-    `aligned` head is also given the texts' `alignment`.
+    It reads the vectors' product and their absolute difference. The defaults give the paper's head.
+
+    Args:
+        width: The width of the vectors.
+        projection: The width to which one learned matrix first maps both vectors, or 0 for none.
+        hidden: The width of a hidden layer, or 0 for none.
+        dropout: The share of the features that training drops.
+        aligned: Whether the call also takes `cosines`, the `alignment` of the two texts.
+
+    >>> RelatednessHead(8)(tf.ones((2, 8)), tf.zeros((2, 8))).shape
+    TensorShape([2, 5])
     """
 
     def __init__(
@@ -59,7 +67,7 @@ class RelatednessHead(keras.layers.Layer):
         if projection:
             self.project = keras.layers.Dense(projection, use_bias=False, kernel_initializer="orthogonal")
             self.project.build((None, width))
-        joined = 2 * (projection or width) + aligned * _ALIGNMENT_WIDTH
+        joined = 2 * (projection or width) + (_ALIGNMENT_WIDTH if aligned else 0)
         if hidden:
             self.hidden_layer = keras.layers.Dense(hidden, activation="sigmoid")
             self.hidden_layer.build((None, joined))

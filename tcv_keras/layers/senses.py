@@ -12,13 +12,14 @@ from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.indexing import Words, list_entries, list_places, pair_keys, scatter_add, select, size, take
 
 _ENTROPY_LEVELS = 2**15
-_SIEVE_CELLS = 16  # For each key.
-# The odds that another entity of a text is of the same kind. Past a short list they fall by this power of the length.
-_KIN_ODDS, _SHORT_LIST, _KIN_POWER = 0.03, 3, 8
+_SIEVE_CELLS_PER_KEY = 16
+# These give the odds that two entities of a text are of one kind. When a text has more than _SHORT_LIST other entities,
+# the odds fall with their number to the power _DECAY_POWER.
+_SAME_KIND_ODDS, _SHORT_LIST, _DECAY_POWER = 0.03, 3, 8
 
 
 def cluster_rarities(knowledge: KnowledgeBase) -> np.ndarray:
-    """1 / P(cluster), over all mentions of entities, and 0 for one that is nobody's sense."""
+    """Each cluster's 1 / P(cluster) over all mentions of entities, or 0 if it is no entity's sense."""
     mentions = knowledge.sense_priors * knowledge.entity_counts[owners_of(knowledge.sense_starts)].astype(float)
     totals = np.bincount(knowledge.senses, mentions, knowledge.concept_count + 1)
     return np.divide(totals.sum(), totals, out=np.zeros_like(totals), where=totals > 0)
@@ -41,7 +42,7 @@ def choose_senses(
     cluster, prior = take(tables["senses"], entries), take(tables["sense_priors"], entries, tf.float32)
     cluster_text, settled = tf.gather(text, owner), tf.gather(unambiguous, owner)
 
-    # Equation 2. Summing each text's support for each cluster first avoids comparing entities pairwise.
+    # This is equation 2. Summing each text's support for each cluster first avoids comparing pairs of entities.
     keys, own_slots = tf.unique(pair_keys(cluster_text, cluster))
     weights = prior if use_prior else tf.ones_like(prior)
     totals = _votes(keys, scatter_add(own_slots, tf.where(settled, weights, 0.0), size(keys)), tables)
@@ -55,7 +56,7 @@ def choose_senses(
     if "rarities" in tables:
         # Beyond the paper: sharing a rare sense with a neighbour is unlikely to be chance. By Bayes' rule, each other
         # entity multiplies a sense's score by 1 + odds P(sense | that entity) / P(sense).
-        odds, repeats = (tf.gather(part, owner) for part in _kin_odds(entity, text, words.text_count))
+        odds, repeats = (tf.gather(part, owner) for part in _same_kind_odds(entity, text, words.text_count))
         evidence = tf.math.log(1 + odds * prior / SCALE * take(tables["rarities"], cluster, tf.float32))
         shared = tf.gather(scatter_add(own_slots, evidence / repeats, size(keys)), own_slots)
         scores = tf.math.log(scores + 1) + (shared - evidence)
@@ -68,14 +69,14 @@ def choose_senses(
 
 
 def _votes(keys: tf.Tensor, backing: tf.Tensor, tables: Mapping[str, keras.Variable]) -> tf.Tensor:
-    """For distinct pairs [n] of text and cluster: the `backing` of that text's clusters, each times its similarity."""
+    """The votes for each distinct pair [n] of text and cluster: the sum of `backing` times similarity in that text."""
     voters = select(backing > 0)
     voter_keys = tf.gather(keys, voters)
     cluster = voter_keys % PAIR
     places, real = list_places(tables["similar_starts"], tf.cast(cluster, tf.int32), SIMILAR_CLUSTERS)
     voted_for = tf.reshape((voter_keys - cluster)[:, None] + take(tables["similar"], places, tf.int64), [-1])
     # Most votes are for clusters that the text lacks, and a sieve drops those far faster than `unique` would.
-    # The last is kept even as padding, which is a vote for cluster 0, and that is no entity's sense.
+    # `select` keeps the last vote even if it is padding. That vote goes to cluster 0, which is no entity's sense.
     kept = select(tf.reshape(real, [-1]) & _may_be_among(voted_for, keys))
     votes = take(tables["similarities"], tf.gather(tf.reshape(places, [-1]), kept), tf.float32)
     votes *= tf.gather(tf.gather(backing, voters), kept // SIMILAR_CLUSTERS)
@@ -86,24 +87,24 @@ def _votes(keys: tf.Tensor, backing: tf.Tensor, tables: Mapping[str, keras.Varia
 
 def _may_be_among(candidates: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
     """True for each candidate that is one of the keys, and for a few others."""
-    cells = _SIEVE_CELLS * size(keys) + 1
+    cells = _SIEVE_CELLS_PER_KEY * size(keys) + 1
     own, wanted = (tf.cast(part % tf.cast(cells, tf.int64), tf.int32) for part in (keys, candidates))
     return tf.gather(scatter_add(own, tf.ones_like(own), cells), wanted) > 0
 
 
-def _kin_odds(entity: tf.Tensor, text: tf.Tensor, text_count: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """For each entity: the odds that another of its text is of its kind, and how often it is named there."""
+def _same_kind_odds(entity: tf.Tensor, text: tf.Tensor, text_count: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """For each entity, the odds that another in its text is of its kind, and how often that text names it."""
     real = tf.cast(entity > 0, tf.float32)
     others = tf.maximum(scatter_add(text, real, text_count) - 1, _SHORT_LIST)
     mention = tf.unique(pair_keys(text, entity))[1]
     repeats = tf.gather(scatter_add(mention, tf.ones_like(real), size(entity)), mention)
-    return tf.gather(_KIN_ODDS * (_SHORT_LIST / others) ** _KIN_POWER, text), repeats
+    return tf.gather(_SAME_KIND_ODDS * (_SHORT_LIST / others) ** _DECAY_POWER, text), repeats
 
 
 def _lowest_entropy(
     entity: tf.Tensor, text: tf.Tensor, text_count: tf.Tensor, entropies: keras.Variable, percent: int
 ) -> tf.Tensor:
-    """Marks each text's lowest `percent`, rounded up, and whatever ties with them."""
+    """Marks the `percent` of each text's entities that have the lowest entropy, rounded up and with ties."""
     real = entity > 0
     entropy = take(entropies, entity)
     wanted = (scatter_add(text, tf.cast(real, tf.int32), text_count) * percent + 99) // 100

@@ -16,9 +16,21 @@ NEGATIVES_PER_PAIR = 5
 
 @keras.saving.register_keras_serializable("tcv_keras")
 class SkipGram(keras.layers.Layer):
-    """Maps runs of unit ids [runs, length], their texts [runs, length] and noise [groups, samples] to the loss.
+    """Maps runs of unit ids, their texts' ids and noise to the summed loss of TCV's equations 4 and 5.
 
-    Unit 0 is padding. The runs of a group share its noise, which is drawn from `noise_probabilities`.
+    The runs and the texts are [runs, length], and unit 0 is padding. The noise is [groups, samples] of unit ids, drawn
+    from `noise_probabilities`. The runs of a group share its noise.
+
+    Args:
+        units: The number of units (words, phrases or concepts), with the padding.
+        width: The width of their vectors.
+        window: The greatest distance at which one unit predicts another.
+        loss: Either `sampled_softmax` or `negative_sampling`.
+        cbow: Whether the neighbours' mean predicts a unit, in place of the unit predicting each neighbour.
+
+    >>> runs, texts, noise = tf.constant([[1, 2, 3]]), tf.constant([[0, 0, 0]]), tf.constant([[4, 5]])
+    >>> float(SkipGram(units=6, width=4)(runs, texts, noise)) > 0
+    True
     """
 
     def __init__(
@@ -50,11 +62,11 @@ class SkipGram(keras.layers.Layer):
         return tf.reduce_sum(pairs * tf.nn.softplus(self._noise_odds(scores, noise_scores, runs, noise)[0]))
 
     def window_step(self, runs: tf.Tensor, texts: tf.Tensor, noise: tf.Tensor, rate: tf.Tensor) -> None:
-        """One step of gradient descent on the loss (equations 6 and 7), touching only the rows it uses."""
+        """Takes one step of gradient descent on the loss (equations 6 and 7), touching only the rows that it uses."""
         inputs, pairs, band = self._windows(self.inputs.value.sparse_read(runs), runs, texts)
         change = rate * self._move_outputs(inputs, pairs, runs, noise, rate)
         # As in word2vec's CBOW, every neighbour receives the mean's whole gradient.
-        _add(self.inputs.value, runs, tf.matmul(band, change, transpose_a=True) if self.cbow else change)
+        _add_to_rows(self.inputs.value, runs, tf.matmul(band, change, transpose_a=True) if self.cbow else change)
 
     def text_step(
         self,
@@ -65,13 +77,13 @@ class SkipGram(keras.layers.Layer):
         text_rate: tf.Tensor,
         rate: tf.Tensor,
     ) -> None:
-        """One step on equation 8: the vector of each run's text [runs, 1] predicts all the run's units."""
+        """Takes one step on equation 8, in which the vector of each run's text [runs, 1] predicts the run's units."""
         pairs = tf.cast(runs > 0, tf.float32)[:, None]
         direction = self._move_outputs(text_vectors.sparse_read(texts), pairs, runs, noise, rate)
-        _add(text_vectors, texts, text_rate * direction)
+        _add_to_rows(text_vectors, texts, text_rate * direction)
 
     def _windows(self, vectors: tf.Tensor, runs: tf.Tensor, texts: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        """What predicts at each place, the weight [runs, length, length] of each prediction, and the windows."""
+        """The predicting vectors, the weight [runs, length, length] of each prediction, and that of each neighbour."""
         places = np.arange(runs.shape[1])
         distance = np.abs(places[:, None] - places)
         # word2vec draws each window's size at random. These are the chances that a neighbour falls inside.
@@ -104,14 +116,14 @@ class SkipGram(keras.layers.Layer):
             pull = pairs * tf.sigmoid(odds)
             push = -tf.reduce_sum(pull, -1, keepdims=True) * tf.nn.softmax(corrected)
         push = _grouped(push, noise)
-        _add(table, runs, tf.matmul(rate * pull, inputs, transpose_a=True))
-        _add(table, noise, tf.matmul(rate * push, _grouped(inputs, noise), transpose_a=True))
+        _add_to_rows(table, runs, tf.matmul(rate * pull, inputs, transpose_a=True))
+        _add_to_rows(table, noise, tf.matmul(rate * push, _grouped(inputs, noise), transpose_a=True))
         return pull @ outputs + tf.reshape(push @ noise_outputs, inputs.shape)
 
     def _noise_odds(
         self, scores: tf.Tensor, noise_scores: tf.Tensor, runs: tf.Tensor, noise: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Equations 5 and 9, with the sum over all units estimated from the noise.
+        """Computes equations 5 and 9, with the sum over all units estimated from the noise.
 
         Returns the log-odds of the noise against each output, and the noise's scores less its log frequency.
         """
@@ -124,7 +136,7 @@ class SkipGram(keras.layers.Layer):
 
 
 def _scores(inputs: tf.Tensor, outputs: tf.Tensor, noise: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Each input against its run's outputs [runs, inputs, length], and its group's noise [runs, inputs, samples]."""
+    """Scores each input against its run's outputs [runs, inputs, length] and its noise [runs, inputs, samples]."""
     against_noise = tf.matmul(_grouped(inputs, noise), noise, transpose_b=True)
     return tf.matmul(inputs, outputs, transpose_b=True), tf.reshape(against_noise, [*inputs.shape[:2], -1])
 
@@ -135,5 +147,5 @@ def _grouped(by_run: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
 
 # XLA adds rows three times as fast as TensorFlow's own kernel. It would be far slower at the whole step.
 @tf.function(jit_compile=True, autograph=False)
-def _add(table: tf.Variable, rows: tf.Tensor, changes: tf.Tensor) -> None:
+def _add_to_rows(table: tf.Variable, rows: tf.Tensor, changes: tf.Tensor) -> None:
     tf.raw_ops.ResourceScatterAdd(resource=table.handle, indices=rows, updates=changes)

@@ -1,4 +1,4 @@
-"""Mends a word that the model does not know, if one slip of the keys parts it from a training word."""
+"""Corrects an unknown word that is one typing slip away from a training word."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,8 +15,8 @@ from tcv_keras.text.byte_tokens import Spelling
 from tcv_keras.text.characters import Characters, expand
 from tcv_keras.text.tokens import UNKNOWN_ID
 
-_SHORTEST, _LONGEST = 4, 24  # Of the words that others are mended to.
-_SHORTEST_MISTYPED = 5  # Below this, another or an extra letter is as likely to be another word.
+_SHORTEST, _LONGEST = 4, 24  # Only words of these lengths are offered as corrections.
+_SHORTEST_MISTYPED = 5  # A shorter word with a wrong or an extra letter is as likely to be a different word.
 _MOST_WORDS = 5000
 _FACTORS = np.random.default_rng(0).integers(2**35, 2**36, _LONGEST + 2)
 
@@ -35,7 +35,7 @@ class Speller(TableLayer):
 
     @classmethod
     def of(cls, vocabulary: Sequence[str], commonest_first: Sequence[int]) -> "Speller":
-        """Mends to the first few thousand of the ids `commonest_first` that are words of letters."""
+        """Builds a speller that corrects to the commonest few thousand training words that consist of letters."""
         ids = [
             at for at in commonest_first if vocabulary[at].isalpha() and _SHORTEST <= len(vocabulary[at]) <= _LONGEST
         ]
@@ -69,7 +69,7 @@ class Speller(TableLayer):
         """For each token, the number of the word that it is a slip away from, or 0."""
         points, token, place = tf.cast(spelling.points, tf.int64), spelling.token, spelling.place
         lengths = spelling.by_token(tf.minimum(spelling.points, 1))
-        # Each letter's term of the hash, and its term once a letter before it is gone.
+        # Each letter has one term of the hash in its own place, and another if an earlier letter is removed.
         own, moved = (
             points * take(self.tables["factors"], tf.minimum(tf.maximum(at, 0), _LONGEST + 1), tf.int64)
             for at in (place, place - 1)
@@ -88,9 +88,8 @@ class Speller(TableLayer):
         incomplete = look_up(spelling.by_token(own))
         # A code or a number that is one digit off is another code.
         digits = spelling.by_token(tf.cast((spelling.points >= ord("0")) & (spelling.points <= ord("9")), tf.int32))
-        return tf.where(incomplete > 0, incomplete, mistyped) * tf.cast(
-            digits + lengths // (_LONGEST + 2) < 1, tf.int32
-        )
+        is_mendable = digits + lengths // (_LONGEST + 2) < 1
+        return tf.where(incomplete > 0, incomplete, mistyped) * tf.cast(is_mendable, tf.int32)
 
     def _respelt(self, written: Written, targets: tf.Tensor) -> Written:
         points, closes = written.characters
@@ -107,9 +106,8 @@ class Speller(TableLayer):
         return written.rewritten(characters, counts)
 
     def subset(self, words: np.ndarray) -> "Speller":
-        """For a vocabulary of only the marked words."""
-        tables = {name: self.array(name) for name in self.tables}
-        return Speller(tables | {"ids": renumbering(words)[tables["ids"]]}, self.bucket_width)
+        """A copy for a vocabulary that keeps only the marked words."""
+        return Speller(self.arrays() | {"ids": renumbering(words)[self.array("ids")]}, self.bucket_width)
 
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, "tables": self.table_specs(), "bucket_width": self.bucket_width}

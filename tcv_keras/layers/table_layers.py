@@ -1,4 +1,4 @@
-"""Layers that are made from arrays."""
+"""The base class of layers that keep arrays as weights, and `VectorTable`, which looks vectors up by id."""
 
 from collections.abc import Collection, Mapping
 from typing import Any, Self
@@ -10,7 +10,7 @@ import tensorflow as tf
 from tcv_keras.knowledge.packing import narrowed, renumbering
 from tcv_keras.layers.indexing import take
 
-# An array; or, in a saved config, its shape and dtype, with the values to follow as weights.
+# A table is an array. In a saved config it is the array's shape and dtype, and the values are loaded as weights.
 Table = np.ndarray | Mapping[str, Any]
 
 
@@ -42,18 +42,34 @@ class TableLayer(Composite, keras.layers.Layer):
     def array(self, name: str) -> np.ndarray:
         return self.tables[name].numpy()
 
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {name: table.numpy() for name, table in self.tables.items()}
+
+    def tensors(self) -> dict[str, tf.Tensor]:
+        return {name: table.value for name, table in self.tables.items()}
+
     def table_specs(self) -> dict[str, dict[str, Any]]:
         return {name: {"shape": list(table.shape), "dtype": table.dtype} for name, table in self.tables.items()}
 
 
 @keras.saving.register_keras_serializable("tcv_keras")
 class VectorTable(TableLayer):
-    """Maps ids [...] to `vectors[rows[ids]]` [..., width]. Row 0 is zero, and stays so when tuned."""
+    """Maps ids [...] to `vectors[rows[ids]]` [..., width], so that several ids can share one vector.
+
+    Args:
+        rows: Each id's row in `vectors`.
+        vectors: The table [rows, width]. Row 0 must be zero, and stays so when tuned.
+        tunable: Whether training changes the vectors.
+
+    >>> table = VectorTable(rows=np.array([0, 1, 1]), vectors=np.array([[0.0, 0.0], [3.0, 4.0]]))
+    >>> table(tf.constant([2, 0])).numpy().tolist()
+    [[3.0, 4.0], [0.0, 0.0]]
+    """
 
     def __init__(self, rows: Table, vectors: Table, tunable: bool = False, **kwargs: Any) -> None:
         super().__init__(
             {"rows": narrowed(rows) if isinstance(rows, np.ndarray) else rows, "vectors": vectors},
-            tunable=["vectors"] * tunable,
+            tunable=["vectors"] if tunable else [],
             **kwargs,
         )
         self.tunable = tunable

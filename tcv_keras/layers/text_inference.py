@@ -1,4 +1,4 @@
-"""The vector of a text that training never saw, without randomness."""
+"""Infers the vector of a text that training never saw, without randomness."""
 
 from typing import Any
 
@@ -10,11 +10,19 @@ from tcv_keras.layers.table_layers import Table, TableLayer
 
 @keras.saving.register_keras_serializable("tcv_keras")
 class TextInference(TableLayer):
-    """Solves equations 8 and 9 for the text vector v, with the output vectors u frozen.
+    """Maps m [batch, width], the mean output vector of a text's units, to its vector v (TCV, equations 8 and 9).
 
-    The objective m.v - log mean_n exp(u_n.v) - l2 |v|^2 / 2 is concave, and depends on the text only through
-    m [batch, width], the mean output vector of its units. `sample` [n, width] stands for all units. It is
-    white and centred, so the curvature is close to 1 + l2, and a few steps of that size converge.
+    With the output vectors u frozen, the objective m.v - log mean_n exp(u_n.v) - l2 |v|^2 / 2 is concave. The sample is
+    whitened and centred, so the curvature is close to 1 + l2, and a few steps converge.
+
+    Args:
+        sample: Output vectors [n, width] that stand for those of all units.
+        steps: The number of steps of gradient ascent.
+        l2: The weight of the penalty on the length of v.
+
+    >>> sample = np.random.default_rng(0).normal(size=(100, 8))
+    >>> TextInference(sample)(tf.ones((2, 8))).shape
+    TensorShape([2, 8])
     """
 
     def __init__(self, sample: Table, steps: int = 6, l2: float = 4.0, **kwargs: Any) -> None:

@@ -1,4 +1,8 @@
-"""A text as a bag of units: its words, its pairs of neighbouring words, and its concepts."""
+"""Reads a text as a bag of units, and pools the units' vectors.
+
+A unit is a word, a phrase of two neighbouring words, a concept or a run of characters. The functions at the end give
+each unit an integer key, `Units` numbers the keys that a model knows, and `UnitPool` sums their vectors.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,51 +19,11 @@ from tcv_keras.plan.defaults import OTHER_WORDS
 from tcv_keras.text.byte_tokens import Spelling
 from tcv_keras.text.tokens import UNKNOWN_ID
 
-# A key's upper half is 0 for a word, the first word of a phrase, or this, which starts no phrase, for a concept.
+# A key's upper half is 0 for a word, the first word's id for a phrase, and this id for a concept.
 _CONCEPT = UNKNOWN_ID
-# They hash a run of up to four characters, and whether it starts and ends its token. Stored runs rely on them.
+# These factors hash a run of up to four characters, and whether it starts or ends a token. Stored runs need them.
 _RUN_FACTORS = (0x9E3779B97, 0xC2B2AE3D3, 0x165667B19, 0xD6E8FEB87)
 _OPENS, _CLOSES = 0x27D4EB2F1, 0x85EBCA77D
-
-
-def unit_keys(kinds: Sequence[str], words: tf.Tensor, concepts: tf.Tensor | None) -> tf.Tensor:
-    """Keys [tokens, kinds] of the units that end at each token, or 0. `concepts` are as in `unit_concepts`."""
-    known = words * tf.cast(words > UNKNOWN_ID, tf.int32)
-    previous = tf.pad(known, [[1, 0]])[:-1]
-    keys = []
-    if "words" in kinds:
-        keys.append(tf.cast(known, tf.int64))
-    elif OTHER_WORDS in kinds:
-        keys.append(tf.cast(known if concepts is None else tf.where(tf.equal(concepts, 0), known, 0), tf.int64))
-    if "phrases" in kinds:
-        keys.append(pair_keys(previous, known) * tf.cast(tf.minimum(previous, known) > 0, tf.int64))
-    if "concepts" in kinds:
-        concepts = tf.maximum(concepts, 0) if OTHER_WORDS in kinds else concepts
-        keys.append(pair_keys(_CONCEPT * tf.minimum(concepts, 1), concepts))
-    return tf.stack(keys, 1)
-
-
-def unit_concepts(kinds: Sequence[str], matches: Matches, senses: tf.Tensor) -> tf.Tensor:
-    """Each entity's sense [tokens] at its last word. Where `kinds` must tell, its earlier words have -1."""
-    if OTHER_WORDS not in kinds:
-        return senses
-    return senses - over_spans(tf.minimum(matches.lengths, 1), tf.maximum(matches.lengths, 1))
-
-
-def character_keys(spelling: Spelling) -> tf.Tensor:
-    """Keys [characters, 3] of the runs of two, three and four characters of a token that end at each, or 0."""
-    points, place = tf.cast(spelling.points, tf.int64), tf.cast(spelling.place, tf.int64)
-    key = points * _RUN_FACTORS[0] + tf.cast(spelling.ends, tf.int64) * _CLOSES
-    keys = []
-    for back, factor in enumerate(_RUN_FACTORS[1:], start=1):
-        key += tf.pad(points, [[back, 0]])[:-back] * factor
-        fits = tf.cast((place >= back) & (points > 0), tf.int64)
-        keys.append((key + tf.cast(tf.equal(place, back), tf.int64) * _OPENS) * fits)
-    return tf.stack(keys, 1)
-
-
-def is_phrase(keys: np.ndarray) -> np.ndarray:
-    return keys // PAIR > _CONCEPT
 
 
 @keras.saving.register_keras_serializable("tcv_keras")
@@ -88,7 +52,7 @@ class Units(TableLayer):
         return self.bag_of_keys(unit_keys(self.kinds, words.ids, concepts), words.text, distinct)
 
     def bag_of_keys(self, keys: tf.Tensor, text: tf.Tensor, distinct: bool) -> tuple[tf.Tensor, tf.Tensor]:
-        """The same for keys [n, several] and the text [n] of each row."""
+        """The text and the id of each known unit among keys [n, several], given the text [n] of each row."""
         ids = self.ids(tf.reshape(keys, [-1]))
         places = select(ids > 0)
         text, ids = tf.gather(text, places // (keys.shape[1] or tf.shape(keys)[1])), tf.gather(ids, places)
@@ -104,7 +68,7 @@ class Units(TableLayer):
         return second * (first == _CONCEPT)
 
     def names(self, words: Sequence[str], concepts: Sequence[str]) -> list[str]:
-        """A word as it is, a phrase with a space, and a concept as `concept:NAME`."""
+        """Each unit's name: a word as it is, a phrase with a space, and a concept as `concept:NAME`."""
         return [
             f"concept:{concepts[second]}"
             if first == _CONCEPT
@@ -121,7 +85,7 @@ class Units(TableLayer):
     def renumbered(
         self, words: np.ndarray, concepts: np.ndarray, units: np.ndarray | bool = True
     ) -> tuple["Units", np.ndarray]:
-        """The same, given each word's and concept's new id, or 0 if it is gone."""
+        """Does what `subset` does, given each word's and concept's new id, or 0 if it is gone."""
         first, second = np.divmod(self.array("keys"), PAIR)
         is_concept = first == _CONCEPT
         new_first = np.where(is_concept, _CONCEPT, words[first]).astype(np.int64)
@@ -131,20 +95,24 @@ class Units(TableLayer):
         return renumbered, kept[order]
 
     def get_config(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "kinds": list(self.kinds),
-            **self.table_specs(),
-            "bucket_width": self.bucket_width,
-        }
+        return {"name": self.name, "kinds": list(self.kinds), **self.table_specs(), "bucket_width": self.bucket_width}
 
 
 @keras.saving.register_keras_serializable("tcv_keras")
 class UnitPool(TableLayer):
-    """sum_u weight_u vector_u / norm, over a text's units u: [texts, width], and zero where none is known.
+    """Maps texts to sum_u weight_u vector_u / norm over their units u [texts, width]. Call it through `pool`.
 
-    With `distinct`, a repeated unit counts once and the norm is the weights' Euclidean length, as in TF-IDF.
-    Otherwise the norm is their sum, which gives a mean.
+    Args:
+        units: The units that have vectors. A text with none of them gives zeros.
+        weights: Each unit's weight [units], which is 0 for unit 0.
+        vectors: Each unit's vector [units, width].
+        distinct: If true, a repeated unit counts once and the norm is the weights' Euclidean length, as in TF-IDF.
+            Otherwise the norm is their sum, which gives a mean.
+
+    >>> from tcv_keras.layers.units import Units, Words
+    >>> layer = UnitPool(Units.of(["words"], np.array([0, 50]))[0], np.array([0.0, 1.0]), np.eye(2), distinct=False)
+    >>> layer.pool(Words.of(tf.constant([50, 50, 0])), concepts=None).numpy().tolist()
+    [[0.0, 1.0]]
     """
 
     def __init__(self, units: Units, weights: Table, vectors: Table, distinct: bool, **kwargs: Any) -> None:
@@ -171,3 +139,43 @@ class UnitPool(TableLayer):
 
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, "units": self.units, **self.table_specs(), "distinct": self.distinct}
+
+
+def unit_keys(kinds: Sequence[str], words: tf.Tensor, concepts: tf.Tensor | None) -> tf.Tensor:
+    """Keys [tokens, kinds] of the units that end at each token, or 0. `concepts` are as in `unit_concepts`."""
+    known = words * tf.cast(words > UNKNOWN_ID, tf.int32)
+    previous = tf.pad(known, [[1, 0]])[:-1]
+    keys = []
+    if "words" in kinds:
+        keys.append(tf.cast(known, tf.int64))
+    elif OTHER_WORDS in kinds:
+        keys.append(tf.cast(known if concepts is None else tf.where(tf.equal(concepts, 0), known, 0), tf.int64))
+    if "phrases" in kinds:
+        keys.append(pair_keys(previous, known) * tf.cast(tf.minimum(previous, known) > 0, tf.int64))
+    if "concepts" in kinds:
+        concepts = tf.maximum(concepts, 0) if OTHER_WORDS in kinds else concepts
+        keys.append(pair_keys(_CONCEPT * tf.minimum(concepts, 1), concepts))
+    return tf.stack(keys, 1)
+
+
+def unit_concepts(kinds: Sequence[str], matches: Matches, senses: tf.Tensor) -> tf.Tensor:
+    """Each entity's sense [tokens] at its last word. With OTHER_WORDS among `kinds`, its earlier words have -1."""
+    if OTHER_WORDS not in kinds:
+        return senses
+    return senses - over_spans(tf.minimum(matches.lengths, 1), tf.maximum(matches.lengths, 1))
+
+
+def character_keys(spelling: Spelling) -> tf.Tensor:
+    """Keys [characters, 3] of the runs of two, three and four characters of a token that end at each, or 0."""
+    points, place = tf.cast(spelling.points, tf.int64), tf.cast(spelling.place, tf.int64)
+    key = points * _RUN_FACTORS[0] + tf.cast(spelling.ends, tf.int64) * _CLOSES
+    keys = []
+    for back, factor in enumerate(_RUN_FACTORS[1:], start=1):
+        key += tf.pad(points, [[back, 0]])[:-back] * factor
+        fits = tf.cast((place >= back) & (points > 0), tf.int64)
+        keys.append((key + tf.cast(tf.equal(place, back), tf.int64) * _OPENS) * fits)
+    return tf.stack(keys, 1)
+
+
+def is_phrase(keys: np.ndarray) -> np.ndarray:
+    return keys // PAIR > _CONCEPT

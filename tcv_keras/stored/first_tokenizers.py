@@ -23,8 +23,39 @@ _GPT2_WORD = r"'s|'t|'re|'ve|'m|'ll|'d| ?\pL+| ?\pN+| ?[^ \pL\pN]+"
 _LONGEST_CHUNK = 200
 
 
+class _FirstTokenizer(TableLayer):
+    """Cuts texts at their spaces, and has a subclass's `split` cut each chunk into pieces."""
+
+    cuts_at_spaces = True
+
+    def lay_out(self, texts: tf.Tensor, marks: Sequence[int], max_length: int, positions: int) -> Layout:
+        """Lays out strings [batch]. The pieces between two spaces are shared out evenly among the tokens there."""
+        chunks = tf.strings.split(tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8"))[:, :max_length]
+        pieces = self.split(tf.strings.substr(chunks.values, 0, _LONGEST_CHUNK, unit="UTF8_CHAR"))
+        piece_starts = tf.gather(pieces.row_splits, chunks.row_splits)
+        room = positions - 2
+        body = tf.RaggedTensor.from_row_splits(pieces.values, piece_starts, validate=False)[:, :room]
+        start, end = (tf.fill([tf.size(texts), 1], mark) for mark in marks)
+        ids = tf.concat([start, body, end], 1)
+
+        token_counts = tokenize(chunks.values, rule=1).row_lengths() - 1  # Only runs of rule 1 have these tokenisers.
+        within = tf.ragged.range(token_counts)
+        chunk = within.value_rowids()
+        offset = 1 + pieces.row_splits[:-1] - tf.gather(piece_starts, chunks.value_rowids())
+        offset, count, tokens = (tf.gather(part, chunk) for part in (offset, pieces.row_lengths(), token_counts))
+        first, last = offset + within.values * count // tokens, offset - (-(within.values + 1) * count // tokens)
+        token_starts = tf.gather(within.row_splits, chunks.row_splits)
+
+        def by_text(whole: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+            rows = tf.RaggedTensor.from_row_splits(tf.minimum(values, room + 1), token_starts, validate=False)
+            return tf.cast(tf.concat([whole[:, None], rows[:, :max_length].to_tensor()], 1), tf.int32)
+
+        lengths = ids.row_lengths()
+        return Layout(ids.to_tensor(), tf.sequence_mask(lengths), by_text(0 * lengths, first), by_text(lengths, last))
+
+
 @keras.saving.register_keras_serializable("tcv_keras")
-class WordPieces(TableLayer):
+class WordPieces(_FirstTokenizer):
     """BERT's tokeniser. `vocabulary` is the pieces, packed, in order of id."""
 
     def __init__(self, vocabulary: Table, unknown: str, lower_case: bool, **kwargs: Any) -> None:
@@ -61,7 +92,7 @@ class WordPieces(TableLayer):
 
 
 @keras.saving.register_keras_serializable("tcv_keras")
-class BytePairs(TableLayer):
+class BytePairs(_FirstTokenizer):
     """RoBERTa's tokeniser. `byte_ids` [256] are the first pieces.
 
     `keys` and `buckets` are a `hash_layout` of the pairs that merge; `ranks` and `merged` say when, and into what.
@@ -96,31 +127,3 @@ class BytePairs(TableLayer):
 
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, **self.table_specs(), "bucket_width": self.bucket_width}
-
-
-def lay_out_by_spaces(
-    texts: tf.Tensor, tokenizer: WordPieces | BytePairs, marks: Sequence[int], max_length: int, positions: int
-) -> Layout:
-    """The pieces between two spaces are shared out evenly among the tokens there."""
-    chunks = tf.strings.split(tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8"))[:, :max_length]
-    pieces = tokenizer.split(tf.strings.substr(chunks.values, 0, _LONGEST_CHUNK, unit="UTF8_CHAR"))
-    piece_starts = tf.gather(pieces.row_splits, chunks.row_splits)
-    room = positions - 2
-    body = tf.RaggedTensor.from_row_splits(pieces.values, piece_starts, validate=False)[:, :room]
-    start, end = (tf.fill([tf.size(texts), 1], mark) for mark in marks)
-    ids = tf.concat([start, body, end], 1)
-
-    token_counts = tokenize(chunks.values, rule=1).row_lengths() - 1  # Only runs of that rule have these pieces.
-    within = tf.ragged.range(token_counts)
-    chunk = within.value_rowids()
-    offset = 1 + pieces.row_splits[:-1] - tf.gather(piece_starts, chunks.value_rowids())
-    offset, count, tokens = (tf.gather(part, chunk) for part in (offset, pieces.row_lengths(), token_counts))
-    first, last = offset + within.values * count // tokens, offset - (-(within.values + 1) * count // tokens)
-    token_starts = tf.gather(within.row_splits, chunks.row_splits)
-
-    def by_text(whole: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
-        rows = tf.RaggedTensor.from_row_splits(tf.minimum(values, room + 1), token_starts, validate=False)
-        return tf.cast(tf.concat([whole[:, None], rows[:, :max_length].to_tensor()], 1), tf.int32)
-
-    lengths = ids.row_lengths()
-    return Layout(ids.to_tensor(), tf.sequence_mask(lengths), by_text(0 * lengths, first), by_text(lengths, last))

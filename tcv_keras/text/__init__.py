@@ -1,1 +1,1 @@
-"""Normalising, tokens and sentences."""
+"""Plain text: the tokenising rule, batches, English inflections, language detection and privacy."""

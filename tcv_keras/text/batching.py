@@ -6,8 +6,8 @@ from typing import TypeVar
 
 Row = TypeVar("Row", str, tuple[str, ...])
 
-_BATCHES_A_STRETCH = 16
-_FREE_PADDING = 5_000  # Characters of padding that cost less than one more batch would.
+_BATCHES_PER_STRETCH = 16
+_FREE_PADDING = 5_000  # Padding by this many characters costs less than one more batch would.
 
 
 def batches(rows: Iterable[Row], most_texts: int = 256, most_characters: int = 200_000) -> Iterator[list[Row]]:
@@ -25,9 +25,9 @@ def batches(rows: Iterable[Row], most_texts: int = 256, most_characters: int = 2
 
 
 def stretches(rows: Iterable[Row]) -> Iterator[list[Row]]:
-    """Several whole `batches` at a time: enough rows to find others of like length among, and few enough to hold."""
+    """Groups rows several `batches` at a time, which is enough to sort by length and little to hold in memory."""
     remaining = batches(rows)
-    while stretch := [row for batch in itertools.islice(remaining, _BATCHES_A_STRETCH) for row in batch]:
+    while stretch := [row for batch in itertools.islice(remaining, _BATCHES_PER_STRETCH) for row in batch]:
         yield stretch
 
 

@@ -18,17 +18,17 @@ _CLASS_COUNT = 8
 
 
 class Spelling(NamedTuple):
-    """The folded characters of texts laid end to end. Each field is [folded characters].
+    """The folded characters of texts laid end to end. Each field has one element for each folded character.
 
     Separators are character 0. They count towards the token that follows them, so a text's last token, which stands
     for END, has no other characters.
     """
 
     points: tf.Tensor
-    token: tf.Tensor  # Counted through the whole batch.
-    place: tf.Tensor  # Within the token.
-    ends: tf.Tensor  # True for a token's last character.
-    origin: tf.Tensor  # Among the characters as they were written.
+    token: tf.Tensor  # Tokens are numbered through the whole batch.
+    place: tf.Tensor  # This is the character's index within its token.
+    ends: tf.Tensor  # This is true for a token's last character.
+    origin: tf.Tensor  # This is the index of the written character that was folded into this one.
     text: tf.Tensor
 
     @property
@@ -55,7 +55,7 @@ def spell(characters: Characters, rule: int = tokens.RULE) -> Spelling:
 
 
 def spell_with_marks(characters: Characters, rule: int) -> tuple[Spelling, tf.Tensor]:
-    """Also gives what `tokens.token_marks` does."""
+    """The `Spelling` of the characters, and the marks [tokens] that `tokens.token_marks` would give."""
     folded, classes, origin = rewrite(characters, _character_table(rule), _CLASS_COUNT)
     following, previous = tf.pad(classes, [[0, 1]])[1:], tf.pad(classes, [[1, 0]])[:-1]
     is_dot, is_run = tf.equal(classes, DOT), tf.equal(classes, LETTER) | tf.equal(classes, KOREAN)
@@ -74,11 +74,6 @@ def spell_with_marks(characters: Characters, rule: int) -> tuple[Spelling, tf.Te
     opens_word &= _among(next_point, "a", "z") | _among(next_point, "0", "9")
     in_capitals = tokens.CAPITALS * tf.cast(tf.equal(capitals, lengths) & (lengths > 0), tf.int32)
     return spelling, tf.where(spelling.by_token(tf.cast(opens_word, tf.int32)) > 0, tokens.DOTTED, in_capitals)
-
-
-def byte_tokens(text: tf.Tensor, rule: int = tokens.RULE) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """For one text as uint8 [bytes]: the `points`, `token` and `place` of its `Spelling`."""
-    return spell(Characters.of_bytes(text), rule)[:3]
 
 
 def _among(points: tf.Tensor, first: str, last: str) -> tf.Tensor:

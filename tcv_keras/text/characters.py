@@ -8,7 +8,7 @@ import tensorflow as tf
 
 _PAGE = 128
 _CODE_POINTS = 0x110000
-# Elsewhere there are only private and unassigned characters.
+# Outside these ranges there are only private and unassigned characters.
 _ASSIGNED = (range(0xD800), range(0xF900, 0x40000), range(0xE0000, 0xE1000))
 _CLASSES = 4
 
@@ -17,17 +17,17 @@ class Characters(NamedTuple):
     """Texts laid end to end. Each is closed by a space, so that no tensor is ever empty."""
 
     points: tf.Tensor  # [characters]
-    closes: tf.Tensor  # [characters] true for those spaces.
+    closes: tf.Tensor  # [characters] This is true for the space that closes a text.
 
     @classmethod
     def of_bytes(cls, text: tf.Tensor) -> "Characters":
-        """From one text as uint8 [bytes]."""
+        """Decodes one text, given as uint8 [bytes]."""
         codes = tf.concat([tf.cast(text, tf.int32), [ord(" ")]], 0)
         return _decode(codes, tf.equal(tf.range(tf.size(codes)), tf.size(text)))
 
     @classmethod
     def of_strings(cls, texts: tf.Tensor) -> "Characters":
-        """From strings [batch], in core TensorFlow ops."""
+        """Decodes strings [batch], in core TensorFlow ops."""
         codes = tf.cast(tf.io.decode_raw(tf.strings.reduce_join(texts + " "), tf.uint8), tf.int32)
         ends = tf.cumsum(tf.strings.length(texts) + 1) - 1
         return _decode(codes, tf.scatter_nd(ends[:, None], tf.ones_like(ends), tf.shape(codes)) > 0)
@@ -51,21 +51,21 @@ def where(mask: tf.Tensor) -> tf.Tensor:
 
 def sum_by(indices: tf.Tensor, values: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
     """The sums [length] of the values [n] that have each index."""
-    if values.dtype == tf.int64:  # TFLite has no segment sum for these.
+    if values.dtype == tf.int64:  # TFLite has no segment sum for int64.
         return tf.scatter_nd(indices[:, None], values, [length])
     # This is ten times as fast as `scatter_nd`. Without the reshape, TFLite's converter loses its rank.
     return tf.reshape(tf.math.unsorted_segment_sum(values, indices, length), [length])
 
 
 def expand(counts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """When item i becomes counts[i] items: the origin of each, and its place among those. The last count is not 0."""
+    """Repeats item i counts[i] times, and gives each copy's item and its number. The last count must not be 0."""
     offsets, total = tf.cumsum(counts, exclusive=True), tf.reduce_sum(counts)
     origin = tf.cumsum(sum_by(offsets, tf.ones_like(offsets), total)) - 1
     return origin, tf.range(total) - tf.gather(offsets, origin)
 
 
 def _decode(codes: tf.Tensor, closes: tf.Tensor) -> Characters:
-    """UTF-8, with a space for each stray byte."""
+    """Decodes UTF-8, with a space for each stray byte."""
     padded = tf.pad(codes, [[0, 3]])
     points, valid = codes, codes < 0x80
     value, whole = 0, True
@@ -99,7 +99,7 @@ def character_table(
     expansions: dict[tuple[int, ...], int] = {(kind,): kind for kind in range(class_count)} | {(): class_count}
     entries = np.full(_CODE_POINTS, class_count if other is None else other, np.int16)
     for character, result in zip(assigned_characters(), results, strict=True):
-        codes = tuple((result != character) * ord(part) * class_count + classes[part] for part in result)
+        codes = tuple(classes[part] + (0 if result == character else ord(part) * class_count) for part in result)
         entries[ord(character)] = expansions.setdefault(codes, len(expansions))
     pages, page_of = np.unique(entries.reshape(-1, _PAGE), axis=0, return_inverse=True)
     return {
@@ -111,9 +111,9 @@ def character_table(
 
 
 def rewrite(
-    characters: Characters, table: Mapping[str, tf.Tensor], class_count: int = _CLASSES
+    characters: Characters, table: Mapping[str, np.ndarray | tf.Tensor], class_count: int = _CLASSES
 ) -> tuple[Characters, tf.Tensor, tf.Tensor]:
-    """The characters that a `character_table` makes of these, the class of each, and its origin among these."""
+    """Applies a `character_table`. Returns the new characters, their classes, and the index of each one's source."""
     points = characters.points
     page = tf.cast(tf.gather(table["page_of"], points // _PAGE), tf.int32)
     entry = tf.cast(tf.gather(table["entries"], page * _PAGE + points % _PAGE), tf.int32)

@@ -1,6 +1,6 @@
 """The little English grammar that entity matching needs."""
 
-# With the pieces that the tokeniser cuts contractions into.
+# The function words include the pieces that the tokeniser cuts contractions into.
 FUNCTION_WORDS = frozenset(
     [
         "a",

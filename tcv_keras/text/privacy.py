@@ -40,7 +40,10 @@ def countable(texts: Iterable[str]) -> CountableTexts:
 
 
 def masked(text: str) -> str:
-    """A long number has five digits or more. They may be in groups, as on a card, or among letters, as in an IBAN."""
+    """Replaces mail addresses and long numbers with MASK.
+
+    A long number has five digits or more. They may be in groups, as on a card, or among letters, as in an IBAN.
+    """
     if "@" in text or "＠" in text:
         text = _MAIL_ADDRESS.sub(f" {MASK} ", text)
     return _CODES_IN_A_ROW.sub(lambda codes: f" {MASK} " if is_long_number(codes[0]) else codes[0], text)

@@ -1,4 +1,4 @@
-"""The tokenising rule, as TensorFlow string ops.
+"""The tokenising rule as TensorFlow string ops, and the reserved words that every vocabulary starts with.
 
 Case and accents are folded. A token is a run of letters and digits, or any other single character. Hyphens,
 underscores and a full stop directly before a letter or digit only separate, as spaces do. Every step but the
@@ -12,6 +12,7 @@ A knowledge base, and so a run, keeps the version of the rule that it was made w
 
 import functools
 import string
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 
 import tensorflow as tf
@@ -20,18 +21,9 @@ import tensorflow_text
 from tcv_keras.files.streaming import read_ahead
 from tcv_keras.text.batching import batches
 
-END = "<end>"  # Closes every text. No text can spell it, because "<" is a token of its own.
-RULE = 2  # The newest.
-CAPITALS, DOTTED = 1, 2  # Marks of how a word was written, which folding would hide.
-
-_UNSPACED = ("Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar")
-_UNSPACED_LETTERS = "".join(rf"\p{{{script}}}" for script in _UNSPACED) + r"\x{30fc}\x{3099}\x{309a}"
-_UNSPACED_MARK = "|".join([r"[\x{3099}\x{309a}]", *(rf"[^\PM\P{{{script}}}]" for script in _UNSPACED[2:])])
-_SET_APART = {
-    1: r"[^\pL\pN\pM .]|\p{Han}",
-    2: rf"(?:[^\pL\pN\pM .]|[\p{{Han}}{_UNSPACED_LETTERS}])(?:{_UNSPACED_MARK})*|[\x{{1100}}-\x{{11ff}}]+",
-}
-
+END = "<end>"  # END closes every text. No text can spell it, because "<" is a token of its own.
+RULE = 2  # New knowledge bases use this version of the rule.
+CAPITALS, DOTTED = 1, 2  # These marks record how a word was written, which folding would hide.
 
 UNKNOWN = "<unknown>"
 TERMINATORS = (".", "!", "?")
@@ -46,15 +38,30 @@ RESERVED_WORDS = (END, UNKNOWN, *TERMINATORS, *ABBREVIATIONS)
 END_ID, UNKNOWN_ID, _FULL_STOP_ID = 0, 1, 2
 _FIRST_ABBREVIATION_ID = _FULL_STOP_ID + len(TERMINATORS)
 
-# From rule 2 these follow. An entity that starts with one is a single word that must be written so: "IT", ".NET".
+# From rule 2, the mark words follow the reserved words. An entity that starts with a mark word is a single word that
+# must be written that way, such as "IT" or ".NET".
 MARK_WORDS = {CAPITALS: "<capitals>", DOTTED: "<dot>"}
-MARK_OFFSET = len(RESERVED_WORDS) - 1  # From a mark to the id of its word.
+MARK_OFFSET = len(RESERVED_WORDS) - 1  # Adding this to a mark gives the id of its mark word.
+
+_UNSPACED = ("Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar")
+_UNSPACED_LETTERS = "".join(rf"\p{{{script}}}" for script in _UNSPACED) + r"\x{30fc}\x{3099}\x{309a}"
+_UNSPACED_MARK = "|".join([r"[\x{3099}\x{309a}]", *(rf"[^\PM\P{{{script}}}]" for script in _UNSPACED[2:])])
+_SET_APART = {
+    1: r"[^\pL\pN\pM .]|\p{Han}",
+    2: rf"(?:[^\pL\pN\pM .]|[\p{{Han}}{_UNSPACED_LETTERS}])(?:{_UNSPACED_MARK})*|[\x{{1100}}-\x{{11ff}}]+",
+}
+
+
+def as_strings(texts: Sequence[str | bytes]) -> tf.Tensor:
+    """A string tensor. Lone surrogates, which stand for undecodable bytes, become invalid UTF-8 again."""
+    encoded = [text.encode("utf-8", "surrogatepass") if isinstance(text, str) else text for text in texts]
+    return tf.constant(encoded, tf.string, [len(encoded)])
 
 
 def fold(texts: tf.Tensor, rule: int = RULE) -> tf.Tensor:
     """Repairs UTF-8, folds case, accents and curly quotes, and turns separators into spaces."""
     texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", replacement_char=ord(" "))
-    if rule > 1:  # Before folding, which would spell ™ as "tm" and delete the zero-width space.
+    if rule > 1:  # This comes before folding, which would spell ™ as "tm" and delete the zero-width space.
         texts = tf.strings.regex_replace(texts, r"[™℠®©\x{200b}\x{2012}\x{2013}\x{2212}]", " ")
     texts = tensorflow_text.normalize_utf8(tensorflow_text.case_fold_utf8(texts), "NFD")
     texts = tf.strings.regex_replace(texts, r"[\x{300}-\x{36f}]", "")
@@ -86,8 +93,42 @@ def _tokenizer(rule: int) -> Callable[[tf.Tensor], tf.RaggedTensor]:
     return tf.function(split, [tf.TensorSpec([None], tf.string)], autograph=False)
 
 
+def normal_forms(texts: Sequence[str], rule: int = RULE) -> Iterator[str]:
+    """Yields each text as its tokens with one space between them."""
+    chunks = map(as_strings, batches(texts, 20_000, 5_000_000))
+    for chunk in read_ahead(lambda strings: separate(fold(strings, rule), rule).numpy(), chunks):
+        for spaced in chunk:
+            yield b" ".join(spaced.split()).decode()
+
+
+def token_spans(text: str, rule: int = RULE) -> list[tuple[int, int]]:
+    """The start and end in `text` of each token that `normal_forms` gives.
+
+    A span includes the combining marks of its last letter. Tokens that one character spells, as "½" does, overlap.
+    """
+    distinct = list(set(text))
+    folded_form = {
+        character: form.decode()
+        for character, form in zip(distinct, fold(as_strings(distinct), rule).numpy(), strict=True)
+    }
+    folded = "".join(folded_form[character] for character in text)
+    origins = [index for index, character in enumerate(text) for _ in folded_form[character]]
+    [spaced] = normal_forms([text], rule)
+    spans, place = [], 0
+    for token in filter(None, spaced.split(" ")):
+        separators = " " if token == "." else " ."
+        while folded[place] in separators:
+            place += 1
+        start, end = origins[place], origins[place + len(token) - 1] + 1
+        while end < len(text) and not folded_form[text[end]] and unicodedata.category(text[end]).startswith("M"):
+            end += 1
+        spans.append((start, end))
+        place += len(token)
+    return spans
+
+
 def token_marks(texts: tf.Tensor) -> tf.Tensor:
-    """For each token of strings [batch], END included: DOTTED for a word like ".net", CAPITALS for one of A to Z, or 0.
+    """Each token's mark, END included: DOTTED for a word like ".net", CAPITALS for one all in A to Z, or else 0.
 
     The texts are cut a second time, with a stand-in for each capital and for each dot that starts a word.
     """
@@ -100,26 +141,12 @@ def token_marks(texts: tf.Tensor) -> tf.Tensor:
 
 
 def with_marks(tokens: Sequence[str], text: str) -> list[str]:
-    """A text's first tokens, each written so that it has its mark again."""
+    """Rewrites a text's first tokens in capitals or with a leading dot, wherever the text has them so."""
     marks = token_marks(as_strings([text])).numpy()
     return [
         {CAPITALS: token.upper(), DOTTED: f".{token}"}.get(mark, token)
         for token, mark in zip(tokens, marks, strict=False)
     ]
-
-
-def normal_forms(texts: Sequence[str], rule: int = RULE) -> Iterator[str]:
-    """Yields each text as its tokens with one space between them."""
-    chunks = map(as_strings, batches(texts, 20_000, 5_000_000))
-    for chunk in read_ahead(lambda strings: separate(fold(strings, rule), rule).numpy(), chunks):
-        for spaced in chunk:
-            yield b" ".join(spaced.split()).decode()
-
-
-def as_strings(texts: Sequence[str | bytes]) -> tf.Tensor:
-    """A string tensor. Lone surrogates, which stand for undecodable bytes, become invalid UTF-8 again."""
-    encoded = [text.encode("utf-8", "surrogatepass") if isinstance(text, str) else text for text in texts]
-    return tf.constant(encoded, tf.string, [len(encoded)])
 
 
 def rule_of(vocabulary: Sequence[str]) -> int:
