@@ -17,7 +17,7 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 
 from tcv_keras.export.edge import EdgeModel
-from tcv_keras.runs.run import read_dev
+from tcv_keras.runs.run import Run
 
 _TYPED_TEXTS = 5
 _KEY_INTERVAL_MS = 60
@@ -55,7 +55,7 @@ def main() -> None:
     parser.add_argument("--texts", type=int, default=100)
     flags = parser.parse_args()
     folder = flags.page or flags.run / "web"
-    rows = list(zip(*read_dev(flags.run).text_columns, strict=True))
+    rows = list(zip(*Run(flags.run).dev().text_columns, strict=True))
     rows = rows[:: max(1, len(rows) // flags.texts)][: flags.texts]
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(_QuietHandler, directory=folder))
     threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -6,8 +6,12 @@ import json
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from tcv_keras.data.examples import Dataset
+from tcv_keras.plan.family import DataFacts
+from tcv_keras.plan.options import Options
+from tcv_keras.plan.planner import Plan, make_plan
 from tcv_keras.startup import load_tensorflow
 from tcv_keras.text.batching import batches
 
@@ -28,6 +32,10 @@ def arguments(description: str | None, **defaults: int | str) -> argparse.Namesp
     for name, default in defaults.items():
         parser.add_argument(f"--{name}", type=type(default), default=default)
     return parser.parse_args()
+
+
+def plan_for(dataset: Dataset, recipe: str = "default", **settings: Any) -> Plan[Any]:
+    return make_plan(Options.of(recipe, **settings), DataFacts.of(dataset.train.kind, dataset.train.texts))
 
 
 def timed(work: Callable[[], T]) -> tuple[T, float]:

@@ -14,22 +14,19 @@ import numpy as np
 from few_label_sets import OUT_OF_SCOPE, SETS
 
 from tcv_keras import InputError
-from tcv_keras import plan as recipes
 from tcv_keras.data.examples import Examples
+from tcv_keras.data.held_out import HeldOut
 from tcv_keras.data.user_files import read_dataset, read_examples
 from tcv_keras.inference.declining import choose_threshold
-from tcv_keras.inference.predictor import Scored, score, score_parts
-from tcv_keras.jobs.train import split_for
-from tcv_keras.jobs.trial import score_outcome
+from tcv_keras.inference.predictor import Predictor, Scored
+from tcv_keras.jobs.source import Source, split_for
+from tcv_keras.jobs.trial import score_outcome, train_model
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.models.metrics import top_answers
-from tcv_keras.runs.held_out import HeldOut
 from tcv_keras.tables.columns import Columns
-from tcv_keras.training.dispatch import train_model
-from tcv_keras.training.progress import TrainingProgress
 
 _PRECISIONS = (0.9, 0.95)
-_POOL_ROWS = 3000
+_POOL_ROWS = 2000
 
 
 def record(scored: Scored) -> HeldOut:
@@ -39,7 +36,7 @@ def record(scored: Scored) -> HeldOut:
 def outcome_of(held_out: HeldOut, precision: float, test: Scored, unfit: Scored) -> dict[str, float] | None:
     """What the threshold does to the test texts and to texts of no class, or None if it is not granted."""
     try:
-        threshold = choose_threshold(test.model.task, held_out, None, precision)
+        threshold = choose_threshold(test.task, held_out, None, precision)
     except InputError:
         return None
     answered, let_in = (threshold.passes(part.outputs.max(axis=1), part.familiarity) for part in (test, unfit))
@@ -52,16 +49,18 @@ def trial(name: str, seed: int, options: Any) -> tuple[float, dict[tuple[str, fl
         return read_examples(str(options.data_dir / file), Columns(), allow_unlabelled=True)
 
     dataset, rng = read_dataset(str(options.data_dir / SETS[name][0]), None, Columns()), np.random.default_rng(seed)
-    recipe = recipes.resolve("default", "ccrcnn", dataset.train, seed=seed, split_seed=seed)
-    split = split_for(dataset, recipe, 0)
-    outcome = train_model(split, load_knowledge_base(recipe.kb, options.data_dir), recipe, TrainingProgress())
-    _, dev, tenth = score_outcome(outcome, split)
+    plan = common.plan_for(dataset, seed=seed, split_seed=seed)
+    split = split_for(Source(), dataset, plan)
+    outcome = train_model(plan, split, load_knowledge_base(plan.knowledge.kb, options.data_dir))
+    before = Predictor(outcome.model)
+    dev, tenth = score_outcome(outcome, split, before)
     own, rest = record(dev).joined(record(tenth)), read(f"{name}/train.csv")
     unseen = np.flatnonzero(~np.isin(list(rest.fingerprints()), list(dataset.train.fingerprints())))
-    pool = record(score(outcome.model, rest.take(rng.permutation(unseen)[:_POOL_ROWS])))
+    pool = record(before.score(rest.take(rng.permutation(unseen)[:_POOL_ROWS])))
     drawn = [pool.take(rng.permutation(len(pool))[: len(own)]) for _ in range(options.draws)]
     strangers = read(OUT_OF_SCOPE).texts
-    test, unfit = score_parts(outcome.learn_rest(), read(SETS[name][1]), Examples(strangers, [()] * len(strangers)))
+    shipped = Predictor(outcome.learn_rest())
+    test, unfit = shipped.score(read(SETS[name][1])), shipped.score(Examples(strangers, [()] * len(strangers)))
     return test.metrics()["accuracy"], {
         (source, precision): [outcome_of(each, precision, test, unfit) for each in records]
         for source, records in (("own", [own]), ("drawn", drawn))

@@ -12,24 +12,24 @@ from typing import Any
 import common
 from few_label_sets import SETS, with_typo
 
-from tcv_keras import plan as recipes
 from tcv_keras.data.examples import Dataset, Examples
 from tcv_keras.data.user_files import read_dataset
-from tcv_keras.inference.predictor import score_parts
-from tcv_keras.jobs.train import split_for
+from tcv_keras.inference.predictor import Predictor
+from tcv_keras.jobs.source import Source, split_for
+from tcv_keras.jobs.trial import train_model
 from tcv_keras.knowledge.sources import load_knowledge_base
+from tcv_keras.plan.planner import Plan
 from tcv_keras.report.baseline import score_baseline
 from tcv_keras.tables.columns import Columns
-from tcv_keras.training.dispatch import train_model
-from tcv_keras.training.progress import TrainingProgress
 
 
-def trial(dataset: Dataset, tests: dict[str, Examples], recipe: recipes.Recipe, options: Any) -> dict[str, float]:
-    start, split = time.process_time(), split_for(dataset, recipe, 0)
-    model = train_model(split, load_knowledge_base(recipe.kb, options.data_dir), recipe, TrainingProgress()).model
+def trial(dataset: Dataset, tests: dict[str, Examples], plan: Plan[Any], options: Any) -> dict[str, float]:
+    start, split = time.process_time(), split_for(Source(), dataset, plan)
+    model = train_model(plan, split, load_knowledge_base(plan.knowledge.kb, options.data_dir)).model
     figures = {"training_cpu_seconds": time.process_time() - start}
-    for name, scored in zip(tests, score_parts(model, *tests.values()), strict=True):
-        metrics = scored.metrics()
+    predictor = Predictor(model)
+    for name, examples in tests.items():
+        metrics = predictor.score(examples).metrics()
         figures |= {name: metrics["accuracy"], f"{name}_ece": metrics["ece"]}
     return figures
 
@@ -46,10 +46,10 @@ def main() -> None:
         trials = []
         for seed in range(options.seeds):
             settings = json.loads(options.settings) | {"seed": seed, "split_seed": seed}
-            recipe = recipes.resolve(options.recipe, "ccrcnn", dataset.train, **settings)
-            trials.append(trial(dataset, tests, recipe, options))
+            plan = common.plan_for(dataset, options.recipe, **settings)
+            trials.append(trial(dataset, tests, plan, options))
             common.report(name, recipe=options.recipe, seed=seed, **trials[-1])
-        split, labels = split_for(dataset, recipe, 0), sorted({row[0] for row in dataset.train.labels or ()})
+        split, labels = split_for(Source(), dataset, plan), sorted({row[0] for row in dataset.train.labels or ()})
         for part, rows in tests.items():
             scores = [each[part] for each in trials]
             baseline = score_baseline(type(split)(split.train, split.dev, rows), labels)["accuracy"]

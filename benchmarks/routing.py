@@ -23,17 +23,18 @@ from sklearn.svm import LinearSVC
 from tcv_keras.data.answer_sheets import ReviewedFile
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.user_files import read_examples
-from tcv_keras.inference.predictor import score
+from tcv_keras.inference.predictor import Predictor
 from tcv_keras.inference.review import write_review
-from tcv_keras.jobs.launch import Source, prepare
+from tcv_keras.jobs.source import Source, prepare
 from tcv_keras.jobs.train import train_in_memory
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.models.reading import Reading
-from tcv_keras.plan import Recipe
-from tcv_keras.plan.settings import MULTILINGUAL_ENCODER
-from tcv_keras.runs.run import fingerprints
+from tcv_keras.plan.defaults import MULTILINGUAL_ENCODER
+from tcv_keras.plan.options import Options
+from tcv_keras.plan.planner import make_plan
+from tcv_keras.plan.settings import Encoding
 from tcv_keras.tables.columns import Columns
 from tcv_keras.training import building
 
@@ -50,10 +51,11 @@ def labels_of(examples: Examples) -> list[str]:
 
 def train(options: argparse.Namespace, source: Source, seed: int, **settings: Any) -> Any:
     """As `tcv train` would with separate test data, but with no folder."""
-    dataset, resolve = prepare(source, "default", settings | {"seed": seed, "split_seed": seed})
-    return train_in_memory(
-        dataclasses.replace(dataset, test=dataset.test or Examples([], [])), resolve(), options.data_dir
-    )
+    source = dataclasses.replace(source, data_dir=options.data_dir)
+    given = Options.of(**settings, seed=seed, split_seed=seed)
+    dataset, facts = prepare(source, given)
+    untested = dataclasses.replace(dataset, test=dataset.test or Examples([], []))
+    return Predictor(train_in_memory(source, untested, make_plan(given, facts)))
 
 
 def train_on(options: argparse.Namespace, examples: Examples, seed: int, **settings: Any) -> Any:
@@ -61,7 +63,7 @@ def train_on(options: argparse.Namespace, examples: Examples, seed: int, **setti
 
 
 def accuracy(model: Any, test: Examples) -> float:
-    return score(model, test).metrics()["accuracy"]
+    return model.score(test).metrics()["accuracy"]
 
 
 def reviewed_rows(model: Any, learned: Examples, columns: dict[str, Any], count: int) -> list[int]:
@@ -71,7 +73,9 @@ def reviewed_rows(model: Any, learned: Examples, columns: dict[str, Any], count:
         with given.open("w", encoding="utf-8", newline="") as stream:
             numbered = columns | {"id": range(len(columns["text"]))}
             csv.writer(stream).writerows([numbered, *zip(*numbered.values(), strict=True)])
-        write_review(model, fingerprints(learned), ReviewedFile.read(str(given), Columns(text="text")), sheet, count)
+        write_review(
+            model, learned.fingerprint_array(), ReviewedFile.read(str(given), Columns(text="text")), sheet, count
+        )
         with sheet.open(encoding="utf-8-sig", newline="") as stream:
             return [int(row["id"]) for row in csv.DictReader(stream)]
 
@@ -90,7 +94,7 @@ def names(options: argparse.Namespace) -> None:
         source = Source(test_data=test_file, classes=sorted(set(labels_of(read(options, f"{name}/train.csv")))))
         settings = {"kb": str(options.data_dir / kb)} if kb else {}
         for more in ({}, {"unlabelled": str(options.data_dir / name / "train.csv")}):
-            metrics = score(train(options, source, 0, **settings, **more), read(options, SETS[name][1])).metrics()
+            metrics = train(options, source, 0, **settings, **more).score(read(options, SETS[name][1])).metrics()
             common.report(name, kb=kb, unlabelled=bool(more), accuracy=metrics["accuracy"], ece=metrics["ece"])
 
 
@@ -128,8 +132,7 @@ def flipped(options: argparse.Namespace) -> None:
 
 
 def languages(options: argparse.Namespace) -> None:
-    frozen = building.encoder(Recipe(encoder=MULTILINGUAL_ENCODER, add_concepts=False))
-    assert frozen is not None
+    frozen = building.encoder(Encoding(encoder=MULTILINGUAL_ENCODER))
     reader = Conceptualizer(load_knowledge_base("none"))
     encode = BatchRunner(reader, lambda words: Reading(reader, words).states(frozen)[:, 0])
     for language in ("de", "tr", "zh"):

@@ -25,7 +25,7 @@ from tcv_keras.layers.units import Units
 from tcv_keras.models.tcv.corpus import write_corpus
 from tcv_keras.models.tcv.passes import Passes
 from tcv_keras.models.tcv.text_vectors import conceptualize_chunks
-from tcv_keras.plan import Recipe
+from tcv_keras.plan.tcv import TextVectorSettings
 from tcv_keras.text.tokens import normal_forms
 from tcv_keras.training.progress import TrainingProgress
 
@@ -44,7 +44,7 @@ def main(folder: Path) -> None:
     texts = [*imdb.train.texts, *(imdb.test or imdb.train.take([])).texts]
     lines = folder / "corpus.txt"
     lines.write_text("\n".join(normal_forms(texts)), encoding="utf-8")
-    recipe = Recipe(model="tcv", skip_gram_epochs=options.epochs, workers=2, seed=options.seed)
+    recipe = TextVectorSettings(skip_gram_epochs=options.epochs, workers=2, seed=options.seed)
 
     peer = Word2Vec(vector_size=recipe.dimensions, window=recipe.window, sg=1, workers=2, seed=options.seed)
     peer.build_vocab(corpus_file=str(lines))

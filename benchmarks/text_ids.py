@@ -8,17 +8,18 @@ JSON, such as '{"kb": "none"}'.
 import json
 import statistics
 from collections.abc import Sequence
+from typing import Any
 
 import common
 import keras
 import numpy as np
 import tensorflow as tf
 
-from tcv_keras import plan as recipes
 from tcv_keras.data.splits import Split
 from tcv_keras.data.tasks import load_task
 from tcv_keras.encoders.lexicon import build_lexicon
-from tcv_keras.jobs.train import split_for
+from tcv_keras.inference.predictor import Predictor
+from tcv_keras.jobs.source import Source, split_for
 from tcv_keras.jobs.trial import score_outcome
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.knowledge.store import KnowledgeBase
@@ -28,6 +29,7 @@ from tcv_keras.models.base import TextModel
 from tcv_keras.models.tcv import training
 from tcv_keras.models.tcv.corpus import shard_rows
 from tcv_keras.models.tcv.text_vectors import learn_units
+from tcv_keras.plan.planner import Plan
 from tcv_keras.text.privacy import countable
 from tcv_keras.text.tokens import as_strings
 from tcv_keras.training import building
@@ -47,18 +49,19 @@ class SeenTexts(TextModel):
         return unit_length(tf.gather(self._vectors, self._rows.lookup(words.raw)))
 
 
-def trial(split: Split, knowledge: KnowledgeBase, recipe: recipes.Recipe) -> dict[str, float]:
-    keras.utils.set_random_seed(recipe.seed)
+def trial(split: Split, knowledge: KnowledgeBase, plan: Plan[Any]) -> dict[str, float]:
+    settings = plan.settings
+    keras.utils.set_random_seed(settings.seed)
     texts = list(dict.fromkeys(text for part in (split.train, split.dev, split.test) for text in part.all_texts))
-    conceptualizer = building.build_conceptualizer(build_lexicon(countable(texts), knowledge, None), recipe)
+    conceptualizer = building.conceptualizer(build_lexicon(countable(texts), knowledge, None), plan.knowledge)
     trained: list[np.ndarray] = []
-    learn_units(texts, conceptualizer, recipe, TrainingProgress(), trained.append)
-    vectors = np.zeros((len(texts), recipe.dimensions), np.float32)
+    learn_units(texts, conceptualizer, settings, TrainingProgress(), trained.append)
+    vectors = np.zeros((len(texts), settings.dimensions), np.float32)
     for rows, own in zip(shard_rows(texts), trained, strict=True):
         vectors[rows[: len(own)]] = own - own.mean(axis=0)
-    train_head = training.train_relatedness_head if split.train.kind == "pairs" else training.train_document_head
-    outcome = train_head(SeenTexts(conceptualizer, texts, vectors), split, recipe, TrainingProgress(), None)
-    _, dev, test = score_outcome(outcome, split)
+    train_head = training.train_relatedness if split.train.kind == "pairs" else training.train_classifier
+    outcome = train_head(SeenTexts(conceptualizer, texts, vectors), settings, split, TrainingProgress())
+    dev, test = score_outcome(outcome, split, Predictor(outcome.model))
     return {"dev": dev.metrics()[split.train.main_metric], "test": test.metrics()[split.train.main_metric]}
 
 
@@ -66,8 +69,10 @@ def main() -> None:
     options = common.arguments(__doc__, task="sick", seeds=3, settings="{}")
     dataset, scores = load_task(options.task, options.data_dir), []
     for seed in range(options.seeds):
-        recipe = recipes.resolve("paper", "tcv", dataset.train, **json.loads(options.settings) | {"seed": seed})
-        figures = trial(split_for(dataset, recipe, 0), load_knowledge_base(recipe.kb, options.data_dir), recipe)
+        plan = common.plan_for(dataset, "paper", model="tcv", **json.loads(options.settings) | {"seed": seed})
+        figures = trial(
+            split_for(Source(), dataset, plan), load_knowledge_base(plan.knowledge.kb, options.data_dir), plan
+        )
         common.report(options.task, seed=seed, **figures)
         scores.append(figures["test"])
     spread = statistics.stdev(scores) if len(scores) > 1 else None

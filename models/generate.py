@@ -7,7 +7,9 @@ from typing import Any
 
 import jinja2
 
-from tcv_keras import plan as recipes
+from tcv_keras.plan.family import DataFacts
+from tcv_keras.plan.options import Options
+from tcv_keras.plan.planner import make_plan
 
 ZOO = Path(__file__).resolve().parent
 TASKS: dict[str, dict[str, Any]] = {
@@ -38,12 +40,17 @@ def _json(path: Path) -> Any:
     return json.loads(path.read_bytes()) if path.exists() else None
 
 
+def data_facts(task: str) -> DataFacts:
+    """Rough figures, which are enough to tell which model a benchmark gets without reading it."""
+    return DataFacts("pairs" if task == "sick" else "classes", 25_000, [1300 if task == "imdb" else 80])
+
+
 def read_entry(folder: Path) -> dict[str, Any]:
     lines = (folder / "train.flags").read_text(encoding="utf-8").splitlines()
     flags = dict(line.removeprefix("--").partition("=")[::2] for line in lines if line.startswith("--"))
-    task, kind = flags["task"], "pairs" if flags["task"] == "sick" else "classes"
-    recipe = recipes.resolve(flags["recipe"], recipes.default_model(task, kind))
-    defaults = {"kb": recipe.kb, "encoder": recipe.encoder, "vectors": "none" if task == "imdb" else recipe.vectors}
+    task = flags["task"]
+    values = make_plan(Options.of(flags["recipe"]), data_facts(task)).values
+    defaults = {name: values.get(name, "none") for name in ("kb", "encoder", "vectors")}
     return {
         "name": folder.name,
         "variant": folder.name.removeprefix(f"{task}-"),

@@ -57,9 +57,8 @@ def measure_entry(folder: Path, data: list[str]) -> None:
     if not (is_begun and (run / "metrics.json").exists()):
         run.parent.mkdir(exist_ok=True)
         write_json(started, {"measured": measured})
-        python(
-            "-m", "tcv_keras.train", f"--flagfile={flagfile}", f"--out={run}", *data, *["--overwrite"] * (not is_begun)
-        )
+        afresh = [] if is_begun else ["--overwrite"]
+        python("-m", "tcv_keras.train", f"--flagfile={flagfile}", f"--out={run}", *data, *afresh)
     if (folder / "tflite.json").exists():
         exported = json.loads(python("-m", "tcv_keras.export", f"--run={run}", "--format=tflite"))
         write_json(folder / "tflite.json", exported | {"path": Path(exported["path"]).name})
@@ -95,7 +94,8 @@ def scripts() -> dict[str, str]:
         "skip-gram": "benchmarks/skip_gram.py",
         "unseen-text": "benchmarks/unseen_text.py --run=runs/imdb-default,runs/imdb-no-kb",
     }
-    return few_labels | text_ids | speeds | {"fasttext": "benchmarks/fasttext_peer.py"}
+    others = {"fasttext": "benchmarks/fasttext_peer.py", "declining": "benchmarks/declining.py"}
+    return few_labels | text_ids | speeds | others
 
 
 def main() -> None:

@@ -15,7 +15,6 @@ from tcv_keras.cli.command import Command
 from tcv_keras.cli.training_flags import CONCEPTUALIZING, add_settings, knowledge_folder, knowledge_settings
 from tcv_keras.data.tfds_source import PREFIX
 from tcv_keras.errors import InputError
-from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.runs.run import Run
 from tcv_keras.startup import load_tensorflow, silenced
 
@@ -46,7 +45,16 @@ def main(arguments: list[str]) -> None:
     with silenced():  # Beam warns of cloud libraries that it lacks.
         from tcv_keras.jobs.beam import run_pipeline
 
-    run_pipeline(job, folder.absolute(), data, COMMAND.columns(run.config if run else None), out, arguments[1:], settings, COMMAND.dialect())
+    run_pipeline(
+        job,
+        folder.absolute(),
+        data,
+        COMMAND.columns(run.config if run else None),
+        out,
+        arguments[1:],
+        settings,
+        COMMAND.dialect(),
+    )
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ cleared. Trained runs do not need the cache, but do not clear it while a model i
 
 from tcv_keras.cli.command import Command
 from tcv_keras.errors import InputError
-from tcv_keras.files.cache import KINDS, cache_root, disk_size, remove, states_limit
+from tcv_keras.files.cache import KINDS, cache_root, disk_size, remove
 
 COMMAND = Command(__doc__)
 

@@ -5,8 +5,6 @@ Prints one JSON line for each text, with its entities, the concept chosen for ea
 
 from tcv_keras.cli.command import Command, print_json_lines
 from tcv_keras.cli.training_flags import CONCEPTUALIZING, add_settings, knowledge_folder, knowledge_settings
-from tcv_keras.knowledge.columns import ColumnFlags
-from tcv_keras.startup import load_tensorflow
 
 COMMAND = Command(__doc__)
 COMMAND.add_data_dir()

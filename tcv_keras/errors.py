@@ -1,5 +1,7 @@
 """The one exception that users are meant to see, and how a message names an option."""
 
+import shlex
+
 _KEYWORDS = {"labels": "classes", "nearest": "count"}  # These two flags have other names in Python.
 
 is_command = False  # A command sets this when it starts. It is false in a user's own program.
@@ -22,4 +24,4 @@ def option(name: str, value: object = None) -> str:
         return f"`{keyword}`" if value is None else f"`{keyword}={value!r}`"
     if value is None or value is True:
         return f"--{name}"
-    return f"--no{name}" if value is False else f"--{name}={value}"
+    return f"--no{name}" if value is False else f"--{name}={shlex.quote(str(value))}"

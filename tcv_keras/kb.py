@@ -20,7 +20,9 @@ from tcv_keras.startup import load_tensorflow
 COMMAND = Command(__doc__)
 COMMAND.add("out", str, "The folder to compile into.")
 COMMAND.add("overwrite", bool, "Replace the knowledge base in --out.", False)
-COMMAND.add("kb", str, "What to show or check: sources with commas between, or a compiled folder.", KnowledgeSettings.kb)
+COMMAND.add(
+    "kb", str, "What to show or check: sources with commas between, or a compiled folder.", KnowledgeSettings.kb
+)
 add_settings(COMMAND, *ColumnFlags._fields, "typical_concepts")
 COMMAND.add("data", str, "A file of texts, whose coverage check measures.")
 COMMAND.add_columns(labelled=False)
@@ -45,7 +47,9 @@ def main(arguments: list[str]) -> None:
     from tcv_keras.knowledge.store import KnowledgeBase
 
     if out:
-        print_json(build_knowledge_base(names, out, data_dir, flags.overwrite, typical_concepts, columns, dialect=dialect))
+        print_json(
+            build_knowledge_base(names, out, data_dir, flags.overwrite, typical_concepts, columns, dialect=dialect)
+        )
     elif action == "check":
         sources = names if len(names) > 1 else [*names, flags.kb][0]
         knowledge, found = check_sources(sources, data_dir, typical_concepts, columns, dialect=dialect)

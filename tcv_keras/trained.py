@@ -26,8 +26,8 @@ from tcv_keras.plan.options import check_declining
 from tcv_keras.runs.run import Run
 from tcv_keras.startup import refuse_forked_process
 from tcv_keras.tables.columns import Columns
-from tcv_keras.tables.formats import Frame, is_frame, names_a_file
-from tcv_keras.tables.text_files import Dialect
+from tcv_keras.tables.formats import Frame, is_frame
+from tcv_keras.tables.text_files import Dialect, names_a_file
 from tcv_keras.text.batching import stretches
 
 _LOG = logging.getLogger(__name__)
@@ -135,7 +135,7 @@ class TrainedModel:
                 yield {"text": text, "vector": vector}
 
     def nearest(self, texts: Texts, count: int = 5, among: Texts | None = None) -> list[Answer]:
-        """Gives each text's `count` nearest `concepts`, and its nearest `texts` of `among` or of the run's own sample."""
+        """Gives each text's `count` nearest `concepts`, and its nearest `texts` of `among` or of the run's sample."""
         if count < 1:
             raise InputError(f"{option('nearest')} must be at least 1.")
         if not (queries := list(self._texts(texts))):

@@ -4,21 +4,30 @@ import numpy as np
 import tensorflow as tf
 from conftest import OFFLINE, read_tickets
 
-from tcv_keras import plan as recipes
+from tcv_keras.plan.family import DataFacts
+from tcv_keras.plan.options import Options
+from tcv_keras.plan.planner import make_plan
 from tcv_keras.data.in_memory import dataset_from_lists
 from tcv_keras.data.splits import split_dataset
 from tcv_keras.knowledge.sources import load_knowledge_base
-from tcv_keras.training.dispatch import train_model
+from tcv_keras.jobs.trial import train_model
 from tcv_keras.training.progress import TrainingProgress
 
 TEXTS, LABELS = read_tickets()
 
 
-def train(texts=TEXTS, labels=LABELS, recipe="default", model="ccrcnn", **settings):
+ROWS = dataset_from_lists(TEXTS, LABELS).train
+
+
+def plan_for(examples=ROWS, recipe="default", **settings):
+    return make_plan(Options.of(recipe, **settings), DataFacts.of(examples.kind, examples.texts))
+
+
+def train(texts=TEXTS, labels=LABELS, recipe="default", **settings):
     """The Keras model and its history."""
     dataset = dataset_from_lists(texts, labels)
-    resolved = recipes.resolve(recipe, model, dataset.train, **OFFLINE | settings)
-    outcome = train_model(split_dataset(dataset), load_knowledge_base(resolved.kb), resolved, TrainingProgress())
+    plan = plan_for(dataset.train, recipe, **OFFLINE | settings)
+    outcome = train_model(plan, split_dataset(dataset), load_knowledge_base(plan.knowledge.kb))
     return outcome.model, outcome.history
 
 

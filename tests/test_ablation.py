@@ -8,7 +8,7 @@ from conftest import PRODUCTS, TICKETS, assert_refused, run_command
 from tcv_keras import plan as recipes
 from tcv_keras.errors import InputError
 from tcv_keras.jobs.ablate import ablate, compare
-from tcv_keras.jobs.launch import Source
+from tcv_keras.jobs.source import Source
 from tcv_keras.knowledge.sources import compiled_folder
 
 

@@ -12,12 +12,12 @@ import tcv_keras
 from tcv_keras.data.classes import read_classes
 from tcv_keras.data.splits import split_dataset
 from tcv_keras.export.edge import EdgeModel
-from tcv_keras.jobs.launch import Source, prepare
+from tcv_keras.jobs.source import Source, prepare
 from tcv_keras.jobs.train import train_in_memory
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.class_scores import VOTE, ClassCosines
 from tcv_keras.models.ccrcnn.own_lists import class_votes
-from tcv_keras.plan.settings import MULTILINGUAL_ENCODER, NAMES_ENCODER
+from tcv_keras.plan.defaults import MULTILINGUAL_ENCODER, NAMES_ENCODER
 from tcv_keras.training.unlabelled import refined
 
 CLASSES = {"billing": ["An invoice, or a refund"], "Café": []}

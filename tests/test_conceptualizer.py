@@ -26,7 +26,7 @@ TYPICAL = 4
 
 def compile_rows(rows, **options):
     table = pl.DataFrame(rows, {"instance": pl.String, "concept": pl.String, "count": pl.Float64}, orient="row")
-    return compiler.compile_relations([naming.normalise(table)], **options)
+    return compiler.compile_relations([naming.sift(table)[0]], **options)
 
 
 @pytest.fixture(scope="module", params=[0, 1, 2])

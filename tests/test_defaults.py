@@ -14,7 +14,7 @@ from test_knowledge import WORDNET
 
 import tcv_keras
 from tcv_keras import plan as recipes
-from tcv_keras.plan.settings import PINNED_REVISIONS
+from tcv_keras.plan.defaults import PINNED_REVISIONS
 
 TEXT = "The geese ate my Vellix."
 RUN = "--run=runs/tickets"

@@ -12,11 +12,11 @@ from numpy.testing import assert_allclose
 import tcv_keras
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.splits import split_dataset
-from tcv_keras.jobs.launch import Source
+from tcv_keras.jobs.source import Source
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.plan import Recipe
 from tcv_keras.training.distilling import Augmenter, teach
-from tcv_keras.training.teacher_answers import TeacherAnswers
+from tcv_keras.training.distilling import TeacherAnswers
 
 
 class Retrained(Exception):

@@ -32,7 +32,7 @@ def folders(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def encoder(folders):
-    return build_encoder(Checkpoint(folders["bert"]), 0, 1, 128)
+    return build_encoder(Checkpoint(folders["bert"]), 0, 128)
 
 
 def test_the_transformer_computes_berts_equations_whatever_the_padding(folders):
@@ -150,7 +150,7 @@ def test_a_model_that_is_no_encoder_is_refused(folders, tmp_path):
     folder = shutil.copytree(folders["bert"], tmp_path / "decoder")
     (folder / "config.json").write_text(json.dumps({"model_type": "gpt2"}))
     with pytest.raises(tcv_keras.InputError, match="not an encoder"):
-        build_encoder(Checkpoint(str(folder)), 0, 1, 128)
+        build_encoder(Checkpoint(str(folder)), 0, 128)
 
 
 def altered(folder, target, files):
@@ -182,7 +182,7 @@ def modules(*kinds):
 )
 def test_what_would_be_misread_is_refused_by_name(folders, tmp_path, files, cause):
     with pytest.raises(tcv_keras.InputError, match=f"other .*{cause}"):
-        build_encoder(altered(folders["bert"], tmp_path / "other", files), 0, 1, 128)
+        build_encoder(altered(folders["bert"], tmp_path / "other", files), 0, 128)
 
 
 def test_the_activation_the_pooling_and_the_prompt_are_the_models_own(folders, tmp_path):
@@ -193,7 +193,7 @@ def test_the_activation_the_pooling_and_the_prompt_are_the_models_own(folders, t
         "config_sentence_transformers.json": {"prompts": {"ask": "my: "}, "default_prompt_name": "ask"},
     }
     checkpoint = altered(folders["bert"], tmp_path / "own", files)
-    encoder, ids = build_encoder(checkpoint, 0, 1, 128), tf.constant(checkpoint.pieces(["my: working"], special=True))
+    encoder, ids = build_encoder(checkpoint, 0, 128), tf.constant(checkpoint.pieces(["my: working"], special=True))
     assert_array_equal(encoder.transformer.blocks[0].expand.activation(tf.constant([-1.0, 2.0])), [0, 2])
     pieces = encoder.transformer(ids, ids > 0).numpy()[0]  # [CLS] my : working [SEP]
     assert_allclose(encoder(tf.constant(["working"]))[0], pieces[[0, 3]], atol=1e-5)
@@ -201,8 +201,8 @@ def test_the_activation_the_pooling_and_the_prompt_are_the_models_own(folders, t
 
 def test_an_e5_model_gets_its_prompt_unless_told_otherwise(folders, tmp_path):
     checkpoint = altered(folders["bert"], tmp_path / "e5-small-v2", {})
-    assert list(build_encoder(checkpoint, 0, 1, 128).prompt) == checkpoint.pieces(["query:"])[0]
-    assert build_encoder(checkpoint, 0, 1, 128, prompt="").prompt == ()
+    assert list(build_encoder(checkpoint, 0, 128).prompt) == checkpoint.pieces(["query:"])[0]
+    assert build_encoder(checkpoint, 0, 128, prompt="").prompt == ()
 
 
 def test_a_model_is_found_in_the_home_folder_and_by_its_revision(folders, tmp_path, monkeypatch):

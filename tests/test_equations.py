@@ -48,7 +48,7 @@ def lexicon(tmp_path_factory):
     table = pl.DataFrame(rows, ["instance", "concept", "count"], orient="row")
     vectors = tmp_path_factory.mktemp("lexicon") / "vectors.txt"
     vectors.write_text("5 3\napple 1 0 0\nblood 0 1 0\norange 0 0 1\nmicrosoft 0 1 0\ncompany 0 0 1\n")
-    return build_lexicon(["an apple"], compiler.compile_relations([naming.normalise(table)]), str(vectors))
+    return build_lexicon(["an apple"], compiler.compile_relations([naming.sift(table)[0]]), str(vectors))
 
 
 def test_a_concept_is_the_mean_of_its_members_weighted_by_relevance(lexicon):

@@ -11,8 +11,8 @@ import tcv_keras
 from tcv_keras import plan as recipes
 from tcv_keras.encoders.lexicon import own_spellings
 from tcv_keras.export.edge import EdgeModel
-from tcv_keras.jobs.launch import Source, prepare
-from tcv_keras.plan.settings import DEFAULT_ENCODER, MULTILINGUAL_ENCODER
+from tcv_keras.jobs.source import Source, prepare
+from tcv_keras.plan.defaults import DEFAULT_ENCODER, MULTILINGUAL_ENCODER
 from tcv_keras.text.language import find_language
 from tcv_keras.text.tokens import RULE
 

@@ -26,7 +26,7 @@ from tcv_keras.layers.table_layers import VectorTable
 from tcv_keras.layers.text_inference import TextInference
 from tcv_keras.models.tcv.heads import DocumentClassifier
 from tcv_keras.text.tokens import normal_forms
-from tcv_keras.training.dispatch import train_model
+from tcv_keras.jobs.trial import train_model
 from tcv_keras.training.progress import TrainingProgress
 
 MIXED = [TEXTS[0], "", "Pelix", " ".join(TEXTS[:12]), "zzqx 🙂", TEXTS[1]]

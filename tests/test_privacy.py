@@ -16,7 +16,7 @@ from tcv_keras.models.reading import Reading
 from tcv_keras.plan import resolve
 from tcv_keras.stored.older_runs import publishable
 from tcv_keras.text.privacy import MASK, countable, masked
-from tcv_keras.training.dispatch import train_model
+from tcv_keras.jobs.trial import train_model
 from tcv_keras.training.progress import TrainingProgress
 
 ONCE = "Regards, Wendeline Oxtoby-Quarrell. Wendeline forgot that her password is Hunt3rGlimm"

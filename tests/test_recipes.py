@@ -7,7 +7,7 @@ import pytest
 from bare_training import LABELS, TEXTS
 from conftest import run_command
 
-from tcv_keras.jobs.launch import Source, prepare
+from tcv_keras.jobs.source import Source, prepare
 from tcv_keras.plan import Recipe
 from tcv_keras.stored import migrations
 

@@ -19,7 +19,7 @@ from tcv_keras.errors import InputError
 from tcv_keras.files import streaming
 from tcv_keras.files.streaming import read_ahead
 from tcv_keras.jobs.beam import run_pipeline
-from tcv_keras.jobs.launch import Source, launch
+from tcv_keras.jobs.source import Source, launch
 from tcv_keras.jobs.train import input_checksums, split_for
 from tcv_keras.knowledge.sources import compiled_folder, load_knowledge_base
 from tcv_keras.layers.conceptualizer import Conceptualizer

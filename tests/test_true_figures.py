@@ -11,14 +11,14 @@ import tcv_keras
 from tcv_keras.data.examples import Dataset, Examples
 from tcv_keras.data.in_memory import dataset_from_lists
 from tcv_keras.data.splits import Split, split_dataset
-from tcv_keras.jobs.launch import Source, prepare
+from tcv_keras.jobs.source import Source, prepare
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.plan import resolve
 from tcv_keras.report.baseline import score_baseline
 from tcv_keras.report.coverage import measure_coverage
-from tcv_keras.runs.held_out import HeldOut
+from tcv_keras.data.held_out import HeldOut
 from tcv_keras.runs.run import read_seen
-from tcv_keras.training.dispatch import train_model
+from tcv_keras.jobs.trial import train_model
 from tcv_keras.training.progress import TrainingProgress
 
 ROWS = dataset_from_lists(TEXTS, LABELS).train

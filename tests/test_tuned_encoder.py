@@ -22,7 +22,7 @@ from tcv_keras.layers.class_scores import ClassCosines
 from tcv_keras.models.tuned.negations import negated_phrases
 from tcv_keras.report.baseline import score_baseline
 from tcv_keras.training import schedule
-from tcv_keras.training.dispatch import train_model
+from tcv_keras.jobs.trial import train_model
 from tcv_keras.training.encoded_rows import RowFeed
 from tcv_keras.training.progress import TrainingProgress
 

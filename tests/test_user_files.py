@@ -13,7 +13,7 @@ from tcv_keras.data import user_files
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.user_files import Columns, read_dataset, read_examples, stream_texts
 from tcv_keras.errors import InputError
-from tcv_keras.jobs.launch import Source
+from tcv_keras.jobs.source import Source
 from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.knowledge.taxonomy import open_taxonomy

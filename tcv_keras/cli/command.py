@@ -21,8 +21,7 @@ from tcv_keras.files.writing import json_pieces
 from tcv_keras.plan.options import check_declining
 from tcv_keras.startup import INTERRUPTED, collect_garbage_rarely, raise_at_interrupt
 from tcv_keras.tables.columns import Columns
-from tcv_keras.tables.formats import names_a_file
-from tcv_keras.tables.text_files import Dialect
+from tcv_keras.tables.text_files import Dialect, names_a_file
 
 _DIALECT = ("encoding", "separator", "header", "sheet")
 _LOST_WORKER = ("UnavailableError", "AbortedError", "CancelledError", "DeadlineExceededError")

@@ -60,6 +60,9 @@ class Examples:
     def fingerprints(self) -> Iterator[int]:
         return map(fingerprint, zip(*self.text_columns, strict=True))
 
+    def fingerprint_array(self) -> np.ndarray:
+        return np.fromiter(self.fingerprints(), np.int64)
+
     def digest(self) -> str:
         """The SHA-256 of every value, which tells two columns of one file apart."""
         digest = hashlib.sha256()

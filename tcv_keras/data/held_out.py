@@ -1,15 +1,12 @@
 """The answers that a run's model gave to texts that it had not learned."""
 
 import dataclasses
-import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from tcv_keras.data.examples import Examples
-from tcv_keras.files.writing import staged
-from tcv_keras.runs import run as run_folder
 
 _MOST_ROWS, _MOST_CHARACTERS, _MOST_OUTPUTS = 10_000, 10_000_000, 2_000_000
 _ARRAYS = {"outputs": np.float32, "familiarity": np.float32, "is_test": bool, "is_learned": bool}

@@ -1,6 +1,7 @@
 """Cutting test and development data out of a data set."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -17,10 +18,10 @@ class Split:
     train: Examples
     dev: Examples
     test: Examples
-    columns: dict[str, str] = dataclasses.field(default_factory=dict)  # This is a copy of `Dataset.columns`.
     dev_is_cut: bool = False  # This is true if the development rows were cut out of the training data.
     # If the test rows were cut out of the user's own data, the model that ships learns them once they are scored.
     learns_test: bool = False
+    unlabelled: Sequence[tuple[str, ...]] = ()  # These are further texts or pairs to learn from, which have no labels.
 
     def rest(self, has_learned_dev: bool = False) -> Examples:
         """The rows that the model is still to learn once it is scored."""
@@ -64,19 +65,19 @@ def split_dataset(
     if train_size:
         train = train.take(np.sort(_interleaved(train, rng)[:train_size]))
     if dataset.dev is not None:
-        return Split(train.joined(described), dataset.dev, test, dataset.columns, False, learns_test)
+        return Split(train.joined(described), dataset.dev, test, False, learns_test)
     is_dev = _in_dev(train, dev_share, rng)
     if not is_dev.any():
         raise InputError(
             f"Too few rows of {dataset.name} are left to train on. Add rows, or raise {option('train_size')}."
         )
     train, dev = train.take(np.flatnonzero(~is_dev)), train.take(np.flatnonzero(is_dev))
-    return Split(train.joined(described), dev, test, dataset.columns, True, learns_test)
+    return Split(train.joined(described), dev, test, True, learns_test)
 
 
 def _first_of_equals(examples: Examples) -> np.ndarray:
     """For each row, the first row that has its text."""
-    _, first, equals = np.unique(np.fromiter(examples.fingerprints(), np.int64), return_index=True, return_inverse=True)
+    _, first, equals = np.unique(examples.fingerprint_array(), return_index=True, return_inverse=True)
     return first[equals]
 
 

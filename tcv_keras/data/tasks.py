@@ -18,6 +18,7 @@ _SOURCES = {
     "yelp": (catalogue.YELP, "YelpStars"),
 }
 TASKS = tuple(_SOURCES)
+DOCUMENT_TASKS = ("imdb", "yelp")  # These are large corpora of long texts.
 
 
 def load_task(name: str, data_dir: Path | None) -> Dataset:

@@ -17,7 +17,7 @@ from tqdm import tqdm
 from tcv_keras.encoders.transformer import ACTIVATIONS, Transformer
 from tcv_keras.errors import InputError, option
 from tcv_keras.files.cache import content_digest, value_digest
-from tcv_keras.plan.settings import PINNED_REVISIONS
+from tcv_keras.plan.defaults import PINNED_REVISIONS
 
 _FILES = ("config.json", "tokenizer.json", "model.safetensors")
 _PIECE_TABLE = re.compile(r"(word_embeddings|wte|shared|embed_tokens|^embedding)\.weight$|^embeddings$")

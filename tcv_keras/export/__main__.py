@@ -38,7 +38,7 @@ COMMAND.add_declining()
 
 def main(_: list[str]) -> None:
     run = COMMAND.required("run")
-    options = {name: COMMAND.flags[name].value for name in COMMAND.flags if name != "run"}
+    options: dict[str, Any] = {name: COMMAND.flags[name].value for name in COMMAND.flags if name != "run"}
     Request.of(Path(run), **options)  # Bad flags are refused before the model is loaded.
     print_json(load(run).export(**options))
 

@@ -11,10 +11,9 @@ from typing import Any
 import tensorflow as tf
 
 from tcv_keras.data.examples import Examples
-from tcv_keras.models.base import Tensors
 from tcv_keras.export.checking import TextColumns
 from tcv_keras.export.edge import encode, read_description
-from tcv_keras.models.base import TextModel
+from tcv_keras.models.base import Tensors, TextModel
 from tcv_keras.models.task import Classes, Pairs
 
 _LOG = logging.getLogger(__name__)

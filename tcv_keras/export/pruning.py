@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from tcv_keras.data.examples import Examples
+from tcv_keras.data.held_out import HeldOut
 from tcv_keras.errors import InputError
 from tcv_keras.inference.predictor import Predictor
 from tcv_keras.models.base import TextModel
 from tcv_keras.models.ccrcnn.model import CCRCNN
-from tcv_keras.data.held_out import HeldOut
 
 _FEWEST_WORDS = 200
 _CLOSE_ENOUGH = 0.93

@@ -13,7 +13,6 @@ import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
 from tcv_keras.data.examples import Examples
-from tcv_keras.models.base import Tensors
 from tcv_keras.export.checking import AWKWARD_TEXTS, Check, TextColumns, check, check_columns
 from tcv_keras.export.string_reader import StringReader
 from tcv_keras.files.cache import cache_dir, value_digest
@@ -22,7 +21,7 @@ from tcv_keras.inference.declining import Threshold
 from tcv_keras.inference.entities import find_entities
 from tcv_keras.knowledge.packing import unpack_strings
 from tcv_keras.layers.indexing import Words, size
-from tcv_keras.models.base import Classifier, TextModel
+from tcv_keras.models.base import Classifier, Tensors, TextModel
 from tcv_keras.models.ccrcnn.model import CCRCNN
 from tcv_keras.runs.run import saved_model_versions
 from tcv_keras.stored.first_tokenizers import WordPieces

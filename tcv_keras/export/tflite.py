@@ -16,7 +16,7 @@ import numpy as np
 import tensorflow as tf
 
 from tcv_keras.data.examples import Examples
-from tcv_keras.models.base import Tensors
+from tcv_keras.data.held_out import HeldOut
 from tcv_keras.errors import InputError
 from tcv_keras.export import portable
 from tcv_keras.export.checking import TextColumns, check, check_columns
@@ -29,8 +29,7 @@ from tcv_keras.files.writing import staged, write_json
 from tcv_keras.inference.declining import Threshold
 from tcv_keras.knowledge.packing import unpack_strings
 from tcv_keras.layers.byte_reader import ByteReader
-from tcv_keras.models.base import Classifier, TextModel
-from tcv_keras.data.held_out import HeldOut
+from tcv_keras.models.base import Classifier, Tensors, TextModel
 from tcv_keras.startup import silenced
 
 _LOG = logging.getLogger(__name__)

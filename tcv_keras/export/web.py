@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tcv_keras.data.examples import Examples
+from tcv_keras.data.held_out import HeldOut
 from tcv_keras.errors import InputError
 from tcv_keras.export import portable, web_runtime
 from tcv_keras.export.request import Request
@@ -14,7 +15,6 @@ from tcv_keras.export.tflite import export_tflite
 from tcv_keras.files.writing import write_json
 from tcv_keras.inference.declining import Threshold
 from tcv_keras.models.base import TextModel
-from tcv_keras.data.held_out import HeldOut
 
 _PAGE = Path(__file__).with_name("page")
 _MODEL = "model.tflite"

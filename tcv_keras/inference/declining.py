@@ -10,12 +10,12 @@ from scipy import special
 from sklearn.metrics import roc_auc_score
 
 from tcv_keras.data.examples import Examples
+from tcv_keras.data.held_out import HeldOut
 from tcv_keras.errors import InputError
 from tcv_keras.inference.predictor import Predictor
 from tcv_keras.models.base import UNKNOWN_TEXT
 from tcv_keras.models.metrics import decide, top_answers
 from tcv_keras.models.task import Classes
-from tcv_keras.data.held_out import HeldOut
 from tcv_keras.tables.labels import label_key
 
 _LOG = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ def choose_threshold(
 
     # A repeated text is no further evidence.
     is_first = np.zeros(len(held_out), bool)
-    is_first[np.unique(np.fromiter(held_out.examples.fingerprints(), np.int64), return_index=True)[1]] = True
+    is_first[np.unique(held_out.examples.fingerprint_array(), return_index=True)[1]] = True
     proposed = decide(probabilities, task.multi_label) & (is_first & (familiarity >= least))[:, None]
     evidence = Evidence.of(probabilities[proposed], truth[proposed])
     probability = evidence.lowest_threshold(min_precision)

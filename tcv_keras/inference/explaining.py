@@ -19,7 +19,9 @@ MOST_TOKENS = 500  # The work grows with the square of the length, so only this 
 _TOP_CONCEPTS = 5
 _LEAST_ATTENTION = 0.01  # A concept needs this share of the attention to be listed with its word.
 _LEAST_EFFECT = 0.1  # A smaller change of the log-odds moves no probability by more than 0.025.
-_INNER_JOINT = re.compile(r"(?<=\w)['’ʼ.‐_-](?=\w)")  # These make one word of several tokens, as in "won't" and "Wi-Fi".
+_INNER_JOINT = re.compile(
+    r"(?<=\w)['’ʼ.‐_-](?=\w)"
+)  # These make one word of several tokens, as in "won't" and "Wi-Fi".
 
 
 def concepts_bore(probability: np.ndarray, with_them_hidden: np.ndarray) -> bool:
@@ -53,7 +55,7 @@ class Explainer:
         self._read = BatchRunner(self._model.conceptualizer, self._concepts)
 
     def explain(self, text: str, label: str) -> dict[str, Any]:
-        """Gives the `words` in order of weight, each with its `position` among the tokens, and the leading `concepts`."""
+        """Gives the leading `concepts`, and the `words` by weight, each with its `position` among the tokens."""
         rule = self._model.conceptualizer.rule
         spans = token_spans(text, rule)
         unexplained = max(len(spans) - MOST_TOKENS, 0)
@@ -102,7 +104,9 @@ class Explainer:
 
 def _words(text: str, spans: list[tuple[int, int]], entity_lengths: np.ndarray) -> list[_Word]:
     """Groups the tokens that are one entity, that a person reads as one word, or that one character spells."""
-    inside_entity = {token for last, length in enumerate(entity_lengths) for token in range(last - length + 2, last + 1)}
+    inside_entity = {
+        token for last, length in enumerate(entity_lengths) for token in range(last - length + 2, last + 1)
+    }
     joints = {joint.start() for joint in _INNER_JOINT.finditer(text)}
 
     def starts_word(token: int) -> bool:

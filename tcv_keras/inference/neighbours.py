@@ -1,14 +1,14 @@
 """Nearest texts and concepts, by cosine."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from tcv_keras.knowledge.packing import owners_of
 from tcv_keras.inference.predictor import Predictor
+from tcv_keras.knowledge.packing import owners_of
 
 _CONCEPTS = 4000
 _CONCEPTS_WITH_ENCODER = 400  # Each costs a pass through the encoder.

@@ -38,7 +38,9 @@ def write_review(predictor: Predictor, seen: np.ndarray, file: ReviewedFile, out
     if not len(labelled) and not len(unlabelled):
         raise InputError("The file has no text that the model has not learned already. Give --data new texts.")
 
-    checked, new = (predictor.assess([file.texts[at] for at in part], progress="Reading") for part in (labelled, unlabelled))
+    checked, new = (
+        predictor.assess([file.texts[at] for at in part], progress="Reading") for part in (labelled, unlabelled)
+    )
     keys = np.array(list(map(label_key, model.labels)))
     truth = np.array([np.isin(keys, list(map(label_key, file.labels[at] or ()))) for at in labelled])
     truth, opinions = truth.reshape(-1, len(keys)), checked["probabilities"]

@@ -1,6 +1,5 @@
 """Trains the variants of a recipe over sizes and seeds, and compares them."""
 
-import dataclasses
 import json
 import logging
 from collections.abc import Mapping
@@ -15,15 +14,13 @@ from tcv_keras.data.examples import Dataset
 from tcv_keras.errors import InputError
 from tcv_keras.files.cache import value_digest
 from tcv_keras.files.writing import staged, write_json
+from tcv_keras.inference.predictor import Predictor
+from tcv_keras.jobs.source import Source, split_for
 from tcv_keras.jobs.train import input_checksums
 from tcv_keras.jobs.trial import score_outcome, train_model
-from tcv_keras.jobs.source import Source, split_for
-from tcv_keras.inference.predictor import Predictor
-from tcv_keras.knowledge.columns import ColumnFlags
-from tcv_keras.knowledge.sources import check_compiled_concepts, compiled_folder
+from tcv_keras.knowledge.sources import check_compiled_concepts
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.plan.planner import Plan
-from tcv_keras.training.progress import TrainingProgress
 
 _LOG = logging.getLogger(__name__)
 

@@ -16,10 +16,10 @@ from tcv_keras.data.user_files import Columns, stream_texts
 from tcv_keras.errors import InputError
 from tcv_keras.files.writing import json_line
 from tcv_keras.plan.settings import KnowledgeSettings
-from tcv_keras.tables.text_files import Dialect
-from tcv_keras.trained import TrainedModel
 from tcv_keras.startup import load_tensorflow
+from tcv_keras.tables.text_files import Dialect
 from tcv_keras.text.batching import stretches
+from tcv_keras.trained import TrainedModel
 
 Shard = tuple[int, list[str]]
 

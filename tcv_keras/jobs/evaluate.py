@@ -36,7 +36,9 @@ def _as_recorded(run: Run, predictor: Predictor, data: Examples, threshold: Thre
     found = {row: places[key] for row, key in enumerate(data.fingerprints()) if key in places}
     # A threshold was chosen on the recorded answers, and an updated run has another model than the one that gave them.
     if not found or threshold or "update" in run.metrics:
-        raise InputError(f"The model has learned all {len(data):,} of these rows. Score it on texts that are new to it.")
+        raise InputError(
+            f"The model has learned all {len(data):,} of these rows. Score it on texts that are new to it."
+        )
     _LOG.warning("The model has learned all these rows. The score is of the %d that it answered before.", len(found))
     scored = Scored(predictor.task, data.take(found), tested.outputs[list(found.values())])
     return scored.metrics() | {"left_out": len(data) - len(found)}

@@ -60,7 +60,9 @@ def train_run(source: Source, dataset: Dataset, plan: Plan[Any], out: Path | Non
         results = job.run_trials(draft)
         metrics = _summarise(results) | {"data": data}
         metrics |= {name: results[0][name] for name in ("saved_model", "learned_rows") if name in results[0]}
-        write_report(draft.folder / "report.html", job.config, metrics, results[0]["history"], results[0].get("details"))
+        write_report(
+            draft.folder / "report.html", job.config, metrics, results[0]["history"], results[0].get("details")
+        )
         draft.finish(metrics)
     workers.from_chief(b"")  # No worker leaves before the run is whole.
     return out

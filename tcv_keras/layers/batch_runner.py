@@ -5,41 +5,53 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import ArrayLike
 from tqdm import tqdm
 
 from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.layers.indexing import Words, size
 from tcv_keras.startup import refuse_forked_process
 from tcv_keras.text.batching import batches_by_length
 from tcv_keras.text.tokens import as_strings
 
-STRINGS = tf.TensorSpec([None], tf.string)
+HIDE_NOTHING, HIDE_ALL = -1, -2
 
 
 class BatchRunner:
-    """Applies a function of `Words` to columns of strings, in batches. The function is traced once."""
+    """Applies a function of `Words` to columns of strings, in batches. The function is traced once.
+
+    `hidden` has entities read as plain words, without their concepts. It is `HIDE_NOTHING`, `HIDE_ALL`, or for each
+    text the number of the token at which the entity to hide ends.
+    """
 
     def __init__(self, conceptualizer: Conceptualizer, function: Callable[..., Any], columns: int = 1) -> None:
+        def read(texts: tf.Tensor, hidden: tf.Tensor) -> Words:
+            words = conceptualizer.read(texts)
+            wanted = tf.gather(hidden, words.text)
+            place = tf.range(size(words.ids)) - tf.gather(words.starts, words.text)
+            return words._replace(hidden=tf.cast(tf.equal(wanted, place) | tf.equal(wanted, HIDE_ALL), tf.int32))
+
         self._traced = tf.function(
-            lambda *texts: function(*map(conceptualizer.read, texts)),
-            input_signature=[STRINGS] * columns,
+            lambda hidden, *texts: function(*(read(column, hidden) for column in texts)),
+            input_signature=[tf.TensorSpec([None], tf.int32), *[tf.TensorSpec([None], tf.string)] * columns],
             autograph=False,
         )
 
-    def batch(self, *columns: Sequence[str]) -> Any:
+    def batch(self, *columns: Sequence[str], hidden: ArrayLike = HIDE_NOTHING) -> Any:
         """The function's result for one batch, as NumPy arrays."""
         refuse_forked_process()
-        return tf.nest.map_structure(lambda tensor: tensor.numpy(), self._traced(*map(as_strings, columns)))
+        by_text = np.broadcast_to(np.asarray(hidden, np.int32), len(columns[0]))
+        return tf.nest.map_structure(lambda tensor: tensor.numpy(), self._traced(by_text, *map(as_strings, columns)))
 
-    def __call__(self, *columns: Sequence[str], progress: str | None = None) -> Any:
+    def __call__(self, *columns: Sequence[str], progress: str | None = None, hidden: ArrayLike = HIDE_NOTHING) -> Any:
         """The function's results, which have one row a text, in the order of the texts."""
         if not columns[0]:
             return tf.nest.map_structure(lambda array: array[:0], self.batch(*[[""]] * len(columns)))
         groups = list(batches_by_length([sum(map(len, row)) for row in zip(*columns, strict=True)]))
-        results = []
-        hidden = None if progress else True
-        with tqdm(total=len(columns[0]), desc=progress, unit="text", delay=3, leave=False, disable=hidden) as bar:
+        results, by_text, is_silent = [], np.broadcast_to(hidden, len(columns[0])), None if progress else True
+        with tqdm(total=len(columns[0]), desc=progress, unit="text", delay=3, leave=False, disable=is_silent) as bar:
             for rows in groups:
-                results.append(self.batch(*([column[row] for row in rows] for column in columns)))
+                results.append(self.batch(*([column[row] for row in rows] for column in columns), hidden=by_text[rows]))
                 bar.update(len(rows))
         restore = np.argsort(np.concatenate(groups))
         return tf.nest.map_structure(lambda *parts: np.concatenate(parts)[restore], *results)

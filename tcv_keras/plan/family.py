@@ -22,6 +22,7 @@ class DataFacts:
     Args:
         kind: "classes", "pairs" or "unlabelled".
         lengths: The number of characters in each text, or in an even sample of them.
+        language: The language that the texts seem to be in.
         has_only_names: Whether there is a list of classes, with too few examples to hold any out.
     """
 

@@ -59,15 +59,16 @@ def make_plan(options: Options, data: DataFacts) -> Plan[Any]:
     """A setting comes from the user, or else from the family's recipe for this data, or else from its field."""
     given = {name: value for name, value in options.given.items() if value or name not in _SUITED_WHEN_ZERO}
     data = dataclasses.replace(data, rows=min(data.rows, given.get("train_size") or data.rows))
+    language = data.language if given.get("language", "auto").lower() == "auto" else given["language"]
     family, reason = choose_family(options, data)
     recipe = options.recipe
     if family is not tuned.FAMILY and (recipe == "default" or (recipe == "accurate" and data.kind != "pairs")):
         recipe = "small"
     values = {"vectors": ModelSettings.vectors} | family.values(recipe, data, given)
-    if not is_english(data.language):
+    if not is_english(language):
         pretrained = [name for name in ("encoder", "vectors") if values.get(name, "none") not in ("none", "encoder")]
         values |= {"kb": "none"} | dict.fromkeys(pretrained, MULTILINGUAL_ENCODER)
-    plan = Plan.of(family, recipe, reason, values | given | {"language": data.language}, data.kind)
+    plan = Plan.of(family, recipe, reason, values | given | {"language": language}, data.kind)
     _check(plan, data)
     return plan
 
@@ -78,7 +79,9 @@ def choose_family(options: Options, data: DataFacts) -> tuple[Family, str]:
     model, refuses_encoder = given.get("model"), "encoder" in given and not names_encoder(given)
     wants_encoder = names_encoder(given) or (recipe == "accurate" and not refuses_encoder)
     if data.kind != "classes" and model == "ccrcnn":
-        raise InputError(f"CCRCNN needs single texts with labels, and this data has none. Use {option('model', 'tcv')}.")
+        raise InputError(
+            f"CCRCNN needs single texts with labels, and this data has none. Use {option('model', 'tcv')}."
+        )
     if data.kind == "pairs":
         return tcv.FAMILY, "the data is pairs of texts"
     if model == "tcv" or data.kind == "unlabelled":
@@ -89,7 +92,9 @@ def choose_family(options: Options, data: DataFacts) -> tuple[Family, str]:
         return tcv.FAMILY, f"{option('model')} asks for it" if data.kind == "classes" else "the texts have no labels"
     if wants_encoder:
         if recipe in ("small", "paper"):
-            raise InputError(f"The recipe {recipe} has no encoder. Leave out {option('recipe')} or {option('encoder')}.")
+            raise InputError(
+                f"The recipe {recipe} has no encoder. Leave out {option('recipe')} or {option('encoder')}."
+            )
         return tuned.FAMILY, f"{option('encoder' if names_encoder(given) else 'recipe')} asks for an encoder"
     # Only CCRCNN can keep to a time budget.
     if data.has_documents() and not model and not given.get("time_budget"):
@@ -110,7 +115,9 @@ def _check(plan: Plan[Any], data: DataFacts) -> None:
     """Refuses settings that do not go together."""
     values, is_tuned = plan.values, plan.family is tuned.FAMILY
     if values["vectors"] == "encoder" and not isinstance(plan.settings, Encoding):
-        raise InputError(f"{option('vectors', 'encoder')} takes them from an encoder. Name one with {option('encoder')}.")
+        raise InputError(
+            f"{option('vectors', 'encoder')} takes them from an encoder. Name one with {option('encoder')}."
+        )
     if data.has_only_names and (not is_tuned or values["folds"] or values["teacher"]):
         raise InputError(
             f"So few examples need the default classifier with its encoder, and allow no {option('folds')}. "
@@ -130,7 +137,11 @@ def idle_settings(options: Options, plan: Plan[Any]) -> dict[str, str]:
     """The settings that the user gave and that the plan has no use for, each with the models that it applies to."""
     values = plan.values
     idle = {name: GROUPS[name].applies_to for name in options.given if name not in values and name != "encoder"}
-    for name, needs in (("augmentations", "teacher"), ("tuned_blocks", "tune_encoder"), ("encoder_rate", "tune_encoder")):
+    for name, needs in (
+        ("augmentations", "teacher"),
+        ("tuned_blocks", "tune_encoder"),
+        ("encoder_rate", "tune_encoder"),
+    ):
         if name in options.given and not values.get(needs):
             idle.setdefault(name, f"models with {option(needs)}")
     return idle

@@ -156,5 +156,7 @@ class Encoding(Attending):
     encoder_prompt: str = setting("auto", "What it reads before every text. auto is the model's own.")
     encoder_blocks: int = setting(0, "Its blocks to use. 0 is all, and -1 all but the last.", (-100, 100))
     tune_encoder: bool = setting(False, "Train the encoder too.")
-    tuned_blocks: int = setting(0, "Tune only this many of its last blocks; 0 tunes all, and the piece table.", (0, 100))
+    tuned_blocks: int = setting(
+        0, "Tune only this many of its last blocks; 0 tunes all, and the piece table.", (0, 100)
+    )
     encoder_rate: float = setting(2e-5, "The peak learning rate of a tuned encoder.", (1e-9, 1))

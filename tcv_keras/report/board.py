@@ -1,6 +1,5 @@
 """What TensorBoard shows: curves, hyperparameters, the confusion matrix and the concept vectors."""
 
-import dataclasses
 import io
 import warnings
 from collections.abc import Mapping, Sequence
@@ -36,10 +35,7 @@ class Board:
 
     def hyperparameters(self, values: Mapping[str, Any], metrics: Sequence[str]) -> None:
         """TensorBoard opens on the first few declared, so the telling ones lead."""
-        settings = {
-            name: str(value) if isinstance(value, tuple) else value
-            for name, value in values.items()
-        }
+        settings = {name: str(value) if isinstance(value, tuple) else value for name, value in values.items()}
         with self._writer.as_default():
             hparams.hparams_config(
                 [hparams.HParam(name) for name in dict.fromkeys([*_LEADING_SETTINGS, *settings]) if name in settings],

@@ -1,4 +1,4 @@
-"""Gathers what a person needs to judge a model: its mistakes, the labels that it disputes, and what knowledge gave it."""
+"""Gathers what the report shows: a model's mistakes, the labels that it disputes, and what knowledge gave it."""
 
 from typing import Any
 

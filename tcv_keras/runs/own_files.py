@@ -84,7 +84,9 @@ def _older_exports(run: Path) -> list[str]:
     """Patterns for the files that `tcv export` wrote before runs listed them."""
     is_finished = (run / METRICS).exists()
     patterns = []
-    for name in {*map(glob.escape, recorded_exports(run)), "model.tflite", "portable.tflite", "web"} if is_finished else ():
+    for name in (
+        {*map(glob.escape, recorded_exports(run)), "model.tflite", "portable.tflite", "web"} if is_finished else ()
+    ):
         if any(run.glob(f"{name}/tcv-worker.js")):
             patterns += [f"{name}/{file}" for file in _PAGE_OF_VERSION_2]
         elif any(path.is_file() for path in run.glob(name)):

@@ -28,7 +28,9 @@ class Run:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).expanduser()
         if not (self.folder / CONFIG).is_file():
-            raise InputError(f"{folder} is not a run folder: it has no {CONFIG}. Give the folder that `tcv train` wrote.")
+            raise InputError(
+                f"{folder} is not a run folder: it has no {CONFIG}. Give the folder that `tcv train` wrote."
+            )
         if not (self.folder / METRICS).is_file():
             raise InputError(f"The run in {folder} is not finished. Repeat its training command to resume it.")
         with reading(self.folder, CONFIG) as file:
@@ -86,7 +88,8 @@ def reading(folder: Path, name: str) -> Iterator[Path]:
     # A damaged file fails in zipfile, json, NumPy, h5py or Keras, each with types of its own.
     except Exception as error:
         raise InputError(
-            f"{folder / name} is damaged or missing. Copy the run again, or train it again with {option('overwrite', True)}."
+            f"{folder / name} is damaged or missing. "
+            f"Copy the run again, or train it again with {option('overwrite', True)}."
         ) from error
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tcv_keras.data.examples import Examples
+from tcv_keras.data.held_out import HeldOut
 from tcv_keras.inference.predictor import Predictor
 from tcv_keras.knowledge.packing import PAIR
 from tcv_keras.layers.speller import Speller
@@ -16,7 +17,6 @@ from tcv_keras.layers.units import UnitPool, is_phrase
 from tcv_keras.models.base import Classifier, TextModel
 from tcv_keras.models.ccrcnn.model import CCRCNN
 from tcv_keras.models.tcv.model import TextConceptVector
-from tcv_keras.data.held_out import HeldOut
 from tcv_keras.text.privacy import is_long_number
 
 

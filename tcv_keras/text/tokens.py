@@ -140,15 +140,6 @@ def token_marks(texts: tf.Tensor) -> tf.Tensor:
     return tf.where(tf.strings.regex_full_match(found, "#[0-9a-z].*"), DOTTED, in_capitals)
 
 
-def with_marks(tokens: Sequence[str], text: str) -> list[str]:
-    """Rewrites a text's first tokens in capitals or with a leading dot, wherever the text has them so."""
-    marks = token_marks(as_strings([text])).numpy()
-    return [
-        {CAPITALS: token.upper(), DOTTED: f".{token}"}.get(mark, token)
-        for token, mark in zip(tokens, marks, strict=False)
-    ]
-
-
 def rule_of(vocabulary: Sequence[str]) -> int:
     """The tokenising rule that spelt a knowledge base's vocabulary."""
     return 2 if MARK_WORDS[CAPITALS] in vocabulary[len(RESERVED_WORDS) : len(RESERVED_WORDS) + 1] else 1

@@ -95,7 +95,9 @@ def calibrate(
 
     Each source's scores are multiplied by one of `scales`, and its factor then starts from one of `expected`.
     """
-    factors, _ = fit_factors(model.task.truth(dev), scores * np.reshape(scales, (-1, 1, 1)), model.multi_label, expected)
+    factors, _ = fit_factors(
+        model.task.truth(dev), scores * np.reshape(scales, (-1, 1, 1)), model.multi_label, expected
+    )
     model.calibration.factors.assign(factors * scales)
     answers = model.assess_scores(tf.constant(scores, tf.float32), tf.constant(informed))
     return {name: values.numpy() for name, values in answers.items()}

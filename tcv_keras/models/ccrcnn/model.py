@@ -7,7 +7,6 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tcv_keras.models.base import Tensors
 from tcv_keras.encoders.encoder import Encoder, token_states
 from tcv_keras.layers.class_scores import ClassVotes
 from tcv_keras.layers.concept_attention import ConceptAttention
@@ -16,12 +15,11 @@ from tcv_keras.layers.context import BidirectionalGRU
 from tcv_keras.layers.convolution import ConvolutionPool
 from tcv_keras.layers.glossary import Glossary
 from tcv_keras.layers.indexing import Words, size
-from tcv_keras.layers.matching import Matches
 from tcv_keras.layers.speller import Speller
 from tcv_keras.layers.table_layers import VectorTable
 from tcv_keras.layers.units import UnitPool
-from tcv_keras.models.base import Classifier
-from tcv_keras.models.reading import Reading, top_concepts
+from tcv_keras.models.base import Classifier, Tensors
+from tcv_keras.models.reading import Reading
 
 
 @keras.saving.register_keras_serializable("tcv_keras")

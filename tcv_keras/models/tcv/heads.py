@@ -7,12 +7,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tcv_keras.models.base import Tensors
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.indexing import Words
 from tcv_keras.layers.relatedness import RATINGS, RelatednessHead, alignment
 from tcv_keras.layers.units import UnitPool
-from tcv_keras.models.base import Classifier, TextModel
+from tcv_keras.models.base import Classifier, Tensors, TextModel
 from tcv_keras.models.reading import Reading
 from tcv_keras.models.task import Pairs
 

@@ -6,7 +6,6 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tcv_keras.models.base import Tensors
 from tcv_keras.encoders.encoder import Encoder, token_states
 from tcv_keras.layers.concept_attention import ConceptAttention
 from tcv_keras.layers.conceptualizer import Conceptualizer
@@ -14,7 +13,7 @@ from tcv_keras.layers.indexing import Words, take, unit_length
 from tcv_keras.layers.table_layers import VectorTable
 from tcv_keras.layers.text_inference import TextInference
 from tcv_keras.layers.units import UnitPool, unit_concepts
-from tcv_keras.models.base import TextModel
+from tcv_keras.models.base import Tensors, TextModel
 from tcv_keras.models.reading import Reading
 from tcv_keras.plan.defaults import OTHER_WORDS
 

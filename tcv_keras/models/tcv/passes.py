@@ -16,8 +16,6 @@ from tcv_keras.layers.indexing import Words
 from tcv_keras.layers.skip_gram import SkipGram
 from tcv_keras.layers.units import Units, is_phrase
 from tcv_keras.models.tcv.corpus import Corpus, read_shard
-from tcv_keras.plan.planner import Plan
-from tcv_keras.plan.settings import Encoding
 from tcv_keras.plan.tcv import TextVectorSettings
 from tcv_keras.training.progress import TrainingProgress
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
-from tcv_keras.encoders.encoder import Encoder
 from tcv_keras.encoders.lexicon import build_lexicon
 from tcv_keras.encoders.vector_files import write_word2vec
 from tcv_keras.errors import InputError, option

@@ -70,7 +70,9 @@ def train_classifier(
     embed = BatchRunner(backbone.conceptualizer, backbone.vector)
 
     def feed(rows: Labelled) -> Feed:
-        return Feed([{"vector": vector} for vector in embed(rows.texts, progress="Embedding")], rows.targets, rows.weights)
+        return Feed(
+            [{"vector": vector} for vector in embed(rows.texts, progress="Embedding")], rows.targets, rows.weights
+        )
 
     def with_linear(examples: Examples) -> DocumentClassifier:
         if not settings.ngrams:
@@ -119,7 +121,9 @@ def train_relatedness(
         return {"loss": scored["mse"], "pearson": scored["pearson"]}
 
     def for_serving() -> Siamese:
-        return model.replace(backbone=backbone.replace(word_vectors=building.for_serving(encoder))) if encoder else model
+        return (
+            model.replace(backbone=backbone.replace(word_vectors=building.for_serving(encoder))) if encoder else model
+        )
 
     def learn_rest() -> Siamese:
         fitting.catch_up(pairs.feed(split.rest()))

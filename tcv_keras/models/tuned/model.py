@@ -7,13 +7,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tcv_keras.models.base import Tensors
 from tcv_keras.layers.class_scores import ClassCosines
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.indexing import Words
 from tcv_keras.layers.speller import Speller
 from tcv_keras.layers.units import UnitPool
-from tcv_keras.models.base import Classifier
+from tcv_keras.models.base import Classifier, Tensors
 from tcv_keras.models.ccrcnn.model import CCRCNN
 from tcv_keras.models.reading import Reading
 from tcv_keras.stored import migrations

@@ -61,6 +61,7 @@ class _Tuning:
     """The phases of `train`, and what they share. `scored` is the model once it is calibrated."""
 
     scored: CosineCCRCNN
+    _is_refined: bool
 
     def __init__(
         self,
@@ -109,7 +110,7 @@ class _Tuning:
         return self._fitting.fit(self._dev_feed, self._progress)
 
     def add_linear_and_calibrate(self) -> tuple[dict[str, np.ndarray], float | None]:
-        """Returns the answers to the development rows from before they were learned, and the linear model's accuracy."""
+        """Returns the answers that the development rows got while held out, and the linear model's accuracy."""
         model, dev, scores = self._for_serving(), self._split.dev, [*self._dev_logits]
         expected, scales, linear_accuracy = [1.0], [1.0], None
         if self._settings.ngrams:
