@@ -27,7 +27,7 @@ if sys.argv[:1] == ["-m"] and sys.orig_argv[-len(sys.argv)].removeprefix("-m").s
 _HOMES = {
     "fit": "api",
     "load": "api",
-    "Columns": "data.columns",
+    "Columns": "tables.columns",
     "TextClassifier": "estimator",
     "TrainedModel": "trained",
 }
