@@ -45,16 +45,8 @@ def main(arguments: list[str]) -> None:
     with silenced():  # Beam warns of cloud libraries that it lacks.
         from tcv_keras.jobs.beam import run_pipeline
 
-    run_pipeline(
-        job,
-        folder.absolute(),
-        data,
-        COMMAND.columns(run.config if run else None),
-        out,
-        arguments[1:],
-        settings,
-        COMMAND.dialect(),
-    )
+    columns = COMMAND.columns(run.config if run else None)
+    run_pipeline(job, folder.absolute(), data, columns, out, arguments[1:], settings, COMMAND.dialect())
 
 
 if __name__ == "__main__":

@@ -60,10 +60,6 @@ class BytePairTokenizer(TableLayer):
         ids = take(self.tables["byte_ids"], codes)
         return Pieces(*merge_pairs(self, ids, tf.gather(word, character), tf.gather(origin, character)))
 
-    def get_config(self) -> dict[str, Any]:
-        settings = {name: getattr(self, name) for name in ("name", "leading_space", "bucket_width")}
-        return settings | {"tables": self.table_specs()}
-
 
 def merge_pairs(layer: TableLayer, ids: tf.Tensor, word: tf.Tensor, carried: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Merges piece ids [n] within each word. Returns the new ids, and the value of `carried` at the start of each.

@@ -123,14 +123,6 @@ class Encoder(Composite, keras.layers.Layer):
         transformer.set_weights(self.transformer.get_weights())
         return Encoder(**self.get_config() | {"transformer": transformer})
 
-    def get_config(self) -> dict[str, Any]:
-        return {
-            **{name: getattr(self, name) for name in ("name", "pieces", "transformer", "max_length", "tunable")},
-            **{name: getattr(self, name) for name in ("revision", "pooling", "tuned_blocks", "rule")},
-            "marks": list(self.marks),
-            "prompt": list(self.prompt),
-        }
-
 
 def by_token(layout: Layout, states: tf.Tensor) -> tf.Tensor:
     """Averages the pieces' states [batch, pieces, width] into an encoder's rows [batch, 1 + tokens, width]."""

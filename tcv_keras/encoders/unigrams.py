@@ -130,10 +130,6 @@ class UnigramTokenizer(TableLayer):
         best = tf.while_loop(lambda _, changed: changed > 0, improve, (carries * (_IMPOSSIBLE // 4), 1), shapes)[0]
         return tf.reduce_max(lengths * tf.cast(tf.equal(totals(best), best), tf.int32), 0)
 
-    def get_config(self) -> dict[str, Any]:
-        settings = {name: getattr(self, name) for name in ("name", "unknown", "bucket_width", "pair_width")}
-        return settings | {"tables": self.table_specs()}
-
 
 def character_map(precompiled: str) -> Callable[[str], str]:
     """The function that normalises one character, read from SentencePiece's precompiled rules.

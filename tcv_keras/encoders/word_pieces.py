@@ -11,10 +11,10 @@ import numpy as np
 import tensorflow as tf
 
 from tcv_keras.knowledge.packing import hash_layout, narrowed
-from tcv_keras.layers.indexing import distinct_hashes, find, longest_list, scatter_add, size, take
+from tcv_keras.layers.indexing import distinct_hashes, find, longest_list, size, take
 from tcv_keras.layers.piece_layout import Pieces
 from tcv_keras.layers.table_layers import Table, TableLayer
-from tcv_keras.text.characters import Characters, assigned_characters, character_table, rewrite, where
+from tcv_keras.text.characters import Characters, assigned_characters, character_table, rewrite, sum_by, where
 
 _SPACE, _LETTER, _ALONE = range(3)
 _CONTINUES = "##"
@@ -76,10 +76,10 @@ class WordPieceTokenizer(TableLayer):
         following = tf.minimum(tf.range(rest + 1) + lengths, rest)
         jumps, reached = tf.where(tf.gather(continues, following) > 0, following, rest), 1 - continues
         for _ in range(self.longest_word.bit_length()):
-            reached, jumps = tf.minimum(reached + scatter_add(jumps, reached, rest + 1), 1), tf.gather(jumps, jumps)
+            reached, jumps = tf.minimum(reached + sum_by(jumps, reached, rest + 1), 1), tf.gather(jumps, jumps)
 
         faults = letter + self.longest_word * reached * tf.cast(tf.equal(lengths, 0), tf.int32) * (2 - letter)
-        failed = tf.gather(scatter_add(word, faults, word[-1] + 1), word) > self.longest_word
+        failed = tf.gather(sum_by(word, faults, word[-1] + 1), word) > self.longest_word
         starts = where((tf.where(failed, 1 - continues, reached) * classes > _SPACE) | plain.closes)
         return Pieces(tf.gather(tf.where(failed, self.unknown, ids), starts), tf.gather(origin, starts))
 
@@ -94,10 +94,6 @@ class WordPieceTokenizer(TableLayer):
         found = take(self.tables["ids"], find(keys, self.tables["keys"], self.tables["buckets"], self.bucket_width))
         lengths = tf.reduce_max(tf.minimum(tf.reshape(found, tf.shape(ahead)), 1) * (offsets + 1), 0)
         return lengths, tf.gather(found, tf.maximum(lengths - 1, 0) * count + tf.range(count)) - 1
-
-    def get_config(self) -> dict[str, Any]:
-        settings = {name: getattr(self, name) for name in ("name", "unknown", "longest_word", "bucket_width")}
-        return settings | {"tables": self.table_specs()}
 
 
 @functools.cache

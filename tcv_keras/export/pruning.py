@@ -31,12 +31,8 @@ def fit_budget(
         raise InputError(f"This model needs its encoder, and {len(content) / 1e6:.1f} MB with it. Raise --max_size_mb.")
     knowledge = model.conceptualizer.knowledge()
     ranks = model.conceptualizer.array("word_ranks")
-    order = np.lexsort(
-        (
-            -knowledge.entity_counts[knowledge.trie_roots * (knowledge.trie_roots <= knowledge.entity_count)],
-            ranks,
-        )
-    )
+    entity_of_word = knowledge.trie_roots * (knowledge.trie_roots <= knowledge.entity_count)
+    order = np.lexsort((-knowledge.entity_counts[entity_of_word], ranks))
 
     def keeping(count: int) -> tuple[TextModel, bytes]:
         words = knowledge.reserved_words()

@@ -91,9 +91,7 @@ def _is_tflite(path: Path) -> bool:
     return not start or start[4:] == b"TFL3"
 
 
-def _convert(
-    model: TextModel, quantise: bool, max_bytes: int | None = None, threshold: Threshold | None = None
-) -> bytes:
+def _convert(model: TextModel, quantise: bool, max_bytes: int | None, threshold: Threshold | None) -> bytes:
     _LOG.info("Converting a model of %s words.", f"{model.conceptualizer.vocabulary_size:,}")
     model = with_packed_pieces(model) if quantise else model
     reader = ByteReader(unpack_strings(model.conceptualizer.array("word_text")))

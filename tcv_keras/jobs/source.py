@@ -155,10 +155,8 @@ def split_for(source: Source, dataset: Dataset, plan: Plan[Any], fold: int = 0) 
     if not (file := plan.settings.unlabelled):
         return split
     # An unlabelled file that happens to hold the test texts must not put them into training.
-    held_out, rows = (
-        {*split.dev.fingerprints(), *split.test.fingerprints()},
-        list(source.unlabelled_rows(file, dataset)),
-    )
+    held_out = {*split.dev.fingerprints(), *split.test.fingerprints()}
+    rows = list(source.unlabelled_rows(file, dataset))
     kept = [row for row in rows if fingerprint(row) not in held_out]
     if len(kept) < len(rows):
         _LOG.info("%s: left out %d development and test texts.", file, len(rows) - len(kept))

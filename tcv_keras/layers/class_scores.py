@@ -8,9 +8,10 @@ import numpy as np
 import tensorflow as tf
 
 from tcv_keras.layers.conceptualizer import Conceptualizer
-from tcv_keras.layers.indexing import Words, list_places, scatter_add, take, unit_length
+from tcv_keras.layers.indexing import Words, list_places, take, unit_length
 from tcv_keras.layers.matching import Matches
 from tcv_keras.layers.table_layers import Table, TableLayer
+from tcv_keras.text.characters import sum_by
 
 NAME_WEIGHT = 0.4  # A class's name has this weight, where the centroid of its examples has 1.
 VOTE = 2.4  # A vote adds this to a class's logit, before calibration.
@@ -81,15 +82,12 @@ class ClassVotes(TableLayer):
         places, _ = list_places(conceptualizer.tables["concept_starts"], matches.entities, self.depth)
         classes = take(self.tables["classes"], take(conceptualizer.tables["concepts"], places))
         cells = tf.reshape(words.text[:, None] * (self.class_count + 1) + classes, [-1])
-        counts = scatter_add(cells, tf.ones_like(cells), words.text_count * (self.class_count + 1))
+        counts = sum_by(cells, tf.ones_like(cells), words.text_count * (self.class_count + 1))
         return VOTE * tf.cast(tf.reshape(counts, [-1, self.class_count + 1])[:, 1:] > 0, tf.float32)
 
     def subset(self, concepts: np.ndarray) -> "ClassVotes":
         """A copy for a knowledge base that keeps only the marked concepts."""
         return ClassVotes({"classes": self.array("classes")[concepts]}, self.class_count, self.depth)
-
-    def get_config(self) -> dict[str, Any]:
-        return {"name": self.name, "tables": self.table_specs(), "class_count": self.class_count, "depth": self.depth}
 
 
 @keras.saving.register_keras_serializable("tcv_keras")

@@ -10,13 +10,13 @@ import tensorflow as tf
 
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.knowledge.trie import MAX_ENTITY_WORDS
-from tcv_keras.layers.indexing import Words, list_places, longest_list, scatter_add, take
+from tcv_keras.layers.indexing import Words, list_places, longest_list, take
 from tcv_keras.layers.matching import Matches, match_entities
 from tcv_keras.layers.senses import choose_senses, cluster_rarities
 from tcv_keras.layers.table_layers import Table, TableLayer
 from tcv_keras.plan.defaults import TOP_CONCEPTS, UNAMBIGUOUS_PERCENT
 from tcv_keras.text.byte_tokens import Spelling, spell
-from tcv_keras.text.characters import Characters
+from tcv_keras.text.characters import Characters, sum_by
 from tcv_keras.text.tokens import CAPITALS, DOTTED, UNKNOWN_ID, token_marks, tokenize
 
 SPELT_CHARACTERS = 4096  # The layers that read characters see only this many of each text.
@@ -122,7 +122,7 @@ class Conceptualizer(TableLayer):
         acronyms, dotted = self._marked_words
         nearest = tf.gather(dotted, tf.searchsorted(dotted, words.ids))
         texts = tf.boolean_mask(words.text, tf.equal(nearest, words.ids))
-        wanted = scatter_add(texts, tf.ones_like(texts), words.text_count) > 0
+        wanted = sum_by(texts, tf.ones_like(texts), words.text_count) > 0
         if acronyms:
             wanted |= tf.not_equal(tf.strings.regex_replace(words.raw, acronyms, "", replace_global=False), words.raw)
         places = tf.cast(tf.where(tf.gather(wanted, words.text)), tf.int32)
@@ -185,7 +185,7 @@ class Conceptualizer(TableLayer):
     def informed(self, words: Words, matches: Matches) -> tf.Tensor:
         """Whether each text has any known word or entity."""
         evidence = take(self.tables["known"], words.ids) + matches.lengths
-        return scatter_add(words.text, evidence, words.text_count) > 0
+        return sum_by(words.text, evidence, words.text_count) > 0
 
     def call(self, texts: tf.Tensor) -> dict[str, tf.Tensor]:
         words = self.read(texts)

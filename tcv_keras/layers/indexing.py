@@ -87,10 +87,6 @@ def select(mask: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.reshape(tf.where(tf.concat([mask[:-1], [True]], 0)), [-1]), tf.int32)
 
 
-def scatter_add(indices: tf.Tensor, values: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
-    return sum_by(indices, values, length)
-
-
 def pair_keys(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
     return tf.cast(first, tf.int64) * PAIR + tf.cast(second, tf.int64)
 
@@ -108,7 +104,7 @@ def list_entries(starts: keras.Variable, owners: tf.Tensor) -> tuple[tf.Tensor, 
     lengths = take(starts, owners + 1) - first
     offsets = tf.cumsum(lengths, exclusive=True)
     total = tf.reduce_sum(lengths)
-    index = tf.cumsum(scatter_add(offsets, tf.ones_like(offsets), total)) - 1
+    index = tf.cumsum(sum_by(offsets, tf.ones_like(offsets), total)) - 1
     return index, tf.range(total) + tf.gather(first - offsets, index)
 
 

@@ -7,7 +7,8 @@ import keras
 import tensorflow as tf
 
 from tcv_keras.knowledge.trie import MAX_ENTITY_WORDS
-from tcv_keras.layers.indexing import find, pair_keys, scatter_add, select, size, take
+from tcv_keras.layers.indexing import find, pair_keys, select, size, take
+from tcv_keras.text.characters import sum_by
 from tcv_keras.text.tokens import MARK_OFFSET, sentence_ids
 
 
@@ -48,7 +49,7 @@ def match_entities(
     if marks is not None:
         places = select(marks > 0)
         marked = child(tf.gather(nodes, places), tf.gather(marks, places) + MARK_OFFSET)
-        marked = scatter_add(places, _entities(marked, tables), 2 * count)
+        marked = sum_by(places, _entities(marked, tables), 2 * count)
         best = tf.where(marked > 0, marked, best)
     entities = best
     lengths = best_length = tf.minimum(best, 1)
@@ -68,8 +69,8 @@ def match_entities(
         best, best_length = best + changes[-1][1], best_length + changes[-1][2]
     if changes:
         walks, to_entities, to_lengths = (tf.concat(parts, 0) for parts in zip(*changes, strict=True))
-        entities += scatter_add(walks, to_entities, 2 * count)
-        lengths += scatter_add(walks, to_lengths, 2 * count)
+        entities += sum_by(walks, to_entities, 2 * count)
+        lengths += sum_by(walks, to_lengths, 2 * count)
 
     is_inflected = lengths[count:] > lengths[:count]
     entities, lengths = (tf.where(is_inflected, both[count:], both[:count]) for both in (entities, lengths))
@@ -92,7 +93,7 @@ def over_spans(values: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     ends = select(lengths > 1)
     steps = tf.gather(values, ends)
     places = tf.concat([ends - tf.gather(lengths, ends) + 1, ends], 0)
-    return tf.cumsum(scatter_add(places, tf.concat([steps, -steps], 0), size(values)))
+    return tf.cumsum(sum_by(places, tf.concat([steps, -steps], 0), size(values)))
 
 
 def landings(steps: tf.Tensor) -> tf.Tensor:
@@ -110,7 +111,7 @@ def landings(steps: tf.Tensor) -> tf.Tensor:
     jumps = tf.concat([tf.where(open_ended, targets, rest)[:-1], [rest]], 0)
 
     def advance(reached: tf.Tensor, jumps: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return tf.minimum(reached + scatter_add(jumps, reached, size(jumps)), 1), tf.gather(jumps, jumps)
+        return tf.minimum(reached + sum_by(jumps, reached, size(jumps)), 1), tf.gather(jumps, jumps)
 
     return tf.while_loop(
         lambda _, jumps: tf.reduce_min(jumps) < rest,

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tcv_keras.layers.indexing import Words, scatter_add, size
+from tcv_keras.layers.indexing import Words, size
 from tcv_keras.text.byte_tokens import Spelling
-from tcv_keras.text.characters import Characters, where
+from tcv_keras.text.characters import Characters, sum_by, where
 
 
 class Written(NamedTuple):
@@ -54,7 +54,7 @@ def lay_out(
 ) -> tuple[Layout, tf.Tensor]:
     """Puts each text's pieces between the ids `opening` and `closing`. Also says which texts [batch] were cut."""
     starts = tf.pad(where(tf.gather(written.characters.closes, pieces.origin)) + 1, [[1, 0]])
-    starting_at = scatter_add(pieces.origin, tf.ones_like(pieces.origin), size(written.characters.points))
+    starting_at = sum_by(pieces.origin, tf.ones_like(pieces.origin), size(written.characters.points))
     started = tf.cumsum(starting_at)
     tokens = Words(written.first, written.text, written.starts)
     is_real = tf.cast(tf.range(size(written.text)) < tf.gather(written.starts[1:], written.text) - 1, tf.int32)

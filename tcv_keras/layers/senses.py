@@ -9,7 +9,8 @@ import tensorflow as tf
 from tcv_keras.knowledge.clusters import SIMILAR_CLUSTERS
 from tcv_keras.knowledge.packing import PAIR, SCALE, owners_of
 from tcv_keras.knowledge.store import KnowledgeBase
-from tcv_keras.layers.indexing import Words, list_entries, list_places, pair_keys, scatter_add, select, size, take
+from tcv_keras.layers.indexing import Words, list_entries, list_places, pair_keys, select, size, take
+from tcv_keras.text.characters import sum_by
 
 _ENTROPY_LEVELS = 2**15
 _SIEVE_CELLS_PER_KEY = 16
@@ -45,10 +46,10 @@ def choose_senses(
     # This is equation 2. Summing each text's support for each cluster first avoids comparing pairs of entities.
     keys, own_slots = tf.unique(pair_keys(cluster_text, cluster))
     weights = prior if use_prior else tf.ones_like(prior)
-    totals = _votes(keys, scatter_add(own_slots, tf.where(settled, weights, 0.0), size(keys)), tables)
+    totals = _votes(keys, sum_by(own_slots, tf.where(settled, weights, 0.0), size(keys)), tables)
     if all_vote:
         # Beyond the paper: each vague entity backs its own clusters too, as if CS were 1 for those and 0 for others.
-        totals += scatter_add(own_slots, tf.where(settled, 0.0, weights * SCALE), size(keys))
+        totals += sum_by(own_slots, tf.where(settled, 0.0, weights * SCALE), size(keys))
     support = tf.gather(totals, own_slots)
     scores = support * prior if use_prior else support
     if not all_vote:
@@ -58,14 +59,14 @@ def choose_senses(
         # entity multiplies a sense's score by 1 + odds P(sense | that entity) / P(sense).
         odds, repeats = (tf.gather(part, owner) for part in _same_kind_odds(entity, text, words.text_count))
         evidence = tf.math.log(1 + odds * prior / SCALE * take(tables["rarities"], cluster, tf.float32))
-        shared = tf.gather(scatter_add(own_slots, evidence / repeats, size(keys)), own_slots)
+        shared = tf.gather(sum_by(own_slots, evidence / repeats, size(keys)), own_slots)
         scores = tf.math.log(scores + 1) + (shared - evidence)
 
     # Of equal scores the first wins, which is the likeliest sense.
     best = tf.gather(tf.math.unsorted_segment_max(scores, owner, size(entity)), owner)
     index = tf.where(scores >= best, tf.range(size(owner)), size(owner))
     chosen = tf.gather(cluster, tf.math.unsorted_segment_min(index, owner, size(entity)))
-    return scatter_add(places, chosen, size(entities))
+    return sum_by(places, chosen, size(entities))
 
 
 def _votes(keys: tf.Tensor, backing: tf.Tensor, tables: Mapping[str, keras.Variable]) -> tf.Tensor:
@@ -82,22 +83,22 @@ def _votes(keys: tf.Tensor, backing: tf.Tensor, tables: Mapping[str, keras.Varia
     votes *= tf.gather(tf.gather(backing, voters), kept // SIMILAR_CLUSTERS)
     # The keys come first, so they keep their places.
     distinct, slots = tf.unique(tf.concat([keys, tf.gather(voted_for, kept)], 0))
-    return scatter_add(slots[size(keys) :], votes, size(distinct))[: size(keys)]
+    return sum_by(slots[size(keys) :], votes, size(distinct))[: size(keys)]
 
 
 def _may_be_among(candidates: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
     """True for each candidate that is one of the keys, and for a few others."""
     cells = _SIEVE_CELLS_PER_KEY * size(keys) + 1
     own, wanted = (tf.cast(part % tf.cast(cells, tf.int64), tf.int32) for part in (keys, candidates))
-    return tf.gather(scatter_add(own, tf.ones_like(own), cells), wanted) > 0
+    return tf.gather(sum_by(own, tf.ones_like(own), cells), wanted) > 0
 
 
 def _same_kind_odds(entity: tf.Tensor, text: tf.Tensor, text_count: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """For each entity, the odds that another in its text is of its kind, and how often that text names it."""
     real = tf.cast(entity > 0, tf.float32)
-    others = tf.maximum(scatter_add(text, real, text_count) - 1, _SHORT_LIST)
+    others = tf.maximum(sum_by(text, real, text_count) - 1, _SHORT_LIST)
     mention = tf.unique(pair_keys(text, entity))[1]
-    repeats = tf.gather(scatter_add(mention, tf.ones_like(real), size(entity)), mention)
+    repeats = tf.gather(sum_by(mention, tf.ones_like(real), size(entity)), mention)
     return tf.gather(_SAME_KIND_ODDS * (_SHORT_LIST / others) ** _DECAY_POWER, text), repeats
 
 
@@ -107,12 +108,12 @@ def _lowest_entropy(
     """Marks the `percent` of each text's entities that have the lowest entropy, rounded up and with ties."""
     real = entity > 0
     entropy = take(entropies, entity)
-    wanted = (scatter_add(text, tf.cast(real, tf.int32), text_count) * percent + 99) // 100
+    wanted = (sum_by(text, tf.cast(real, tf.int32), text_count) * percent + 99) // 100
     # Bisecting for each text's cut-off takes linear time, where sorting would not.
     cutoff = tf.zeros_like(wanted)
     step = _ENTROPY_LEVELS // 4
     while step:
         below = real & (entropy < tf.gather(cutoff + step, text))
-        cutoff += step * tf.cast(scatter_add(text, tf.cast(below, tf.int32), text_count) < wanted, tf.int32)
+        cutoff += step * tf.cast(sum_by(text, tf.cast(below, tf.int32), text_count) < wanted, tf.int32)
         step //= 2
     return real & (entropy <= tf.gather(cutoff, text)) & (percent > 0)

@@ -8,11 +8,11 @@ import numpy as np
 import tensorflow as tf
 
 from tcv_keras.knowledge.packing import hash_layout, narrowed, renumbering
-from tcv_keras.layers.indexing import Words, find, longest_list, scatter_add, size, take
+from tcv_keras.layers.indexing import Words, find, longest_list, size, take
 from tcv_keras.layers.piece_layout import Written
 from tcv_keras.layers.table_layers import Table, TableLayer
 from tcv_keras.text.byte_tokens import Spelling
-from tcv_keras.text.characters import Characters, expand
+from tcv_keras.text.characters import Characters, expand, sum_by
 from tcv_keras.text.tokens import UNKNOWN_ID
 
 _SHORTEST, _LONGEST = 4, 24  # Only words of these lengths are offered as corrections.
@@ -62,7 +62,7 @@ class Speller(TableLayer):
         # One character can stand for several tokens, which then cannot be respelt one by one.
         is_unknown = tf.equal(tf.gather(words.ids, place_in_words), UNKNOWN_ID) & (written.last > written.first)
         targets = self._targets(spelling) * tf.cast(is_unknown, tf.int32)
-        ids = scatter_add(place_in_words, take(self.tables["ids"], targets), size(words.ids))
+        ids = sum_by(place_in_words, take(self.tables["ids"], targets), size(words.ids))
         return words._replace(ids=tf.where(ids > 0, ids, words.ids)), self._respelt(written, targets)
 
     def _targets(self, spelling: Spelling) -> tf.Tensor:
@@ -94,8 +94,8 @@ class Speller(TableLayer):
     def _respelt(self, written: Written, targets: tf.Tensor) -> Written:
         points, closes = written.characters
         is_mended, count = tf.minimum(targets, 1), size(points)
-        edges = scatter_add(written.first, is_mended, count + 1) - scatter_add(written.last + 1, is_mended, count + 1)
-        target_at = scatter_add(written.first, targets, count)
+        edges = sum_by(written.first, is_mended, count + 1) - sum_by(written.last + 1, is_mended, count + 1)
+        target_at = sum_by(written.first, targets, count)
         first_letter = take(self.tables["letter_starts"], target_at)
         # A mended token's first character becomes the whole word, and its others vanish.
         counts = 1 - tf.cumsum(edges)[:-1] + take(self.tables["letter_starts"], target_at + 1) - first_letter
@@ -108,6 +108,3 @@ class Speller(TableLayer):
     def subset(self, words: np.ndarray) -> "Speller":
         """A copy for a vocabulary that keeps only the marked words."""
         return Speller(self.arrays() | {"ids": renumbering(words)[self.array("ids")]}, self.bucket_width)
-
-    def get_config(self) -> dict[str, Any]:
-        return {"name": self.name, "tables": self.table_specs(), "bucket_width": self.bucket_width}

@@ -1,5 +1,6 @@
 """The base class of layers that keep arrays as weights, and `VectorTable`, which looks vectors up by id."""
 
+import inspect
 from collections.abc import Collection, Mapping
 from typing import Any, Self
 
@@ -15,7 +16,22 @@ Table = np.ndarray | Mapping[str, Any]
 
 
 class Composite:
-    """Lets a config hold layers, which Keras serialises by itself but does not restore."""
+    """Makes a layer's config from its constructor, each of whose arguments must be kept as an attribute of that name.
+
+    The config may hold other layers, which Keras serialises by itself but does not restore.
+    """
+
+    def get_config(self) -> dict[str, Any]:
+        return self._config_of(type(self))
+
+    def _config_of(self, owner: type[Any], **given: Any) -> dict[str, Any]:
+        """Returns the layer's name and its arguments to `owner`'s constructor. Those `given` need no attribute."""
+        names = ["name", *inspect.getfullargspec(owner.__init__).args[1:]]
+        return {name: given[name] if name in given else self._argument(name) for name in names}
+
+    def _argument(self, name: str) -> Any:
+        value = getattr(self, name)
+        return list(value) if isinstance(value, tuple) else value
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
@@ -47,6 +63,12 @@ class TableLayer(Composite, keras.layers.Layer):
 
     def tensors(self) -> dict[str, tf.Tensor]:
         return {name: table.value for name, table in self.tables.items()}
+
+    def _argument(self, name: str) -> Any:
+        """A constructor takes its tables either all together as `tables`, or each by its own name."""
+        if name == "tables":
+            return self.table_specs()
+        return self.table_specs()[name] if name in self.tables else super()._argument(name)
 
     def table_specs(self) -> dict[str, dict[str, Any]]:
         return {name: {"shape": list(table.shape), "dtype": table.dtype} for name, table in self.tables.items()}
@@ -85,6 +107,3 @@ class VectorTable(TableLayer):
         rows = self.array("rows")[ids]
         used = np.isin(np.arange(self.tables["vectors"].shape[0]), np.append(rows, 0))
         return VectorTable(renumbering(used)[rows], self.array("vectors")[used])
-
-    def get_config(self) -> dict[str, Any]:
-        return {"name": self.name, **self.table_specs(), "tunable": self.tunable}

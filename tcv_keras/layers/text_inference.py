@@ -37,6 +37,3 @@ class TextInference(TableLayer):
             # Shrinking steps damp the swings of very short texts, for which the curvature is larger.
             vectors += (means - expected - self.l2 * vectors) / ((1 + self.l2) * step**0.5)
         return vectors * tf.cast(tf.reduce_max(tf.abs(means), 1, keepdims=True) > 0, tf.float32)
-
-    def get_config(self) -> dict[str, Any]:
-        return {"name": self.name, **self.table_specs(), "steps": self.steps, "l2": self.l2}

@@ -12,11 +12,12 @@ import numpy as np
 import tensorflow as tf
 
 from tcv_keras.knowledge.packing import PAIR, hash_layout, renumbering
-from tcv_keras.layers.indexing import Words, find, longest_list, pair_keys, scatter_add, select, take
+from tcv_keras.layers.indexing import Words, find, longest_list, pair_keys, select, take
 from tcv_keras.layers.matching import Matches, over_spans
 from tcv_keras.layers.table_layers import Table, TableLayer
 from tcv_keras.plan.defaults import OTHER_WORDS
 from tcv_keras.text.byte_tokens import Spelling
+from tcv_keras.text.characters import sum_by
 from tcv_keras.text.tokens import UNKNOWN_ID
 
 # A key's upper half is 0 for a word, the first word's id for a phrase, and this id for a concept.
@@ -94,9 +95,6 @@ class Units(TableLayer):
         renumbered, order = Units.of(self.kinds, (new_first * PAIR + new_second)[kept])
         return renumbered, kept[order]
 
-    def get_config(self) -> dict[str, Any]:
-        return {"name": self.name, "kinds": list(self.kinds), **self.table_specs(), "bucket_width": self.bucket_width}
-
 
 @keras.saving.register_keras_serializable("tcv_keras")
 class UnitPool(TableLayer):
@@ -126,7 +124,7 @@ class UnitPool(TableLayer):
     def pool_keys(self, words: Words, keys: tf.Tensor, text: tf.Tensor) -> tf.Tensor:
         text, ids = self.units.bag_of_keys(keys, text, self.distinct)
         weights = take(self.tables["weights"], ids, tf.float32)
-        norms = scatter_add(text, weights**2 if self.distinct else weights, words.text_count)
+        norms = sum_by(text, weights**2 if self.distinct else weights, words.text_count)
         norms = tf.maximum(tf.sqrt(norms) if self.distinct else norms, 1e-12)
         return words.sum_rows(text, ids, self.tables["vectors"], self.tables["weights"]) / norms[:, None]
 
@@ -136,9 +134,6 @@ class UnitPool(TableLayer):
     def renumbered(self, words: np.ndarray, concepts: np.ndarray) -> "UnitPool":
         units, former = self.units.renumbered(words, concepts)
         return UnitPool(units, self.array("weights")[former], self.array("vectors")[former], self.distinct)
-
-    def get_config(self) -> dict[str, Any]:
-        return {"name": self.name, "units": self.units, **self.table_specs(), "distinct": self.distinct}
 
 
 def unit_keys(kinds: Sequence[str], words: tf.Tensor, concepts: tf.Tensor | None) -> tf.Tensor:

@@ -47,7 +47,7 @@ class TextModel(Composite, keras.Model):
 
     def answer(self, *texts: Words) -> Tensors:
         """The model's outputs for each of `text_inputs` read. Uses only ops that TFLite has builtin."""
-        raise NotImplementedError
+        return {"vector": self.vector(*texts)}
 
     def assess(self, *texts: Words) -> Tensors:
         """The answer, with what tells whether to trust it."""
@@ -71,6 +71,9 @@ class TextModel(Composite, keras.Model):
 
     def call(self, texts: tf.Tensor) -> tf.Tensor:
         return self.answer(self.conceptualizer.read(texts))[self.main_output]
+
+    def compute_output_spec(self, texts: keras.KerasTensor) -> keras.KerasTensor:
+        return keras.KerasTensor((texts.shape[0], self.width))
 
     def replace(self, **changes: Any) -> Self:
         """A copy with other constructor arguments. Layers of the same shape bring their weights along."""

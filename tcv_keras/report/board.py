@@ -61,14 +61,8 @@ class Board:
         axes.set_xticks(range(len(names)), names, rotation=45, ha="right", parse_math=False)
         axes.set_yticks(range(len(names)), names, parse_math=False)
         for (row, column), count in np.ndenumerate(counts):
-            axes.text(
-                column,
-                row,
-                str(count),
-                ha="center",
-                va="center",
-                color="white" if count > counts.max() / 2 else "black",
-            )
+            colour = "white" if count > counts.max() / 2 else "black"
+            axes.text(column, row, str(count), ha="center", va="center", color=colour)
         png = io.BytesIO()
         with warnings.catch_warnings(action="ignore"):  # About each character of a label that the font lacks.
             figure.savefig(png, format="png")

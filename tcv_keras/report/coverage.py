@@ -9,7 +9,8 @@ import tensorflow as tf
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.layers.conceptualizer import Conceptualizer
-from tcv_keras.layers.indexing import Words, scatter_add
+from tcv_keras.layers.indexing import Words
+from tcv_keras.text.characters import sum_by
 
 _MOST_TEXTS = 100_000
 
@@ -47,7 +48,7 @@ def measure_coverage(texts: Sequence[str], knowledge: KnowledgeBase, max_length:
     def count(words: Words) -> tuple[tf.Tensor, ...]:
         matches = conceptualizer.match(words)
         by_token = matches.lengths, tf.gather(is_own, matches.entities)
-        return words.lengths, *(scatter_add(words.text, values, words.text_count) for values in by_token)
+        return words.lengths, *(sum_by(words.text, values, words.text_count) for values in by_token)
 
     lengths, covered, own = BatchRunner(conceptualizer, count)(texts[:: 1 + len(texts) // _MOST_TEXTS])
     cut = int((lengths > max_length).sum()) if max_length else 0

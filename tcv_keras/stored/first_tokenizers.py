@@ -87,9 +87,6 @@ class WordPieces(_FirstTokenizer):
             tf.cast(pieces.values, tf.int32), tf.gather(pieces.row_splits, words.row_splits), validate=False
         )
 
-    def get_config(self) -> dict[str, Any]:
-        return {"name": self.name, **self.table_specs(), "unknown": self.unknown, "lower_case": self.lower_case}
-
 
 @keras.saving.register_keras_serializable("tcv_keras")
 class BytePairs(_FirstTokenizer):
@@ -124,6 +121,3 @@ class BytePairs(_FirstTokenizer):
         return tf.RaggedTensor.from_value_rowids(
             ids, tf.cast(chunk, tf.int64), tf.size(chunks, tf.int64), validate=False
         )
-
-    def get_config(self) -> dict[str, Any]:
-        return {"name": self.name, **self.table_specs(), "bucket_width": self.bucket_width}

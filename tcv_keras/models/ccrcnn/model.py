@@ -66,7 +66,7 @@ class CCRCNN(Classifier):
     ) -> None:
         word_width = projection or word_vectors.width
         joined_width = word_width + (0 if concept_vectors is None or add_concepts else concept_vectors.width)
-        width = len(filter_widths) * filters + mean_pool * joined_width
+        width = len(filter_widths) * filters + (joined_width if mean_pool else 0)
         sources = 1 + (ngrams is not None) + (votes is not None)
         super().__init__(labels, multi_label, width, dropout, sources, **kwargs)
         self.conceptualizer, self.word_vectors, self.concept_vectors = conceptualizer, word_vectors, concept_vectors
@@ -85,7 +85,8 @@ class CCRCNN(Classifier):
         if concept_vectors is not None:
             self.context = BidirectionalGRU(word_width, context_units)
             self.attention = ConceptAttention(2 * context_units, word_width if add_concepts else concept_vectors.width)
-            joined_width += join_context * 2 * context_units
+            if join_context:
+                joined_width += 2 * context_units
         self.convolution = ConvolutionPool(joined_width, filter_widths, filters)
         self.built = True
 
@@ -183,29 +184,6 @@ class CCRCNN(Classifier):
         )
 
     def get_config(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "conceptualizer": self.conceptualizer,
-            "word_vectors": self.word_vectors,
-            "concept_vectors": self.concept_vectors,
-            "labels": list(self.labels),
-            "multi_label": self.multi_label,
-            "context_units": self.context_units,
-            "filter_widths": list(self.filter_widths),
-            "filters": self.filters,
-            "dropout": self.dropout.rate,
-            "input_dropout": self.drop_inputs.rate,
-            "word_dropout": self.drop_words.rate,
-            "projection": self.projection,
-            "join_context": self.join_context,
-            "mean_pool": self.mean_pool,
-            "max_length": self.max_length,
-            "ngrams": self.ngrams,
-            "add_concepts": self.add_concepts,
-            "stand_in_weight": self.stand_in_weight,
-            "characters": self.characters,
-            "speller": self.speller,
-            "glossary": self.glossary,
-            "votes": self.votes,
-            "max_norm": self.max_norm,
-        }
+        return self._config_of(
+            CCRCNN, dropout=self.dropout.rate, input_dropout=self.drop_inputs.rate, word_dropout=self.drop_words.rate
+        )

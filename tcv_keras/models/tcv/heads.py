@@ -62,14 +62,7 @@ class DocumentClassifier(Classifier):
         return self.replace(backbone=self.backbone.subset(words), ngrams=ngrams)
 
     def get_config(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "backbone": self.backbone,
-            "labels": list(self.labels),
-            "multi_label": self.multi_label,
-            "dropout": self.dropout.rate,
-            "ngrams": self.ngrams,
-        }
+        return self._config_of(DocumentClassifier, dropout=self.dropout.rate)
 
 
 @keras.saving.register_keras_serializable("tcv_keras")
@@ -132,11 +125,3 @@ class Siamese(TextModel):
 
     def subset(self, words: np.ndarray) -> Self:
         return self.replace(backbone=self.backbone.subset(words))
-
-    def get_config(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "backbone": self.backbone,
-            "head": self.head,
-            "score_range": list(self.score_range),
-        }

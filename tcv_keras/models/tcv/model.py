@@ -13,7 +13,7 @@ from tcv_keras.layers.indexing import Words, take, unit_length
 from tcv_keras.layers.table_layers import VectorTable
 from tcv_keras.layers.text_inference import TextInference
 from tcv_keras.layers.units import UnitPool, unit_concepts
-from tcv_keras.models.base import Tensors, TextModel
+from tcv_keras.models.base import TextModel
 from tcv_keras.models.reading import Reading
 from tcv_keras.plan.defaults import OTHER_WORDS
 
@@ -60,28 +60,12 @@ class TextConceptVector(TextModel):
             vectors = unit_length(tf.concat(parts, 1))
         return vectors * tf.cast(self.conceptualizer.informed(words, matches), tf.float32)[:, None]
 
-    def answer(self, *texts: Words) -> Tensors:
-        return {"vector": self.vector(*texts)}
-
-    def compute_output_spec(self, texts: keras.KerasTensor) -> keras.KerasTensor:
-        return keras.KerasTensor((texts.shape[0], self.width))
-
     def subset(self, words: np.ndarray) -> Self:
         conceptualizer, concepts = self.conceptualizer.subset(words)
         pretrained = self.pretrained and self.pretrained.subset(words)
         return self.replace(
             conceptualizer=conceptualizer, pool=self.pool.subset(words, concepts), pretrained=pretrained
         )
-
-    def get_config(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "conceptualizer": self.conceptualizer,
-            "pool": self.pool,
-            "inference": self.inference,
-            "pretrained": self.pretrained,
-            "pretrained_share": self.pretrained_share,
-        }
 
 
 @keras.saving.register_keras_serializable("tcv_keras")
@@ -119,17 +103,7 @@ class EncodedText(TextModel):
             parts.append(_CONCEPT_LENGTH * unit_length(tf.reduce_sum(relevant, 1)))
         return unit_length(tf.concat(parts, 1)) * tf.cast(words.lengths > 0, tf.float32)[:, None]
 
-    def answer(self, *texts: Words) -> Tensors:
-        return {"vector": self.vector(*texts)}
-
-    def compute_output_spec(self, texts: keras.KerasTensor) -> keras.KerasTensor:
-        return keras.KerasTensor((texts.shape[0], self.width))
-
     def subset(self, words: np.ndarray) -> Self:
         concepts = self.conceptualizer.knowledge().subset(words)[1]
         concept_vectors = self.concept_vectors and self.concept_vectors.subset(concepts)
         return self.replace(static=self.static.subset(words), concept_vectors=concept_vectors)
-
-    def get_config(self) -> dict[str, Any]:
-        parts = ("name", "static", "word_vectors", "concept_vectors")
-        return {name: getattr(self, name) for name in parts}

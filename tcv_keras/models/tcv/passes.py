@@ -102,12 +102,8 @@ class VectorTrainer:
         order = self.rng.permutation(len(runs)).reshape(-1, runs_a_step)
         noise = self._noise[self.rng.integers(len(self._noise), size=(len(order), *noise_shape))]
         done = np.stack([np.linspace(*span, len(order)) for span in progress], 1)
-        columns = (
-            runs[order],
-            texts[order],
-            noise,
-            (self._rate * np.maximum(1 - done, _LAST_RATE)).astype(np.float32),
-        )
+        rates = (self._rate * np.maximum(1 - done, _LAST_RATE)).astype(np.float32)
+        columns = runs[order], texts[order], noise, rates
         # Like word2vec's, the threads update the same tables without locks.
         with concurrent.futures.ThreadPoolExecutor(self._workers) as pool:
             shares = [[column[worker :: self._workers] for column in columns] for worker in range(self._workers)]
@@ -140,7 +136,7 @@ class Passes:
     ) -> None:
         self.layer = SkipGram(units.count, settings.dimensions, settings.window, settings.loss, settings.cbow)
         self._trainer = VectorTrainer(self.layer, counts, settings.vector_rate, settings.subsample, settings.workers)
-        self._shards, self._counts, self._settings, self._journal = corpus.shards, counts, settings, progress
+        self._shards, self._counts, self._settings, self._progress = corpus.shards, counts, settings, progress
         self._in_windows = ~is_phrase(units.array("keys"))
         self._bag = tf.function(
             lambda ids, senses: units.bag(Words.of(ids), senses, distinct=False),
@@ -193,8 +189,8 @@ class Passes:
             yield index, ids, texts
             if not np.isfinite(self.layer.outputs.numpy()).all():
                 raise InputError("Training the vectors diverged. Lower --vector_rate.")
-            if self._journal.folder:
-                self._journal.save("vectors", self.layer.get_weights(), [self._stage])
+            if self._progress.folder:
+                self._progress.save("vectors", self.layer.get_weights(), [self._stage])
 
     def _read(self, shard: Path) -> tuple[np.ndarray, np.ndarray]:
         ids, texts, first = [], [], 0

@@ -61,10 +61,8 @@ def train_text_vectors(
         pool = UnitPool(units, (counts > 0).astype(np.float32), outputs, distinct=False)
     else:
         idf = inverse_frequencies(spread, len(texts))
-        inference, pool = (
-            None,
-            UnitPool(units, idf, _whitened(layer.outputs.numpy(), spread * idf), distinct=True),
-        )
+        inference = None
+        pool = UnitPool(units, idf, _whitened(layer.outputs.numpy(), spread * idf), distinct=True)
     pretrained = building.pooled_table(lexicon, settings.pretrained_width) if use_pretrained else None
     model = TextConceptVector(conceptualizer, pool, inference, pretrained, settings.pretrained_share)
     if isinstance(settings, Encoding):

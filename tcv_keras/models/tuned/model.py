@@ -46,10 +46,6 @@ class NgramClassifier(Classifier):
         speller = self.speller and self.speller.subset(words)
         return self.replace(conceptualizer=conceptualizer, ngrams=self.ngrams.subset(words, concepts), speller=speller)
 
-    def get_config(self) -> dict[str, Any]:
-        names = ("name", "conceptualizer", "ngrams", "characters", "speller", "multi_label")
-        return {name: getattr(self, name) for name in names} | {"labels": list(self.labels)}
-
 
 @keras.saving.register_keras_serializable("tcv_keras")
 class CosineCCRCNN(CCRCNN):
