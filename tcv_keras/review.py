@@ -22,7 +22,7 @@ COMMAND.add_columns(labelled=True)
 def main(_: list[str]) -> None:
     flags = COMMAND.flags
     run, data, out = map(COMMAND.required, ("run", "data", "out"))
-    check_sheet_path(Path(out).expanduser(), flags.overwrite, data)  # Before the model is loaded.
+    check_sheet_path(Path(out).expanduser(), flags.overwrite, data)  # A bad path is refused before the model loads.
     print_json(load(run).review(data, out, flags.count, COMMAND.columns(), flags.overwrite, **vars(COMMAND.dialect())))
 
 

@@ -16,12 +16,13 @@ from tcv_keras.errors import InputError
 INTERRUPTED = 130
 
 _OP_THREADS = "TF_NUM_INTRAOP_THREADS"
-_MALLOC_OPTIONS = {-1: 2**27, -2: 2**26, -3: 2**25}  # M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD, in bytes.
-_running_in: list[int] = []  # The process in which TensorFlow has started its threads.
+# These are glibc's M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD, in bytes.
+_MALLOC_OPTIONS = {-1: 2**27, -2: 2**26, -3: 2**25}
+_running_in: list[int] = []  # This holds the process in which TensorFlow has started its threads.
 
 
 def exit_at_interrupt() -> None:
-    """For a command's imports, where there is nothing to clean up and Ctrl-C would print a traceback."""
+    """Makes Ctrl-C exit without a traceback. It suits a command's imports, which leave nothing to clean up."""
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, _exit_now)
 
@@ -37,7 +38,7 @@ def _exit_now(*_: object) -> None:
 
 
 def refuse_forked_process() -> None:
-    """Call it before running a model. A fork has none of TensorFlow's threads, and would wait for them for ever."""
+    """Refuses to run a model in a fork, which lacks TensorFlow's threads and would wait for them for ever."""
     if not _running_in:
         _running_in.append(os.getpid())
     if _running_in != [os.getpid()]:
@@ -63,14 +64,14 @@ def silenced() -> Iterator[None]:
 
 
 def collect_garbage_rarely() -> None:
-    """For a process of our own. Importing and tracing make millions of objects that last."""
+    """Speeds up a command's process, in which importing and tracing make millions of objects that last."""
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)  # Collecting them at exit takes over a second.
 
 
 @contextlib.contextmanager
 def each_op_on_one_thread() -> Iterator[None]:
-    """For when threads of our own fill the cores, and splitting small ops only makes them wait.
+    """Keeps TensorFlow from splitting small ops, which only makes them wait when our own threads fill the cores.
 
     It takes effect if TensorFlow has run nothing yet.
     """
@@ -89,7 +90,7 @@ def tune_for_skip_gram() -> None:
         return
     # oneDNN does small matrix products in under half the time, but TensorFlow chooses it only on some processors.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    if platform.libc_ver()[0] == "glibc":  # It would hand each step's memory back, and fault it in again.
+    if platform.libc_ver()[0] == "glibc":  # glibc would hand each step's memory back, and fault it in again.
         for option, size in _MALLOC_OPTIONS.items():
             ctypes.CDLL(None).mallopt(option, size)
 

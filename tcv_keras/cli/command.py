@@ -217,7 +217,7 @@ def _message(error: BaseException) -> str | None:
         return f"{str(error).removeprefix('ERROR:: ')}. Check the path of --flagfile."
     if isinstance(error, flags.Error):
         return f"{str(error).rstrip('.')}. --help lists the flags; put -- before another argument with a leading dash."
-    # By the text, since TensorFlow and HDF5 wrap the system's error in types of their own.
+    # A full disk is told by the message, because TensorFlow and HDF5 wrap the system's error in their own types.
     for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         if os.strerror(code) in f"{error} {error.__context__}":
             return (

@@ -1,4 +1,4 @@
-"""An export runs its own result, and compares it with the Keras model."""
+"""Runs a new export on some texts, and compares its outputs with those of the Keras model."""
 
 import dataclasses
 import statistics
@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from tcv_keras.data.examples import Examples
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 from tcv_keras.inference.predictor import Predictor
 from tcv_keras.models.base import TextModel
 
-# Tried besides the development texts. They are also the warm-up requests, which must not leak a user's data.
+# Every export is checked on these texts too. They are also the warm-up requests, which must not leak a user's data.
 AWKWARD_TEXTS = (
     "",
     "The geese aren’t “naïve” — ÉCOLE 🙂",
@@ -79,7 +79,9 @@ def _agreement(model: TextModel, found: np.ndarray, expected: np.ndarray, quanti
     mean_limit, worst_limit = (0.03, 0.3) if quantised else (1e-3, 1e-2)
     if not (difference.mean() <= mean_limit and difference.max() <= worst_limit):
         advice = (
-            "Export with --quantize=none." if quantised else "Check that the installed versions are the supported ones."
+            f"Export with {option('quantize', 'none')}."
+            if quantised
+            else "Check that the installed versions are the supported ones."
         )
         raise InputError(
             f"The export differs from the model by up to {difference.max():.3g}, so nothing was written. {advice}"

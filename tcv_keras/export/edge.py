@@ -23,6 +23,10 @@ METADATA_NAME = "tcv_keras"
 class EdgeModel:
     """Answers as `tcv_keras.load(run)` does, without TensorFlow. Threads may share one.
 
+    Args:
+        path: The file that `tcv export --format=tflite` wrote.
+        threads: How many threads LiteRT may use for one text.
+
     >>> EdgeModel("model.tflite").predict(["A warm, funny film"])
     [{'text': 'A warm, funny film', 'label': 'positive', 'probability': 0.98}]
     """
@@ -34,15 +38,15 @@ class EdgeModel:
         self._runner = Interpreter(model_content=content, num_threads=threads).get_signature_runner()
         self._lock = threading.Lock()
         description = read_description(content) or self._describe_by_running()
-        self.inputs: tuple[str, ...] = tuple(description["inputs"])  # `text`, or `text_a` and `text_b`.
-        self.output: str = description["output"]  # `probabilities`, `score` or `vector`.
+        self.inputs: tuple[str, ...] = tuple(description["inputs"])  # They are `text`, or `text_a` and `text_b`.
+        self.output: str = description["output"]  # It is `probabilities`, `score` or `vector`.
         self.labels: tuple[str, ...] = tuple(description.get("labels", ()))
         self.multi_label: bool = description.get("multi_label", False)
-        self.max_bytes: int | None = description.get("max_bytes")  # None where a text may have any length.
-        self.threshold: float | None = description.get("threshold")  # None where every text gets a label.
+        self.max_bytes: int | None = description.get("max_bytes")  # It is None if a text may have any length.
+        self.threshold: float | None = description.get("threshold")  # It is None if every text gets a label.
 
     def predict(self, texts: str | Iterable[str] | Iterable[Sequence[str]]) -> list[dict[str, Any]]:
-        """For each text its `label` and `probability`, or its `vector`; for each pair its `score`.
+        """Gives each text its `label` and `probability`, or its `vector`; or each pair its `score`.
 
         The answer to a text that was longer than `max_bytes` also has `"truncated": True`.
         If the file has a threshold, the label of a text that falls short of it is None.

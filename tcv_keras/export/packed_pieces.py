@@ -10,7 +10,7 @@ from tcv_keras.models.base import TextModel
 from tcv_keras.models.ccrcnn.model import CCRCNN
 
 _LEVELS = 16
-_EXACT_PIECES = 1500  # Those of the commonest words keep their whole vectors.
+_EXACT_PIECES = 1500  # This many pieces of the commonest words keep their exact vectors.
 _SAMPLE = 50_000
 
 
@@ -44,7 +44,7 @@ class _PackedTransformer(Transformer):
 
 
 def with_packed_pieces(model: TextModel) -> TextModel:
-    """A copy to convert, which cannot be saved. Any model but a CCRCNN with an encoder is returned as it is."""
+    """Returns a copy for conversion, which cannot be saved. Only a CCRCNN with an encoder is changed."""
     if not isinstance(model, CCRCNN) or (encoder := model.encoder) is None:
         return model
     words = model.conceptualizer.knowledge().words

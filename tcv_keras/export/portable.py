@@ -11,6 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from tcv_keras.data.examples import Examples
+from tcv_keras.errors import option
 from tcv_keras.export.checking import TextColumns
 from tcv_keras.export.edge import encode, read_description
 from tcv_keras.models.base import Tensors, TextModel
@@ -37,7 +38,7 @@ def fixed_output(model: TextModel, answer: Tensors) -> Tensors:
 
 
 def describe(model: TextModel, max_bytes: int | None) -> dict[str, Any]:
-    """What a client needs to know. Files of both forms have it in their metadata."""
+    """Returns what a client needs to know. Plain and portable files both have it in their metadata."""
     description: dict[str, Any] = {"inputs": model.text_inputs, "output": model.main_output, "max_bytes": max_bytes}
     if isinstance(model.task, Classes):
         description |= {"labels": model.task.labels, "multi_label": model.task.multi_label}
@@ -53,17 +54,18 @@ def describe_file(path: Path) -> dict[str, Any]:
 
 
 def description_path(path: Path) -> Path:
-    # With the whole name, since tickets.json beside tickets.tflite may well be the training data.
+    # The suffix is added to the whole name, because tickets.json beside tickets.tflite may well be the training data.
     return path.with_name(f"{path.name}.json")
 
 
 def cut_columns(columns: TextColumns, max_bytes: int) -> TextColumns:
-    """The texts as a client would pass them on."""
+    """Cuts the texts to `max_bytes`, as a client would."""
     return [[encode(text, max_bytes)[0].decode("utf-8", "surrogatepass") for text in column] for column in columns]
 
 
 def report_limit(dev: Examples, max_bytes: int) -> dict[str, int]:
     cut = sum(encode(text, max_bytes)[1] for column in dev.text_columns for text in column)
     if cut:
-        _LOG.warning("%d development texts are over %d bytes and would be cut. Raise --max_bytes.", cut, max_bytes)
+        message = "%d development texts are over %d bytes and would be cut. Raise %s."
+        _LOG.warning(message, cut, max_bytes, option("max_bytes"))
     return {"max_bytes": max_bytes, "truncated_texts": cut}

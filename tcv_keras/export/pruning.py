@@ -7,7 +7,7 @@ import numpy as np
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.held_out import HeldOut
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 from tcv_keras.inference.predictor import Predictor
 from tcv_keras.models.base import TextModel
 from tcv_keras.models.ccrcnn.model import CCRCNN
@@ -24,11 +24,14 @@ def fit_budget(
     budget = megabytes * 1e6
     if len(content) <= budget:
         return model, content
-    encoder_bytes = model.encoder.transformer.count_params() / 2 if model.encoder else 0  # At the very least.
+    # An encoder takes at least half a byte for each of its weights.
+    encoder_bytes = model.encoder.transformer.count_params() / 2 if model.encoder else 0
     if budget < encoder_bytes and (lighter := model.lighter()):
         return fit_budget(lighter, convert(lighter), convert, megabytes)
     if budget < encoder_bytes or (model.encoder and not isinstance(model, CCRCNN)):
-        raise InputError(f"This model needs its encoder, and {len(content) / 1e6:.1f} MB with it. Raise --max_size_mb.")
+        raise InputError(
+            f"This model needs its encoder, and {len(content) / 1e6:.1f} MB with it. Raise {option('max_size_mb')}."
+        )
     knowledge = model.conceptualizer.knowledge()
     ranks = model.conceptualizer.array("word_ranks")
     entity_of_word = knowledge.trie_roots * (knowledge.trie_roots <= knowledge.entity_count)
@@ -47,7 +50,7 @@ def fit_budget(
         return fit_budget(lighter, convert(lighter), convert, megabytes)
     if len(best[1]) > budget:
         raise InputError(
-            f"This model needs {len(best[1]) / 1e6:.2f} MB with almost no vocabulary. Raise --max_size_mb."
+            f"This model needs {len(best[1]) / 1e6:.2f} MB with almost no vocabulary. Raise {option('max_size_mb')}."
         )
     (low, low_size), (high, high_size) = (fewest, len(best[1])), (len(order), len(content))
     for _ in range(_MOST_CONVERSIONS):
@@ -67,7 +70,7 @@ def fit_budget(
 def pruning_cost(
     model: TextModel, pruned: TextModel, dev: Examples, after: np.ndarray, held_out: HeldOut | None
 ) -> dict[str, Any]:
-    """What the smaller file loses. `after` has its outputs for the development texts."""
+    """Measures what the smaller file loses. `after` has its outputs for the development texts."""
     task, is_lighter = model.task, pruned.encoder is None and model.encoder is not None
     before = Predictor((is_lighter and model.lighter()) or model).outputs(*dev.text_columns)
     cost: dict[str, Any] = {

@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 from tcv_keras.export.web_runtime import find_packages
 from tcv_keras.plan.options import check_declining
 
@@ -44,21 +44,33 @@ class Request:
         check_declining(threshold, min_precision)
         format = format or ("tflite" if portable or str(out).lower().endswith(".tflite") else "saved_model")
         if format not in _DEFAULT_NAMES or quantize not in ("int8", "none"):
-            raise InputError("--format takes saved_model, tflite or web, and --quantize takes int8 or none.")
+            raise InputError(
+                f"{option('format')} takes saved_model, tflite or web, and {option('quantize')} takes int8 or none."
+            )
         portable = portable or format == "web"
         for flag, is_idle, use in (
-            ("max_size_mb", max_size_mb is not None and format == "saved_model", "--format=tflite or web"),
-            ("portable", portable and format == "saved_model", "--format=tflite"),
-            ("max_bytes", max_bytes is not None and not portable, "--portable or --format=web"),
-            ("web_runtime", web_runtime is not None and format != "web", "--format=web"),
+            (
+                "max_size_mb",
+                max_size_mb is not None and format == "saved_model",
+                f"{option('format', 'tflite')} or web",
+            ),
+            ("portable", portable and format == "saved_model", option("format", "tflite")),
+            (
+                "max_bytes",
+                max_bytes is not None and not portable,
+                f"{option('portable', True)} or {option('format', 'web')}",
+            ),
+            ("web_runtime", web_runtime is not None and format != "web", option("format", "web")),
         ):
             if is_idle:
-                raise InputError(f"--{flag} is for {use}. Leave it out, or change the format.")
+                raise InputError(f"{option(flag)} is for {use}. Leave it out, or change the format.")
         if portable and max_bytes is None:
             max_bytes = DEFAULT_MAX_BYTES
         if max_bytes is not None and max_bytes not in _MAX_BYTES_RANGE:
-            raise InputError(f"--max_bytes takes a whole number from {_MAX_BYTES_RANGE[0]} to {_MAX_BYTES_RANGE[-1]}.")
-        # A name of its own, because programs that use the run's model.tflite could not run a portable one.
+            raise InputError(
+                f"{option('max_bytes')} takes a whole number from {_MAX_BYTES_RANGE[0]} to {_MAX_BYTES_RANGE[-1]}."
+            )
+        # A portable file has its own name, because programs that use the run's model.tflite could not run it.
         name = "portable.tflite" if portable and format == "tflite" else _DEFAULT_NAMES[format]
         packages = None if web_runtime is None else find_packages(Path(web_runtime).expanduser())
         target = Path(out).expanduser() if out else run / name

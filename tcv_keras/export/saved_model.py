@@ -1,6 +1,7 @@
-"""The SavedModel: raw strings in, for TF Serving or `tf.saved_model.load`.
+"""Writes and checks the SavedModel, which takes raw strings in TF Serving or `tf.saved_model.load`.
 
-Its graph has core TensorFlow ops only, unless the run has an encoder from version 0.1.0.
+`answering` and `with_label` shape the outputs, for the TFLite file too. `in_groups` and `padded_tables` bound the
+memory of a request. The graph has core TensorFlow ops only, unless the run has an encoder from version 0.1.0.
 """
 
 from collections.abc import Callable, Sequence
@@ -28,8 +29,8 @@ from tcv_keras.stored.first_tokenizers import WordPieces
 from tcv_keras.text.batching import batches
 from tcv_keras.text.tokens import as_strings
 
-_GROUP_BYTES = 16_384  # The most that a group of several texts may hold, if each were as long as its longest.
-_MOST_CELLS = 2**19  # Of a padded table of strings, at 24 bytes each. In a batch of 256, a row then holds 2,048.
+_GROUP_BYTES = 16_384  # A group of several texts holds at most this much, once each is padded to the longest.
+_MOST_CELLS = 2**19  # A padded table of strings may have this many cells, which take 24 bytes each.
 
 
 def export_saved_model(model: TextModel, base: Path, dev: Examples, threshold: Threshold | None = None) -> Check:
@@ -69,7 +70,7 @@ def answering(model: TextModel, threshold: Threshold | None) -> Callable[..., Te
 
 
 def with_label(model: TextModel, answer: Tensors) -> Tensors:
-    """The label is empty where the text is not `answered`."""
+    """Adds a classifier's `label` to the answer. It is empty where the text is not `answered`."""
     if not isinstance(model, Classifier):
         return answer
     number = (1 + tf.argmax(answer["probabilities"], 1, tf.int32)) * tf.cast(answer.get("answered", 1), tf.int32)
@@ -137,7 +138,7 @@ def _write(model: TextModel, folder: Path, threshold: Threshold | None) -> None:
 def in_groups(function: Callable[..., Tensors], columns: Sequence[tf.Tensor], pads: bool = True) -> Tensors:
     """Applies a function of strings [batch] to groups of texts of like length, so that little is padded.
 
-    One that never `pads` takes larger groups, whose texts share more of their words.
+    A function that never `pads` takes larger groups, whose texts share more of their words.
     """
     most_bytes = _GROUP_BYTES if pads else 16 * _GROUP_BYTES
     traced = tf.function(function, [tf.TensorSpec([None], tf.string)] * len(columns), autograph=False)
@@ -171,7 +172,7 @@ def padded_tables(columns: Tensors, rows: tf.Tensor, row_count: tf.Tensor) -> Te
     room = tf.maximum(_MOST_CELLS, 2 * size(rows)) // tf.maximum(row_count, 1)
     width = tf.clip_by_value(tf.reduce_max(counts), 0, room)
     places = tf.range(width)
-    # Counted from 1, so that 0 can stand for padding.
+    # The entries are counted from 1, so that 0 can stand for padding.
     entries = (tf.cumsum(counts, exclusive=True)[:, None] + places + 1) * tf.cast(places < counts[:, None], tf.int32)
     tables = {name: tf.gather(tf.concat([[""], values], 0), entries) for name, values in columns.items()}
     return tables | {"omitted": tf.maximum(counts - width, 0)}

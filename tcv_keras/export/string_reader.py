@@ -1,4 +1,4 @@
-"""What `Conceptualizer.read` does, in core TensorFlow ops, so that a server needs neither tensorflow-text nor ICU."""
+"""Reads texts as `Conceptualizer.read` does, in core ops, so that a server needs neither tensorflow-text nor ICU."""
 
 import functools
 import unicodedata
@@ -36,7 +36,7 @@ class StringReader:
         self._read = tf.function(read, [tf.TensorSpec([None], tf.string)], autograph=False)
 
     def read(self, texts: tf.Tensor) -> Words:
-        """Strings [batch], of which there is at least one."""
+        """Reads strings [batch], of which there is at least one."""
         return self._read(texts)[0]
 
     def read_with_tokens(self, texts: tf.Tensor) -> tuple[Words, tf.Tensor]:
@@ -66,7 +66,7 @@ def _in_canonical_order(points: tf.Tensor) -> tf.Tensor:
     """Sorts each stack of combining marks, as Unicode's normal forms do. Arabic and Thai are often typed otherwise."""
     classes = tf.gather(_combining_classes(), tf.minimum(points, _PAST_COMBINING_MARKS))
     places = where(tf.cast(classes, tf.int32) > 0)
-    stacks = tf.cast(places - tf.range(tf.size(places)), tf.int64)  # The same for neighbours.
+    stacks = tf.cast(places - tf.range(tf.size(places)), tf.int64)  # The marks of one stack share a number.
     order = tf.argsort(stacks * 256 + tf.cast(tf.gather(classes, places), tf.int64), stable=True)
     return tf.tensor_scatter_nd_update(points, places[:, None], tf.gather(points, tf.gather(places, order)))
 

@@ -1,4 +1,4 @@
-"""One TFLite file, of builtin ops only, that takes the UTF-8 bytes of a text."""
+"""Converts a model to one TFLite file of builtin ops, which takes a text's UTF-8 bytes, and checks it in LiteRT."""
 
 import dataclasses
 import functools
@@ -17,7 +17,7 @@ import tensorflow as tf
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.held_out import HeldOut
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 from tcv_keras.export import portable
 from tcv_keras.export.checking import TextColumns, check, check_columns
 from tcv_keras.export.edge import METADATA_NAME, EdgeModel, read_description
@@ -51,9 +51,9 @@ def export_tflite(
     With `max_bytes` the file has the portable form, and its description is also written beside it.
     """
     if path.is_dir():
-        raise InputError(f"{path} is a folder. Give --out a file name, such as {path / 'model.tflite'}.")
+        raise InputError(f"{path} is a folder. Give {option('out')} a file name, such as {path / 'model.tflite'}.")
     if path.exists() and not _is_tflite(path):
-        raise InputError(f"{path} exists, and is not an earlier export. Choose another --out.")
+        raise InputError(f"{path} exists, and is not an earlier export. Choose another {option('out')}.")
     if model.encoder is not None and not model.encoder.fits_tflite:
         raise InputError("This model's encoder exports only as a SavedModel. Distil it with `tcv train --teacher`.")
     convert = functools.partial(_convert, quantise=quantise, max_bytes=max_bytes, threshold=threshold)
@@ -63,7 +63,7 @@ def export_tflite(
     if threshold and model.encoder and not exported.encoder:
         raise InputError(
             "This size leaves the encoder out, and the threshold holds only with it. "
-            "Raise --max_size_mb, or train with --recipe=small."
+            f"Raise {option('max_size_mb')}, or train with {option('recipe', 'small')}."
         )
 
     with staged(path) as draft:
@@ -77,7 +77,7 @@ def export_tflite(
             if threshold and threshold.precision and cost["answers_kept_by_fewer_words"] < _LEAST_KEPT_ANSWERS:
                 raise InputError(
                     "At this size the model gives other answers, so its precision is no longer known. "
-                    "Raise --max_size_mb, or give --threshold."
+                    f"Raise {option('max_size_mb')}, or give {option('threshold')}."
                 )
         if max_bytes is not None:
             result |= portable.report_limit(dev, max_bytes)
@@ -106,7 +106,7 @@ def _convert(model: TextModel, quantise: bool, max_bytes: int | None, threshold:
     specs = [tf.TensorSpec([max_bytes], tf.uint8, name=name) for name in model.text_inputs]
     traced = tf.function(serve, input_signature=specs, autograph=False)
     archive = keras.export.ExportArchive()
-    # Only the variables in use: tracking the model would bring its string table along.
+    # Only the variables in use are tracked, because the whole model would bring its string table along.
     for variable in traced.get_concrete_function().variables:
         archive.track(variable)
     archive.add_endpoint("serving_default", traced)
@@ -114,7 +114,7 @@ def _convert(model: TextModel, quantise: bool, max_bytes: int | None, threshold:
         archive.write_out(folder, verbose=False)
         converter = tf.lite.TFLiteConverter.from_saved_model(folder)
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
-        if quantise and model.encoder is not None:  # Its weights are most of the file, and are in no table.
+        if quantise and model.encoder is not None:  # An encoder's weights are most of the file, and in no table.
             converter.optimizations = [tf.lite.Optimize.DEFAULT]
         content = converter.convert()
     description = portable.describe(model, max_bytes) | ({"threshold": threshold.probability} if threshold else {})
@@ -122,7 +122,7 @@ def _convert(model: TextModel, quantise: bool, max_bytes: int | None, threshold:
 
 
 def interpreted(path: Path) -> Callable[[TextColumns], np.ndarray]:
-    """In the `Interpreter`, through the client that users get."""
+    """Returns a function that runs the file in LiteRT's `Interpreter`, through `EdgeModel`."""
     with silenced():
         model = EdgeModel(path)
         model.run(*[""] * len(model.inputs))  # The first call announces its delegate.
@@ -130,14 +130,14 @@ def interpreted(path: Path) -> Callable[[TextColumns], np.ndarray]:
 
 
 def compiled(path: Path) -> Callable[[TextColumns], np.ndarray]:
-    """A portable file in `CompiledModel`, for texts that fit it."""
+    """Returns a function that runs a portable file in LiteRT's `CompiledModel`, on texts that fit it."""
     description = read_description(path.read_bytes())
     own = np.s_[:, :-1] if "threshold" in description else np.s_[:]
     return lambda columns: _run_compiled(path, columns)[own]
 
 
 def _run_compiled(path: Path, columns: TextColumns) -> np.ndarray:
-    # In a process of its own, because LiteRT logs until that process ends, and no setting turns this off.
+    # The file runs in a process of its own, because LiteRT logs until its process ends and cannot be silenced.
     command = [sys.executable, "-P", str(Path(__file__).with_name("in_compiled_model.py")), str(path)]
     done = subprocess.run(command, input=json.dumps(list(zip(*columns, strict=True))).encode(), capture_output=True)
     if done.returncode:

@@ -8,7 +8,7 @@ from typing import Any
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.held_out import HeldOut
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 from tcv_keras.export import portable, web_runtime
 from tcv_keras.export.request import Request
 from tcv_keras.export.tflite import export_tflite
@@ -46,9 +46,9 @@ def export_web(
 
 def _refuse_other_files(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Give --out a folder for the page.")
+        raise InputError(f"{folder} is a file. Give {option('out')} a folder for the page.")
     if (folder / _MARK).exists():
         return
     for name in (*sorted(file.name for file in _PAGE.iterdir()), _MODEL):
         if (folder / name).exists():
-            raise InputError(f"The page would replace {folder / name}. Give --out a folder of its own.")
+            raise InputError(f"The page would replace {folder / name}. Give {option('out')} a folder of its own.")

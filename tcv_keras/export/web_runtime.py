@@ -4,7 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 
 VERSION = "2.5.3"
 INSTALL_COMMAND = f"npm install @litertjs/core@{VERSION} @litertjs/wasm-utils@{VERSION}"
@@ -23,7 +23,9 @@ def find_packages(folder: Path) -> Path:
     for package, files in _FILES.items():
         for file in files:
             if not (packages / package / file).is_file():
-                raise InputError(f"--web_runtime needs {packages / package / file}, which is missing. {advice}")
+                raise InputError(
+                    f"{option('web_runtime')} needs {packages / package / file}, which is missing. {advice}"
+                )
         version = json.loads((packages / package / "package.json").read_bytes())["version"]
         if version != VERSION:
             raise InputError(f"{packages / package} is version {version}, and the page needs {VERSION}. {advice}")

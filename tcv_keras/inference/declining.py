@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.held_out import HeldOut
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 from tcv_keras.inference.predictor import Predictor
 from tcv_keras.models.base import UNKNOWN_TEXT
 from tcv_keras.models.metrics import decide, top_answers
@@ -23,7 +23,8 @@ _LOG = logging.getLogger(__name__)
 _UNFAMILIAR_SHARE = 0.03
 # Many thresholds are tried, so at 0.95 a granted precision was missed about as often as one time in ten.
 _CONFIDENCE = 0.975
-_GROWTHS = 1.05 ** np.arange(1, 100)  # The multiples of the held-out texts that are tried, to say how many are needed.
+# These multiples of the number of held-out texts are tried, to tell the user how many a precision needs.
+_GROWTHS = 1.05 ** np.arange(1, 100)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Threshold:
     precision: float | None = None
 
     def passes(self, probability: Any, familiarity: Any) -> Any:
-        """For arrays or tensors [texts]."""
+        """Marks the texts that may be answered. The arguments are arrays or tensors [texts]."""
         return (probability >= self.probability) & (familiarity >= self.familiarity)
 
     def given_labels(self, probabilities: np.ndarray, familiarity: np.ndarray, multi_label: bool) -> np.ndarray:
@@ -50,14 +51,16 @@ class Threshold:
 def choose_threshold(
     task: Classes, held_out: HeldOut, threshold: float | None, min_precision: float | None, labelled_rows: int = 0
 ) -> Threshold:
-    """From a given `threshold`, or else the lowest at which the held-out answers show `min_precision`.
+    """Takes the given `threshold`, or else finds the lowest at which the held-out answers show `min_precision`.
 
     `labelled_rows` is the size of the data that they were held out of.
     """
     held_out = held_out.for_thresholds()
     if not held_out:
         if min_precision is not None:
-            raise InputError("This run had no examples to hold out, so its precision is unknown. Give --threshold.")
+            raise InputError(
+                f"This run had no examples to hold out, so its precision is unknown. Give {option('threshold')}."
+            )
         return Threshold(threshold or 0.0, UNKNOWN_TEXT / 2)
     truth, probabilities, familiarity = task.truth(held_out.examples), held_out.outputs, held_out.familiarity
     usual = familiarity[(top_answers(truth, probabilities)[1] > 0) & (familiarity > UNKNOWN_TEXT)]
@@ -106,7 +109,7 @@ def _too_few(evidence: Evidence, min_precision: float, texts: int, labelled_rows
     """Says what can be granted, and how many more texts the wanted precision needs."""
     most = math.floor(100 * evidence.lower_bounds().max(initial=0)) / 100
     cause = f"The {texts:,} held-out texts show a precision of {most:g} at most, not {min_precision:g}."
-    lower = f"Give --min_precision={most:g}" if most else "Give --threshold"
+    lower = f"Give {option('min_precision', most)}" if most else f"Give {option('threshold')}"
     growth = next((each for each in _GROWTHS if (evidence.lower_bounds(each) >= min_precision).any()), None)
     if growth is None:
         return f"{cause} {lower}, or train a better model: more held-out texts like these would not show it."
@@ -126,7 +129,7 @@ def score_declining(predictor: Predictor, examples: Examples, threshold: Thresho
     own_labels = [tuple(label for label in row if label_key(label) in known) for row in examples.labels]
     has_class = np.array(list(map(bool, own_labels)))
     if not has_class.any():
-        raise InputError("No text has one of the model's labels. Add some that do, or check --label_column.")
+        raise InputError(f"No text has one of the model's labels. Add some that do, or check {option('label_column')}.")
     outputs = predictor.assess(examples.texts, progress="Scoring")
     probabilities, familiarity = outputs["probabilities"], outputs["familiarity"]
     truth = model.task.truth(dataclasses.replace(examples, labels=own_labels)) > 0

@@ -15,16 +15,16 @@ from tcv_keras.layers.indexing import Words
 from tcv_keras.models.ccrcnn.model import CCRCNN
 from tcv_keras.text.tokens import token_spans
 
-MOST_TOKENS = 500  # The work grows with the square of the length, so only this many are explained.
+MOST_TOKENS = 500  # The work grows with the square of the length, so only this many tokens are explained.
 _TOP_CONCEPTS = 5
 _LEAST_ATTENTION = 0.01  # A concept needs this share of the attention to be listed with its word.
 _LEAST_EFFECT = 0.1  # A smaller change of the log-odds moves no probability by more than 0.025.
-_INNER_JOINT = re.compile(
-    r"(?<=\w)['’ʼ.‐_-](?=\w)"
-)  # These make one word of several tokens, as in "won't" and "Wi-Fi".
+# These characters make one word of several tokens, as in "won't" and "Wi-Fi".
+_INNER_JOINT = re.compile(r"(?<=\w)['’ʼ.‐_-](?=\w)")
 
 
 def concepts_bore(probability: np.ndarray, with_them_hidden: np.ndarray) -> bool:
+    """Says whether hiding the concepts moved the probability enough for them to be shown."""
     return bool(abs(_log_odds(probability) - _log_odds(with_them_hidden)) >= _LEAST_EFFECT)
 
 

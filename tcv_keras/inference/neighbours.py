@@ -11,7 +11,7 @@ from tcv_keras.inference.predictor import Predictor
 from tcv_keras.knowledge.packing import owners_of
 
 _CONCEPTS = 4000
-_CONCEPTS_WITH_ENCODER = 400  # Each costs a pass through the encoder.
+_CONCEPTS_WITH_ENCODER = 400  # Each concept costs a pass through the encoder.
 _MEMBERS = 10
 
 

@@ -1,4 +1,8 @@
-"""Has a classifier pick the rows of a file that a person should label or check."""
+"""Has a classifier pick the rows of a file that a person should label or check.
+
+`write_review` writes the sheet. Texts to label are picked by `doubts`, `doubtful` and `varied`, and labels to check
+by `suspicions` and `with_peers`.
+"""
 
 import warnings
 from collections.abc import Sequence
@@ -14,29 +18,31 @@ from sklearn.preprocessing import normalize
 
 from tcv_keras.data.answer_sheets import ReviewedFile
 from tcv_keras.data.examples import fingerprint
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 from tcv_keras.inference.predictor import Predictor
 from tcv_keras.models.base import UNKNOWN_TEXT
 from tcv_keras.tables.labels import label_key
 
-_CANDIDATES = 5  # For each text that is asked for.
-_LIKENESS_WEIGHT = 40  # Log-odds for a cosine of 1.
-_BLOCK_ROWS, _COMPARED_CHARACTERS = 10_000, 1000  # They bound the memory.
+_CANDIDATES = 5  # Each text to label is chosen among this many doubtful ones.
+_LIKENESS_WEIGHT = 40  # A cosine of 1 with a class's other texts adds this much to that class's log-odds.
+_BLOCK_ROWS, _COMPARED_CHARACTERS = 10_000, 1000  # These limits bound the memory that comparing texts takes.
 _FEWEST_PEERS = 2
 
 
 def write_review(predictor: Predictor, seen: np.ndarray, file: ReviewedFile, out: Path, count: int) -> dict[str, Any]:
-    """Up to `count` labels to check, and then as many texts to label. `seen` has the training texts' fingerprints."""
+    """Writes up to `count` labels to check and as many texts to label. `seen` has the learned fingerprints."""
     model = predictor.model
     rows = [at for at, text in enumerate(file.texts) if text.strip()]
     labelled = np.array([at for at in rows if file.labels[at] is not None], int)
-    # Of a text that comes several times, one is enough.
+    # A text that comes several times needs only one label.
     first_rows = {fingerprint((file.texts[at],)): at for at in reversed(rows) if file.labels[at] is None}
     for known in (*seen.tolist(), *(fingerprint((file.texts[at],)) for at in labelled)):
         first_rows.pop(known, None)
     unlabelled = np.array(sorted(first_rows.values()), int)
     if not len(labelled) and not len(unlabelled):
-        raise InputError("The file has no text that the model has not learned already. Give --data new texts.")
+        raise InputError(
+            f"The file has no text that the model has not learned already. Give {option('data')} new texts."
+        )
 
     checked, new = (
         predictor.assess([file.texts[at] for at in part], progress="Reading") for part in (labelled, unlabelled)
@@ -110,7 +116,7 @@ def suspicions(truth: np.ndarray, probabilities: np.ndarray, multi_label: bool) 
 
 
 def with_peers(texts: Sequence[str], truth: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """The probabilities, moved towards the classes whose other rows each text resembles. For one label a text.
+    """Moves the probabilities towards the classes whose other rows each text resembles. A text must have one label.
 
     A model has partly learned the wrong labels of its own training file. This second opinion never sees a row's own.
     """
@@ -122,7 +128,10 @@ def with_peers(texts: Sequence[str], truth: np.ndarray, probabilities: np.ndarra
 
 
 def _likeness(texts: Sequence[str], truth: np.ndarray) -> np.ndarray:
-    """Each text's cosine with the sum of each class's other texts, less that with its own class's. 0 if too few."""
+    """Gives each text's cosine with the sum of each class's other texts, less its cosine with its own class's.
+
+    The result is 0 where either class has too few other texts.
+    """
     runs = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4), sublinear_tf=True)
     bags = runs.fit_transform(text.strip()[:_COMPARED_CHARACTERS] for text in texts)
     sums = bags.T @ sparse.csr_matrix(truth)

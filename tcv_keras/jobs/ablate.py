@@ -28,7 +28,7 @@ Row = dict[str, Any]
 
 
 def ablate(source: Source, dataset: Dataset, sweep: str, plans: Mapping[tuple[int, str], Plan[Any]], out: Path) -> str:
-    """There is one of the `plans` for each training size and value. Returns the results as a Markdown table."""
+    """Trains the `plans`, one for each training size and value, and returns the results as a Markdown table."""
     if dataset.train.kind == "unlabelled":
         raise InputError(f"{dataset.name} has no labels, so there is no score to compare. Give labelled texts.")
     if dataset.dev is not None and not dataset.dev:

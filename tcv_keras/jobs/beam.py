@@ -34,7 +34,7 @@ def _shard_path(out: str, index: int) -> str:
 
 
 def _existing_shards(out: str, suffix: str = "") -> list[str]:
-    """Six digits and no wildcard, so that the prefix `reviews` leaves the files of `reviews-2024` alone."""
+    """Matches exactly six digits, so that the prefix `reviews` leaves the files of `reviews-2024` alone."""
     pattern = f"{glob.escape(out)}-{'[0-9]' * 6}.jsonl{suffix}"
     return [file.path for file in FileSystems.match([pattern])[0].metadata_list]
 
@@ -98,14 +98,14 @@ def run_pipeline(
     if existing := _existing_shards(out):
         raise InputError(f"There are files such as {existing[0]} already. Choose another --out.")
     pipeline = _empty_pipeline(beam_flags)
-    # Here a bad folder or row gets its one line. On a worker it would get Beam's traceback.
+    # The folder and the rows are tried here first, because on a worker an error would end in Beam's traceback.
     answer = functools.partial(Answer, job, folder, out, settings)
     answer().setup()
     paths = [_shard_path(out, index) for index, _ in read_shards(str(data), columns, dialect)]
     if not paths:
         raise InputError(f"{data} has no texts. Check that it was saved in full.")
     FileSystems.create(f"{paths[0]}.part").close()
-    FileSystems.delete([glob.escape(path) for path in _existing_shards(out, ".part")])  # It takes patterns.
+    FileSystems.delete([glob.escape(path) for path in _existing_shards(out, ".part")])  # Beam deletes by pattern.
     with pipeline:
         shards = pipeline | beam.Create([str(data)]) | beam.FlatMap(read_shards, columns, dialect) | beam.Reshuffle()
         shards | beam.ParDo(answer())

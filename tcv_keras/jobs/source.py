@@ -44,8 +44,8 @@ class Source:
     columns: Columns = dataclasses.field(default_factory=Columns)
     data_dir: PathLike | None = None
     more_data: Sequence[Any] = ()  # These further files add to `data` and correct it.
-    classes: Any = None  # It has any form that `read_classes` takes.
-    weights: Iterable[float] | None = None  # They say how much each text of a list counts.
+    classes: Any = None  # The class names may have any form that `read_classes` takes.
+    weights: Iterable[float] | None = None  # The weights say how much each text of a list counts.
     dialect: Dialect = dataclasses.field(default_factory=Dialect)
 
     @property

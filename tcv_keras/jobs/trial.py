@@ -72,7 +72,7 @@ class Trial:
 def run_trial(
     plan: Plan[Any], split: Split, knowledge: KnowledgeBase, progress: TrainingProgress, ships: bool = False
 ) -> Trial:
-    """The model of a trial that `ships` goes on to learn the rows that were held out of the user's data."""
+    """Trains and scores a model. If it `ships`, it then learns the rows that were held out of the user's data."""
     start = _clocks()
     outcome = train_model(plan, split, knowledge, progress)
     spent, learns_rest = _clocks() - start, ships and split.learns_test

@@ -1,4 +1,4 @@
-"""What every model offers to training and to the exports, and what the classifiers share."""
+"""The base classes: `TextModel` is what training and the exports ask of any model, and `Classifier` adds classes."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -14,18 +14,18 @@ from tcv_keras.layers.indexing import Words
 from tcv_keras.layers.table_layers import Composite
 from tcv_keras.models.task import Classes, Task, Vectors, classes
 
-UNKNOWN_TEXT = -1e9  # The familiarity of a text with nothing known.
+UNKNOWN_TEXT = -1e9  # This is the familiarity of a text in which the model knows nothing.
 
 
 Tensors = dict[str, tf.Tensor]
 
 
 class TextModel(Composite, keras.Model):
-    """A model from raw strings. Subclasses create their weights when constructed."""
+    """A model that takes raw strings, and by default gives their vectors. Its constructor creates its weights."""
 
     task: Task = Vectors()
     conceptualizer: Conceptualizer
-    width: int  # Of the vectors, in models that can be a backbone.
+    width: int  # A model that can be a backbone sets this to the width of its vectors.
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -46,11 +46,11 @@ class TextModel(Composite, keras.Model):
         return next((layer for layer in inner if isinstance(layer, Encoder)), None)
 
     def answer(self, *texts: Words) -> Tensors:
-        """The model's outputs for each of `text_inputs` read. Uses only ops that TFLite has builtin."""
+        """Gives the outputs for the words of each of `text_inputs`, using only ops that TFLite has builtin."""
         return {"vector": self.vector(*texts)}
 
     def assess(self, *texts: Words) -> Tensors:
-        """The answer, with what tells whether to trust it."""
+        """Gives the answer, and any further outputs that say whether to trust it."""
         return self.answer(*texts)
 
     def vector(self, words: Words) -> tf.Tensor:
@@ -135,8 +135,10 @@ class Classifier(TextModel):
         return {"probabilities": self.calibration(*self.scores(texts[0]))}
 
     def assess(self, *texts: Words) -> Tensors:
-        """The answer with its `familiarity`, the highest logit. Unlike a probability, that is low for a text that
-        fits no class, even if one fits it better than the others."""
+        """Gives the answer with its `familiarity`, which is the highest logit.
+
+        Unlike a probability, that is low for a text that fits no class, even if one fits it better than the others.
+        """
         return self.assess_scores(*self.scores(texts[0]))
 
     def assess_scores(self, scores: tf.Tensor, informed: tf.Tensor) -> Tensors:

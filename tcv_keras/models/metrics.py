@@ -7,13 +7,13 @@ import numpy as np
 from scipy import stats
 from sklearn import metrics
 
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 
 CALIBRATION_BINS = 10
 
 
 def indicator(labels: Sequence[tuple[str, ...]], names: Sequence[str]) -> np.ndarray:
-    """[texts, classes], 1 where a text has a label."""
+    """Gives a matrix [texts, classes] that is 1 where a text has a label."""
     column = {name: index for index, name in enumerate(names)}
     truth = np.zeros((len(labels), len(names)), np.float32)
     for row, own in enumerate(labels):
@@ -21,14 +21,14 @@ def indicator(labels: Sequence[tuple[str, ...]], names: Sequence[str]) -> np.nda
             raise InputError(
                 f"The model has no label {unknown[0]!r}. Correct or remove such rows; "
                 f"it has {', '.join(map(repr, names[:12]))}. "
-                "With --min_precision or --threshold, they count as no class."
+                f"With {option('min_precision')} or {option('threshold')}, they count as no class."
             )
         truth[row, [column[label] for label in own]] = 1
     return truth
 
 
 def decide(probabilities: np.ndarray, multi_label: bool) -> np.ndarray:
-    """[texts, classes], true for the likeliest class, or with several labels for each of at least a half."""
+    """Marks [texts, classes] each text's likeliest class, or with `multi_label` every class of at least a half."""
     if multi_label:
         return probabilities >= 0.5
     return np.arange(probabilities.shape[1]) == probabilities.argmax(1)[:, None]
@@ -94,7 +94,7 @@ def confusion(truth: np.ndarray, probabilities: np.ndarray, multi_label: bool) -
 
 
 def relatedness_metrics(truth: np.ndarray, scores: np.ndarray) -> dict[str, Any]:
-    """Equations 14 to 16 of the TCV paper. A correlation with something constant counts as 0."""
+    """Computes equations 14 to 16 of the TCV paper. A correlation with something constant counts as 0."""
     varies = np.ptp(truth) > 0 and np.ptp(scores) > 0
     return {
         "pearson": float(stats.pearsonr(truth, scores).statistic) if varies else 0.0,

@@ -41,7 +41,7 @@ class Reading:
 
     @property
     def spelling(self) -> Spelling:
-        """As typed, slips and all."""
+        """The characters of the tokens as they were typed, before any slip is mended."""
         return self._spelt[1]
 
     @functools.cached_property
@@ -61,7 +61,7 @@ class Reading:
         return self._conceptualizer.informed(self.words, self.matches)
 
     def states(self, encoder: Encoder) -> tf.Tensor:
-        """The encoder's rows, unless they came with the words."""
+        """Gives the encoder's states [batch, 1 + tokens, width], computing them unless they came with the words."""
         if self.words.states is not None:
             return self.words.states
         if encoder.cuts_at_spaces:

@@ -24,7 +24,7 @@ class Task:
 
     text_inputs: ClassVar[tuple[str, ...]] = ("text",)
     main_output: ClassVar[str]
-    main_metric: ClassVar[str | None] = None  # None where nothing can be scored.
+    main_metric: ClassVar[str | None] = None  # It is None for a task that cannot be scored.
 
     def truth(self, examples: Examples) -> np.ndarray:
         raise InputError(_NO_LABELS)
@@ -33,7 +33,7 @@ class Task:
         raise InputError(_NO_LABELS)
 
     def losses(self, targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-        """One for each row."""
+        """Gives one loss for each row."""
         raise NotImplementedError
 
     def answer(self, output: np.ndarray) -> dict[str, Any]:
@@ -41,7 +41,7 @@ class Task:
         raise NotImplementedError
 
     def compare(self, found: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each row of two sets of outputs: whether they give the same answer, and how far apart they are."""
+        """Says for each row of two sets of outputs whether they give the same answer, and how far apart they are."""
         raise NotImplementedError
 
 
@@ -112,7 +112,8 @@ class Pairs(Task):
         return metrics.relatedness_metrics(truth, outputs)
 
     def losses(self, targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-        return keras.losses.kl_divergence(targets, tf.nn.softmax(logits))  # Equation 13 of the TCV paper.
+        """Computes equation 13 of the TCV paper for each pair."""
+        return keras.losses.kl_divergence(targets, tf.nn.softmax(logits))
 
     def answer(self, output: np.ndarray) -> dict[str, Any]:
         return {"score": round(float(output), 6)}
@@ -136,7 +137,7 @@ class Vectors(Task):
 
     def compare(self, found: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         distance = np.linalg.norm(found - expected, axis=1)
-        return distance**2 / 2 <= 0.001, distance  # Between unit vectors, a cosine of 0.999.
+        return distance**2 / 2 <= 0.001, distance  # Unit vectors this close have a cosine of 0.999.
 
 
 def classes(labels: Sequence[str], multi_label: bool) -> Classes:

@@ -7,7 +7,7 @@ from typing import Any
 
 from tcv_keras.plan.settings import ModelSettings
 
-Values = dict[str, Any]  # Settings, by name.
+Values = dict[str, Any]  # These are settings by their names.
 
 ENOUGH_ROWS = 4000  # From this many rows on, labels are no longer scarce.
 _LONG_TEXT = 500  # Texts that average more characters than this count as documents.

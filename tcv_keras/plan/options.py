@@ -24,7 +24,7 @@ def _groups(base: type[Settings]) -> Iterator[type[Settings]]:
         yield from _groups(group)
 
 
-# Each setting's name, with the group that declares it, and with its field.
+# These map each setting's name to the group that declares it, and to its field.
 GROUPS = {name: group for group in _groups(Settings) for name in vars(group).get("__annotations__", ())}
 FIELDS = {name: group.__dataclass_fields__[name] for name, group in GROUPS.items()}
 

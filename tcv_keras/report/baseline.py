@@ -16,9 +16,9 @@ from tcv_keras.data.examples import Examples
 from tcv_keras.data.splits import Split
 from tcv_keras.models import metrics
 
-_MOST_CHARACTERS = 40_000_000  # Beyond this the baseline would take more memory than the model.
-_MOST_CHARACTERS_FOR_RUNS = 5_000_000  # Beyond this, character n-grams would take longer than the model.
-_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han, where each character is a token.
+_MOST_CHARACTERS = 40_000_000  # With more text than this, the baseline would take more memory than the model.
+_MOST_CHARACTERS_FOR_RUNS = 5_000_000  # With more text than this, character n-grams would take longer than the model.
+_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # In Thai, kana and Han, each character is a token.
 _TOKEN = rf"[^\W{_UNSPACED}]+|\S"
 
 
@@ -46,7 +46,7 @@ def score_baseline(split: Split, labels: Sequence[str] = (), multi_label: bool =
         )
         return metrics.relatedness_metrics(np.array(split.test.scores), line.predict(cosines(split.test))) | used
     truth = np.vstack([metrics.indicator(part.labels or (), labels) for part in parts])
-    with warnings.catch_warnings(action="ignore"):  # About classes that these rows lack.
+    with warnings.catch_warnings(action="ignore"):  # scikit-learn warns of classes that these rows lack.
         svm = OneVsRestClassifier(LinearSVC(random_state=0)).fit(features, truth)
     margins = svm.decision_function(vectorizer.transform(split.test.texts))
     # scikit-learn gives a class without examples a margin of 0, which would beat the other classes' negative ones.

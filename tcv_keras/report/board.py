@@ -34,7 +34,7 @@ class Board:
         self._writer.flush()
 
     def hyperparameters(self, values: Mapping[str, Any], metrics: Sequence[str]) -> None:
-        """TensorBoard opens on the first few declared, so the telling ones lead."""
+        """Writes the settings, the most telling first, because TensorBoard opens on the first few."""
         settings = {name: str(value) if isinstance(value, tuple) else value for name, value in values.items()}
         with self._writer.as_default():
             hparams.hparams_config(
@@ -64,7 +64,7 @@ class Board:
             colour = "white" if count > counts.max() / 2 else "black"
             axes.text(column, row, str(count), ha="center", va="center", color=colour)
         png = io.BytesIO()
-        with warnings.catch_warnings(action="ignore"):  # About each character of a label that the font lacks.
+        with warnings.catch_warnings(action="ignore"):  # Matplotlib warns of each character that its font lacks.
             figure.savefig(png, format="png")
         with self._writer.as_default(step):
             tf.summary.image("test/confusion_matrix", tf.io.decode_png(png.getvalue())[None])

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
+from tcv_keras.errors import option
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.layers.conceptualizer import Conceptualizer
@@ -17,12 +18,12 @@ _MOST_TEXTS = 100_000
 
 @dataclasses.dataclass(frozen=True)
 class Coverage:
-    texts: int  # Looked at: all, or an even sample of a large corpus.
-    token_share: float  # In an entity.
-    text_share: float  # With an entity.
+    texts: int  # This many texts were looked at. Of a large corpus, they are an even sample.
+    token_share: float  # This share of the tokens is part of an entity.
+    text_share: float  # This share of the texts has an entity.
     cut_texts: int
     max_length: int | None
-    own_text_share: float | None  # The share of texts that name a thing of the user's own list, if there is one.
+    own_text_share: float | None  # This share of the texts names a thing of the user's list, if there is one.
 
     def lines(self) -> list[str]:
         lines = [
@@ -34,7 +35,7 @@ class Coverage:
         if self.cut_texts:
             lines.append(
                 f"The network reads only the first {self.max_length} tokens of {self.cut_texts:,} "
-                f"in {self.texts:,} texts. --max_length raises that."
+                f"in {self.texts:,} texts. {option('max_length')} raises that."
             )
         return lines
 

@@ -1,4 +1,4 @@
-"""report.html: one offline page about a run."""
+"""Writes report.html, one offline page about a run, by filling a template with the run's metrics and charts."""
 
 import statistics
 from collections.abc import Mapping, Sequence
@@ -36,7 +36,7 @@ def write_report(
     history: list[dict[str, float]],
     details: dict[str, Any] | None,
 ) -> None:
-    """`metrics` are means over the trials. `history` and `details` are the first trial's, and may be empty."""
+    """Writes the page. `metrics` are means over the trials. `history` and `details` are the first trial's, if any."""
     details = details or {}
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("tcv_keras.report", "."),

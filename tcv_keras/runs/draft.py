@@ -14,7 +14,7 @@ import numpy as np
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.held_out import HeldOut
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 from tcv_keras.files.cache import cache_dir, value_digest
 from tcv_keras.files.writing import staged, write_json
 from tcv_keras.runs import own_files
@@ -46,8 +46,8 @@ class Draft:
             np.save(self.folder / SEEN, seen)
 
     def finish(self, metrics: dict[str, Any], after_version: int = 0) -> None:
-        """The SavedModel gets a higher number than any in `out`, and than `after_version`."""
-        if self.unnumbered_saved_model.exists():  # It has been moved already, if this call was interrupted before.
+        """Completes the run. Its SavedModel gets a higher number than any in `out`, and than `after_version`."""
+        if self.unnumbered_saved_model.exists():  # An interrupted call may have moved the SavedModel already.
             version = 1 + max([after_version, *saved_model_versions(self.out / SAVED_MODEL)])
             _move(self.unnumbered_saved_model, self.folder / SAVED_MODEL / str(version))
         own_files.write_list(self.folder, own_files.own_files(self.folder) | {METRICS})
@@ -59,12 +59,14 @@ class Draft:
 
 @contextlib.contextmanager
 def drafting(out: Path, config: dict[str, Any], overwrite: bool) -> Iterator[Draft]:
-    """Yields the draft to write, with any progress of the same run. A finished run stays until the draft is."""
+    """Yields the draft to write, with any progress of the same run. An earlier run stays until this one is done."""
     lock = filelock.FileLock(cache_dir("locks") / value_digest(["run", str(out.resolve())])[:20], blocking=False)
     try:
         lock.acquire()
     except filelock.Timeout:
-        raise InputError(f"Another process is training in {out}. Wait for it, or choose another --out.") from None
+        raise InputError(
+            f"Another process is training in {out}. Wait for it, or choose another {option('out')}."
+        ) from None
     with contextlib.ExitStack() as stack:
         stack.callback(lock.release)
         out = out.resolve()
@@ -75,7 +77,7 @@ def drafting(out: Path, config: dict[str, Any], overwrite: bool) -> Iterator[Dra
             if not overwrite and any(folder.glob(f"{PROGRESS}/*/*")):
                 raise InputError(
                     f"{folder} holds an unfinished run with other settings or data, or of another version. "
-                    "Repeat its command to resume it, or add --overwrite."
+                    f"Repeat its command to resume it, or add {option('overwrite', True)}."
                 )
             shutil.rmtree(folder / PROGRESS, ignore_errors=True)
             own_files.remove(folder, own_files.own_files(folder) - {CONFIG})
@@ -136,15 +138,17 @@ def refuse_to_overwrite(out: Path, overwrite: bool) -> None:
     """Raises `InputError` if `out` holds something that training must not replace."""
     ours = "tcv_keras" in _config_of(out).get("versions", ()) or ((out / MODEL).exists() and (out / DEV).exists())
     if out.is_file() or (not ours and any(not path.name.startswith(".staging-") for path in out.glob("*"))):
-        raise InputError(f"{out} holds files that are not a run. Choose a new or empty folder for --out.")
+        raise InputError(f"{out} holds files that are not a run. Choose a new or empty folder for {option('out')}.")
     if (out / METRICS).exists() and not overwrite:
-        raise InputError(f"{out} already holds a finished run. Choose another --out, or add --overwrite.")
+        raise InputError(
+            f"{out} already holds a finished run. Choose another {option('out')}, or add {option('overwrite', True)}."
+        )
 
 
 def refuse_as_update(out: Path, run: Path, overwrite: bool) -> None:
-    """As `refuse_to_overwrite`, for a run that is made from `run`."""
+    """Checks `out` as `refuse_to_overwrite` does, and refuses a folder inside the `run` that is updated."""
     if out.resolve().is_relative_to(run.resolve()):
-        raise InputError(f"An update leaves {run} as it is. Choose another --out, outside that folder.")
+        raise InputError(f"An update leaves {run} as it is. Choose another {option('out')}, outside that folder.")
     refuse_to_overwrite(out, overwrite)
 
 

@@ -74,7 +74,7 @@ def remove(run: Path, names: Iterable[str]) -> None:
     """Deletes the named files, and those of the named folders that are then empty."""
     for path in sorted(map(run.joinpath, names), reverse=True):
         if path.is_dir():
-            with contextlib.suppress(OSError):  # It holds files of the user's.
+            with contextlib.suppress(OSError):  # A folder that holds files of the user's stays.
                 path.rmdir()
         else:
             path.unlink(missing_ok=True)

@@ -1,4 +1,7 @@
-"""What runs before version 3 need: a record of their held-out answers, and exports without their rare words."""
+"""Makes up for what runs before version 3 lack.
+
+`held_out_of` rebuilds their record of held-out answers, and `publishable` takes the rare words out of their exports.
+"""
 
 import json
 import zipfile
@@ -46,7 +49,7 @@ def _outputs_like(model: Classifier, dev: Examples, probability: np.ndarray, is_
 
 
 def publishable(model: TextModel, config: Mapping[str, Any]) -> TextModel:
-    """The model to export. The texts are gone, so which words are rare is told from the model's own tables."""
+    """Returns the model without rare words. The training texts are gone, so its own tables tell which those are."""
     if not config.get("holds_rare_words"):
         return model
     knowledge, ranks = model.conceptualizer.knowledge(), model.conceptualizer.array("word_ranks")

@@ -75,7 +75,7 @@ class Fitting:
         patience = settings.patience if isinstance(settings, EarlyStopping) else None
         epochs, steps = settings.epochs, train.steps(settings.batch_size)
         history: list[Epoch] = []
-        best: list[np.ndarray] = []  # It stays empty where the last epoch is kept.
+        best: list[np.ndarray] = []  # The best epoch's weights are kept only if training can stop early.
         if saved := progress.load("fit"):
             arrays, history = saved
             best = arrays[len(self._state) :]

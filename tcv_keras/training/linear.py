@@ -1,4 +1,7 @@
-"""Counts the units of texts, and fits the linear model that a classifier adds to its network."""
+"""Fits the linear model that a classifier adds to its network, with `LinearTrainer`.
+
+The functions below it count the units of texts and weigh them, which Text Concept Vector needs too.
+"""
 
 import warnings
 from collections.abc import Iterable, Sequence
@@ -25,14 +28,85 @@ from tcv_keras.training.classifying import Labelled
 
 _PENDING_KEYS = 20_000_000
 
-Keys = tuple[np.ndarray, np.ndarray]  # The keys of units [n, several], or 0, and the text [n] of each row.
+Keys = tuple[np.ndarray, np.ndarray]  # These are the units' keys [n, several], or 0, and each row's text [n].
 
 _MOST_UNITS = 150_000
-_MOST_WEIGHTS = 2_000_000  # The words and the runs of characters may each have this many.
+_MOST_WEIGHTS = 2_000_000  # The words and the runs of characters may each have this many weights.
 # With an encoder, the linear model gets a quarter of its usual weights, to keep the TFLite file small.
 _BESIDE_ENCODER = 0.25
 _MOST_CHARACTERS = 5_000_000  # A larger corpus holds its own misspellings, and too many runs of characters.
 _COST = 0.5
+
+
+class LinearTrainer:
+    """One linear SVM a class, over TF-IDF of words, word pairs and concepts, and of runs of `characters`."""
+
+    def __init__(
+        self, conceptualizer: Conceptualizer, multi_label: bool, characters: bool, beside_encoder: bool = False
+    ) -> None:
+        self._multi_label, self._share = multi_label, _BESIDE_ENCODER if beside_encoder else 1
+        self._pools: dict[str, UnitPool] = {}
+
+        def units(words: Words) -> tuple[tf.Tensor, tf.Tensor]:
+            concepts = top_concepts(conceptualizer, conceptualizer.match(words))
+            return unit_keys(UNITS, words.ids, concepts), words.text
+
+        def runs(words: Words) -> tuple[tf.Tensor, tf.Tensor]:
+            spelling = Reading(conceptualizer, words).spelling
+            return character_keys(spelling), spelling.text
+
+        views = {"ngrams": units} | ({"characters": runs} if characters else {})
+        self._readers = {name: BatchRunner(conceptualizer, view) for name, view in views.items()}
+
+    def fit(self, rows: Labelled) -> dict[str, Any]:
+        """Returns the model's `ngrams` and, unless the corpus is large, its `characters`."""
+        texts, targets, weights, counted = rows.texts, rows.targets, rows.weights, rows.counted
+        limit = int(self._share * min(_MOST_UNITS, _MOST_WEIGHTS / targets.shape[1]))
+        names = ["ngrams"] if sum(map(len, texts)) > _MOST_CHARACTERS else list(self._readers)
+        known, blocks = [], []
+        for name in names:
+            # One text is enough for a word, because the vocabulary has only words that may be published.
+            kinds, least = (UNITS, 1) if name == "ngrams" else (["characters"], FEWEST_TEXTS)
+            units, _, texts_with_unit = count_keys(self._read(name, counted), kinds, least, FEWEST_TEXTS, limit)
+            known.append((units, inverse_frequencies(texts_with_unit, len(counted))))
+            blocks.append(_bags(*known[-1], self._read(name, texts)))
+        scale = len(names) ** -0.5  # The views share a length of 1.
+        coefficients = scale * self._solve(scale * sparse.hstack(blocks, format="csr"), targets, weights)
+        by_view = np.split(coefficients, np.cumsum([block.shape[1] for block in blocks])[:-1])
+        self._pools = {
+            name: UnitPool(*own, vectors, distinct=True)
+            for name, own, vectors in zip(names, known, by_view, strict=True)
+        }
+        return {"characters": None} | self._pools if len(self._readers) > 1 else self._pools
+
+    def scores(self, texts: Sequence[str]) -> np.ndarray:
+        """Scores other texts [texts, classes] with the model of the last `fit`."""
+        views = (
+            _bags(pool.units, pool.array("weights"), self._read(name, texts)) @ pool.array("vectors")
+            for name, pool in self._pools.items()
+        )
+        return np.sum(list(views), axis=0)
+
+    def _read(self, name: str, texts: Sequence[str]) -> list[Keys]:
+        return list(map(self._readers[name].batch, batches(texts)))
+
+    def _solve(self, features: sparse.csr_matrix, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        members = targets >= 0.5 if self._multi_label else targets == targets.max(axis=1, keepdims=True)
+        coefficients = np.zeros((features.shape[1], targets.shape[1]), np.float32)
+        for column, belongs in enumerate(members.T):
+            if belongs.any() and not belongs.all():
+                with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                    svm = LinearSVC(C=_COST, fit_intercept=False, tol=1e-2, random_state=0)
+                    coefficients[:, column] = svm.fit(features, belongs, sample_weight=weights).coef_[0]
+        return coefficients
+
+
+def _bags(units: Units, idf: np.ndarray, chunks: Sequence[Keys]) -> sparse.csr_matrix:
+    bags = []
+    for keys, owners in chunks:
+        text, ids = (part.numpy() for part in units.bag_of_keys(tf.constant(keys), tf.constant(owners), distinct=True))
+        bags.append(sparse.csr_matrix((idf[ids], (text, ids)), shape=(owners[-1] + 1, units.count)))
+    return normalize(sparse.vstack(bags, format="csr"))
 
 
 def count_units(
@@ -52,7 +126,7 @@ def count_units(
 def count_keys(
     chunks: Iterable[Keys], kinds: Sequence[str], min_count: int, min_phrase_count: int, limit: int
 ) -> tuple[Units, np.ndarray, np.ndarray]:
-    """As `count_units`, from their keys."""
+    """Counts as `count_units` does, from the keys of the units."""
     pending: list[pl.DataFrame] = []
 
     def merged(size: int) -> pl.DataFrame:
@@ -81,74 +155,3 @@ def count_keys(
 def inverse_frequencies(texts_with_unit: np.ndarray, text_count: int) -> np.ndarray:
     """IDF for each unit, and 0 for unit 0."""
     return ((1 + np.log((1 + text_count) / (1 + texts_with_unit))) * (texts_with_unit > 0)).astype(np.float32)
-
-
-class LinearTrainer:
-    """One linear SVM a class, over TF-IDF of words, word pairs and concepts, and of runs of `characters`."""
-
-    def __init__(
-        self, conceptualizer: Conceptualizer, multi_label: bool, characters: bool, beside_encoder: bool = False
-    ) -> None:
-        self._multi_label, self._share = multi_label, _BESIDE_ENCODER if beside_encoder else 1
-        self._pools: dict[str, UnitPool] = {}
-
-        def units(words: Words) -> tuple[tf.Tensor, tf.Tensor]:
-            concepts = top_concepts(conceptualizer, conceptualizer.match(words))
-            return unit_keys(UNITS, words.ids, concepts), words.text
-
-        def runs(words: Words) -> tuple[tf.Tensor, tf.Tensor]:
-            spelling = Reading(conceptualizer, words).spelling
-            return character_keys(spelling), spelling.text
-
-        views = {"ngrams": units} | ({"characters": runs} if characters else {})
-        self._readers = {name: BatchRunner(conceptualizer, view) for name, view in views.items()}
-
-    def fit(self, rows: Labelled) -> dict[str, Any]:
-        """The model's `ngrams` and, unless the corpus is large, its `characters`."""
-        texts, targets, weights, counted = rows.texts, rows.targets, rows.weights, rows.counted
-        limit = int(self._share * min(_MOST_UNITS, _MOST_WEIGHTS / targets.shape[1]))
-        names = ["ngrams"] if sum(map(len, texts)) > _MOST_CHARACTERS else list(self._readers)
-        known, blocks = [], []
-        for name in names:
-            # One text is enough for a word, because the vocabulary has only words that may be published.
-            kinds, least = (UNITS, 1) if name == "ngrams" else (["characters"], FEWEST_TEXTS)
-            units, _, texts_with_unit = count_keys(self._read(name, counted), kinds, least, FEWEST_TEXTS, limit)
-            known.append((units, inverse_frequencies(texts_with_unit, len(counted))))
-            blocks.append(_bags(*known[-1], self._read(name, texts)))
-        scale = len(names) ** -0.5  # The views share a length of 1.
-        coefficients = scale * self._solve(scale * sparse.hstack(blocks, format="csr"), targets, weights)
-        by_view = np.split(coefficients, np.cumsum([block.shape[1] for block in blocks])[:-1])
-        self._pools = {
-            name: UnitPool(*own, vectors, distinct=True)
-            for name, own, vectors in zip(names, known, by_view, strict=True)
-        }
-        return {"characters": None} | self._pools if len(self._readers) > 1 else self._pools
-
-    def scores(self, texts: Sequence[str]) -> np.ndarray:
-        """What the last `fit` makes of other texts [texts, classes]."""
-        views = (
-            _bags(pool.units, pool.array("weights"), self._read(name, texts)) @ pool.array("vectors")
-            for name, pool in self._pools.items()
-        )
-        return np.sum(list(views), axis=0)
-
-    def _read(self, name: str, texts: Sequence[str]) -> list[Keys]:
-        return list(map(self._readers[name].batch, batches(texts)))
-
-    def _solve(self, features: sparse.csr_matrix, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        members = targets >= 0.5 if self._multi_label else targets == targets.max(axis=1, keepdims=True)
-        coefficients = np.zeros((features.shape[1], targets.shape[1]), np.float32)
-        for column, belongs in enumerate(members.T):
-            if belongs.any() and not belongs.all():
-                with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                    svm = LinearSVC(C=_COST, fit_intercept=False, tol=1e-2, random_state=0)
-                    coefficients[:, column] = svm.fit(features, belongs, sample_weight=weights).coef_[0]
-        return coefficients
-
-
-def _bags(units: Units, idf: np.ndarray, chunks: Sequence[Keys]) -> sparse.csr_matrix:
-    bags = []
-    for keys, owners in chunks:
-        text, ids = (part.numpy() for part in units.bag_of_keys(tf.constant(keys), tf.constant(owners), distinct=True))
-        bags.append(sparse.csr_matrix((idf[ids], (text, ids)), shape=(owners[-1] + 1, units.count)))
-    return normalize(sparse.vstack(bags, format="csr"))

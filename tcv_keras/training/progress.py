@@ -32,7 +32,7 @@ class TrainingProgress:
 
     folder: Path | None = None
     on_epoch: Callable[[int, int, Epoch], None] = lambda number, epochs, metrics: None
-    started: float = dataclasses.field(default_factory=time.monotonic)  # A time budget counts from then.
+    started: float = dataclasses.field(default_factory=time.monotonic)  # A time budget counts from this moment.
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[Path]:

@@ -1,4 +1,4 @@
-"""The optimizers, the course of their learning rate, and how far training has come."""
+"""Builds the optimizers, sets the course of their learning rate, and keeps training to its time budget."""
 
 import logging
 import math
@@ -54,8 +54,9 @@ def rate_share(done: float, steps: int) -> float:
 
 
 class Pace:
-    """`done` counts steps. Where the `budget` of seconds since `started` runs out sooner, it follows the clock.
+    """Tracks and shows how far training has come.
 
+    `done` counts steps, but follows the clock if the `budget` of seconds since `started` would run out sooner.
     The learning rate follows `done`, so a run that is short of time still ends on small steps.
     """
 

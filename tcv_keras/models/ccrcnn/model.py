@@ -24,17 +24,35 @@ from tcv_keras.models.reading import Reading
 
 @keras.saving.register_keras_serializable("tcv_keras")
 class CCRCNN(Classifier):
-    """Words x_t -> GRU contexts h_t -> attended concepts c_t -> [x_t; c_t] -> Kim's CNN -> softmax.
+    """Maps strings [batch] to probabilities [batch, classes], by the network of the CCRCNN paper.
 
-    Without `concept_vectors` it is the plain CNN. Beyond the paper, and off unless asked for: `projection`
-    narrows the word vectors; `add_concepts` narrows the concept vectors alike and takes x_t + c_t for [x_t; c_t],
-    so that what is learned about words holds for concepts too; `join_context` adds h_t to what the CNN reads;
-    `mean_pool` adds the mean of [x_t; c_t] to what it finds; `stand_in_weight` scales c_t where x_t is zero, so that
-    concepts make up for a missing vector; `ngrams` and `characters` are a linear model of the text; a
-    `speller` mends slips in unknown words; a `glossary` tells an encoder what a user's own names stand for; and
-    `votes` count a concept for the class that it is named like. As in Kim's CNN, `max_norm` limits the length of each
-    class's output weights.
-    The network reads the first `max_length` tokens. With an `Encoder` as `word_vectors`, x_t depends on the text.
+    Words x_t -> GRU contexts h_t -> attended concepts c_t (equation 2) -> [x_t; c_t] -> Kim's CNN -> softmax.
+    The arguments from `projection` on, but for `max_length` and `max_norm`, go beyond the paper and are off by default.
+
+    Args:
+        conceptualizer: Reads the texts, and finds their entities and concepts.
+        word_vectors: Gives x_t. With an `Encoder`, x_t depends on the text.
+        concept_vectors: The vectors of equation 1. Without them, the model is the plain CNN.
+        labels, multi_label: The names of the classes, and whether a text can have several.
+        context_units: The GRU's units in each direction.
+        filter_widths, filters: The widths of the CNN's filters, and how many it has of each width.
+        dropout, input_dropout, word_dropout: The rates before the output layer, on the vectors, and of whole words.
+        projection: Narrows the word vectors to this width, unless it is 0.
+        join_context: Adds h_t to what the CNN reads.
+        mean_pool: Adds the mean of [x_t; c_t] to what the CNN finds.
+        max_length: The network reads this many tokens of a text.
+        ngrams, characters: A linear model of words, word pairs and concepts, and one of runs of characters.
+        add_concepts: Narrows the concept vectors like the words and takes x_t + c_t for [x_t; c_t], so that what is
+            learned about words holds for concepts too.
+        stand_in_weight: Scales c_t where x_t is zero, so that concepts make up for a missing vector.
+        speller: Mends slips in unknown words.
+        glossary: Tells an encoder what a user's own names stand for.
+        votes: Counts a concept for the class that it is named like.
+        max_norm: Limits the length of each class's output weights, as in Kim's CNN, unless it is 0.
+
+    >>> model = tcv_keras.load("runs/small").keras_model  # It was trained with --recipe=small.
+    >>> model(tf.constant(["My Vellix is not working."])).shape
+    TensorShape([1, 5])
     """
 
     def __init__(
@@ -120,7 +138,10 @@ class CCRCNN(Classifier):
         return tf.concat([pooled, mean], -1)
 
     def attend(self, features: Tensors, training: bool = False) -> tuple[tf.Tensor, Any, Any]:
-        """[x_t; c_t], h_t and the attention, each [batch, length, ...]. Without concepts, x_t and None twice."""
+        """Gives [x_t; c_t], h_t and the attention of equation 2, each [batch, length, ...].
+
+        Without concepts, it gives x_t, and None for the other two.
+        """
         words = self.drop_inputs(self._represent(features), training=training)
         words = self.drop_words(self.project(words) if self.projection else words, training=training)
         if self.concept_vectors is None:

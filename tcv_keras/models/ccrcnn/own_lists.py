@@ -54,7 +54,7 @@ def speller(knowledge: KnowledgeBase, seen: Sequence[int]) -> Speller:
 
 
 def class_votes(knowledge: KnowledgeBase, own_concepts: Collection[str], labels: Sequence[str]) -> ClassVotes | None:
-    """None, where no concept is named like a class.
+    """Gives each of the user's concepts a vote for the class that it is named like, or returns None if none is.
 
     Letter case, punctuation and a plural make no difference, but signs such as those of "C++" do.
     """

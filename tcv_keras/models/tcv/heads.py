@@ -18,9 +18,17 @@ from tcv_keras.models.task import Pairs
 
 @keras.saving.register_keras_serializable("tcv_keras")
 class DocumentClassifier(Classifier):
-    """Classifies the vectors of a frozen `backbone`, which reads the whole text.
+    """Maps strings [batch] to probabilities [batch, classes], by a softmax over the vectors of whole texts.
 
-    Beyond the paper, `ngrams` adds a linear model of words, word pairs and concepts.
+    Args:
+        backbone: The frozen model that gives the vectors.
+        labels, multi_label: The names of the classes, and whether a text can have several.
+        dropout: The rate before the output layer.
+        ngrams: A linear model of words, word pairs and concepts, which goes beyond the paper.
+
+    >>> model = tcv_keras.load("runs/documents").keras_model  # It was trained with --model=tcv.
+    >>> model(tf.constant(["My Vellix is not working."])).shape
+    TensorShape([1, 5])
     """
 
     def __init__(
@@ -47,7 +55,7 @@ class DocumentClassifier(Classifier):
         return {"vector": self.vector(words)}
 
     def encode(self, features: Tensors, training: bool = False) -> tf.Tensor:
-        # Elements of about 1, which learning rates assume.
+        # Scaling gives the elements a size of about 1, which the learning rates assume.
         return features["vector"] * self.backbone.width**0.5
 
     def scores(self, words: Words, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
@@ -67,7 +75,17 @@ class DocumentClassifier(Classifier):
 
 @keras.saving.register_keras_serializable("tcv_keras")
 class Siamese(TextModel):
-    """Maps a pair of strings, each [batch], to scores [batch] within `score_range`, the same in either order."""
+    """Maps a pair of strings, each [batch], to scores [batch] that are the same in either order.
+
+    Args:
+        backbone: The model that gives both texts their vectors.
+        head: Maps two vectors to the logits of the five ratings (equation 10 of the TCV paper).
+        score_range: The lowest and the highest score.
+
+    >>> model = tcv_keras.load("runs/pairs").keras_model
+    >>> model([tf.constant(["A dog runs."]), tf.constant(["A puppy plays."])]).shape
+    TensorShape([1])
+    """
 
     def __init__(
         self,
@@ -89,24 +107,24 @@ class Siamese(TextModel):
         return self.backbone.vector(words)
 
     def vector_and_states(self, words: Words) -> tuple[tf.Tensor, ...]:
-        """The tokens' states are left out unless the head reads them."""
+        """Gives the texts' vectors and, if the head reads them, the tokens' states."""
         if not (self.head.aligned and self.encoder):
             return (self.vector(words),)
         states = Reading(self.conceptualizer, words).states(self.encoder)
         return self.vector(words._replace(states=states)), states[:, 1:]
 
     def pair_features(self, left: Sequence[tf.Tensor], right: Sequence[tf.Tensor]) -> Tensors:
-        """From each side's `vector_and_states`."""
+        """Makes the head's features from each side's `vector_and_states`."""
         features = {"text_a": left[0], "text_b": right[0]}
         return features | {"alignment": alignment(left[1], right[1])} if self.head.aligned else features
 
     def logits(self, features: Tensors, training: bool = False) -> tf.Tensor:
-        scale = self.backbone.width**0.5  # Elements of about 1, which learning rates assume.
+        scale = self.backbone.width**0.5  # The learning rates assume elements with a size of about 1.
         left, right = (features[name] * scale for name in self.text_inputs)
         return self.head(left, right, training=training, cosines=features.get("alignment"))
 
     def score(self, logits: tf.Tensor) -> tf.Tensor:
-        """Equation 11, stretched from 1 to 5 over the range of the training scores."""
+        """Computes equation 11 of the TCV paper, and stretches its 1 to 5 over the range of the training scores."""
         low, high = self.score_range
         return low + (high - low) * (tf.reduce_sum(tf.nn.softmax(logits) * RATINGS, -1) - 1) / 4
 

@@ -17,16 +17,23 @@ from tcv_keras.models.base import TextModel
 from tcv_keras.models.reading import Reading
 from tcv_keras.plan.defaults import OTHER_WORDS
 
-_STATIC_LENGTH, _CONCEPT_LENGTH = 0.75, 0.35  # Beside the encoder's part, which has length 1.
+_STATIC_LENGTH, _CONCEPT_LENGTH = 0.75, 0.35  # In `EncodedText`, the encoder's part has length 1 beside these.
 
 
 @keras.saving.register_keras_serializable("tcv_keras")
 class TextConceptVector(TextModel):
     """Maps strings [batch] to vectors [batch, width] of length 1, or to zero where nothing is known.
 
-    `pool` averages the trained output vectors of a text's senses, words and phrases, and `inference` solves
-    for the text's vector from that. Beyond the paper, the sum of `pretrained` word vectors can be joined on,
-    with `pretrained_share` of the squared length.
+    Args:
+        conceptualizer: Reads the texts, and chooses their entities' senses (equation 2 of the TCV paper).
+        pool: Averages the trained output vectors of a text's senses, words and phrases.
+        inference: Solves for the text's vector from that mean (equations 8 and 9). Without it, the mean is used.
+        pretrained, pretrained_share: Word vectors whose sum is joined on, which goes beyond the paper, and that
+            sum's share of the squared length.
+
+    >>> model = tcv_keras.load("runs/vectors").keras_model  # It was trained on texts without labels.
+    >>> model(tf.constant(["My Vellix is not working."])).shape
+    TensorShape([1, 456])
     """
 
     def __init__(
@@ -72,8 +79,15 @@ class TextConceptVector(TextModel):
 class EncodedText(TextModel):
     """Maps strings [batch] to vectors [batch, width] of length 1, or to zero for a text without tokens.
 
-    A vector joins the mean of the encoder's states, the mean of the concepts that those states attend to, and the
-    `static` Text Concept Vector, which is the better at telling which words two texts share.
+    A vector joins the mean of the encoder's states, a Text Concept Vector, and the mean of the attended concepts.
+
+    Args:
+        static: The Text Concept Vector, which is the better at telling which words two texts share.
+        word_vectors: The encoder.
+        concept_vectors: The concepts that the encoder's states attend to, or None to leave that part out.
+
+    >>> pairs = tcv_keras.load("runs/pairs").keras_model  # It was trained with --recipe=accurate.
+    >>> vectors = pairs.backbone(tf.constant(["A dog runs."]))
     """
 
     def __init__(

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 from tqdm import tqdm
 
-from tcv_keras.errors import InputError
+from tcv_keras.errors import InputError, option
 from tcv_keras.files.streaming import read_ahead
 from tcv_keras.layers.indexing import Words
 from tcv_keras.layers.skip_gram import SkipGram
@@ -20,16 +20,16 @@ from tcv_keras.plan.tcv import TextVectorSettings
 from tcv_keras.training.progress import TrainingProgress
 
 _RUN = 32
-_WINDOW_RUN = 16  # Half the products of a whole run, for a twentieth fewer pairs.
+_WINDOW_RUN = 16  # Windows use runs of half the length, which halves the work and loses a twentieth of the pairs.
 _RUNS_A_STEP = 24  # From 1,024 rows up, TensorFlow scatters in parallel, and no longer in a fixed order.
 _NOISE_A_RUN = 8
 _NOISE_TABLE = 2**21
-_LAST_RATE = 0.004  # Of the first.
+_LAST_RATE = 0.004  # The learning rate falls to this share of its first value.
 
-Progress = tuple[float, float]  # The shares of training done before and after a pass.
+Progress = tuple[float, float]  # These are the shares of training that are done before and after a pass.
 
 _LOG = logging.getLogger(__name__)
-_SKIP_GRAM_BUDGET, _TEXT_BUDGET = 20e6, 100e6  # Units to train on when the epochs are left open.
+_SKIP_GRAM_BUDGET, _TEXT_BUDGET = 20e6, 100e6  # Unless epochs are given, training reads about this many units.
 
 
 class VectorTrainer:
@@ -150,7 +150,7 @@ class Passes:
             _LOG.info("Resuming the vectors after %d shards.", self._stages_saved)
 
     def train_concepts(self) -> None:
-        """Equation 4, over words and concepts. Phrases would only repeat their neighbours."""
+        """Trains on equation 4, over words and concepts. Phrases would only repeat their neighbours."""
         size = self._counts[self._in_windows].sum()
         epochs = self._settings.skip_gram_epochs or int(np.clip(round(_SKIP_GRAM_BUDGET / size), 1, 10))
         shards = self._shards * epochs
@@ -162,7 +162,7 @@ class Passes:
                 bar.update()
 
     def train_texts(self, on_shard: Callable[[np.ndarray], object] = len) -> None:
-        """Equation 8. Text vectors only serve to shape the output vectors, so a shard's are dropped after it.
+        """Trains on equation 8. Text vectors only shape the output vectors, so a shard's are dropped after it.
 
         Before that, `on_shard` is given them, up to the last text that has a unit.
         """
@@ -182,13 +182,13 @@ class Passes:
         done = min(max(self._stages_saved - self._stage, 0), len(shards))
         self._stage += done
         bar.update(done * bar.total // len(shards))
-        read = functools.lru_cache(2)(self._read)  # Two are held anyway, and a small corpus has no more.
+        read = functools.lru_cache(2)(self._read)  # A corpus of one or two shards is then read only once.
         for index, (ids, texts) in enumerate(read_ahead(read, shards[done:]), done):
             self._stage += 1
             self._trainer.rng = np.random.default_rng([self._settings.seed, self._stage])
             yield index, ids, texts
             if not np.isfinite(self.layer.outputs.numpy()).all():
-                raise InputError("Training the vectors diverged. Lower --vector_rate.")
+                raise InputError(f"Training the vectors diverged. Lower {option('vector_rate')}.")
             if self._progress.folder:
                 self._progress.save("vectors", self.layer.get_weights(), [self._stage])
 

@@ -34,7 +34,7 @@ _INFERENCE_SAMPLE = 2048
 def train_text_vectors(
     plan: Plan[TextVectorSettings], texts: CountableTexts, knowledge: KnowledgeBase, progress: TrainingProgress
 ) -> TextModel:
-    """Also writes the skip-gram vectors of words and concepts to `vectors.txt` in the folder of `progress`."""
+    """Trains the model, and writes its skip-gram vectors to `vectors.txt` in the folder of `progress`."""
     settings = plan.settings
     use_pretrained = settings.vectors.lower() != "none" and settings.pretrained_share > 0
     needs_vectors = use_pretrained or isinstance(settings, Encoding)
@@ -78,7 +78,8 @@ def learn_units(
     on_shard: Callable[[np.ndarray], object] = len,
 ) -> tuple[Passes, Units, np.ndarray, np.ndarray]:
     """The finished passes, and what `count_units` found. `on_shard` is as for `Passes.train_texts`."""
-    fewest_texts = (3, 5) if len(texts) > _LARGE_CORPUS else (1, FEWEST_TEXTS)  # For a word, and for a pair of words.
+    # A word needs the first of these numbers of texts, and a pair of words needs the second.
+    fewest_texts = (3, 5) if len(texts) > _LARGE_CORPUS else (1, FEWEST_TEXTS)
     # Without a knowledge base, the paper's method is Paragraph Vector on words.
     kinds = [kind for kind in settings.units if kind != "concepts" or conceptualizer.concept_count] or ["words"]
     with progress.scratch() as scratch:

@@ -1,4 +1,4 @@
-"""The default classifier, and what is left of it in a file too small for its encoder."""
+"""The default classifier, `CosineCCRCNN`, and `NgramClassifier`, its linear part for files too small for an encoder."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -19,7 +19,63 @@ from tcv_keras.stored import migrations
 
 
 @keras.saving.register_keras_serializable("tcv_keras")
+class CosineCCRCNN(CCRCNN):
+    """The default classifier, which maps strings [batch] to probabilities [batch, classes].
+
+    A class's logit is its cosine with the encoder's vector of the text, plus CCRCNN's logit, which starts at 0.
+
+    Args:
+        arguments, kwargs: Those of `CCRCNN`, with an `Encoder` as `word_vectors`.
+        linear_factor: Calibrates the linear part for when it answers alone, in a file too small for the encoder.
+
+    >>> model = tcv_keras.load("runs/first").keras_model
+    >>> model(tf.constant(["My Vellix is not working."])).shape
+    TensorShape([1, 5])
+    """
+
+    def __init__(self, *arguments: Any, linear_factor: float | None = None, **kwargs: Any) -> None:
+        super().__init__(*arguments, **kwargs)
+        self.cosines = ClassCosines(len(self.labels), self.word_vectors.width)
+        self.linear_factor = linear_factor
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        return super().from_config(migrations.cosine_ccrcnn_config(dict(config)))
+
+    def logits(self, features: Tensors, training: bool = False) -> tf.Tensor:
+        """`features` include the encoder's `states`."""
+        return self.cosines(features["states"][:, 0]) + super().logits(features, training)
+
+    def vector(self, words: Words) -> tf.Tensor:
+        return self.cosines.centred(self.reading(words).states(self.word_vectors)[:, 0])
+
+    def lighter(self) -> "NgramClassifier | None":
+        if self.ngrams is None or self.linear_factor is None:
+            return None
+        parts = self.conceptualizer, self.ngrams, self.characters, self.speller
+        lighter = NgramClassifier(*parts, self.labels, self.multi_label)
+        lighter.calibration.factors.assign([self.linear_factor])
+        return lighter
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"linear_factor": self.linear_factor}
+
+
+@keras.saving.register_keras_serializable("tcv_keras")
 class NgramClassifier(Classifier):
+    """Maps strings [batch] to probabilities [batch, classes], by the default classifier's linear model alone.
+
+    Args:
+        conceptualizer: Reads the texts, and finds their entities and concepts.
+        ngrams, characters: The weights of words, word pairs and concepts, and those of runs of characters, if any.
+        speller: Mends slips in unknown words, unless it is None.
+        labels, multi_label: The names of the classes, and whether a text can have several.
+
+    >>> model = tcv_keras.load("runs/first").keras_model.lighter()
+    >>> model(tf.constant(["My Vellix is not working."])).shape
+    TensorShape([1, 5])
+    """
+
     def __init__(
         self,
         conceptualizer: Conceptualizer,
@@ -45,38 +101,3 @@ class NgramClassifier(Classifier):
         conceptualizer, concepts = self.conceptualizer.subset(words)
         speller = self.speller and self.speller.subset(words)
         return self.replace(conceptualizer=conceptualizer, ngrams=self.ngrams.subset(words, concepts), speller=speller)
-
-
-@keras.saving.register_keras_serializable("tcv_keras")
-class CosineCCRCNN(CCRCNN):
-    """A class's logit is its cosine with the encoder's vector of the text, plus CCRCNN's logit, which starts at 0.
-
-    `linear_factor` calibrates the linear part for when it answers alone, in a file too small for the encoder.
-    """
-
-    def __init__(self, *arguments: Any, linear_factor: float | None = None, **kwargs: Any) -> None:
-        super().__init__(*arguments, **kwargs)
-        self.cosines = ClassCosines(len(self.labels), self.word_vectors.width)
-        self.linear_factor = linear_factor
-
-    @classmethod
-    def from_config(cls, config: Mapping[str, Any]) -> Self:
-        return super().from_config(migrations.cosine_ccrcnn_config(dict(config)))
-
-    def logits(self, features: Tensors, training: bool = False) -> tf.Tensor:
-        """`features` include the encoder's `states`."""
-        return self.cosines(features["states"][:, 0]) + super().logits(features, training)
-
-    def vector(self, words: Words) -> tf.Tensor:
-        return self.cosines.centred(self.reading(words).states(self.word_vectors)[:, 0])
-
-    def lighter(self) -> NgramClassifier | None:
-        if self.ngrams is None or self.linear_factor is None:
-            return None
-        parts = self.conceptualizer, self.ngrams, self.characters, self.speller
-        lighter = NgramClassifier(*parts, self.labels, self.multi_label)
-        lighter.calibration.factors.assign([self.linear_factor])
-        return lighter
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"linear_factor": self.linear_factor}

@@ -15,7 +15,7 @@ _WORDS = (
     "charming delightful enjoyable excellent fresh friendly great helpful impressive lovely nice pleasant strong "
     "satisfying useful wonderful",
 )
-# Each with a plain twin, so that the negation is all that tells them apart.
+# Each negated frame has a plain twin, so that the negation is all that tells them apart.
 _FRAMES = (
     ("not {}", "very {}"),
     ("never {}", "always {}"),
@@ -26,7 +26,7 @@ _FRAMES = (
     ("not a single {} thing", "one {} thing after another"),
     ("anything but {}", "nothing but {}"),
 )
-_SHARE = 0.1  # Of the number of training texts.
+_SHARE = 0.1  # The phrases number at most this share of the training texts.
 
 
 def negated_phrases(labels: Sequence[str], training_rows: int) -> Examples:
