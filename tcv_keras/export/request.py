@@ -48,19 +48,12 @@ class Request:
                 f"{option('format')} takes saved_model, tflite or web, and {option('quantize')} takes int8 or none."
             )
         portable = portable or format == "web"
+        tflite, web = option("format", "tflite"), option("format", "web")
         for flag, is_idle, use in (
-            (
-                "max_size_mb",
-                max_size_mb is not None and format == "saved_model",
-                f"{option('format', 'tflite')} or web",
-            ),
-            ("portable", portable and format == "saved_model", option("format", "tflite")),
-            (
-                "max_bytes",
-                max_bytes is not None and not portable,
-                f"{option('portable', True)} or {option('format', 'web')}",
-            ),
-            ("web_runtime", web_runtime is not None and format != "web", option("format", "web")),
+            ("max_size_mb", max_size_mb is not None and format == "saved_model", f"{tflite} or web"),
+            ("portable", portable and format == "saved_model", tflite),
+            ("max_bytes", max_bytes is not None and not portable, f"{option('portable', True)} or {web}"),
+            ("web_runtime", web_runtime is not None and format != "web", web),
         ):
             if is_idle:
                 raise InputError(f"{option(flag)} is for {use}. Leave it out, or change the format.")

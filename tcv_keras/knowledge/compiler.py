@@ -34,6 +34,8 @@ def compile_relations(
 
     `spellings` has spelling and instance. The `listed_concepts`, which somebody chose, are never stop concepts.
     `on_too_general` is given the entities that have no others. The rows of `own_tables` are marked as the user's.
+
+    Each entity's entropy is computed here, by equation 1 of the TCV paper.
     """
     on_stage("counting")
     relations, entity_names, concept_names = _count(tables)

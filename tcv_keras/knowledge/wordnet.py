@@ -15,58 +15,15 @@ _PART_OF_SENSE_KEY = {"1": "n", "2": "v", "3": "a", "4": "r", "5": "a"}
 _HYPERNYM_WEIGHTS = (1.0, 0.5, 0.25)  # These weigh a parent, a grandparent and a great-grandparent.
 _FIELD_WEIGHT = 0.5
 # WordNet's lexicographer files, by number: the broad field of every noun and verb.
-_FIELDS = dict(
-    enumerate(
-        [
-            "act",
-            "animal",
-            "artifact",
-            "attribute",
-            "body",
-            "cognition",
-            "communication",
-            "event",
-            "feeling",
-            "food",
-            "group",
-            "location",
-            "motive",
-            "object",
-            "person",
-            "phenomenon",
-            "plant",
-            "possession",
-            "process",
-            "quantity",
-            "relation",
-            "shape",
-            "state",
-            "substance",
-            "time",
-        ]
-        + [
-            f"verb of {field}"
-            for field in [
-                "body",
-                "change",
-                "cognition",
-                "communication",
-                "competition",
-                "consumption",
-                "contact",
-                "creation",
-                "emotion",
-                "motion",
-                "perception",
-                "possession",
-                "society",
-                "state",
-                "weather",
-            ]
-        ],
-        start=4,
-    )
+_NOUN_FIELDS = (
+    "act animal artifact attribute body cognition communication event feeling food group location motive object "
+    "person phenomenon plant possession process quantity relation shape state substance time"
 )
+_VERB_FIELDS = (
+    "body change cognition communication competition consumption contact creation emotion motion perception "
+    "possession society state weather"
+)
+_FIELDS = dict(enumerate([*_NOUN_FIELDS.split(), *(f"verb of {field}" for field in _VERB_FIELDS.split())], start=4))
 
 SynsetId = tuple[str, str]  # A synset is known by its part of speech and its offset.
 

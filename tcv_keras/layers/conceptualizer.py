@@ -203,18 +203,5 @@ class Conceptualizer(TableLayer):
         return {name: keras.KerasTensor((texts.shape[0], None, *shape), "int32") for name, shape in shapes.items()}
 
     def get_config(self) -> dict[str, Any]:
-        specs = self.table_specs()
-        return {
-            "name": self.name,
-            "word_ranks": specs.pop("word_ranks"),
-            "known": specs.pop("known"),
-            "knowledge": specs,
-            "top_concepts": self.top_concepts,
-            "unambiguous_percent": self.unambiguous_percent,
-            "use_prior": self.use_prior,
-            "all_vote": self.all_vote,
-            "bucket_width": self.bucket_width,
-            "longest": self.longest,
-            "rule": self.rule,
-            "has_marks": self.has_marks,
-        }
+        knowledge = {name: spec for name, spec in self.table_specs().items() if name not in ("word_ranks", "known")}
+        return self._config_of(Conceptualizer, knowledge=knowledge)

@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from tcv_keras.knowledge.packing import PAIR
-from tcv_keras.text.characters import Characters, sum_by
+from tcv_keras.text.characters import Characters, expand
 
 
 class Words(NamedTuple):
@@ -101,11 +101,8 @@ def list_places(starts: keras.Variable, owners: tf.Tensor, width: int) -> tuple[
 def list_entries(starts: keras.Variable, owners: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The owner's index and the place of every entry in the lists of `owners` [n]. No list may be empty."""
     first = take(starts, owners)
-    lengths = take(starts, owners + 1) - first
-    offsets = tf.cumsum(lengths, exclusive=True)
-    total = tf.reduce_sum(lengths)
-    index = tf.cumsum(sum_by(offsets, tf.ones_like(offsets), total)) - 1
-    return index, tf.range(total) + tf.gather(first - offsets, index)
+    index, place = expand(take(starts, owners + 1) - first)
+    return index, tf.gather(first, index) + place
 
 
 def longest_list(starts: np.ndarray) -> int:

@@ -34,7 +34,10 @@ def choose_senses(
     use_prior: bool,
     all_vote: bool,
 ) -> tf.Tensor:
-    """Maps entities [tokens] to the central concepts of their senses [tokens]. Both are 0 where none ends."""
+    """Chooses each entity's sense by equation 2 of the TCV paper.
+
+    It maps entities [tokens] to the central concepts of their senses [tokens]. Both are 0 where no entity ends.
+    """
     places = select(entities > 0)
     entity, text = tf.gather(entities, places), tf.gather(words.text, places)
     unambiguous = _lowest_entropy(entity, text, words.text_count, tables["entropies"], unambiguous_percent)

@@ -79,19 +79,13 @@ class Units(TableLayer):
             for first, second in zip(*np.divmod(self.array("keys"), PAIR), strict=True)
         ]
 
-    def subset(self, words: np.ndarray, concepts: np.ndarray, units: np.ndarray) -> tuple["Units", np.ndarray]:
-        """Keeps the marked units that need only marked words and concepts. Also returns their former ids."""
-        return self.renumbered(renumbering(words), renumbering(concepts), units)
-
-    def renumbered(
-        self, words: np.ndarray, concepts: np.ndarray, units: np.ndarray | bool = True
-    ) -> tuple["Units", np.ndarray]:
-        """Does what `subset` does, given each word's and concept's new id, or 0 if it is gone."""
+    def renumbered(self, words: np.ndarray, concepts: np.ndarray) -> tuple["Units", np.ndarray]:
+        """Takes each word's and concept's new id, or 0 if it is gone. Returns the units left and their former ids."""
         first, second = np.divmod(self.array("keys"), PAIR)
         is_concept = first == _CONCEPT
         new_first = np.where(is_concept, _CONCEPT, words[first]).astype(np.int64)
         new_second = np.where(is_concept, concepts[second * is_concept], words[second * ~is_concept])
-        kept = np.flatnonzero((units & (new_second > 0) & ((new_first > 0) | (first == 0))) | (second == 0))
+        kept = np.flatnonzero(((new_second > 0) & ((new_first > 0) | (first == 0))) | (second == 0))
         renumbered, order = Units.of(self.kinds, (new_first * PAIR + new_second)[kept])
         return renumbered, kept[order]
 

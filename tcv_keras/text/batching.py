@@ -6,11 +6,14 @@ from typing import TypeVar
 
 Row = TypeVar("Row", str, tuple[str, ...])
 
+_MOST_TEXTS, _MOST_CHARACTERS = 256, 200_000
 _BATCHES_PER_STRETCH = 16
 _FREE_PADDING = 5_000  # Padding by this many characters costs less than one more batch would.
 
 
-def batches(rows: Iterable[Row], most_texts: int = 256, most_characters: int = 200_000) -> Iterator[list[Row]]:
+def batches(
+    rows: Iterable[Row], most_texts: int = _MOST_TEXTS, most_characters: int = _MOST_CHARACTERS
+) -> Iterator[list[Row]]:
     """Groups texts, or tuples of them, in order."""
     batch: list[Row] = []
     characters = 0
@@ -31,15 +34,13 @@ def stretches(rows: Iterable[Row]) -> Iterator[list[Row]]:
         yield stretch
 
 
-def batches_by_length(
-    lengths: Sequence[int], most_texts: int = 256, most_characters: int = 200_000
-) -> Iterator[list[int]]:
+def batches_by_length(lengths: Sequence[int]) -> Iterator[list[int]]:
     """Groups the numbers of rows, the shortest first, so that padding each batch at most doubles it."""
     batch: list[int] = []
     characters = 0
     for row in sorted(range(len(lengths)), key=lengths.__getitem__):
         is_wasteful = len(batch) * lengths[row] > 2 * characters + _FREE_PADDING
-        if is_wasteful or len(batch) == most_texts or characters >= most_characters:
+        if is_wasteful or len(batch) == _MOST_TEXTS or characters >= _MOST_CHARACTERS:
             yield batch
             batch, characters = [], 0
         batch.append(row)
