@@ -6,22 +6,24 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
+from tcv_keras.errors import option
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.layers.conceptualizer import Conceptualizer
-from tcv_keras.layers.indexing import Words, scatter_add
+from tcv_keras.layers.indexing import Words
+from tcv_keras.text.characters import sum_by
 
 _MOST_TEXTS = 100_000
 
 
 @dataclasses.dataclass(frozen=True)
 class Coverage:
-    texts: int  # Looked at: all, or an even sample of a large corpus.
-    token_share: float  # In an entity.
-    text_share: float  # With an entity.
+    texts: int  # This many texts were looked at. Of a large corpus, they are an even sample.
+    token_share: float  # This share of the tokens is part of an entity.
+    text_share: float  # This share of the texts has an entity.
     cut_texts: int
     max_length: int | None
-    own_text_share: float | None  # The share of texts that name a thing of the user's own list, if there is one.
+    own_text_share: float | None  # This share of the texts names a thing of the user's list, if there is one.
 
     def lines(self) -> list[str]:
         lines = [
@@ -33,7 +35,7 @@ class Coverage:
         if self.cut_texts:
             lines.append(
                 f"The network reads only the first {self.max_length} tokens of {self.cut_texts:,} "
-                f"in {self.texts:,} texts. --max_length raises that."
+                f"in {self.texts:,} texts. {option('max_length')} raises that."
             )
         return lines
 
@@ -47,7 +49,7 @@ def measure_coverage(texts: Sequence[str], knowledge: KnowledgeBase, max_length:
     def count(words: Words) -> tuple[tf.Tensor, ...]:
         matches = conceptualizer.match(words)
         by_token = matches.lengths, tf.gather(is_own, matches.entities)
-        return words.lengths, *(scatter_add(words.text, values, words.text_count) for values in by_token)
+        return words.lengths, *(sum_by(words.text, values, words.text_count) for values in by_token)
 
     lengths, covered, own = BatchRunner(conceptualizer, count)(texts[:: 1 + len(texts) // _MOST_TEXTS])
     cut = int((lengths > max_length).sum()) if max_length else 0

@@ -1,4 +1,7 @@
-"""What runs before version 3 need: a record of their held-out answers, and exports without their rare words."""
+"""Makes up for what runs before version 3 lack.
+
+`held_out_of` rebuilds their record of held-out answers, and `publishable` takes the rare words out of their exports.
+"""
 
 import json
 import zipfile
@@ -12,10 +15,10 @@ from tcv_keras.data.examples import Examples
 from tcv_keras.data.held_out import HeldOut
 from tcv_keras.inference.predictor import Predictor
 from tcv_keras.knowledge.packing import PAIR
-from tcv_keras.layers.speller import Speller
 from tcv_keras.layers.units import UnitPool, is_phrase
 from tcv_keras.models.base import Classifier, TextModel
 from tcv_keras.models.ccrcnn.model import CCRCNN
+from tcv_keras.models.ccrcnn.own_lists import speller
 from tcv_keras.models.tcv.model import TextConceptVector
 from tcv_keras.text.privacy import is_long_number
 
@@ -46,7 +49,7 @@ def _outputs_like(model: Classifier, dev: Examples, probability: np.ndarray, is_
 
 
 def publishable(model: TextModel, config: Mapping[str, Any]) -> TextModel:
-    """The model to export. The texts are gone, so which words are rare is told from the model's own tables."""
+    """Returns the model without rare words. The training texts are gone, so its own tables tell which those are."""
     if not config.get("holds_rare_words"):
         return model
     knowledge, ranks = model.conceptualizer.knowledge(), model.conceptualizer.array("word_ranks")
@@ -63,8 +66,7 @@ def publishable(model: TextModel, config: Mapping[str, Any]) -> TextModel:
     if isinstance(model, CCRCNN) and model.speller:
         # The speller has its words in order of appearance, so the rare ones go even if they are public.
         kept = [word for word in model.speller.array("ids")[1:].tolist() if not is_rare[word]]
-        names = np.unique(knowledge.entity_words[knowledge.own_entities]).tolist()
-        model = model.replace(speller=Speller.of(knowledge.words, list(dict.fromkeys([*kept, *names]))))
+        model = model.replace(speller=speller(knowledge, kept))
     return model.subset(is_listed | ~is_private)
 
 

@@ -24,17 +24,35 @@ from tcv_keras.models.reading import Reading
 
 @keras.saving.register_keras_serializable("tcv_keras")
 class CCRCNN(Classifier):
-    """Words x_t -> GRU contexts h_t -> attended concepts c_t -> [x_t; c_t] -> Kim's CNN -> softmax.
+    """Maps strings [batch] to probabilities [batch, classes], by the network of the CCRCNN paper.
 
-    Without `concept_vectors` it is the plain CNN. Beyond the paper, and off unless asked for: `projection`
-    narrows the word vectors; `add_concepts` narrows the concept vectors alike and takes x_t + c_t for [x_t; c_t],
-    so that what is learned about words holds for concepts too; `join_context` adds h_t to what the CNN reads;
-    `mean_pool` adds the mean of [x_t; c_t] to what it finds; `stand_in_weight` scales c_t where x_t is zero, so that
-    concepts make up for a missing vector; `ngrams` and `characters` are a linear model of the text; a
-    `speller` mends slips in unknown words; a `glossary` tells an encoder what a user's own names stand for; and
-    `votes` count a concept for the class that it is named like. As in Kim's CNN, `max_norm` limits the length of each
-    class's output weights.
-    The network reads the first `max_length` tokens. With an `Encoder` as `word_vectors`, x_t depends on the text.
+    Words x_t -> GRU contexts h_t -> attended concepts c_t (equation 2) -> [x_t; c_t] -> Kim's CNN -> softmax.
+    The arguments from `projection` on, but for `max_length` and `max_norm`, go beyond the paper and are off by default.
+
+    Args:
+        conceptualizer: Reads the texts, and finds their entities and concepts.
+        word_vectors: Gives x_t. With an `Encoder`, x_t depends on the text.
+        concept_vectors: The vectors of equation 1. Without them, the model is the plain CNN.
+        labels, multi_label: The names of the classes, and whether a text can have several.
+        context_units: The GRU's units in each direction.
+        filter_widths, filters: The widths of the CNN's filters, and how many it has of each width.
+        dropout, input_dropout, word_dropout: The rates before the output layer, on the vectors, and of whole words.
+        projection: Narrows the word vectors to this width, unless it is 0.
+        join_context: Adds h_t to what the CNN reads.
+        mean_pool: Adds the mean of [x_t; c_t] to what the CNN finds.
+        max_length: The network reads this many tokens of a text.
+        ngrams, characters: A linear model of words, word pairs and concepts, and one of runs of characters.
+        add_concepts: Narrows the concept vectors like the words and takes x_t + c_t for [x_t; c_t], so that what is
+            learned about words holds for concepts too.
+        stand_in_weight: Scales c_t where x_t is zero, so that concepts make up for a missing vector.
+        speller: Mends slips in unknown words.
+        glossary: Tells an encoder what a user's own names stand for.
+        votes: Counts a concept for the class that it is named like.
+        max_norm: Limits the length of each class's output weights, as in Kim's CNN, unless it is 0.
+
+    >>> model = tcv_keras.load("runs/small").keras_model  # It was trained with --recipe=small.
+    >>> model(tf.constant(["My Vellix is not working."])).shape
+    TensorShape([1, 5])
     """
 
     def __init__(
@@ -66,7 +84,7 @@ class CCRCNN(Classifier):
     ) -> None:
         word_width = projection or word_vectors.width
         joined_width = word_width + (0 if concept_vectors is None or add_concepts else concept_vectors.width)
-        width = len(filter_widths) * filters + mean_pool * joined_width
+        width = len(filter_widths) * filters + (joined_width if mean_pool else 0)
         sources = 1 + (ngrams is not None) + (votes is not None)
         super().__init__(labels, multi_label, width, dropout, sources, **kwargs)
         self.conceptualizer, self.word_vectors, self.concept_vectors = conceptualizer, word_vectors, concept_vectors
@@ -85,7 +103,8 @@ class CCRCNN(Classifier):
         if concept_vectors is not None:
             self.context = BidirectionalGRU(word_width, context_units)
             self.attention = ConceptAttention(2 * context_units, word_width if add_concepts else concept_vectors.width)
-            joined_width += join_context * 2 * context_units
+            if join_context:
+                joined_width += 2 * context_units
         self.convolution = ConvolutionPool(joined_width, filter_widths, filters)
         self.built = True
 
@@ -119,7 +138,10 @@ class CCRCNN(Classifier):
         return tf.concat([pooled, mean], -1)
 
     def attend(self, features: Tensors, training: bool = False) -> tuple[tf.Tensor, Any, Any]:
-        """[x_t; c_t], h_t and the attention, each [batch, length, ...]. Without concepts, x_t and None twice."""
+        """Gives [x_t; c_t], h_t and the attention of equation 2, each [batch, length, ...].
+
+        Without concepts, it gives x_t, and None for the other two.
+        """
         words = self.drop_inputs(self._represent(features), training=training)
         words = self.drop_words(self.project(words) if self.projection else words, training=training)
         if self.concept_vectors is None:
@@ -183,29 +205,6 @@ class CCRCNN(Classifier):
         )
 
     def get_config(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "conceptualizer": self.conceptualizer,
-            "word_vectors": self.word_vectors,
-            "concept_vectors": self.concept_vectors,
-            "labels": list(self.labels),
-            "multi_label": self.multi_label,
-            "context_units": self.context_units,
-            "filter_widths": list(self.filter_widths),
-            "filters": self.filters,
-            "dropout": self.dropout.rate,
-            "input_dropout": self.drop_inputs.rate,
-            "word_dropout": self.drop_words.rate,
-            "projection": self.projection,
-            "join_context": self.join_context,
-            "mean_pool": self.mean_pool,
-            "max_length": self.max_length,
-            "ngrams": self.ngrams,
-            "add_concepts": self.add_concepts,
-            "stand_in_weight": self.stand_in_weight,
-            "characters": self.characters,
-            "speller": self.speller,
-            "glossary": self.glossary,
-            "votes": self.votes,
-            "max_norm": self.max_norm,
-        }
+        return self._config_of(
+            CCRCNN, dropout=self.dropout.rate, input_dropout=self.drop_inputs.rate, word_dropout=self.drop_words.rate
+        )

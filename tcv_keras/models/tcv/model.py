@@ -13,20 +13,27 @@ from tcv_keras.layers.indexing import Words, take, unit_length
 from tcv_keras.layers.table_layers import VectorTable
 from tcv_keras.layers.text_inference import TextInference
 from tcv_keras.layers.units import UnitPool, unit_concepts
-from tcv_keras.models.base import Tensors, TextModel
+from tcv_keras.models.base import TextModel
 from tcv_keras.models.reading import Reading
 from tcv_keras.plan.defaults import OTHER_WORDS
 
-_STATIC_LENGTH, _CONCEPT_LENGTH = 0.75, 0.35  # Beside the encoder's part, which has length 1.
+_STATIC_LENGTH, _CONCEPT_LENGTH = 0.75, 0.35  # In `EncodedText`, the encoder's part has length 1 beside these.
 
 
 @keras.saving.register_keras_serializable("tcv_keras")
 class TextConceptVector(TextModel):
     """Maps strings [batch] to vectors [batch, width] of length 1, or to zero where nothing is known.
 
-    `pool` averages the trained output vectors of a text's senses, words and phrases, and `inference` solves
-    for the text's vector from that. Beyond the paper, the sum of `pretrained` word vectors can be joined on,
-    with `pretrained_share` of the squared length.
+    Args:
+        conceptualizer: Reads the texts, and chooses their entities' senses (equation 2 of the TCV paper).
+        pool: Averages the trained output vectors of a text's senses, words and phrases.
+        inference: Solves for the text's vector from that mean (equations 8 and 9). Without it, the mean is used.
+        pretrained, pretrained_share: Word vectors whose sum is joined on, which goes beyond the paper, and that
+            sum's share of the squared length.
+
+    >>> model = tcv_keras.load("runs/vectors").keras_model  # It was trained on texts without labels.
+    >>> model(tf.constant(["My Vellix is not working."])).shape
+    TensorShape([1, 456])
     """
 
     def __init__(
@@ -60,12 +67,6 @@ class TextConceptVector(TextModel):
             vectors = unit_length(tf.concat(parts, 1))
         return vectors * tf.cast(self.conceptualizer.informed(words, matches), tf.float32)[:, None]
 
-    def answer(self, *texts: Words) -> Tensors:
-        return {"vector": self.vector(*texts)}
-
-    def compute_output_spec(self, texts: keras.KerasTensor) -> keras.KerasTensor:
-        return keras.KerasTensor((texts.shape[0], self.width))
-
     def subset(self, words: np.ndarray) -> Self:
         conceptualizer, concepts = self.conceptualizer.subset(words)
         pretrained = self.pretrained and self.pretrained.subset(words)
@@ -73,23 +74,20 @@ class TextConceptVector(TextModel):
             conceptualizer=conceptualizer, pool=self.pool.subset(words, concepts), pretrained=pretrained
         )
 
-    def get_config(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "conceptualizer": self.conceptualizer,
-            "pool": self.pool,
-            "inference": self.inference,
-            "pretrained": self.pretrained,
-            "pretrained_share": self.pretrained_share,
-        }
-
 
 @keras.saving.register_keras_serializable("tcv_keras")
 class EncodedText(TextModel):
     """Maps strings [batch] to vectors [batch, width] of length 1, or to zero for a text without tokens.
 
-    A vector joins the mean of the encoder's states, the mean of the concepts that those states attend to, and the
-    `static` Text Concept Vector, which is the better at telling which words two texts share.
+    A vector joins the mean of the encoder's states, a Text Concept Vector, and the mean of the attended concepts.
+
+    Args:
+        static: The Text Concept Vector, which is the better at telling which words two texts share.
+        word_vectors: The encoder.
+        concept_vectors: The concepts that the encoder's states attend to, or None to leave that part out.
+
+    >>> pairs = tcv_keras.load("runs/pairs").keras_model  # It was trained with --recipe=accurate.
+    >>> vectors = pairs.backbone(tf.constant(["A dog runs."]))
     """
 
     def __init__(
@@ -119,17 +117,7 @@ class EncodedText(TextModel):
             parts.append(_CONCEPT_LENGTH * unit_length(tf.reduce_sum(relevant, 1)))
         return unit_length(tf.concat(parts, 1)) * tf.cast(words.lengths > 0, tf.float32)[:, None]
 
-    def answer(self, *texts: Words) -> Tensors:
-        return {"vector": self.vector(*texts)}
-
-    def compute_output_spec(self, texts: keras.KerasTensor) -> keras.KerasTensor:
-        return keras.KerasTensor((texts.shape[0], self.width))
-
     def subset(self, words: np.ndarray) -> Self:
         concepts = self.conceptualizer.knowledge().subset(words)[1]
         concept_vectors = self.concept_vectors and self.concept_vectors.subset(concepts)
         return self.replace(static=self.static.subset(words), concept_vectors=concept_vectors)
-
-    def get_config(self) -> dict[str, Any]:
-        parts = ("name", "static", "word_vectors", "concept_vectors")
-        return {name: getattr(self, name) for name in parts}

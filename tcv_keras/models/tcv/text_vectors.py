@@ -34,7 +34,7 @@ _INFERENCE_SAMPLE = 2048
 def train_text_vectors(
     plan: Plan[TextVectorSettings], texts: CountableTexts, knowledge: KnowledgeBase, progress: TrainingProgress
 ) -> TextModel:
-    """Also writes the skip-gram vectors of words and concepts to `vectors.txt` in the folder of `progress`."""
+    """Trains the model, and writes its skip-gram vectors to `vectors.txt` in the folder of `progress`."""
     settings = plan.settings
     use_pretrained = settings.vectors.lower() != "none" and settings.pretrained_share > 0
     needs_vectors = use_pretrained or isinstance(settings, Encoding)
@@ -61,10 +61,8 @@ def train_text_vectors(
         pool = UnitPool(units, (counts > 0).astype(np.float32), outputs, distinct=False)
     else:
         idf = inverse_frequencies(spread, len(texts))
-        inference, pool = (
-            None,
-            UnitPool(units, idf, _whitened(layer.outputs.numpy(), spread * idf), distinct=True),
-        )
+        inference = None
+        pool = UnitPool(units, idf, _whitened(layer.outputs.numpy(), spread * idf), distinct=True)
     pretrained = building.pooled_table(lexicon, settings.pretrained_width) if use_pretrained else None
     model = TextConceptVector(conceptualizer, pool, inference, pretrained, settings.pretrained_share)
     if isinstance(settings, Encoding):
@@ -80,7 +78,8 @@ def learn_units(
     on_shard: Callable[[np.ndarray], object] = len,
 ) -> tuple[Passes, Units, np.ndarray, np.ndarray]:
     """The finished passes, and what `count_units` found. `on_shard` is as for `Passes.train_texts`."""
-    fewest_texts = (3, 5) if len(texts) > _LARGE_CORPUS else (1, FEWEST_TEXTS)  # For a word, and for a pair of words.
+    # A word needs the first of these numbers of texts, and a pair of words needs the second.
+    fewest_texts = (3, 5) if len(texts) > _LARGE_CORPUS else (1, FEWEST_TEXTS)
     # Without a knowledge base, the paper's method is Paragraph Vector on words.
     kinds = [kind for kind in settings.units if kind != "concepts" or conceptualizer.concept_count] or ["words"]
     with progress.scratch() as scratch:
