@@ -129,7 +129,7 @@ def score_declining(predictor: Predictor, examples: Examples, threshold: Thresho
     own_labels = [tuple(label for label in row if label_key(label) in known) for row in examples.labels]
     has_class = np.array(list(map(bool, own_labels)))
     if not has_class.any():
-        raise InputError(f"No text has one of the model's labels. Add some that do, or check {option('label_column')}.")
+        raise InputError("No text has one of the model's labels. Add some that do, or name the right column.")
     outputs = predictor.assess(examples.texts, progress="Scoring")
     probabilities, familiarity = outputs["probabilities"], outputs["familiarity"]
     truth = model.task.truth(dataclasses.replace(examples, labels=own_labels)) > 0
