@@ -8,7 +8,10 @@ import java.nio.CharBuffer
 import java.nio.charset.CodingErrorAction
 import org.json.JSONObject
 
-data class Answer(val label: String?, val probability: Float, val truncated: Boolean)
+// `start` and `end` suit `substring`. `thing` has the name, codes and concepts from your list.
+data class Entity(val text: String, val start: Int, val end: Int, val thing: JSONObject)
+
+data class Answer(val label: String?, val probability: Float, val truncated: Boolean, val entities: List<Entity>)
 
 class Classifier(assets: AssetManager, name: String = "model.tflite") : AutoCloseable {
     private val description = JSONObject(assets.open("$name.json").bufferedReader().use { it.readText() })
@@ -29,7 +32,15 @@ class Classifier(assets: AssetManager, name: String = "model.tflite") : AutoClos
         val best = (0 until labels.length()).maxBy { probabilities[it] }
         // A model with a threshold gives one more number, which is 0 where it does not answer.
         val answered = probabilities.getOrNull(labels.length()) != 0f
-        return Answer(if (answered) labels.getString(best) else null, probabilities[best], truncated)
+        return Answer(if (answered) labels.getString(best) else null, probabilities[best], truncated, entities(text))
+    }
+
+    private fun entities(text: String): List<Entity> {
+        val things = description.optJSONArray("things") ?: return emptyList()
+        return outputs[1].readInt().toList().chunked(3).takeWhile { it[2] > 0 }.map { row ->
+            val (start, end) = row.take(2).map { text.offsetByCodePoints(0, it) }
+            Entity(text.substring(start, end), start, end, things.getJSONObject(row[2]))
+        }
     }
 
     override fun close() {

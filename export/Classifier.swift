@@ -5,7 +5,15 @@ import Foundation
 import TensorFlowLite
 
 final class Classifier {
+    // The first entry of the description's things is empty, so every member is optional.
+    struct Thing: Decodable {
+        let name: String?
+        let codes, concepts: [String]?
+        let alternatives: [Thing]?
+    }
+
     private struct Description: Decodable {
+        let things: [Thing]?
         let labels: [String]
         let max_bytes: Int
     }
@@ -31,5 +39,16 @@ final class Classifier {
         // A model with a threshold gives one more number, which is 0 where it does not answer.
         let answered = probabilities.count == description.labels.count || probabilities.last != 0
         return (answered ? description.labels[best] : nil, probabilities[best], end < bytes.count)
+    }
+
+    // The things of your list that the text names, each with its place in the text.
+    func entities(_ text: String) throws -> [(range: Range<String.Index>, thing: Thing)] {
+        guard let things = description.things else { return [] }
+        _ = try predict(text)
+        let rows = try interpreter.output(at: 1).data.withUnsafeBytes { $0.bindMemory(to: Int32.self).map(Int.init) }
+        let place = { (count: Int) in text.unicodeScalars.index(text.startIndex, offsetBy: count) }
+        return stride(from: 0, to: rows.count, by: 3).filter { rows[$0 + 2] > 0 }.map {
+            (place(rows[$0])..<place(rows[$0 + 1]), things[rows[$0 + 2]])
+        }
     }
 }

@@ -103,12 +103,29 @@ def write_answers(path: Path, sheet: Sheet, answer: Callable[[Iterator[Texts]], 
 
 
 def _as_columns(answer: dict[str, Any]) -> dict[str, Any]:
-    columns = {key: value for key, value in answer.items() if key not in (*_TEXT_KEYS, "runners_up")}
+    columns = {key: value for key, value in answer.items() if key not in (*_TEXT_KEYS, "runners_up", "entities")}
     if "labels" in columns:
         columns["labels"] = list(columns["labels"] or ())  # Training reads several labels as a list.
     for rank, other in enumerate(answer.get("runners_up", ()), start=2):
         columns |= {f"{key}_{rank}": value for key, value in other.items()}
+    if (things := answer.get("entities")) is not None:
+        columns |= {
+            "entity_names": "; ".join(dict.fromkeys(map(_with_alternatives, things))),
+            "entity_codes": "; ".join(dict.fromkeys(code for thing in things for code in _sure(thing, "codes"))),
+            "entity_concepts": "; ".join(
+                dict.fromkeys(name for thing in things for name in _sure(thing, "concepts")[:1])
+            ),
+        }
     return columns
+
+
+def _with_alternatives(thing: dict[str, Any]) -> str:
+    return " or ".join(each["name"] for each in (thing, *thing.get("alternatives", ())))
+
+
+def _sure(thing: dict[str, Any], key: str) -> list[str]:
+    """The codes or concepts that hold whichever of its alternatives the text means."""
+    return [value for value in thing[key] if all(value in other[key] for other in thing.get("alternatives", ()))]
 
 
 @dataclasses.dataclass(frozen=True)

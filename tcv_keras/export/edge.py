@@ -4,8 +4,10 @@ As a script, it prints the outputs for one text, or for one pair, as JSON.
 """
 
 import argparse
+import copy
 import json
 import os
+import re
 import sys
 import threading
 import warnings
@@ -44,18 +46,20 @@ class EdgeModel:
         self.multi_label: bool = description.get("multi_label", False)
         self.max_bytes: int | None = description.get("max_bytes")  # It is None if a text may have any length.
         self.threshold: float | None = description.get("threshold")  # It is None if every text gets a label.
+        self._things: list[dict[str, Any]] = description.get("things", [])
 
     def predict(self, texts: str | Iterable[str] | Iterable[Sequence[str]]) -> list[dict[str, Any]]:
         """Gives each text its `label` and `probability`, or its `vector`; or each pair its `score`.
 
         The answer to a text that was longer than `max_bytes` also has `"truncated": True`.
         If the file has a threshold, the label of a text that falls short of it is None.
+        A classifier with a list of your own also gives the `entities` that the text names.
         """
         answers = []
         for item in [texts] if isinstance(texts, str) else texts:
             row = tuple(item) if isinstance(item, tuple | list) else (item,)
-            output, truncated, answered = self._run(row)
-            answer = dict(zip(self.inputs, row, strict=True)) | self._answer(output, answered)
+            output, truncated, answered, named = self._run(row)
+            answer = dict(zip(self.inputs, row, strict=True)) | self._answer(output, answered) | named
             answers.append(answer | {"truncated": True} if truncated else answer)
         return answers
 
@@ -72,17 +76,25 @@ class EdgeModel:
         """The output for one text or one pair, and whether a text had to be cut."""
         return self._run(texts)[:2]
 
-    def _run(self, texts: Sequence[str]) -> tuple[np.ndarray, bool, bool]:
+    def _run(self, texts: Sequence[str]) -> tuple[np.ndarray, bool, bool, dict[str, Any]]:
         if len(texts) != len(self.inputs) or not all(isinstance(text, str) for text in texts):
             raise ValueError(f"This model takes exactly: {' '.join(self.inputs)}. Each is a string.")
-        encoded = [encode(text, self.max_bytes) for text in texts]
+        # Half a character is read as a space anyway, but as three of them, which would shift the entities' places.
+        encoded = [encode(re.sub("[\ud800-\udfff]", " ", text), self.max_bytes) for text in texts]
         padded = (np.frombuffer(data.ljust(self.max_bytes or 0, b"\0"), np.uint8) for data, _ in encoded)
         with self._lock:
             outputs = self._runner(**dict(zip(self.inputs, padded, strict=True)))
         output, answered = outputs[self.output][0], outputs.get("answered", [1])[0]
         if self.threshold is not None and self.max_bytes:
             output, answered = output[:-1], output[-1]
-        return output, any(truncated for _, truncated in encoded), bool(answered > 0.5)
+        named = {"entities": self._entities(texts[0], outputs["things"])} if self._things else {}
+        return output, any(truncated for _, truncated in encoded), bool(answered > 0.5), named
+
+    def _entities(self, text: str, rows: np.ndarray) -> list[dict[str, Any]]:
+        return [
+            {"text": text[start:end], "start": start, "end": end} | copy.deepcopy(self._things[number])
+            for start, end, number in rows[rows[:, 2] > 0].tolist()
+        ]
 
     def _answer(self, output: np.ndarray, answered: bool) -> dict[str, Any]:
         rounded = output.astype(float).round(6).tolist()
@@ -130,10 +142,10 @@ def main() -> None:
     flags = parser.parse_args()
     try:
         model = EdgeModel(flags.model)
-        output, truncated, answered = model._run(flags.texts)
+        output, truncated, answered, named = model._run(flags.texts)
     except (OSError, ValueError) as error:
         sys.exit(f"Error: {error}")
-    answer = {model.output: output.tolist()}
+    answer = {model.output: output.tolist()} | named
     if model.labels:
         answer |= {"label": model.labels[output.argmax()] if answered else None, "labels": model.labels}
     print(json.dumps(answer | {"truncated": True} if truncated else answer, ensure_ascii=False, sort_keys=True))

@@ -31,6 +31,9 @@ def rewrite(content: bytes, quantise: bool, metadata: Mapping[str, bytes] | None
     if quantise:
         _quantise_tables(model)
     _drop_inner_names(model)
+    # Phones and browsers find outputs by their order, and expect the answer first.
+    things = [output.tensorIndex for output in model.signatureDefs[0].outputs if output.name == b"things"]
+    model.subgraphs[0].outputs = sorted(model.subgraphs[0].outputs, key=lambda index: index in things)
     for name, value in (metadata or {}).items():
         model.metadata = [*(model.metadata or []), schema.MetadataT(name=name, buffer=len(model.buffers))]
         model.buffers.append(schema.BufferT(data=np.frombuffer(value, np.uint8)))

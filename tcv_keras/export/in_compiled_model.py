@@ -17,7 +17,9 @@ def main(path: str) -> None:
     model = CompiledModel.from_file(path)
     inputs, outputs = model.create_input_buffers(0), model.create_output_buffers(0)
     (max_bytes,) = {details["shape"][0] for details in model.get_input_tensor_details(_SIGNATURE).values()}
-    (shape,) = (details["shape"][1:] for details in model.get_output_tensor_details(_SIGNATURE).values())
+    (shape,) = (
+        each["shape"][1:] for name, each in model.get_output_tensor_details(_SIGNATURE).items() if name != "things"
+    )
     found = []
     for texts in json.load(sys.stdin):
         for buffer, text in zip(inputs, texts, strict=True):

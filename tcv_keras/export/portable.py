@@ -1,9 +1,10 @@
-"""The portable form of a TFLite file: zero-padded inputs of a fixed length, one numeric output, and a description.
+"""The portable form of a TFLite file: zero-padded inputs of a fixed length, numeric outputs, and a description.
 
 LiteRT.js, `CompiledModel` and Swift have no string tensors, and the first needs every shape to be fixed.
 """
 
 import hashlib
+import json
 import logging
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from tcv_keras.data.examples import Examples
 from tcv_keras.errors import option
 from tcv_keras.export.checking import TextColumns
 from tcv_keras.export.edge import encode, read_description
+from tcv_keras.knowledge.packing import unpack_strings
 from tcv_keras.models.base import Tensors, TextModel
 from tcv_keras.models.task import Classes, Pairs
 
@@ -26,15 +28,19 @@ def unpadded(text: tf.Tensor) -> tf.Tensor:
     return text[: tf.maximum(tf.reduce_max(places), 1)]
 
 
-def fixed_output(model: TextModel, answer: Tensors) -> Tensors:
-    """The main output alone, in a shape that a runtime can allocate before it has seen a text.
+def fixed_outputs(model: TextModel, answer: Tensors, max_bytes: int) -> Tensors:
+    """The main output and any `things`, in shapes that a runtime can allocate before it has seen a text.
 
     With a threshold, one more number follows the probabilities: 1 if the text is answered, and otherwise 0.
     """
     output = answer[model.main_output]
     if "answered" in answer:
         output = tf.concat([output, answer["answered"][:, None]], 1)
-    return {model.main_output: tf.reshape(output, [1, *output.shape[1:]])}
+    outputs = {model.main_output: tf.reshape(output, [1, *output.shape[1:]])}
+    if "things" in answer:
+        rows = max_bytes // 2 + 1  # A name and the space after it take at least two bytes.
+        outputs["things"] = tf.reshape(tf.pad(answer["things"], [[0, rows], [0, 0]])[:rows], [rows, 3])
+    return outputs
 
 
 def describe(model: TextModel, max_bytes: int | None) -> dict[str, Any]:
@@ -42,6 +48,8 @@ def describe(model: TextModel, max_bytes: int | None) -> dict[str, Any]:
     description: dict[str, Any] = {"inputs": model.text_inputs, "output": model.main_output, "max_bytes": max_bytes}
     if isinstance(model.task, Classes):
         description |= {"labels": model.task.labels, "multi_label": model.task.multi_label}
+    if model.names_things:
+        description["things"] = list(map(json.loads, unpack_strings(model.conceptualizer.array("listing_text"))))
     if isinstance(model.task, Pairs):
         description["score_range"] = model.task.score_range
     return description

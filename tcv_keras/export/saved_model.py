@@ -16,6 +16,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 from tcv_keras.data.examples import Examples
 from tcv_keras.export.checking import AWKWARD_TEXTS, Check, TextColumns, check, check_columns
 from tcv_keras.export.string_reader import StringReader
+from tcv_keras.export.things_as_json import things_as_json
 from tcv_keras.files.cache import cache_dir, value_digest
 from tcv_keras.files.writing import staged, write_json
 from tcv_keras.inference.declining import Threshold
@@ -85,10 +86,13 @@ def _endpoints(
     concept_names = unpack_strings(model.conceptualizer.array("concept_text"))
     pads = isinstance(model, CCRCNN) or model.encoder is not None
 
+    def answer_group(*texts: tf.Tensor) -> Tensors:
+        words = [reader.read(column) for column in texts]
+        outputs = answering(model, threshold)(*words)
+        return outputs | {"entities": things_as_json(model, *words)} if model.names_things else outputs
+
     def answer(*columns: tf.Tensor) -> Tensors:
-        return with_label(
-            model, in_groups(lambda *texts: answering(model, threshold)(*map(reader.read, texts)), columns, pads)
-        )
+        return with_label(model, in_groups(answer_group, columns, pads))
 
     def vector(column: tf.Tensor) -> Tensors:
         return in_groups(lambda texts: {"vector": model.vector(reader.read(texts))}, [column], pads)
@@ -96,7 +100,7 @@ def _endpoints(
     def concepts(column: tf.Tensor) -> Tensors:
         # The reader needs at least one text, and an empty one has no entities.
         found = find_entities(model.conceptualizer, *reader.read_with_tokens(tf.concat([column, [""]], 0)))
-        strings = {"entities": found["words"], "concepts": tf.gather(tf.constant(concept_names), found["sense"])}
+        strings = {"entities": found["words"], "concepts": tf.gather(tf.constant(concept_names), found["concept"])}
         return padded_tables(strings, found["in"], tf.size(column))
 
     return {

@@ -27,6 +27,7 @@ from tcv_keras.export.pruning import fit_budget, pruning_cost
 from tcv_keras.export.saved_model import answering, with_label
 from tcv_keras.files.writing import staged, write_json
 from tcv_keras.inference.declining import Threshold
+from tcv_keras.inference.things import find_things
 from tcv_keras.knowledge.packing import unpack_strings
 from tcv_keras.layers.byte_reader import ByteReader
 from tcv_keras.models.base import Classifier, Tensors, TextModel
@@ -98,9 +99,13 @@ def _convert(model: TextModel, quantise: bool, max_bytes: int | None, threshold:
     answer = answering(model, threshold)
 
     def serve(*texts: tf.Tensor) -> Tensors:
+        words = [reader.read(text if max_bytes is None else portable.unpadded(text)) for text in texts]
+        outputs = answer(*words)
+        if model.names_things:
+            outputs["things"] = find_things(model.conceptualizer, words[0], model.reading(words[0]).matches)[:, 1:]
         if max_bytes is not None:
-            return portable.fixed_output(model, answer(*map(reader.read, map(portable.unpadded, texts))))
-        outputs = with_label(model, answer(*map(reader.read, texts)))
+            return portable.fixed_outputs(model, outputs, max_bytes)
+        outputs = with_label(model, outputs)
         return outputs | {"labels": tf.constant(model.labels)} if isinstance(model, Classifier) else outputs
 
     specs = [tf.TensorSpec([max_bytes], tf.uint8, name=name) for name in model.text_inputs]

@@ -56,7 +56,7 @@ def describe_contents(model: TextModel, config: Mapping[str, Any]) -> str:
     knowledge, sources = model.conceptualizer.knowledge(), config["settings"]["kb"]
     parts = []
     if own := len(knowledge.own_entities):
-        parts.append(f"your own list of {own:,} things with their concepts (knowledge base: {sources})")
+        parts.append(f"your own list of {own:,} things with their codes and concepts (knowledge base: {sources})")
     elif knowledge.entity_count:
         parts.append(f"the knowledge base ({sources})")
     if isinstance(model, Classifier):

@@ -28,6 +28,7 @@ def answers(
     for batch in stretches(rows):
         found = predictor.assess(*zip(*batch, strict=True))
         cut += int(found["is_cut"].sum())
+        things = predictor.things([text for (text,) in batch]) if model.names_things else None
         for at, (row, output) in enumerate(zip(batch, found[model.main_output], strict=True)):
             answer: Answer = dict(zip(model.text_inputs, row, strict=True)) | model.task.answer(output)
             if top > 1:
@@ -35,6 +36,8 @@ def answers(
                     {"label": model.labels[other], "probability": round(float(output[other]), 6)}
                     for other in np.argsort(-output, kind="stable")[1:top]
                 ]
+            if things is not None:
+                answer["entities"] = things[at]
             if explainer:
                 answer["explanation"] = explainer.explain(answer["text"], answer["label"])
             if threshold:

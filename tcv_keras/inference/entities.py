@@ -6,6 +6,7 @@
 
 import collections
 import functools
+import itertools
 import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -13,12 +14,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tcv_keras.inference.things import ThingFinder
 from tcv_keras.knowledge.packing import SCALE
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.layers.conceptualizer import Conceptualizer
-from tcv_keras.layers.indexing import Words
+from tcv_keras.layers.indexing import Words, list_places, take
 from tcv_keras.layers.matching import match_entities
+from tcv_keras.plan.defaults import TYPICAL_CONCEPTS
 from tcv_keras.text.batching import batches
 from tcv_keras.text.english import FUNCTION_WORDS
 from tcv_keras.text.tokens import END, TERMINATORS, tokenize
@@ -31,6 +34,8 @@ def find_entities(
 ) -> dict[str, tf.Tensor]:
     """Gives, for each entity in order, the text it is `in`, its `id`, its `words` as found, and its `sense`.
 
+    Its `concept` names that sense. For a listed thing it is a concept that the list gave it, if the sense has one.
+
     `tokens` are the strings of the words, where the caller has them already.
     """
     if tokens is None:
@@ -40,35 +45,52 @@ def find_entities(
     back = tf.range(conceptualizer.longest - 1, -1, -1)
     tokens = tf.gather(tokens, tf.maximum(ends[:, None] - back, 0))
     spelt = tf.where(back < tf.gather(matches.lengths, ends)[:, None], tokens, "")
+    entities, senses = tf.gather(matches.entities, ends), tf.gather(conceptualizer.senses(words, matches), ends)
     return {
         "in": tf.gather(words.text, ends),
-        "id": tf.gather(matches.entities, ends),
+        "id": entities,
         "words": tf.strings.strip(tf.strings.reduce_join(spelt, 1, separator=" ")),
-        "sense": tf.gather(conceptualizer.senses(words, matches), ends),
+        "sense": senses,
+        "concept": _listed_concepts(conceptualizer, entities, senses) if conceptualizer.has_listings else senses,
     }
+
+
+def _listed_concepts(conceptualizer: Conceptualizer, entities: tf.Tensor, senses: tf.Tensor) -> tf.Tensor:
+    tables = conceptualizer.tables
+    places, _ = list_places(tables["concept_starts"], entities, TYPICAL_CONCEPTS)
+    concepts = take(tables["concepts"], places)
+    fits = take(tables["is_own"], places) * tf.cast(take(tables["clusters"], concepts) == senses[:, None], tf.int32)
+    first = tf.gather(concepts, tf.argmax(fits * tf.range(TYPICAL_CONCEPTS, 0, -1), 1), batch_dims=1)
+    return tf.where(tf.reduce_max(fits, 1) > 0, first, senses)
 
 
 class EntityDescriber:
     def __init__(self, conceptualizer: Conceptualizer) -> None:
         self._knowledge = conceptualizer.knowledge()
         self._find = BatchRunner(conceptualizer, lambda words: find_entities(conceptualizer, words))
+        self._things = ThingFinder(conceptualizer, conceptualizer.match) if conceptualizer.has_listings else None
 
     def describe(self, texts: Iterable[str]) -> Iterator[dict[str, Any]]:
-        """Each text with its entities: their words, chosen concept, entropy, and the senses that they could have."""
+        """Each text with its entities: their words, chosen concept, entropy, and the senses that they could have.
+
+        A thing of the user's lists also has all that it has in a classifier's answer.
+        """
         knowledge = self._knowledge
         for batch in batches(texts):
             rows: list[dict[str, Any]] = [{"text": text, "entities": []} for text in batch]
             found = self._find.batch(batch)
+            things = itertools.chain(*self._things(batch) if self._things else ())
             # A long text names an entity many times over, and its senses are described once.
             candidates = functools.cache(functools.partial(_senses, knowledge))
-            for text, entity, words, sense in zip(*map(found.get, ("in", "id", "words", "sense")), strict=True):
+            for text, entity, words, concept in zip(*map(found.get, ("in", "id", "words", "concept")), strict=True):
                 rows[text]["entities"].append(
                     {
                         "text": words.decode(),
-                        "concept": knowledge.concept_names[sense],
+                        "concept": knowledge.concept_names[concept],
                         "entropy": int(knowledge.entropies[entity]) / 1000,
                         "candidates": list(candidates(entity)),
                     }
+                    | (next(things) if knowledge.listings[entity] else {})
                 )
             yield from rows
 
@@ -101,9 +123,12 @@ def describe_term(knowledge: KnowledgeBase, term: str) -> dict[str, Any] | None:
 
 
 def _senses(knowledge: KnowledgeBase, entity: int) -> list[dict[str, Any]]:
+    rows = slice(*knowledge.concept_starts[entity : entity + 2])
+    own = knowledge.concepts[rows][knowledge.is_own[rows] > 0] if knowledge.listings[entity] else []
+    listed = {knowledge.clusters[concept]: concept for concept in own[::-1]}
     return [
         {
-            "concept": knowledge.concept_names[knowledge.senses[row]],
+            "concept": knowledge.concept_names[listed.get(knowledge.senses[row], knowledge.senses[row])],
             "probability": int(knowledge.sense_priors[row]) / SCALE,
         }
         for row in range(*knowledge.sense_starts[entity : entity + 2])

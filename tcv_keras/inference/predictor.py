@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tcv_keras.data.examples import Examples
+from tcv_keras.inference.things import ThingFinder
 from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.layers.indexing import Words
 from tcv_keras.models.base import Tensors, TextModel
@@ -45,6 +46,7 @@ class Predictor:
 
         self._assess = BatchRunner(model.conceptualizer, assess, len(model.text_inputs))
         self._vectors = BatchRunner(model.conceptualizer, model.vector)
+        self.things = ThingFinder(model.conceptualizer, lambda words: model.reading(words).matches)
 
     def assess(self, *columns: Sequence[str], **options: Any) -> dict[str, np.ndarray]:
         """The model's main output, whether each text `is_cut`, and a classifier's `familiarity`.

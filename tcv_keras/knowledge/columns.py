@@ -140,6 +140,11 @@ def key_column(table: Table, roles: Roles) -> int | None:
     return max(keys, key=lambda column: len(parents.intersection(table.values(column))), default=None)
 
 
+def code_columns(table: Table, roles: Roles) -> list[int]:
+    """Those of the columns of aliases that hold codes, such as SKUs and barcodes."""
+    return [column for column in _matching(_plain_names(table.header or []), _CODE) if column in roles.alias]
+
+
 def _plain_names(header: Sequence[str]) -> dict[int, str]:
     return {column: plain_name(name) for column, name in enumerate(header)}
 

@@ -1,5 +1,6 @@
 """Compiles isA counts to a knowledge base (sections 3.2, 3.3 and 4.1.2 of the TCV paper)."""
 
+import json
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import sparse
 
 from tcv_keras.knowledge import naming
 from tcv_keras.knowledge.clusters import cluster_concepts, cluster_similarities
+from tcv_keras.knowledge.lists import Listed
 from tcv_keras.knowledge.packing import PAIR, SCALE, narrowed, pack_strings, starts_of
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.plan.defaults import TYPICAL_CONCEPTS
@@ -25,14 +27,14 @@ def compile_relations(
     inflections: Mapping[str, str] | None = None,
     typical_concepts: int = TYPICAL_CONCEPTS,
     on_stage: Callable[[str], object] = str,
-    spellings: pl.DataFrame | None = None,
+    listed: Listed | None = None,
     listed_concepts: Collection[str] = (),
     on_too_general: Callable[[pl.Series], object] = len,
     own_tables: Sequence[pl.DataFrame] = (),
 ) -> KnowledgeBase:
     """Compiles normalised tables of instance, concept and count, and empties the list to free its memory.
 
-    `spellings` has spelling and instance. The `listed_concepts`, which somebody chose, are never stop concepts.
+    The `listed_concepts`, which somebody chose, are never stop concepts.
     `on_too_general` is given the entities that have no others. The rows of `own_tables` are marked as the user's.
 
     Each entity's entropy is computed here, by equation 1 of the TCV paper.
@@ -73,9 +75,10 @@ def compile_relations(
 
     on_stage("dictionary")
     is_own = np.isin(entity.astype(np.int64) * PAIR + concept, _pair_keys(own_tables, entity_names, concept_names))
-    spellings = pl.DataFrame(schema=naming.SPELLINGS) if spellings is None else spellings
+    listed, names = listed or Listed(pl.DataFrame(schema=naming.SPELLINGS), {}, {}), entity_names.gather(kept)
     return KnowledgeBase(
-        **naming.dictionary(entity_names.gather(kept), spellings, inflections or {}),
+        **naming.dictionary(names, listed.spellings, inflections or {}),
+        **_listings(names, listed),
         concept_text=pack_strings(concept_names),
         stop_concept_text=pack_strings(["", *concept_names.gather(stop)]),
         clusters=narrowed(central),
@@ -93,6 +96,22 @@ def compile_relations(
         similar=narrowed(similar["m"].to_numpy()),
         similarities=np.rint(SCALE * similar["similarity"].to_numpy()).astype(np.int16),
     )
+
+
+def _listings(names: pl.Series, listed: Listed) -> dict[str, np.ndarray]:
+    """The arrays that say which of the entities with these `names` are things of the user's lists."""
+    is_listed = names.is_in(list(listed.things)).to_numpy()
+    listed_names = names.filter(is_listed).to_list()
+    lines = []
+    for first, *others in map(listed.things.__getitem__, listed_names):
+        lines.append(json.dumps(first | ({"alternatives": others} if others else {}), ensure_ascii=False))
+    ids = dict(zip(listed_names, np.flatnonzero(is_listed).tolist(), strict=True))
+    supported = {word: ids.get(name, 0) for word, name in listed.if_supported.items()}
+    return {
+        "listings": narrowed(np.cumsum(is_listed) * is_listed),
+        "listing_text": pack_strings(["{}", *lines]),
+        "if_supported": narrowed(names.replace_strict(supported, default=0, return_dtype=pl.Int32).to_numpy()),
+    }
 
 
 def _count(tables: list[pl.DataFrame]) -> tuple[pl.DataFrame, pl.Series, pl.Series]:

@@ -4,13 +4,15 @@ import collections
 import itertools
 import re
 import string
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from tcv_keras.knowledge import naming
 from tcv_keras.knowledge.hierarchy import Concept, Hierarchy, Path, path_steps
 from tcv_keras.knowledge.notes import LOSSES, Notes
+from tcv_keras.knowledge.ordinary import Dictionary, share_a_word, title_starts
 from tcv_keras.knowledge.spellings import other_spellings
 from tcv_keras.knowledge.taxonomy import NO_CONCEPT, Taxonomy
 from tcv_keras.plan.defaults import LONGEST_NAME
@@ -21,12 +23,21 @@ _SHORTEST_NUMBER = 4  # A code of fewer digits would be found in every price and
 _SCHEMA = {"instance": pl.String, "concept": pl.String, "count": pl.Float64}
 
 Weights = dict[str, dict[str, float]]  # Weights are held by term, and then by concept.
+Paths = Mapping[str, Mapping[tuple[str, tuple[str, ...]], float]]  # Each source has the count of each term and path.
+
+
+class Listed(NamedTuple):
+    """What the lists add to a knowledge base besides their counts. Entities are given by their normalised names."""
+
+    spellings: pl.DataFrame  # The columns are spelling and instance.
+    things: Mapping[str, list[dict[str, Any]]]  # Each entity has the things that it may name, as the list wrote them.
+    if_supported: Mapping[str, str]  # Each of these ordinary words stands for that entity if its text supports this.
 
 
 def expand_lists(
-    lists: Mapping[str, Taxonomy], in_other_sources: Callable[[Iterable[str]], set[str]], limit: int, notes: Notes
-) -> tuple[dict[str, pl.DataFrame], pl.DataFrame]:
-    """Returns each list's normalised counts, and a table of spelling and instance.
+    lists: Mapping[str, Taxonomy], dictionary: Dictionary, limit: int, notes: Notes
+) -> tuple[dict[str, pl.DataFrame], Listed]:
+    """Returns each list's normalised counts, and all else that the lists say.
 
     The lists are read together, so that a file of products can go on in a file of categories. `limit` is the
     number of concepts that an entity will keep.
@@ -44,22 +55,67 @@ def expand_lists(
         notes.leave_out(source, pl.DataFrame(lost, LOSSES, orient="row"))
 
     entities = {key for terms in weights.values() for key in terms if not _fault(key)}
-    terms_written = {term for rows in listed.values() for term, _ in rows}
-    claims = _claims(lists, {term: keys[term] for term in terms_written}, entities, notes)
-    taken = entities | in_other_sources(claims)
-    spellings = []
+    things = _things(lists, listed, keys, weights)
+    terms_written = {term: keys[term] for rows in listed.values() for term, _ in rows}
+    aliases, derived = _claims(lists, terms_written, entities, notes)
+    starts = title_starts(aliases | {key: {key} for key in entities}, dictionary)
+    known = dictionary.concepts(starts | derived | aliases)
+    if_supported = _ordinary_words({word: derived[word] for word in derived.keys() - aliases.keys()}, things, known)
+    claims = starts | {word: owners for word, owners in derived.items() if word not in if_supported} | aliases
+    taken = entities | known.keys()
+    spellings, named = [], {key: [things[key]] for key in entities}
     for spelling, owners in claims.items():
         if len(owners) == 1 and owners <= entities and spelling not in taken:
             spellings.append((spelling, *owners))
             continue
         # A spelling with several meanings is an entity of its own, whose sense the context will choose.
+        named[spelling] = [things[key] for key in dict.fromkeys([spelling, *sorted(owners)]) if key in things]
         for terms_of_list in weights.values():
             meanings = [terms_of_list[key] for key in {spelling, *owners} if key in terms_of_list]
             by_weight = sorted((pair for meaning in meanings for pair in meaning.items()), key=lambda pair: pair[1])
             if by_weight:
                 terms_of_list[spelling] = dict(by_weight)
     tables = {source: _table(terms_of_list) for source, terms_of_list in weights.items()}
-    return tables, pl.DataFrame(sorted(spellings), naming.SPELLINGS, orient="row")
+    return tables, Listed(pl.DataFrame(sorted(spellings), naming.SPELLINGS, orient="row"), named, if_supported)
+
+
+def _things(
+    lists: Mapping[str, Taxonomy], listed: Paths, keys: Mapping[str, str], weights: Mapping[str, Weights]
+) -> dict[str, dict[str, Any]]:
+    """Each term's name, codes and concepts as the lists first wrote them, with the nearest concept first."""
+    things: dict[str, dict[str, Any]] = {}
+    written: dict[str, str] = {}
+    for term, steps in itertools.chain(*listed.values()):
+        things.setdefault(keys[term], {"name": term, "codes": [], "concepts": []})
+        for step in steps:
+            written.setdefault(naming.concept_name(step), step)
+    for term, code in dict.fromkeys(pair for taxonomy in lists.values() for pair in taxonomy.codes):
+        if keys.get(term) in things:
+            things[keys[term]]["codes"].append(code)
+    for key, concepts in (pair for terms in weights.values() for pair in terms.items()):
+        nearest_first = [written[name] for name in sorted(concepts, key=concepts.__getitem__, reverse=True)]
+        things[key]["concepts"] = list(dict.fromkeys(things[key]["concepts"] + nearest_first))
+    return things
+
+
+def _ordinary_words(
+    derived: Mapping[str, set[str]], things: Mapping[str, dict[str, Any]], known: Mapping[str, set[str]]
+) -> dict[str, str]:
+    """Finds the derived words that usually mean something else than their term, as "window" does for `Windows`.
+
+    A term means what its word does if it is in small letters, is a concept itself, or has concepts like the word's.
+    """
+    kinds = {concept.casefold() for thing in things.values() for concept in thing["concepts"]}
+
+    def is_a_name(thing: dict[str, Any], word: str) -> bool:
+        concepts = [concept.casefold() for concept in thing["concepts"]]
+        return not (thing["name"].islower() or thing["name"].casefold() in kinds or share_a_word(concepts, known[word]))
+
+    return {
+        word: min(owners)
+        for word, owners in derived.items()
+        if word in known and " " not in word and all(is_a_name(things[key], word) for key in owners)
+    }
 
 
 def _listed_paths(taxonomy: Taxonomy) -> dict[tuple[str, tuple[str, ...]], float]:
@@ -76,9 +132,7 @@ def _listed_paths(taxonomy: Taxonomy) -> dict[tuple[str, tuple[str, ...]], float
     return counts
 
 
-def _with_ancestors(
-    listed: Mapping[str, Mapping[tuple[str, tuple[str, ...]], float]], keys: Mapping[str, str], limit: int, notes: Notes
-) -> dict[str, Weights]:
+def _with_ancestors(listed: Paths, keys: Mapping[str, str], limit: int, notes: Notes) -> dict[str, Weights]:
     counts: dict[str, dict[str, dict[Path, float]]] = {source: {} for source in listed}
     paths: dict[str, list[Path]] = {}
     written: dict[str, tuple[str, str]] = {}
@@ -100,8 +154,8 @@ def _with_ancestors(
 
 def _claims(
     lists: Mapping[str, Taxonomy], terms: Mapping[str, str], entities: set[str], notes: Notes
-) -> dict[str, set[str]]:
-    """Maps each further spelling to the entities that it may mean. What is listed goes before what is derived."""
+) -> tuple[dict[str, set[str]], dict[str, set[str]]]:
+    """Maps each listed alias, and each spelling that is derived from a name, to the entities that it may mean."""
     aliases = [(source, *pair) for source, taxonomy in lists.items() for pair in taxonomy.aliases if pair[0] in terms]
     variants = {name: other_spellings(name) for name in {*terms, *(alias for *_, alias in aliases)}}
     keys = _keys(itertools.chain(variants, *variants.values()))
@@ -118,7 +172,7 @@ def _claims(
         for key in {keys[variant] for variant in variants[name]}:
             if key not in entities and not _fault(key) and _stands_out(key):
                 derived[key].add(terms[term])
-    return derived | listed
+    return listed, derived
 
 
 def _keys(names: Iterable[str]) -> dict[str, str]:

@@ -4,7 +4,7 @@ import dataclasses
 import json
 import logging
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +18,14 @@ from tcv_keras.files.downloads import find_hearst, find_wordnet
 from tcv_keras.knowledge import compiler, naming, notes
 from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.knowledge.lists import expand_lists
+from tcv_keras.knowledge.ordinary import Dictionary
 from tcv_keras.knowledge.store import MANIFEST, KnowledgeBase
 from tcv_keras.knowledge.taxonomy import LAYOUTS, Taxonomy, check_flags_used, open_taxonomy
 from tcv_keras.knowledge.wordnet import WordNet
 from tcv_keras.plan.defaults import NEAREST_WORDNET, TYPICAL_CONCEPTS
 from tcv_keras.tables.text_files import UNSTATED, Dialect
 
-_COMPILER_REVISION = 8  # Raise it when the same sources compile to something else.
+_COMPILER_REVISION = 9  # Raise it when the same sources compile to something else.
 _UNCOUNTED_SHARE = 3.0
 _NO_FLAGS = ColumnFlags()
 _LOG = logging.getLogger(__name__)
@@ -188,8 +189,13 @@ def _find_or_compile(
 def shuffled(knowledge: KnowledgeBase, seed: int) -> KnowledgeBase:
     """A control of the same size, in which every entity has the concepts of another."""
     other = np.append(0, 1 + np.random.default_rng(seed).permutation(knowledge.entity_count))
-    moved = np.argsort(other).astype(np.int32)[knowledge.spelling_entities]
-    return knowledge.with_names(knowledge.entity_words[other], knowledge.spellings._replace(spelling_entities=moved))
+    moved = np.argsort(other).astype(np.int32)
+    spellings = knowledge.spellings._replace(spelling_entities=moved[knowledge.spelling_entities])
+    return dataclasses.replace(
+        knowledge.with_names(knowledge.entity_words[other], spellings),
+        listings=knowledge.listings[other],
+        if_supported=moved[knowledge.if_supported[other]],
+    )
 
 
 def _locate(name: str, data_dir: Path | None) -> _Source:
@@ -223,16 +229,10 @@ def _compile(sources: list[_Source], typical_concepts: int, noted: notes.Notes) 
             mined_sources = " and ".join(source.name for source in sources if source.name not in lists)
             noted.leave_out(mined_sources, pl.DataFrame({"term": terms}).with_columns(reason=reason))
 
-        def in_mined(spellings: Iterable[str]) -> set[str]:
-            wanted = pl.Series(list(spellings), dtype=pl.String).implode()
-            return {
-                term for table in tables.values() for term in table["instance"].filter(table["instance"].is_in(wanted))
-            }
-
         tables, lists, own_names, inflections = _read(sources, noted, on_stage)
         uncounted = {name for name, table in tables.items() if (table["count"] == 1).all()}
         uncounted |= {name for name, taxonomy in lists.items() if (taxonomy.rows["count"] == 1).all()}
-        expanded, spellings = expand_lists(lists, in_mined, typical_concepts, noted)
+        expanded, listed = expand_lists(lists, Dictionary(tables.values(), inflections), typical_concepts, noted)
         listed_concepts = {concept for table in expanded.values() for concept in table["concept"].unique()}
         tables |= expanded
         if empty := next((name for name, table in tables.items() if table.is_empty()), None):
@@ -240,7 +240,7 @@ def _compile(sources: list[_Source], typical_concepts: int, noted: notes.Notes) 
         balanced, own = _balanced(tables, uncounted), [tables[name] for name in own_names]
         tables.clear()
         return compiler.compile_relations(
-            balanced, inflections, typical_concepts, on_stage, spellings, listed_concepts, on_too_general, own
+            balanced, inflections, typical_concepts, on_stage, listed, listed_concepts, on_too_general, own
         )
 
 

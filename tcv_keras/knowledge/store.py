@@ -46,6 +46,10 @@ class KnowledgeBase:
     entity_given_concept: np.ndarray
     is_own: np.ndarray  # This is 1 where the user's own list gave the entity this concept.
 
+    listings: np.ndarray  # [entities] the line of `listing_text` for a thing of the user's lists, or else 0.
+    listing_text: np.ndarray  # Each line is JSON, with a thing's name, codes and concepts, and any alternatives.
+    if_supported: np.ndarray  # [entities] the listed entity that an ordinary word is if its text supports that, or 0.
+
     sense_starts: np.ndarray  # This group lists each entity's clusters.
     senses: np.ndarray
     sense_priors: np.ndarray  # P(cluster | entity), in parts of SCALE.
@@ -75,6 +79,10 @@ class KnowledgeBase:
     @functools.cached_property
     def concept_names(self) -> list[str]:
         return unpack_strings(self.concept_text)
+
+    @functools.cached_property
+    def listing_lines(self) -> list[str]:
+        return unpack_strings(self.listing_text)
 
     @property
     def entity_count(self) -> int:
@@ -186,6 +194,7 @@ class KnowledgeBase:
                     :MAX_ENTITY_WORDS
                 ]
         spellings = Spellings.of(further, new_entity[owners], is_name)
+        lines, listings = np.unique(self.listings[kept], return_inverse=True)
         subset = KnowledgeBase(
             word_text=pack_strings(self.words[word] for word in np.flatnonzero(words)),
             lemmas=new_word[self.lemmas[words]],
@@ -203,6 +212,9 @@ class KnowledgeBase:
             concept_given_entity=self.concept_given_entity[concept_rows],
             entity_given_concept=self.entity_given_concept[concept_rows],
             is_own=self.is_own[concept_rows],
+            listings=narrowed(listings),
+            listing_text=pack_strings(self.listing_lines[line] for line in lines),
+            if_supported=narrowed(new_entity[self.if_supported[kept]]),
             sense_starts=starts_of(new_entity[sense_owners[sense_rows]], len(entity_words)),
             senses=narrowed(new_concept[self.senses[sense_rows]]),
             sense_priors=self.sense_priors[sense_rows],

@@ -10,7 +10,15 @@ from pathlib import Path
 import polars as pl
 
 from tcv_keras.errors import InputError, option
-from tcv_keras.knowledge.columns import ColumnFlags, Roles, choose_columns, holds_relation, key_column, names_columns
+from tcv_keras.knowledge.columns import (
+    ColumnFlags,
+    Roles,
+    choose_columns,
+    code_columns,
+    holds_relation,
+    key_column,
+    names_columns,
+)
 from tcv_keras.knowledge.hierarchy import path_steps
 from tcv_keras.knowledge.notes import LOSSES
 from tcv_keras.tables.cells import Row, parse_number
@@ -48,6 +56,7 @@ class Taxonomy:
     # These rows say nothing that can be used.
     set_aside: pl.DataFrame = dataclasses.field(default_factory=lambda: pl.DataFrame(schema=LOSSES))
     aliases: list[tuple[str, str]] = dataclasses.field(default_factory=list)  # Each is an instance and its alias.
+    codes: list[tuple[str, str]] = dataclasses.field(default_factory=list)  # These aliases are SKUs and the like.
     is_list: bool = False  # People keep a list, so its chains can be trusted and its terms are worth respelling.
     is_own: bool = False  # This is true of the user's own file at any size, and false of a public knowledge base.
     doubts: list[str] = dataclasses.field(default_factory=list)
@@ -77,7 +86,9 @@ def open_taxonomy(
     cells = _read_dump(path, table, columns) if dump_start else _read_cells(table, columns, roles)
     cells = _by_role(cells, table, roles, key)
     taxonomy = _usable_rows(path, cells)
-    taxonomy.aliases = [pair for column in roles.alias for pair in _aliases(cells["instance"], cells[str(column)])]
+    aliases = {column: _aliases(cells["instance"], cells[str(column)]) for column in roles.alias}
+    taxonomy.aliases = [pair for pairs in aliases.values() for pair in pairs]
+    taxonomy.codes = [pair for column in code_columns(table, roles) for pair in aliases[column]]
     del cells
     taxonomy.flags_used = used
     is_plain = not roles.alias and len(roles.instance) == len(roles.concept) == 1

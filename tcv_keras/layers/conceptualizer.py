@@ -11,7 +11,7 @@ import tensorflow as tf
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.knowledge.trie import MAX_ENTITY_WORDS
 from tcv_keras.layers.indexing import Words, list_places, longest_list, take
-from tcv_keras.layers.matching import Matches, match_entities
+from tcv_keras.layers.matching import Matches, match_entities, match_lists_first
 from tcv_keras.layers.senses import choose_senses, cluster_rarities
 from tcv_keras.layers.table_layers import Table, TableLayer
 from tcv_keras.plan.defaults import TOP_CONCEPTS, UNAMBIGUOUS_PERCENT
@@ -41,7 +41,8 @@ class Conceptualizer(TableLayer):
         word_ranks: The order in which words are kept when an export must shrink, from 0.
         known: Whether each word alone tells a model anything. By default all but the reserved words do.
         longest: The most tokens that an entity may have.
-        bucket_width, rule, has_marks: Only a saved config gives these. Otherwise they come from `knowledge`.
+        bucket_width, rule, has_marks, has_listings, lists_go_first: Only a saved config gives these. Otherwise they
+            come from `knowledge`.
 
     >>> from tcv_keras.knowledge.sources import load_knowledge_base
     >>> conceptualizer = Conceptualizer(load_knowledge_base("examples/products.csv"))
@@ -62,6 +63,8 @@ class Conceptualizer(TableLayer):
         longest: int | None = None,
         rule: int = 1,
         has_marks: bool = False,
+        has_listings: bool = False,
+        lists_go_first: bool = False,
         **kwargs: Any,
     ) -> None:
         if isinstance(knowledge, KnowledgeBase):
@@ -71,6 +74,8 @@ class Conceptualizer(TableLayer):
             bucket_width = longest_list(knowledge.trie_buckets)
             longest = min(longest or knowledge.longest_name, knowledge.longest_name)
             rule, has_marks = knowledge.rule, knowledge.has_marks
+            has_listings = bool(knowledge.listings.any())
+            lists_go_first = has_listings and not knowledge.listings[1:].all()
             uses_rarities = use_prior and all_vote and rule > 1  # Runs stored under rule 1 must keep their senses.
             knowledge = knowledge.arrays() | ({"rarities": cluster_rarities(knowledge)} if uses_rarities else {})
         super().__init__({**knowledge, "word_ranks": word_ranks, "known": known}, **kwargs)  # type: ignore[dict-item]
@@ -79,6 +84,7 @@ class Conceptualizer(TableLayer):
         self.use_prior, self.all_vote = use_prior, all_vote
         self.bucket_width = bucket_width or 1
         self.longest, self.rule, self.has_marks = longest or MAX_ENTITY_WORDS, rule, has_marks
+        self.has_listings, self.lists_go_first = has_listings, lists_go_first
         self._index_words()
 
     def _index_words(self) -> None:
@@ -155,7 +161,8 @@ class Conceptualizer(TableLayer):
     def _match(self) -> Callable[..., Matches]:
         settings = self.tables, self.bucket_width, self.longest, self.rule
         signature = [_IDS, _IDS] if self.has_marks else [_IDS]
-        return tf.function(lambda ids, *marks: match_entities(ids, *settings, *marks), signature, autograph=False)
+        match = match_lists_first if self.lists_go_first else match_entities
+        return tf.function(lambda ids, *marks: match(ids, *settings, *marks), signature, autograph=False)
 
     @functools.cached_property
     def _spell(self) -> Callable[[Characters], tuple[Characters, Spelling]]:

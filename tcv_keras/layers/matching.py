@@ -9,7 +9,7 @@ import tensorflow as tf
 from tcv_keras.knowledge.trie import MAX_ENTITY_WORDS
 from tcv_keras.layers.indexing import find, pair_keys, select, size, take
 from tcv_keras.text.characters import sum_by
-from tcv_keras.text.tokens import MARK_OFFSET, sentence_ids
+from tcv_keras.text.tokens import END_ID, MARK_OFFSET, UNKNOWN_ID, sentence_ids
 
 
 class Matches(NamedTuple):
@@ -24,6 +24,30 @@ class Matches(NamedTuple):
         return over_spans(values, tf.maximum(self.lengths, 1)) + values
 
 
+def match_lists_first(
+    words: tf.Tensor,
+    tables: Mapping[str, keras.Variable],
+    bucket_width: int,
+    longest: int,
+    rule: int,
+    marks: tf.Tensor | None = None,
+) -> Matches:
+    """Finds the things of the user's lists, and then the other entities in the words that are left."""
+    listed = match_entities(words, tables, bucket_width, longest, rule, marks, only_listed=True)
+    left = tf.where(listed.spread(listed.lengths) > 0, UNKNOWN_ID, words)
+    others = match_entities(left, tables, bucket_width, min(longest, MAX_ENTITY_WORDS), rule)
+
+    # An ordinary word such as "team" is the listed `Teams` only beside another thing with the same nearest concept.
+    possible = take(tables["if_supported"], others.entities)
+    places = select(listed.entities + possible > 0)
+    text = tf.gather(tf.cumsum(tf.cast(tf.equal(words, END_ID), tf.int32), exclusive=True), places)
+    nearest = take(tables["concepts"], take(tables["concept_starts"], tf.gather(listed.entities + possible, places)))
+    kind = tf.unique(pair_keys(text, nearest))[1]
+    support = tf.gather(sum_by(kind, tf.gather(listed.lengths, places), size(kind)), kind)
+    is_supported = (possible > 0) & (sum_by(places, support, size(words)) > 0)
+    return Matches(listed.entities + tf.where(is_supported, possible, others.entities), listed.lengths + others.lengths)
+
+
 def match_entities(
     words: tf.Tensor,
     tables: Mapping[str, keras.Variable],
@@ -31,6 +55,7 @@ def match_entities(
     longest: int = MAX_ENTITY_WORDS,
     rule: int = 1,
     marks: tf.Tensor | None = None,
+    only_listed: bool = False,
 ) -> Matches:
     """Finds the entities of up to `longest` words in word ids [tokens], whose `marks` say how they were written.
 
@@ -43,6 +68,9 @@ def match_entities(
         places = find(pair_keys(nodes, word), tables["trie_keys"], tables["trie_buckets"], bucket_width)
         return take(tables["trie_children"], places)
 
+    def wanted(entities: tf.Tensor) -> tf.Tensor:
+        return entities * tf.minimum(take(tables["listings"], entities), 1) if only_listed else entities
+
     # Two walks start back from each token: one reads it as it is, and one as the word that it inflects.
     nodes = take(tables["trie_roots"], tf.concat([words, take(tables["lemmas"], words)], 0))
     walks, best = tf.range(2 * count), _entities(nodes, tables)
@@ -51,6 +79,8 @@ def match_entities(
         marked = child(tf.gather(nodes, places), tf.gather(marks, places) + MARK_OFFSET)
         marked = sum_by(places, _entities(marked, tables), 2 * count)
         best = tf.where(marked > 0, marked, best)
+    if only_listed:  # A word that is an entity as it stands is no form of a name: "meeting" is not the listed `Meet`.
+        best = wanted(tf.concat([best[:count], tf.where(best[:count] > 0, 0, best[count:])], 0))
     entities = best
     lengths = best_length = tf.minimum(best, 1)
     # Few walks go far. Each step records only what it changes for them, and the changes are summed once.
@@ -63,7 +93,7 @@ def match_entities(
         if sentences is not None:
             inside &= tf.equal(tf.gather(sentences, first), tf.gather(sentences, ends))
         nodes = child(nodes, tf.gather(words, first)) * tf.cast(inside, tf.int32)
-        found = _entities(nodes, tables)
+        found = wanted(_entities(nodes, tables))
         is_found = tf.minimum(found, 1)
         changes.append((walks, (found - best) * is_found, (length - best_length) * is_found))
         best, best_length = best + changes[-1][1], best_length + changes[-1][2]

@@ -12,6 +12,7 @@ from tcv_keras.layers.class_scores import Calibration
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.indexing import Words
 from tcv_keras.layers.table_layers import Composite
+from tcv_keras.models.reading import Reading
 from tcv_keras.models.task import Classes, Task, Vectors, classes
 
 UNKNOWN_TEXT = -1e9  # This is the familiarity of a text in which the model knows nothing.
@@ -44,6 +45,14 @@ class TextModel(Composite, keras.Model):
         """The pretrained encoder inside, if there is one."""
         inner = (layer.encoder if isinstance(layer, TextModel) else layer for layer in self.layers)
         return next((layer for layer in inner if isinstance(layer, Encoder)), None)
+
+    @property
+    def names_things(self) -> bool:
+        """Whether an answer also says which things of the user's lists its text names."""
+        return False
+
+    def reading(self, words: Words) -> Reading:
+        return Reading(self.conceptualizer, words)
 
     def answer(self, *texts: Words) -> Tensors:
         """Gives the outputs for the words of each of `text_inputs`, using only ops that TFLite has builtin."""
@@ -114,6 +123,10 @@ class Classifier(TextModel):
         self.output_layer = keras.layers.Dense(len(labels), kernel_initializer="zeros")
         self.output_layer.build((None, width))
         self.calibration = Calibration(sources, multi_label)
+
+    @property
+    def names_things(self) -> bool:
+        return self.conceptualizer.has_listings
 
     def features(self, words: Words) -> Tensors:
         raise NotImplementedError

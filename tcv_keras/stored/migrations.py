@@ -38,9 +38,17 @@ def _run_before_private_vocabulary(config: Stored) -> Stored:
 
 
 def _with_own_marks(arrays: Stored) -> Stored:
-    """Format 3 marks the user's own entries. Before that, a small knowledge base counted as theirs as a whole."""
+    """Format 3 marks the user's own entries. Before that, a small knowledge base counted as theirs as a whole.
+
+    It also has their things' names and codes, which the earlier formats did not keep.
+    """
     is_small = len(arrays["entropies"]) - 1 <= 100_000
-    return arrays | {"is_own": ((arrays["concepts"] > 0) & is_small).astype(np.uint8)}
+    return arrays | {
+        "is_own": ((arrays["concepts"] > 0) & is_small).astype(np.uint8),
+        "listings": np.zeros(len(arrays["entropies"]), np.int16),
+        "listing_text": np.frombuffer(b"{}", np.uint8),
+        "if_supported": np.zeros(len(arrays["entropies"]), np.int16),
+    }
 
 
 # Step n takes version n to version n + 1. It is given a run's config.json, or a knowledge base's arrays by name.

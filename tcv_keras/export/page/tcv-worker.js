@@ -36,7 +36,7 @@ async function run(texts) {
   let outputs = [];
   try {
     outputs = await model.run(inputs);
-    return outputs[0].toTypedArray();
+    return outputs.map((tensor) => tensor.toTypedArray());
   } finally {
     for (const tensor of [...inputs, ...outputs]) tensor.delete();
   }

@@ -37,6 +37,7 @@ class Model {
    * For one text, a classifier gives `label`, `probability` and `ranking`, which has every label with its
    * probability, the likeliest first. Text vectors give `vector`. For two texts, a relatedness model gives `score`.
    * If the model was exported with a threshold, `label` is null for a text that falls short of it.
+   * With a list of your own it also gives `entities`, whose `start` and `end` suit `text.slice`.
    * `truncated` says whether a text was longer than `max_bytes`.
    */
   async predict(...texts) {
@@ -45,16 +46,27 @@ class Model {
       throw new TypeError(`This model takes ${inputs.length === 1 ? "one string" : "two strings"}.`);
     }
     const encoded = texts.map((text) => encode(text, maxBytes));
-    const values = await this.#worker.ask({ run: encoded.map(({ bytes }) => bytes) });
+    const [values, things] = await this.#worker.ask({ run: encoded.map(({ bytes }) => bytes) });
     const truncated = encoded.some((text) => text.truncated);
     if (output === "score") return { score: values[0], truncated };
     if (output === "vector") return { vector: values, truncated };
-    return { ...this.#rank(values), truncated };
+    return { ...this.#rank(values), ...(things && { entities: this.#entities(texts[0], things) }), truncated };
   }
 
   /** Frees the model's memory. */
   close() {
     this.#worker.close();
+  }
+
+  #entities(text, rows) {
+    // The model counts whole characters, and a JavaScript string counts an emoji as two.
+    const characters = [...text.slice(0, this.description.max_bytes)];
+    const entities = [];
+    for (let at = 0; rows[at + 2]; at += 3) {
+      const [start, end] = [rows[at], rows[at + 1]].map((place) => characters.slice(0, place).join("").length);
+      entities.push({ text: text.slice(start, end), start, end, ...structuredClone(this.description.things[rows[at + 2]]) });
+    }
+    return entities;
   }
 
   #rank(probabilities) {

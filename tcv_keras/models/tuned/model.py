@@ -93,8 +93,11 @@ class NgramClassifier(Classifier):
     def vector(self, words: Words) -> tf.Tensor:
         return self.scores(words)[0][0]
 
+    def reading(self, words: Words) -> Reading:
+        return Reading(self.conceptualizer, words, self.speller)
+
     def scores(self, words: Words, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
-        reading = Reading(self.conceptualizer, words, self.speller)
+        reading = self.reading(words)
         return reading.linear_scores(self.ngrams, self.characters)[None], reading.informed()
 
     def subset(self, words: np.ndarray) -> Self:

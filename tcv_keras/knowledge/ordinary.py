@@ -1,0 +1,74 @@
+"""Tells a list's names from ordinary words, with the other sources of the knowledge base as its dictionary."""
+
+import collections
+import itertools
+import re
+from collections.abc import Collection, Iterable, Mapping
+
+import polars as pl
+
+from tcv_keras.text import english
+
+_LONG_TITLE = 3  # A title of at least this many tokens is also found by its start.
+_STARTS = 3  # Each title gets its shortest start that is its own, and the next longer ones, up to this many in all.
+_LONGEST_ENDING = 4  # "Shipping" is "ship" with four more letters.
+
+
+class Dictionary:
+    """The entities of the mined sources, such as WordNet. `inflections` maps inflected words to their plain forms."""
+
+    def __init__(self, tables: Iterable[pl.DataFrame], inflections: Mapping[str, str]) -> None:
+        self._tables, self._inflections = list(tables), inflections
+
+    def concepts(self, spellings: Iterable[str]) -> dict[str, set[str]]:
+        """The concepts of each of these spellings that is an entity."""
+        wanted, found = pl.Series(list(spellings), dtype=pl.String).implode(), collections.defaultdict(set)
+        for table in self._tables:
+            for instance, concept in table.filter(pl.col("instance").is_in(wanted))["instance", "concept"].iter_rows():
+                found[instance].add(concept)
+        return dict(found)
+
+    def unusual(self, words: Iterable[str]) -> set[str]:
+        """The words that are no form of any entity. An empty dictionary cannot tell, and so finds none."""
+        stems = {
+            word: {word[: len(word) - cut] + end for cut in range(_LONGEST_ENDING + 1) for end in ("", "e", "y")}
+            for word in set(words) - english.FUNCTION_WORDS
+            if self._tables and len(word) > 2 and re.search("[a-z]{2}", word) and word not in self._inflections
+        }
+        known = self.concepts(itertools.chain(*stems.values())).keys()
+        return {
+            word
+            for word, possible in stems.items()
+            if not any(word in (stem, *english.inflected(stem)) for stem in possible & known)
+        }
+
+
+def title_starts(titles: Mapping[str, set[str]], dictionary: Dictionary) -> dict[str, set[str]]:
+    """Maps the starts by which long titles are found to their entities, as `titles` maps whole names and aliases.
+
+    No other title starts so, and a start has a word that is not ordinary: "vellix 300" will do, "wireless laser" not.
+    """
+    ordered = sorted(title.split() for title in titles)
+    starts = {}
+    for before, title, after in zip([[], *ordered], ordered, [*ordered[1:], []], strict=False):
+        shared = max(_shared_length(title, before), _shared_length(title, after))
+        if len(title) >= _LONG_TITLE:
+            for length in range(shared + 1, min(shared + 1 + _STARTS, len(title))):
+                if title[length - 1].isalnum() and title[length - 1] not in english.FUNCTION_WORDS:
+                    starts[" ".join(title[:length])] = titles[" ".join(title)]
+    unusual = dictionary.unusual(word for start in starts for word in start.split())
+    return {start: entities for start, entities in starts.items() if not unusual.isdisjoint(start.split())}
+
+
+def _shared_length(words: list[str], others: list[str]) -> int:
+    return len(list(itertools.takewhile(bool, map(str.__eq__, words, others))))
+
+
+def share_a_word(concepts: Collection[str], others: Collection[str]) -> bool:
+    """Says whether two sets of concepts seem to be of one kind, as "fruits and nuts" and "edible fruit" are."""
+
+    def forms(names: Collection[str]) -> set[str]:
+        words = {word for name in names for word in re.findall(r"\w+", name)} - english.FUNCTION_WORDS
+        return words.union(*map(english.singulars, words))
+
+    return not forms(concepts).isdisjoint(forms(others))
