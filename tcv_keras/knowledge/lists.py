@@ -58,8 +58,8 @@ def expand_lists(
     things = _things(lists, listed, keys, weights)
     terms_written = {term: keys[term] for rows in listed.values() for term, _ in rows}
     aliases, derived = _claims(lists, terms_written, entities, notes)
-    starts = title_starts(aliases | {key: {key} for key in entities}, dictionary)
-    known = dictionary.concepts(starts | derived | aliases)
+    starts = {start: {title} for start, title in title_starts(entities, aliases.keys(), dictionary).items()}
+    known = dictionary.concepts(derived | aliases)
     if_supported = _ordinary_words({word: derived[word] for word in derived.keys() - aliases.keys()}, things, known)
     claims = starts | {word: owners for word, owners in derived.items() if word not in if_supported} | aliases
     taken = entities | known.keys()

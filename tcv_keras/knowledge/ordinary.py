@@ -3,7 +3,7 @@
 import collections
 import itertools
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Set
 
 import polars as pl
 
@@ -43,21 +43,23 @@ class Dictionary:
         }
 
 
-def title_starts(titles: Mapping[str, set[str]], dictionary: Dictionary) -> dict[str, set[str]]:
-    """Maps the starts by which long titles are found to their entities, as `titles` maps whole names and aliases.
+def title_starts(titles: Set[str], aliases: Set[str], dictionary: Dictionary) -> dict[str, str]:
+    """Maps the starts by which long titles are found to those titles.
 
-    No other title starts so, and a start has a word that is not ordinary: "vellix 300" will do, "wireless laser" not.
+    No other title or alias starts so, and a start is no ordinary phrase. "Vellix 300" will do, but "wireless laser"
+    has only ordinary words, and the dictionary knows "San Diego".
     """
-    ordered = sorted(title.split() for title in titles)
+    ordered = sorted(name.split() for name in titles | aliases)
     starts = {}
-    for before, title, after in zip([[], *ordered], ordered, [*ordered[1:], []], strict=False):
-        shared = max(_shared_length(title, before), _shared_length(title, after))
-        if len(title) >= _LONG_TITLE:
-            for length in range(shared + 1, min(shared + 1 + _STARTS, len(title))):
-                if title[length - 1].isalnum() and title[length - 1] not in english.FUNCTION_WORDS:
-                    starts[" ".join(title[:length])] = titles[" ".join(title)]
+    for before, words, after in zip([[], *ordered], ordered, [*ordered[1:], []], strict=False):
+        if len(words) >= _LONG_TITLE and (title := " ".join(words)) in titles:
+            shared = max(_shared_length(words, before), _shared_length(words, after))
+            for length in range(shared + 1, min(shared + 1 + _STARTS, len(words))):
+                if words[length - 1].isalnum() and words[length - 1] not in english.FUNCTION_WORDS:
+                    starts[" ".join(words[:length])] = title
     unusual = dictionary.unusual(word for start in starts for word in start.split())
-    return {start: entities for start, entities in starts.items() if not unusual.isdisjoint(start.split())}
+    known = dictionary.concepts(starts)
+    return {start: title for start, title in starts.items() if start not in known and unusual & set(start.split())}
 
 
 def _shared_length(words: list[str], others: list[str]) -> int:
