@@ -4,23 +4,27 @@ import numpy as np
 import tensorflow as tf
 from conftest import OFFLINE, read_tickets
 
+from tcv_keras.data.in_memory import dataset_from_lists
+from tcv_keras.data.splits import split_dataset
+from tcv_keras.jobs.source import announced_plan, prepare
+from tcv_keras.jobs.trial import train_model
+from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.plan.family import DataFacts
 from tcv_keras.plan.options import Options
 from tcv_keras.plan.planner import make_plan
-from tcv_keras.data.in_memory import dataset_from_lists
-from tcv_keras.data.splits import split_dataset
-from tcv_keras.knowledge.sources import load_knowledge_base
-from tcv_keras.jobs.trial import train_model
-from tcv_keras.training.progress import TrainingProgress
 
 TEXTS, LABELS = read_tickets()
-
-
 ROWS = dataset_from_lists(TEXTS, LABELS).train
 
 
 def plan_for(examples=ROWS, recipe="default", **settings):
     return make_plan(Options.of(recipe, **settings), DataFacts.of(examples.kind, examples.texts))
+
+
+def plan_of(source, recipe="default", **settings):
+    """The plan that `fit` would make and announce for this source."""
+    options = Options.of(recipe, **settings)
+    return announced_plan(options, prepare(source, options)[1])
 
 
 def train(texts=TEXTS, labels=LABELS, recipe="default", **settings):

@@ -1,7 +1,7 @@
 """The project's own rules: imports run one way, and the docs and the zoo are true to the code."""
 
 import ast
-import dataclasses
+import fnmatch
 import re
 import runpy
 import subprocess
@@ -10,12 +10,39 @@ import sys
 import pytest
 from conftest import ROOT
 
-from tcv_keras import plan as recipes
 from tcv_keras import train
+from tcv_keras.plan.family import DataFacts
+from tcv_keras.plan.options import FIELDS
+from tcv_keras.plan.planner import idle_settings, make_plan
 
-# A part may import those before it. The other modules at the top are entry points, and may import any.
-FOUNDATIONS = ["errors", "startup", "migrations", "recipes", "files", "text", "knowledge", "layers", "vectors"]
-ORDER = [*FOUNDATIONS, "data", "models", "runs", "evaluation", "export", "training", "experiments"]
+# A module belongs to the first part that names it, and may import its own part and those before it.
+ORDER = [
+    "errors",
+    "startup",
+    "stored.migrations",
+    "plan",
+    "files",
+    "tables",
+    "text",
+    "knowledge",
+    "layers",
+    "encoders",
+    "data",
+    "stored.first_tokenizers",
+    "models.__init__ models.base models.metrics models.reading models.task models.*.model models.*.heads",
+    "inference",
+    "stored.older_runs",
+    "runs",
+    "models.tcv.corpus",  # The linear model of every family counts its units in this module's chunks.
+    "training",
+    "models",
+    "report",
+    "export",
+    "jobs",
+    "cli",
+]
+# These and the other modules at the top are entry points, which may import any part. Beam's workers open a whole model.
+ENTRY_POINTS = {"export.__main__", "jobs.beam"}
 PACKAGE = ROOT / "tcv_keras"
 
 
@@ -28,15 +55,19 @@ def imports(file):
             yield from (name.removeprefix("tcv_keras.") for name in names if name.startswith("tcv_keras."))
 
 
+def rank(name):
+    """The place in `ORDER` of a module, or of a name in one. An entry point comes after every part."""
+    for place, part in enumerate(ORDER):
+        if name not in ENTRY_POINTS and any(fnmatch.fnmatch(f"{name}.", f"{each}.*") for each in part.split()):
+            return place
+    return len(ORDER)
+
+
 def test_imports_run_one_way():
-    assert {file.parent.name for file in PACKAGE.glob("*/__init__.py")} <= set(ORDER)
-    upward = [
-        (file.name, name)
-        for rank, part in enumerate(ORDER)
-        for file in [*(PACKAGE / part).rglob("*.py"), *PACKAGE.glob(f"{part}.py")]
-        for name in imports(file)
-        if file.name != "__main__.py" and name.split(".")[0] not in ORDER[: rank + 1]
-    ]
+    modules = {".".join(file.relative_to(PACKAGE).with_suffix("").parts): file for file in PACKAGE.rglob("*.py")}
+    unplaced = {module for module in modules if "." in module and rank(module) == len(ORDER)}
+    assert unplaced == {*ENTRY_POINTS, "stored.__init__"}
+    upward = [(module, name) for module, file in modules.items() for name in imports(file) if rank(name) > rank(module)]
     assert upward == []
 
 
@@ -45,7 +76,11 @@ def test_predicting_imports_nothing_that_trains(classifier_run):
     command = [sys.executable, "-c", script, "predict", f"--run={classifier_run}", "--explain", "Vellix broke"]
     answer, modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     assert '"label": "printing"' in answer
-    assert not re.findall(r"tcv_keras\.(?:training|experiments)\b\S*", modules)
+    loaded = [name.removeprefix("tcv_keras.") for name in modules.split() if name.startswith("tcv_keras.")]
+    assert "models.tuned.model" in loaded
+    assert [name for name in loaded if name.split(".")[0] in ("training", "jobs")] == []
+    of_families = {name.split(".")[2] for name in loaded if name.startswith("models.") and name.count(".") > 1}
+    assert of_families == {"model", "heads"}
 
 
 def test_links_between_pages_lead_somewhere():
@@ -73,12 +108,9 @@ def test_every_flag_of_a_flagfile_takes_effect(file):
     task = train.COMMAND.flags.task
     assert file.parent.name.startswith(f"{task}-")
     lines = [line.removeprefix("--").partition("=") for line in file.read_text().splitlines() if line.startswith("--")]
-    model = recipes.default_model(task, "pairs" if task == "sick" else "classes")
-    recipe = recipes.resolve(train.COMMAND.flags.recipe, model, **train.COMMAND.settings())
-    given = {
-        name: train.COMMAND.parse_setting(name, value) for name, _, value in lines if value and hasattr(recipe, name)
-    }
-    assert recipe == dataclasses.replace(
-        recipe, **{k: tuple(v) if isinstance(v, list) else v for k, v in given.items()}
-    )
-    assert recipe.idle(train.COMMAND.settings(), "pairs" if task == "sick" else "classes") == {}
+    options = train.COMMAND.options()
+    kind, lengths = "pairs" if task == "sick" else "classes", [1300 if task == "imdb" else 100]
+    plan = make_plan(options, DataFacts(kind, 25_000, lengths))
+    given = {name: train.COMMAND.parse_setting(name, value) for name, _, value in lines if value and name in FIELDS}
+    assert plan == plan.changed(**given)
+    assert idle_settings(options, plan) == {}

@@ -6,6 +6,7 @@ import zipfile
 
 import openpyxl
 import pytest
+from conftest import assert_refused, run_command
 
 from tcv_keras.data.answer_sheets import ReviewedFile, sheet_of_file, write_answers
 from tcv_keras.data.user_files import Columns, read_dataset, read_examples, stream_texts
@@ -83,6 +84,12 @@ def test_other_sheets_need_the_flag_which_leaves_other_files_alone(tmp_path):
     more = [save(tmp_path / "b.xlsx", {"Sheet": [HEADER, ["e", "y"]]}), str(tmp_path / "c.csv")]
     dataset = read_dataset(source, None, Columns(), more=more, dialect=Dialect(sheet="jan, Feb"))
     assert list(dataset.train.texts) == list("abcef")
+
+
+@pytest.mark.parametrize(("flags", "wanted"), [([], "--sheet"), (["--sheet=Mar"], "no sheet 'Mar'")])
+def test_the_command_asks_for_a_sheet_and_reads_the_flag(tmp_path, flags, wanted):
+    source = save(tmp_path / "in.xlsx", MONTHS | {"Notes": [["Ask", "Who"], ["Why?", "Ann"]]})
+    assert_refused(run_command("train", f"--data={source}", *flags, cwd=tmp_path, check=False), wanted)
 
 
 def test_predicting_asks_which_sheet_and_copies_the_others(tmp_path):

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import tarfile
 from pathlib import Path
 
@@ -24,6 +25,8 @@ RUNS = [name for name in ANSWERS if name not in KNOWLEDGE_BASES]
 WITHOUT_TFLITE = ["1/bert_classifier", "1/roberta_pairs"]
 # Converting is slow, and the other models of format 2 differ little from those of format 1.
 AS_TFLITE = [name for name in RUNS if name.startswith("1/") and name not in WITHOUT_TFLITE] + ["2/tuned"]
+# The releases explained each token of a word such as "don't" or "Wi-Fi" by itself, and now they go together.
+JOINED_WORD = re.compile(r"\w['’.\u2010_-]\w")
 
 
 def assert_holds(found, stored, tolerance, where="answers"):
@@ -119,6 +122,8 @@ def test_a_run_gives_its_answers(load, name, question):
 
 @pytest.mark.parametrize("name", [name for name in RUNS if "explanations" in ANSWERS[name]])
 def test_a_run_gives_its_explanations(load, name):
+    model = load(name)
+
     def in_fixed_order(answer, least_weight):
         """Weights that are all but equal can change places on another processor, and the faintest can vanish."""
         explanation = answer["explanation"]
@@ -127,9 +132,39 @@ def test_a_run_gives_its_explanations(load, name):
         concepts = {each["concept"]: each for each in explanation["concepts"] if each["weight"] > least_weight}
         return answer | {"explanation": explanation | {"words": words, "concepts": concepts}}
 
-    found = [in_fixed_order(answer, -1) for answer in ask.explanations(load(name))]
+    def folded(answer):
+        """The releases showed a word's tokens, and now it is shown as it was written."""
+        words = answer["explanation"]["words"]
+        forms = normal_forms([word["text"] for word in words], model.keras_model.conceptualizer.rule)
+        words = [word | {"text": form} for word, form in zip(words, forms, strict=True)]
+        return answer | {"explanation": answer["explanation"] | {"words": words}}
+
+    found, stored = ask.explanations(model), ANSWERS[name]["explanations"]
+    assert_holds(found, [{key: answer[key] for key in answer.keys() - {"explanation"}} for answer in stored], 1e-4)
+    rows = [row for row, text in enumerate(ask.TEXTS) if not JOINED_WORD.search(text)]
     # Near a probability of 1, float32's last bit is worth 0.004 in log-odds, and processors differ in that bit.
-    assert_holds(found, [in_fixed_order(answer, 0.003) for answer in ANSWERS[name]["explanations"]], 0.02)
+    found = [in_fixed_order(folded(found[row]), -1) for row in rows]
+    assert_holds(found, [in_fixed_order(stored[row], 0.003) for row in rows], 0.02)
+
+
+@pytest.mark.parametrize("name", ["2/ccrcnn", "2/tuned", "2/tcv_classifier"])
+def test_a_run_grants_only_the_precision_that_its_development_texts_show(load, name):
+    with pytest.raises(tcv_keras.InputError, match=r"held-out texts show a precision of 0\.\d+ at most") as refusal:
+        load(name).predict(ask.TEXTS, min_precision=0.95)
+    most = float(re.search(r"of ([\d.]+) at most", str(refusal.value))[1])
+    labels = [answer["label"] for answer in load(name).predict(ask.TEXTS, min_precision=most)]
+    assert any(labels)
+    assert labels[ask.TEXTS.index("")] is None
+    assert all(label in (None, row["label"]) for label, row in zip(labels, ANSWERS[name]["predictions"], strict=True))
+
+
+@pytest.mark.parametrize(
+    ("name", "wanted"),
+    [("2/class_names", "precision is unknown"), ("2/tuned_several_labels", "precision of 0 at most")],
+)
+def test_a_run_that_kept_no_evidence_grants_no_precision(load, name, wanted):
+    with pytest.raises(tcv_keras.InputError, match=wanted):
+        load(name).predict(ask.TEXTS, min_precision=0.5)
 
 
 # Training exports every kind as a SavedModel. These are the kinds with no other export, and the one that has version 1.
