@@ -9,7 +9,7 @@ import pytest
 from conftest import ROOT, shared_path
 
 import tcv_keras
-from tcv_keras.runs.run import read_dev
+from tcv_keras.runs.run import Run
 
 KIT, RUNTIMES = ROOT / "export", ROOT / ".runtimes"
 HAS_LITERT_JS = (RUNTIMES / "web" / "installed").exists()
@@ -32,7 +32,7 @@ def stored_run(name, folder, version=1):
 
 def rows_for(model):
     """Awkward texts and development texts, or pairs of them, that all fit in `MAX_BYTES`."""
-    texts = [*AWKWARD, *read_dev(model.run).texts[:30]]
+    texts = [*AWKWARD, *Run(model.run).dev().texts[:30]]
     return list(zip(texts, texts[1:] + texts[:1], strict=True)) if model.takes_pairs else texts
 
 

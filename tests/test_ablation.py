@@ -3,9 +3,9 @@
 import json
 
 import pytest
+from bare_training import plan_for
 from conftest import PRODUCTS, TICKETS, assert_refused, run_command
 
-from tcv_keras import plan as recipes
 from tcv_keras.errors import InputError
 from tcv_keras.jobs.ablate import ablate, compare
 from tcv_keras.jobs.source import Source
@@ -41,12 +41,11 @@ def test_the_real_list_beats_the_shuffled_one_and_a_repeat_trains_nothing(tmp_pa
 
 
 def test_each_seed_and_a_changed_vector_file_is_trained_on_anew(tmp_path):
-    vectors, dataset = tmp_path / "vectors.txt", Source(TICKETS).read()
+    vectors, source = tmp_path / "vectors.txt", Source(TICKETS)
     settings = {"kb": "none", "vectors": vectors, "epochs": 1, "filters": 2, "ngrams": False}
     for seeds, content in ((1, "my 1 0\nphone 0 1\n"), (2, "my 1 1\nphone 0 1\n")):
         vectors.write_text(content)
-        plan = {(0, "only"): recipes.resolve("default", "ccrcnn", dataset.train, seeds=seeds, **settings)}
-        ablate(dataset, "vectors", plan, tmp_path, None)
+        ablate(source, source.read(), "vectors", {(0, "only"): plan_for(seeds=seeds, **settings)}, tmp_path)
     assert len(list((tmp_path / "trials").iterdir())) == 3
     assert len(json.loads((tmp_path / "results.json").read_text())["rows"][0]["test"]) == 2
 
@@ -65,6 +64,6 @@ def test_a_sweep_that_cannot_be_run_is_refused(flags, wanted):
 
 def test_a_compiled_folder_cannot_be_swept_over_its_number_of_concepts(tmp_path):
     folder = str(compiled_folder(str(PRODUCTS), typical_concepts=3))
-    plan = {(0, str(count)): recipes.Recipe(kb=folder, typical_concepts=count) for count in (3, 15)}
+    plans = {(0, str(count)): plan_for(kb=folder, typical_concepts=count) for count in (3, 15)}
     with pytest.raises(InputError, match="applies when compiling"):
-        ablate(Source(TICKETS).read(), "typical_concepts", plan, tmp_path, None)
+        ablate(Source(TICKETS), Source(TICKETS).read(), "typical_concepts", plans, tmp_path)

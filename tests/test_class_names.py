@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
-from bare_training import LABELS, TEXTS, accuracy, train
+from bare_training import LABELS, TEXTS, accuracy, plan_of, train
 from conftest import PRODUCTS, TICKETS, assert_refused, run_command
 from numpy.testing import assert_allclose
 
@@ -17,8 +17,9 @@ from tcv_keras.jobs.train import train_in_memory
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.class_scores import VOTE, ClassCosines
 from tcv_keras.models.ccrcnn.own_lists import class_votes
+from tcv_keras.models.tuned.from_names import refined
 from tcv_keras.plan.defaults import MULTILINGUAL_ENCODER, NAMES_ENCODER
-from tcv_keras.training.unlabelled import refined
+from tcv_keras.plan.options import Options
 
 CLASSES = {"billing": ["An invoice, or a refund"], "Café": []}
 
@@ -68,13 +69,13 @@ def test_bad_lists_are_refused(content, flags, wanted, tmp_path):
 
 @pytest.mark.parametrize(("settings", "encoder"), [({}, NAMES_ENCODER), ({"language": "de"}, MULTILINGUAL_ENCODER)])
 def test_names_alone_get_an_encoder_that_needs_no_tuning(settings, encoder):
-    recipe = prepare(Source(classes=["billing", "phones"]), "default", settings)[1]()
-    assert (recipe.encoder, recipe.tune_encoder) == (encoder, False)
+    planned = plan_of(Source(classes=["billing", "phones"]), **settings).settings
+    assert (planned.encoder, planned.tune_encoder) == (encoder, False)
 
 
 def test_with_data_a_class_may_have_one_example_or_none():
     source = Source([*TEXTS, "Send me a job"], [*LABELS, "jobs"], classes={"Legal": "A contract", "JOBS": None})
-    split = split_dataset(prepare(source, "small", {})[0])
+    split = split_dataset(prepare(source, Options.of("small"))[0])
     rows = set(zip(split.train.texts, split.train.labels, strict=True))
     assert {
         ("legal", ("Legal",)),
@@ -122,7 +123,7 @@ def test_unlabelled_texts_draw_each_class_halfway_to_its_own():
 
 @pytest.mark.parametrize(("recipe", "encoder"), [("default", "all-MiniLM-L12-v2"), ("accurate", "all-mpnet-base-v2")])
 def test_names_alone_get_their_recipes_untuned_encoder(recipe, encoder):
-    resolved = prepare(Source(classes=["phones", "billing"]), recipe, {})[1]()
+    resolved = plan_of(Source(classes=["phones", "billing"]), recipe).settings
     assert (resolved.encoder, resolved.tune_encoder) == (f"sentence-transformers/{encoder}", False)
 
 
@@ -131,10 +132,9 @@ def test_unlabelled_texts_improve_on_names_alone(tiny):
     texts, labels = zip(*(row for row in zip(TEXTS, LABELS, strict=True) if row[1] in names), strict=True)
     scores = []
     for settings in ({}, {"unlabelled": str(TICKETS)}):
-        dataset, resolve = prepare(
-            Source(classes=names), "default", {"encoder": tiny["encoder"], "kb": PRODUCTS} | settings
-        )
-        scores.append(accuracy(train_in_memory(dataset, resolve()), texts, labels))
+        source = Source(classes=names)
+        plan = plan_of(source, encoder=tiny["encoder"], kb=PRODUCTS, **settings)
+        scores.append(accuracy(train_in_memory(source, source.read(), plan), texts, labels))
     assert scores[1] > scores[0]
 
 

@@ -32,6 +32,7 @@ import tcv_keras
 
 LINES = [b"My Pelix is not working.", b"", "🙂🙂".encode(), b"caf\xe9 \xff Inkara", b"zzqx vvkj", TEXTS[1].encode()]
 ROWS = [text if row % 7 else "" for row, text in enumerate(TEXTS * 8)]
+NEW_TEXTS = [f"{text} Thank you, number {row}." for row, text in enumerate(TEXTS)]
 ARGUMENTS = ["Vellix broke", "Où est mon Skylo?"]
 NOISE = re.compile(r"tensorflow|cuda|onednn|absl|xla|warning|^[IWEF]\d{4} |\.cc:\d", re.IGNORECASE | re.MULTILINE)
 
@@ -111,6 +112,7 @@ def classifier(classifier_run):
 @pytest.fixture(scope="module")
 def done(folder, classifier_run, vector_run, pair_run):
     write_csv(folder / "rows.csv", enumerate(ROWS), ("id", "text"))
+    write_csv(folder / "new.csv", zip([*NEW_TEXTS, *TEXTS[:3]], [*LABELS, *LABELS[:3]], strict=True))
     write_csv(folder / "strange.csv", [(TEXTS[0], "network"), (TEXTS[1], "legal")])
     (folder / "more.csv").write_text("product,category\nblood orange,fruit\nquince,fruit\nKivo,fruit\n")
     (folder / "two.csv").write_text("instance,concept,count\napple,fruit,3\napple,company,2\n")
@@ -122,7 +124,7 @@ def done(folder, classifier_run, vector_run, pair_run):
         file=["predict", classifier, "--data=rows.csv"],
         explain=["predict", classifier, "--explain", *ARGUMENTS],
         pair=["predict", f"--run={pair_run}", *TEXTS[:2], *TEXTS[1::-1]],
-        evaluate=["evaluate", classifier, f"--data={TICKETS}"],
+        evaluate=["evaluate", classifier, "--data=new.csv"],
         embed=["embed", vectors, *ROWS[:3]],
         npy=["embed", vectors, "--data=rows.csv", "--out=vectors.npy"],
         nearest=["embed", vectors, "--nearest=2", f"--among={TICKETS}", TEXTS[2]],
@@ -195,7 +197,7 @@ def test_predict_explains_its_arguments(done):
     assert [printer["text"], router["text"]] == ARGUMENTS
     assert [printer["label"], router["label"]] == ["printing", "network"]
     leading = printer["explanation"]["words"][0]
-    assert (leading["text"], leading["concepts"]) == ("vellix", [{"concept": "printer", "attention": 1}])
+    assert (leading["text"], leading["concepts"]) == ("Vellix", [{"concept": "printer", "attention": 1}])
     assert router["explanation"]["concepts"][0]["concept"] == "router"
 
 
@@ -207,9 +209,10 @@ def test_predict_takes_pairs_two_arguments_at_a_time(done):
 
 def test_evaluate_scores_what_predict_answers(done, classifier):
     metrics = json.loads(output(done["evaluate"]))
-    right = [answer["label"] == label for answer, label in zip(classifier.predict(TEXTS), LABELS, strict=True)]
+    right = [answer["label"] == label for answer, label in zip(classifier.predict(NEW_TEXTS), LABELS, strict=True)]
     assert metrics["accuracy"] == pytest.approx(np.mean(right))
     assert metrics["macro_f1"] > 0.9
+    assert metrics["left_out"] == 3
     assert {label: row["support"] for label, row in metrics["per_class"].items()} == dict.fromkeys(LABELS, 40)
 
 
@@ -275,7 +278,7 @@ def test_a_request_that_cannot_be_met_ends_in_one_line(done, name, wanted):
         ("ab" * 10, ["--test_data=absent.csv"], ["absent.csv"]),
         ("ab" * 10, ["--epochs=many"], ["--epochs"]),
         ("ab" * 10, ["--recipe=acurate"], ["--recipe", "'acurate'"]),
-        ("ab" * 10, ["--recipe=small", "--encoder=roberta"], ["--noadd_concepts"]),
+        ("ab" * 10, ["--recipe=small", "--encoder=roberta"], ["small has no encoder", "--encoder"]),
     ],
 )
 def test_train_refuses_bad_data_in_one_line_and_writes_nothing(tmp_path, labels, flags, wanted):

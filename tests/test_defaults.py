@@ -13,8 +13,7 @@ from released.released_commands import json_lines, output, run_commands
 from test_knowledge import WORDNET
 
 import tcv_keras
-from tcv_keras import plan as recipes
-from tcv_keras.plan.defaults import PINNED_REVISIONS
+from tcv_keras.plan.defaults import DEFAULT_ENCODER, PINNED_REVISIONS
 
 TEXT = "The geese ate my Vellix."
 RUN = "--run=runs/tickets"
@@ -55,9 +54,7 @@ def done(folder):
     wordnet.mkdir(parents=True)
     for name, content in WORDNET.items():
         (wordnet / name).write_text(content)
-    default = recipes.resolve("default", "ccrcnn")
-    for name in {recipes.DEFAULT_VECTORS, default.vectors, default.encoder} - {"none", "encoder"}:
-        put_in_hub_cache(folder / "hub", name)
+    put_in_hub_cache(folder / "hub", DEFAULT_ENCODER)
     places = {"NLTK_DATA": str(folder / "nltk_data"), "HF_HUB_CACHE": str(folder / "hub")}
     return run_commands(folder, COMMANDS, env=user_environment() | places, input="")
 
@@ -115,7 +112,8 @@ def test_every_model_answers_explains_and_evaluates_or_says_why_not(model):
         (answer,) = model.predict(TEXT)
         assert list(model.stream(TEXT)) == [answer]
         assert model.explain(TEXT)[0]["label"] == answer["label"] == "printing"
-        assert model.evaluate(TICKETS)["accuracy"] == model.evaluate(TEXTS, LABELS)["accuracy"] > 0.9
+        recorded = model.metrics["test"]["accuracy"]  # The model has learned every row of the file.
+        assert model.evaluate(TICKETS)["accuracy"] == model.evaluate(TEXTS, LABELS)["accuracy"] == recorded
     elif model.takes_pairs:
         pairs = [(TEXT, text) for text in TEXTS[:20]]
         answers = model.predict(pairs)

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from bare_training import TEXTS
+from bare_training import TEXTS, plan_for
 from conftest import OFFLINE, PRODUCTS, TICKETS
 from finished_runs import assert_exported_and_reported
 from numpy.testing import assert_allclose
@@ -12,19 +12,21 @@ from numpy.testing import assert_allclose
 import tcv_keras
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.splits import split_dataset
-from tcv_keras.jobs.source import Source
+from tcv_keras.jobs import trial
+from tcv_keras.jobs.source import Source, split_for
+from tcv_keras.jobs.trial import train_model
 from tcv_keras.knowledge.sources import load_knowledge_base
-from tcv_keras.plan import Recipe
-from tcv_keras.training.distilling import Augmenter, teach
-from tcv_keras.training.distilling import TeacherAnswers
+from tcv_keras.plan.planner import Plan
+from tcv_keras.runs.run import Run
+from tcv_keras.training.distilling import Augmenter, TeacherAnswers, teach
 
 
 class Retrained(Exception):
     pass
 
 
-def refuse(recipe, knowledge):
-    raise Retrained(recipe, knowledge)
+def refuse(plan, split, knowledge, progress):
+    raise Retrained(plan, split, knowledge)
 
 
 @pytest.fixture(scope="module")
@@ -54,34 +56,37 @@ def test_lessons_cover_training_texts_copies_and_unlabelled_texts_but_no_held_ou
     split, file = fold(0), tmp_path / "more.txt"
     held_out = [split.test.texts[0], split.test.texts[1].upper(), split.dev.texts[0]]
     file.write_text("\n".join([*held_out, "My Vellix is not working."]), encoding="utf-8")
-    recipe = Recipe(teacher=str(classifier_run), augmentations=1, unlabelled=str(file))
-    lessons = teach(split, knowledge, recipe, refuse)
+    source, plan = Source(TICKETS), plan_for(teacher=classifier_run, unlabelled=file)
+    teacher = tcv_keras.load(classifier_run).keras_model
+    lessons = teach(teacher, split_for(source, source.read(), plan), knowledge, copies=1, seed=0)
     texts, count = lessons.examples.texts, len(split.train)
     assert texts[:count] == split.train.texts
     assert np.mean(np.array(texts[count:-1]) != texts[:count]) > 0.5
     assert texts[2 * count :] == ["My Vellix is not working."]
-    assert tcv_keras.load(classifier_run).labels[lessons.answers[-1].argmax()] == "printing"
+    assert teacher.labels[lessons.answers[-1].argmax()] == "printing"
 
 
-def test_a_teacher_that_saw_the_test_fold_is_trained_again_without_it(classifier_run, knowledge):
+def test_a_teacher_that_saw_the_test_fold_is_trained_again_without_it(classifier_run, knowledge, monkeypatch):
+    monkeypatch.setattr(trial, "train_model", refuse)
     with pytest.raises(Retrained) as asked:
-        teach(fold(1), load_knowledge_base("none"), Recipe(teacher=str(classifier_run)), refuse)
-    settings, own_knowledge = asked.value.args
-    assert settings == Recipe.from_json(tcv_keras.load(classifier_run).config["settings"])
+        train_model(plan_for(teacher=classifier_run), fold(1), load_knowledge_base("none"))
+    plan, split, own_knowledge = asked.value.args
+    assert plan == Plan.from_config(Run(classifier_run).config, "classes")
+    assert split == fold(1)
     assert own_knowledge.concept_names == knowledge.concept_names
 
 
-def test_the_unlabelled_file_is_read_by_the_training_files_text_column(classifier_run, knowledge, tmp_path):
-    file = tmp_path / "more.csv"
-    file.write_text("ask,reply\nMy Vellix is not working.,We will send you a new one.\n")
-    split = dataclasses.replace(fold(0), columns={"text": "ask"})
-    recipe = Recipe(teacher=str(classifier_run), augmentations=0, unlabelled=str(file))
-    assert teach(split, knowledge, recipe, refuse).examples.texts[len(split.train) :] == ["My Vellix is not working."]
+def test_the_unlabelled_file_is_read_by_the_training_files_text_column(classifier_run, tmp_path):
+    source, file = Source(TICKETS), tmp_path / "more.csv"
+    file.write_text("reply,ask\nWe will send you a new one.,My Vellix is not working.\n")
+    dataset = dataclasses.replace(source.read(), columns={"text": "ask"})
+    split = split_for(source, dataset, plan_for(teacher=classifier_run, unlabelled=file))
+    assert split.unlabelled == [("My Vellix is not working.",)]
 
 
 def test_a_teacher_of_another_task_is_refused(pair_run, knowledge):
     with pytest.raises(tcv_keras.InputError, match=r"other labels.*scores of pairs"):
-        teach(fold(0), knowledge, Recipe(teacher=str(pair_run)), refuse)
+        train_model(plan_for(teacher=pair_run), fold(0), knowledge)
 
 
 def test_a_student_without_the_knowledge_base_learns_products_from_its_teacher(classifier_run, tmp_path):

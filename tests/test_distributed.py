@@ -8,12 +8,14 @@ import sys
 from pathlib import Path
 
 import pytest
-from bare_training import LABELS, TEXTS, accuracy, outputs, train
-from conftest import OFFLINE_FLAGS, TICKETS, run_command, user_environment
+from bare_training import LABELS, TEXTS, accuracy, outputs, plan_for
+from conftest import OFFLINE, OFFLINE_FLAGS, TICKETS, run_command, user_environment
 from finished_runs import assert_exported_and_reported
 from numpy.testing import assert_allclose
 
 import tcv_keras
+from tcv_keras.jobs.source import Source
+from tcv_keras.jobs.train import train_in_memory
 
 # Without dropout, sharing a batch out changes nothing but rounding.
 SETTINGS = {"epochs": 8, "filters": 16, "context_units": 8, "dropout": 0, "input_dropout": 0, "word_dropout": 0}
@@ -39,7 +41,8 @@ train.COMMAND.run(train.main)
 
 @pytest.fixture(scope="module")
 def alone():
-    return train(**SETTINGS)[0]
+    source = Source(TICKETS)
+    return train_in_memory(source, source.read(), plan_for(**OFFLINE | SETTINGS))
 
 
 def test_two_workers_resume_after_a_kill_and_end_as_one_process_does(alone, tmp_path):

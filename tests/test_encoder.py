@@ -1,5 +1,6 @@
-"""The pretrained encoder: its tokenisers, its transformer, its cache, and the recipes built on it."""
+"""The pretrained encoder: its tokenisers, its transformer, and the recipes built on it."""
 
+import functools
 import json
 import shutil
 
@@ -15,10 +16,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
 import tcv_keras
-from tcv_keras.encoders import checkpoint, states
+from tcv_keras.encoders import checkpoint
 from tcv_keras.encoders.checkpoint import Checkpoint
 from tcv_keras.encoders.loading import build_encoder
 from tcv_keras.encoders.word_vectors import load_vectors
+from tcv_keras.knowledge.sources import load_knowledge_base
+from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.models.reading import Reading
+from tcv_keras.training.encoded_rows import RowEncoder
 
 SAMPLES = [*TEXTS[:40], "Naïve CAFÉ, isn't it?", "wi-fi 3.5 €20 🙂 東京", "aaaaaaa tttt", "x"]
 SMALL = {"encoder_blocks": 0, "filters": 16, "context_units": 8, "concept_width": 8, **OFFLINE}
@@ -68,12 +73,14 @@ def test_each_token_gets_the_mean_of_its_pieces(encoder):
 
 
 def test_a_frozen_encoder_encodes_each_text_once(encoder, monkeypatch):
-    texts = ["", *TEXTS[:5]]
-    computed = encoder(tf.constant(texts))
-    states.cached_states(encoder, texts)
-    monkeypatch.setattr(states, "_encode", lambda *_: pytest.fail("Encoded again"))
-    supply = states.cached_states(encoder, texts[::-1])
-    assert_allclose(supply.states(tf.constant(texts)), computed, atol=0.1)  # The cache may be filled in bfloat16.
+    conceptualizer, texts = Conceptualizer(load_knowledge_base("none")), ["", *TEXTS[:5]]
+    keeper = RowEncoder(conceptualizer, functools.partial(Reading, conceptualizer), encoder, keep_states=True)
+    rows = keeper.rows(texts)
+    keeper.stack(rows[::-1])
+    monkeypatch.setattr(keeper, "_lower", lambda *_: pytest.fail("Encoded again"))
+    for row, text in zip(rows[1:], texts[1:], strict=True):
+        # The states are kept in float16.
+        assert_allclose(keeper.states(keeper.stack([row])), encoder(tf.constant([text])), atol=0.01)
 
 
 def test_a_model_that_another_program_has_partly_cached_is_not_taken_for_whole(tmp_path, monkeypatch):

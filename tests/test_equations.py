@@ -23,8 +23,9 @@ from tcv_keras.layers.relatedness import RelatednessHead, alignment, rating_dist
 from tcv_keras.layers.skip_gram import LOSSES, SkipGram
 from tcv_keras.layers.text_inference import TextInference
 from tcv_keras.models.metrics import class_metrics, confusion, relatedness_metrics
+from tcv_keras.models.task import Classes
 from tcv_keras.models.tcv.heads import Siamese
-from tcv_keras.training.classifying import fit_factors, rows_of
+from tcv_keras.training.classifying import Labelled, fit_factors
 
 
 def floats(values):
@@ -308,7 +309,7 @@ def test_factors_stay_moderate_on_a_few_right_answers():
 
 def test_balanced_weights_give_each_class_the_same_total():
     examples = Examples(list("wxyz"), [("a",), ("a",), ("a",), ("b",)])
-    assert_allclose(rows_of(examples, "ab", "balanced").weights, [2 / 3, 2 / 3, 2 / 3, 2], rtol=1e-6)
+    assert_allclose(Labelled.of(examples, Classes(("a", "b")), "balanced").weights, [2 / 3, 2 / 3, 2 / 3, 2], rtol=1e-6)
 
 
 def test_class_metrics():

@@ -1,17 +1,16 @@
 """Other languages: telling them, the flag, and an encoder with SentencePiece from training to TFLite."""
 
 import pytest
-from bare_training import TEXTS
+from bare_training import TEXTS, plan_for, plan_of
 from checkpoints import write_checkpoint
 from conftest import TICKETS
 from finished_runs import assert_exported_and_reported
 from numpy.testing import assert_allclose
 
 import tcv_keras
-from tcv_keras import plan as recipes
 from tcv_keras.encoders.lexicon import own_spellings
 from tcv_keras.export.edge import EdgeModel
-from tcv_keras.jobs.source import Source, prepare
+from tcv_keras.jobs.source import Source
 from tcv_keras.plan.defaults import DEFAULT_ENCODER, MULTILINGUAL_ENCODER
 from tcv_keras.text.language import find_language
 from tcv_keras.text.tokens import RULE
@@ -26,8 +25,8 @@ from tcv_keras.text.tokens import RULE
     ],
 )
 def test_the_language_picks_the_encoder_and_the_knowledge(settings, expected):
-    recipe = recipes.resolve("default", "ccrcnn", **settings)
-    assert (recipe.encoder, recipe.kb) == expected
+    plan = plan_for(**settings)
+    assert (plan.settings.encoder, plan.knowledge.kb) == expected
 
 
 GERMAN = ["Ich habe meine Karte verloren", "Wann kommt die Rechnung?", "Der Drucker geht nicht", "Bitte rufen Sie an"]
@@ -53,8 +52,8 @@ def test_the_language_is_told_from_the_texts(texts, expected):
 
 @pytest.mark.parametrize(("given", "expected"), [({}, MULTILINGUAL_ENCODER), ({"language": "en"}, DEFAULT_ENCODER)])
 def test_training_chooses_by_the_texts_and_says_so(given, expected, caplog):
-    _, resolve = prepare(Source(GERMAN * 3, ["a", "b"] * 6), "default", given)
-    assert (resolve().encoder, "not English" in caplog.text) == (expected, not given)
+    plan = plan_of(Source(GERMAN * 3, ["a", "b"] * 6), **given)
+    assert (plan.settings.encoder, "not English" in caplog.text) == (expected, not given)
 
 
 def test_a_vector_is_derived_from_a_words_own_spelling():

@@ -37,11 +37,6 @@ def test_a_missing_text_is_answered_as_an_empty_one(model):
     assert model.predict([None, np.nan, pd.NA, np.float32("nan")]) == model.predict([""] * 4)
 
 
-def test_a_files_name_is_a_text_with_a_warning(model, caplog):
-    assert [answer["text"] for answer in model.predict(str(TICKETS))] == [str(TICKETS)]
-    assert "taken as a text" in caplog.text
-
-
 def test_runners_up_follow_the_label_in_order(model):
     (answer,) = model.predict(TEXTS[0], top=99)
     ranked = [answer, *answer["runners_up"]]

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
+from bare_training import plan_for
 
-from tcv_keras import plan as recipes
 from tcv_keras.encoders.lexicon import build_lexicon
 from tcv_keras.inference.entities import describe_term
 from tcv_keras.knowledge.columns import ColumnFlags
@@ -20,7 +20,7 @@ from tcv_keras.text import tokens
 from tcv_keras.text.byte_tokens import spell_with_marks
 from tcv_keras.text.characters import Characters
 from tcv_keras.text.english import FUNCTION_WORDS
-from tcv_keras.training.building import build_conceptualizer
+from tcv_keras.training import building
 
 LONG_NAME = "Tom & Annie's Old Farm Cider"
 # A listed term, texts that name it and nothing else, and texts that name nothing.
@@ -180,6 +180,6 @@ def test_rule_1_reads_and_matches_as_it_always_did(knowledge):
 
 
 def test_the_paper_recipe_keeps_five_words(knowledge):
-    layer = build_conceptualizer(build_lexicon([], knowledge, None), recipes.resolve("paper", "ccrcnn"))
+    layer = building.conceptualizer(build_lexicon([], knowledge, None), plan_for(recipe="paper").knowledge)
     found = terms_in(layer.subset(np.ones(layer.vocabulary_size, bool))[0], [LONG_NAME, "Crohn's disease"])
     assert list(map(bool, found.values())) == [False, True]

@@ -13,9 +13,9 @@ from gensim.models import KeyedVectors
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tcv_keras
-from tcv_keras import plan as recipes
 from tcv_keras.data.in_memory import dataset_from_lists
 from tcv_keras.data.splits import Split
+from tcv_keras.jobs.trial import train_model
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.concept_attention import ConceptAttention
 from tcv_keras.layers.conceptualizer import Conceptualizer
@@ -25,9 +25,8 @@ from tcv_keras.layers.skip_gram import SkipGram
 from tcv_keras.layers.table_layers import VectorTable
 from tcv_keras.layers.text_inference import TextInference
 from tcv_keras.models.tcv.heads import DocumentClassifier
+from tcv_keras.plan.planner import Plan
 from tcv_keras.text.tokens import normal_forms
-from tcv_keras.jobs.trial import train_model
-from tcv_keras.training.progress import TrainingProgress
 
 MIXED = [TEXTS[0], "", "Pelix", " ".join(TEXTS[:12]), "zzqx 🙂", TEXTS[1]]
 NOTHING_KNOWN = ["", " \t", "zzqx vvkj", "🙂🙂", "?!"]
@@ -224,12 +223,21 @@ def test_removing_the_top_ranked_words_hurts_more_than_removing_random_ones(clas
         for answer in answers:
             words = answer["explanation"]["words"]
             removed, in_order = choose(words), sorted(words, key=lambda word: word["position"])
-            assert " ".join(word["text"] for word in in_order).split() == next(normal_forms([answer["text"]])).split()
+            whole, joined = normal_forms([answer["text"], " ".join(word["text"] for word in in_order)])
+            assert joined.split() == whole.split()
             texts.append(" ".join(word["text"] for word in in_order if word not in removed))
         left = outputs(classifier.keras_model, texts)[np.arange(len(texts)), asked]
         return np.mean([answer["probability"] for answer in answers]) - left.mean()
 
     assert fall(lambda words: words[:2]) > fall(lambda words: rng.sample(words, 2)) + 0.2
+
+
+def test_an_explanation_gives_words_as_they_were_written(classifier):
+    (answer,) = classifier.explain("The Café's Wi-Fi won't reach my Nimbus  Mini in the Café!")
+    words = sorted(answer["explanation"]["words"], key=lambda word: word["position"])
+    written = ["The", "Café's", "Wi-Fi", "won't", "reach", "my", "Nimbus  Mini", "in", "the", "Café", "!"]
+    assert [word["text"] for word in words] == written
+    assert [word["text"] for word in words if word["concepts"]] == ["Nimbus  Mini"]
 
 
 def test_lists_with_several_labels_a_text_train(tmp_path):
@@ -245,6 +253,7 @@ def test_lists_with_several_labels_a_text_train(tmp_path):
 def test_balanced_class_weights_undo_a_skew():
     # The text is for the rare class one time in four, but is half of that class and a tenth of the other.
     texts = ["fine"] * 270 + ["unsure"] * 30 + ["unsure"] * 10 + ["broken"] * 10
+    texts = [f"{text} {number}" for number, text in enumerate(texts)]  # A word must be in two distinct texts.
     labels = ["common"] * 300 + ["rare"] * 20
     steady = SMALL_CNN | {"word_dropout": 0.0, "input_dropout": 0.0, "dropout": 0.0, "ngrams": False}
     for class_weights, label in [("none", "common"), ("balanced", "rare")]:
@@ -266,7 +275,7 @@ def test_the_paper_recipe_of_text_concept_vector_trains_with_cbow():
     rng = random.Random(0)
     texts = [" ".join(rng.sample(tickets, 4)) for tickets in teams for _ in range(30)]
     labels = [team for team in sorted(set(LABELS)) for _ in range(30)]
-    model, _ = train(texts, labels, "paper", "tcv", cbow=True, dimensions=16, epochs=10, units=("concepts",))
+    model, _ = train(texts, labels, "paper", model="tcv", cbow=True, dimensions=16, epochs=10, units=("concepts",))
     assert accuracy(model, texts, labels) > 0.9
     assert not model.backbone(tf.constant(["is not working"])).numpy().any()
 
@@ -303,9 +312,6 @@ def test_the_seed_fixes_a_classifiers_weights(plain_cnn):
 
 
 def test_the_seed_fixes_text_vectors(vectors):
-    recipe = recipes.resolve("default", "tcv", **vectors.config["settings"])
-    everything = dataset_from_lists(TEXTS, None).train
-    again = train_model(
-        Split(everything, everything, everything), load_knowledge_base(recipe.kb), recipe, TrainingProgress()
-    ).model
+    plan, everything = Plan.from_config(vectors.config, "unlabelled"), dataset_from_lists(TEXTS, None).train
+    again = train_model(plan, Split(everything, everything, everything), load_knowledge_base(plan.knowledge.kb)).model
     assert same_weights(again, vectors.keras_model)

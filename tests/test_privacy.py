@@ -3,21 +3,19 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from bare_training import LABELS, TEXTS
+from bare_training import LABELS, TEXTS, plan_for
 from conftest import OFFLINE
 from exporting import stored_run
 
 import tcv_keras
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.splits import Split
+from tcv_keras.jobs.trial import train_model
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.units import character_keys
 from tcv_keras.models.reading import Reading
-from tcv_keras.plan import resolve
 from tcv_keras.stored.older_runs import publishable
 from tcv_keras.text.privacy import MASK, countable, masked
-from tcv_keras.jobs.trial import train_model
-from tcv_keras.training.progress import TrainingProgress
 
 ONCE = "Regards, Wendeline Oxtoby-Quarrell. Wendeline forgot that her password is Hunt3rGlimm"
 RECURRING = "Card 4716 0093 8825 1147, IBAN DE89370400440532013000, mail ottokar.pflumm@brindlewick.example"
@@ -97,9 +95,9 @@ def test_no_export_holds_a_secret(family, tiny, tmp_path):
 def test_text_vectors_and_a_teachers_copies_keep_no_secret_either(kind, classifier_run):
     rows = Examples(ALL_TEXTS, [(label,) for label in ALL_LABELS] if kind == "student" else None)
     settings = {"teacher": classifier_run, "epochs": 1} if kind == "student" else {"dimensions": 4, "text_epochs": 1}
-    recipe = resolve("small", "ccrcnn" if kind == "student" else "tcv", rows, **OFFLINE | settings)
+    plan = plan_for(rows, "small", **OFFLINE | settings)
     split = Split(rows, rows.take(range(10)), rows.take([]))
-    model = train_model(split, load_knowledge_base(recipe.kb), recipe, TrainingProgress()).model
+    model = train_model(plan, split, load_knowledge_base(plan.knowledge.kb)).model
     assert set(model.conceptualizer.knowledge().words) & {*SECRETS, "4716", "invoice"} == {"invoice"}
 
 

@@ -1,14 +1,13 @@
 """Recipes: which settings apply to which model, how they suit the data, and how `--help` lists them."""
 
-import dataclasses
 import re
 
 import pytest
-from bare_training import LABELS, TEXTS
+from bare_training import LABELS, TEXTS, plan_of
 from conftest import run_command
 
-from tcv_keras.jobs.source import Source, prepare
-from tcv_keras.plan import Recipe
+from tcv_keras.jobs.source import Source
+from tcv_keras.plan.options import FIELDS
 from tcv_keras.stored import migrations
 
 CLASSES, UNLABELLED = Source(TEXTS, LABELS), Source(TEXTS)
@@ -26,20 +25,20 @@ PAIRS = Source(list(zip(TEXTS, TEXTS[::-1], strict=True)), range(len(TEXTS)))
     ],
 )
 def test_a_setting_without_effect_gets_a_warning_and_no_refusal(caplog, source, settings, idle):
-    recipe = prepare(source, "default", settings)[1]()
+    values = plan_of(source, **settings).values
     assert re.findall(r"--(\w+) has no effect", caplog.text) == idle
-    assert {name: getattr(recipe, name) for name in settings} == settings
+    assert all(values[name] == value for name, value in settings.items() if name not in idle)
 
 
 def test_without_labels_the_epochs_are_those_of_the_vectors():
-    recipe = prepare(UNLABELLED, "default", {"model": "tcv", "epochs": 2, "text_epochs": 5})[1]()
-    assert (recipe.skip_gram_epochs, recipe.text_epochs) == (2, 5)
+    settings = plan_of(UNLABELLED, model="tcv", epochs=2, text_epochs=5).settings
+    assert (settings.skip_gram_epochs, settings.text_epochs) == (2, 5)
 
 
 def test_help_shows_a_dozen_flags_and_helpfull_every_setting():
     short, full = (run_command("train", flag).stdout for flag in ("--help", "--helpfull"))
     assert 10 <= len(re.findall(r"(?m)^  --", short)) <= 14
-    assert {field.name for field in dataclasses.fields(Recipe)} <= set(re.findall(r"(?m)^  --(\w+)", full))
+    assert FIELDS.keys() <= set(re.findall(r"(?m)^  --(\w+)", full))
     assert "--window" in full.partition("For Text Concept Vector:")[2].partition("\n\n")[0]
 
 

@@ -7,11 +7,10 @@ import os
 import keras
 import numpy as np
 import pytest
-from bare_training import TEXTS
+from bare_training import TEXTS, plan_for
 from conftest import PRODUCTS, TICKETS, run_command
 from numpy.testing import assert_array_equal
 
-from tcv_keras import plan as recipes
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.splits import sample
 from tcv_keras.encoders import lexicon
@@ -19,14 +18,18 @@ from tcv_keras.errors import InputError
 from tcv_keras.files import streaming
 from tcv_keras.files.streaming import read_ahead
 from tcv_keras.jobs.beam import run_pipeline
-from tcv_keras.jobs.source import Source, launch
-from tcv_keras.jobs.train import input_checksums, split_for
+from tcv_keras.jobs.launch import launch
+from tcv_keras.jobs.source import Source, split_for
+from tcv_keras.jobs.train import input_checksums
 from tcv_keras.knowledge.sources import compiled_folder, load_knowledge_base
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.models.tcv import corpus
 from tcv_keras.models.tcv.passes import VectorTrainer
 from tcv_keras.models.tcv.text_vectors import conceptualize_chunks, train_text_vectors
+from tcv_keras.plan.options import Options
+from tcv_keras.plan.settings import KnowledgeSettings
 from tcv_keras.tables.columns import Columns
+from tcv_keras.tables.text_files import Dialect
 from tcv_keras.training.progress import TrainingProgress
 
 
@@ -81,14 +84,15 @@ def test_a_sample_keeps_the_rarest_class():
 
 
 def test_train_size_applies_to_texts_without_labels():
-    split = split_for(Source(TEXTS).read(), recipes.Recipe(train_size=30), 0)
+    dataset = Source(TEXTS).read()
+    split = split_for(Source(TEXTS), dataset, plan_for(dataset.train, train_size=30))
     assert len(set(split.train.texts)) == 30
 
 
 def test_repeats_without_labels_are_refused(tmp_path):
     threads = os.environ.get("TF_NUM_INTRAOP_THREADS")
     with pytest.raises(InputError, match="no labels"):
-        launch(Source(TEXTS), "default", {"model": "tcv", "seeds": 2, "workers": 2}, tmp_path / "run", overwrite=False)
+        launch(Source(TEXTS), Options.of(model="tcv", seeds=2, workers=2), tmp_path / "run", overwrite=False)
     assert os.environ.get("TF_NUM_INTRAOP_THREADS") == threads
 
 
@@ -96,7 +100,9 @@ def test_another_column_of_the_same_file_does_not_resume_its_progress(tmp_path):
     (tmp_path / "a.csv").write_text("".join(f"ticket number {row},{row % 2},{row % 3}\n" for row in range(30)))
     first, again, other = (
         input_checksums(
-            Source(tmp_path / "a.csv", columns=Columns(1, label)).read(), recipes.Recipe(), compiled_folder("none")
+            Source(tmp_path / "a.csv", columns=Columns(1, label)).read(),
+            plan_for(recipe="small"),
+            compiled_folder("none"),
         )
         for label in (2, 2, 3)
     )
@@ -116,7 +122,7 @@ def test_several_threads_conceptualize_into_the_same_shards(tmp_path):
 def test_vectors_resume_at_their_shard_and_end_as_if_unbroken(tmp_path, monkeypatch):
     monkeypatch.setattr(corpus, "SHARD_TEXTS", 70)
     settings = {"vectors": "none", "dimensions": 8, "skip_gram_epochs": 1, "text_epochs": 1}
-    recipe, knowledge = recipes.resolve("default", "tcv", **settings), load_knowledge_base(str(PRODUCTS))
+    plan, knowledge = plan_for(model="tcv", **settings), load_knowledge_base(str(PRODUCTS))
     text_pass, passes = VectorTrainer.text_pass, []
 
     def counted(*arguments):
@@ -127,7 +133,7 @@ def test_vectors_resume_at_their_shard_and_end_as_if_unbroken(tmp_path, monkeypa
 
     def train(folder):
         keras.utils.set_random_seed(0)
-        return train_text_vectors(TEXTS, knowledge, recipe, TrainingProgress(folder)).pool.array("vectors")
+        return train_text_vectors(plan, TEXTS, knowledge, TrainingProgress(folder)).pool.array("vectors")
 
     monkeypatch.setattr(VectorTrainer, "text_pass", counted)
     unbroken = train(None)
@@ -177,12 +183,16 @@ def test_beam_writes_what_the_single_process_prints(vector_run, tmp_path, job, w
     assert "".join(shard.read_text("utf-8") for shard in shards) == run_command(job, *flags).stdout
 
 
+def conceptualize_with_beam(data, out, *flags):
+    run_pipeline("conceptualize", compiled_folder("none"), data, Columns(), out, flags, KnowledgeSettings(), Dialect())
+
+
 @pytest.mark.parametrize(
     ("flag", "wanted"), [("--runner=Nope", "Nope"), ("--direct_num_workers=two", "invalid int value: 'two'")]
 )
 def test_a_bad_beam_flag_is_refused_before_anything_is_written(tmp_path, flag, wanted):
     with pytest.raises(InputError, match=wanted):
-        run_pipeline("conceptualize", compiled_folder("none"), TICKETS, Columns(), str(tmp_path / "part"), [flag])
+        conceptualize_with_beam(TICKETS, str(tmp_path / "part"), flag)
     assert not any(tmp_path.iterdir())
 
 
@@ -192,17 +202,16 @@ def test_beam_leaves_the_files_of_a_longer_prefix_alone(tmp_path):
     others = [folder / "part-2024-000000.jsonl", folder / "part-2024-000001.jsonl.part"]
     for path in others:
         path.touch()
-    job = ("conceptualize", compiled_folder("none"), TICKETS, Columns(), f"{folder}/", [])
-    run_pipeline(*job)
+    conceptualize_with_beam(TICKETS, f"{folder}/")
     assert set(folder.iterdir()) == {*others, folder / "part-000000.jsonl"}
     with pytest.raises(InputError, match="already"):
-        run_pipeline(*job)
+        conceptualize_with_beam(TICKETS, f"{folder}/")
 
 
 def test_beam_refuses_a_late_bad_row_before_anything_is_written(tmp_path):
     (tmp_path / "a.csv").write_text("id,text\n" + "1,my phone is broken\n" * 5000 + '2,"never closed\n')
     with pytest.raises(InputError, match="line 5002"):
-        run_pipeline("conceptualize", compiled_folder("none"), tmp_path / "a.csv", Columns(), f"{tmp_path}/out/", [])
+        conceptualize_with_beam(tmp_path / "a.csv", f"{tmp_path}/out/")
     assert not (tmp_path / "out").exists()
 
 

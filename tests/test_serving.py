@@ -25,9 +25,9 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
 import tcv_keras
-from tcv_keras.export.checking import keras_output
 from tcv_keras.export.saved_model import in_groups, padded_tables
 from tcv_keras.export.string_reader import StringReader
+from tcv_keras.inference.predictor import Predictor
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.text.tokens import CAPITALS, DOTTED, END, tokenize
@@ -138,9 +138,9 @@ def test_warm_up_covers_every_signature_and_a_row_does_not_depend_on_its_batch(k
 def test_both_clients_requests_get_the_keras_models_answers(kind, runs, replayed):
     model = tcv_keras.load(runs[kind]).keras_model
     columns = [TEXTS[::2], TEXTS[1::2]] if kind == "pair" else [TEXTS]
-    expected = keras_output(model, columns)
+    expected = Predictor(model).outputs(*columns)
     assert_same_rows(replayed[kind]["rest"], replayed[kind]["grpc"])
-    np.testing.assert_allclose([row[model.main_output] for row in replayed[kind]["grpc"]], expected, atol=1e-4)
+    np.testing.assert_allclose([row[model.task.main_output] for row in replayed[kind]["grpc"]], expected, atol=1e-4)
 
 
 def test_labels_json_names_the_probabilities(folders, replayed):

@@ -16,17 +16,21 @@ from tcv_keras.export import tflite
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.byte_reader import ByteReader
 from tcv_keras.layers.conceptualizer import Conceptualizer
-from tcv_keras.runs.run import read_dev
-from tcv_keras.text.byte_tokens import byte_tokens, spell
+from tcv_keras.runs.run import Run
+from tcv_keras.text.byte_tokens import spell
 from tcv_keras.text.characters import Characters
 from tcv_keras.text.tokens import RESERVED_WORDS, tokenize
 
 AWKWARD = [b"", b" ", b"\xff\xfe broken \xe2\x82", "ÉCOLE “Straße” — 🙂 東京 ﬁ".encode(), b"zzqx", b"...", b"a" * 600]
-traced_byte_tokens = tf.function(byte_tokens, input_signature=[tf.TensorSpec([None], tf.uint8)], autograph=False)
+
+
+@tf.function(input_signature=[tf.TensorSpec([None], tf.uint8)], autograph=False)
+def spelt(data):
+    return spell(Characters.of_bytes(data))[:2]
 
 
 def from_bytes(data):
-    points, token, _ = (part.numpy() for part in traced_byte_tokens(np.frombuffer(data, np.uint8)))
+    points, token = (part.numpy() for part in spelt(np.frombuffer(data, np.uint8)))
     return ["".join(map(chr, points[(token == index) & (points > 0)])) for index in range(token[-1])]
 
 
@@ -72,13 +76,12 @@ def test_the_reader_finds_words_by_hash_and_ends_the_text():
     assert words.ids.numpy().tolist() == [first + 1, 1, first + 2, first, 2, 0]
 
 
-def test_the_reader_reads_a_batch_as_the_string_ops_do():
-    conceptualizer, texts = Conceptualizer(load_knowledge_base(str(PRODUCTS))), [*AWKWARD, b"Nimbus Mini. ", b""]
-    found, expected = (
-        ByteReader(conceptualizer.knowledge().words).read_strings(tf.constant(texts)),
-        conceptualizer.read(texts),
-    )
-    assert [part.numpy().tolist() for part in found[:3]] == [part.numpy().tolist() for part in expected[:3]]
+def test_the_reader_reads_a_text_as_the_string_ops_do():
+    conceptualizer = Conceptualizer(load_knowledge_base(str(PRODUCTS)))
+    reader = ByteReader(conceptualizer.knowledge().words)
+    for text in [*AWKWARD, b"Nimbus Mini. "]:
+        found, expected = reader.read(tf.constant(list(text), tf.uint8)), conceptualizer.read([text])
+        assert [part.numpy().tolist() for part in found[:3]] == [part.numpy().tolist() for part in expected[:3]]
 
 
 def test_a_token_knows_where_it_was_written():
@@ -99,7 +102,7 @@ def served(run, names, rows, output):
 
 
 def texts_of(run):
-    texts = [text.encode() for text in read_dev(run).texts[:40]]
+    texts = [text.encode() for text in Run(run).dev().texts[:40]]
     return [*AWKWARD, *texts, b" ".join(texts * 3)]
 
 
@@ -153,7 +156,7 @@ def test_int8_relatedness_gives_the_same_scores(pair_run, tmp_path):
 def test_a_subset_answers_alike_for_texts_of_the_words_it_keeps(fixture, request):
     run = request.getfixturevalue(fixture)
     model = tcv_keras.load(run).keras_model
-    texts, knowledge = tf.constant(read_dev(run).texts[:5]), model.conceptualizer.knowledge()
+    texts, knowledge = tf.constant(Run(run).dev().texts[:5]), model.conceptualizer.knowledge()
     words = knowledge.reserved_words()
     read = model.conceptualizer.read(texts)
     words[model.reading(read).words.ids if model.task.main_metric else read.ids] = True  # With their typos mended.

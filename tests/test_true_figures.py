@@ -4,24 +4,21 @@ import json
 
 import numpy as np
 import pytest
-from bare_training import LABELS, TEXTS, accuracy
+from bare_training import LABELS, ROWS, TEXTS, accuracy, plan_for
 from conftest import OFFLINE, PRODUCTS, TICKETS
 
 import tcv_keras
 from tcv_keras.data.examples import Dataset, Examples
 from tcv_keras.data.in_memory import dataset_from_lists
 from tcv_keras.data.splits import Split, split_dataset
+from tcv_keras.inference.predictor import Predictor
 from tcv_keras.jobs.source import Source, prepare
+from tcv_keras.jobs.trial import train_model
 from tcv_keras.knowledge.sources import load_knowledge_base
-from tcv_keras.plan import resolve
+from tcv_keras.plan.options import Options
 from tcv_keras.report.baseline import score_baseline
 from tcv_keras.report.coverage import measure_coverage
-from tcv_keras.data.held_out import HeldOut
-from tcv_keras.runs.run import read_seen
-from tcv_keras.jobs.trial import train_model
-from tcv_keras.training.progress import TrainingProgress
-
-ROWS = dataset_from_lists(TEXTS, LABELS).train
+from tcv_keras.runs.run import Run
 
 
 @pytest.mark.parametrize("options", [{}, {"folds": 3}, {"folds": 3, "fold": 2}, {"train_size": 100}])
@@ -52,9 +49,8 @@ def test_only_rows_of_the_users_own_file_are_learned_after_they_are_scored(datas
 def test_the_model_that_ships_learns_what_only_the_test_rows_teach(kind, tiny):
     news = Examples([f"The blorp of flimflam {word}" for word in ("one", "two", "six", "ten")] * 3, [("audio",)] * 12)
     split = Split(ROWS.take(range(40, 200)), ROWS.take(range(40)), news, dev_is_cut=True, learns_test=True)
-    settings = OFFLINE | {"default": tiny, "small": {"epochs": 6}, "tcv": {"dimensions": 16}}[kind]
-    recipe = resolve("default", "tcv" if kind == "tcv" else "ccrcnn", ROWS, **settings)
-    outcome = train_model(split, load_knowledge_base(recipe.kb), recipe, TrainingProgress())
+    settings = OFFLINE | {"default": tiny, "small": {"epochs": 6}, "tcv": {"model": "tcv", "dimensions": 16}}[kind]
+    outcome = train_model(plan_for(**settings), split, load_knowledge_base(settings["kb"]))
     assert "blorp" not in outcome.model.conceptualizer.knowledge().words
     audio = outcome.model.labels.index("audio")
     before = outcome.model(np.array(news.texts[:4], object)).numpy()[:, audio]
@@ -66,9 +62,9 @@ def test_the_model_that_ships_learns_what_only_the_test_rows_teach(kind, tiny):
 @pytest.mark.parametrize("run", ["classifier_run", "encoder_run", "pair_run"])
 def test_a_run_keeps_the_answers_that_its_scores_come_from(run, request):
     model = tcv_keras.load(request.getfixturevalue(run))
-    held_out, task = HeldOut.read(model.run), model.keras_model.task
+    held_out, task = Run(model.run).held_out(Predictor(model.keras_model)), model.keras_model.task
     assert held_out.is_learned.all()
-    assert np.isin(list(held_out.examples.fingerprints()), read_seen(model.run)).all()
+    assert np.isin(list(held_out.examples.fingerprints()), Run(model.run).seen()).all()
     assert model.metrics["learned_rows"] == sum(model.metrics["rows"].values())
     for name, part in (("test", held_out.where(held_out.is_test)), ("dev", held_out.where(~held_out.is_test))):
         found = task.metrics(task.truth(part.examples), part.outputs)[task.main_metric]
@@ -87,10 +83,10 @@ def test_evaluate_scores_only_what_the_model_has_not_learned(classifier_run):
 
 def test_test_rows_that_training_has_too_are_left_out(tmp_path):
     (tmp_path / "test.csv").write_text(f"text,label\n{TEXTS[0].replace(',', '')},{LABELS[0]}\nA new text,billing\n")
-    dataset, _ = prepare(Source(TICKETS, test_data=tmp_path / "test.csv"), "small", {"language": "en"})
+    dataset, _ = prepare(Source(TICKETS, test_data=tmp_path / "test.csv"), Options.of("small", language="en"))
     assert list(dataset.test.texts) == ["A new text"]
     with pytest.raises(tcv_keras.InputError, match="Every test text"):
-        prepare(Source(TICKETS, test_data=TICKETS), "small", {})
+        prepare(Source(TICKETS, test_data=TICKETS), Options.of("small"))
 
 
 def test_a_class_without_training_rows_leaves_the_baseline_alone():

@@ -2,28 +2,28 @@
 
 import collections
 import functools
-import json
 
 import numpy as np
 import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
-from bare_training import LABELS, TEXTS, accuracy, outputs, train
+from bare_training import LABELS, TEXTS, accuracy, outputs, plan_for, train
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tcv_keras
-from tcv_keras import plan as recipes
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.in_memory import dataset_from_lists
 from tcv_keras.data.splits import Split, split_dataset
 from tcv_keras.encoders.checkpoint import Checkpoint
+from tcv_keras.jobs.trial import train_model
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.class_scores import ClassCosines
 from tcv_keras.models.tuned.negations import negated_phrases
+from tcv_keras.plan.defaults import LARGE_ENCODER
 from tcv_keras.report.baseline import score_baseline
+from tcv_keras.runs.run import Run
 from tcv_keras.training import schedule
-from tcv_keras.jobs.trial import train_model
-from tcv_keras.training.encoded_rows import RowFeed
+from tcv_keras.training.batches import Feed
 from tcv_keras.training.progress import TrainingProgress
 
 ASKED = ["My Vellix is not working.", "", "The cartrige is emty", "“Naïve” — 東京 🙂", "word " * 300, *TEXTS[:20]]
@@ -65,22 +65,22 @@ def test_only_the_last_blocks_are_tuned_and_the_revision_is_recorded(model, tiny
 
 
 def test_development_rows_are_scored_before_they_are_learned(model):
-    dev = json.loads((model.run / "dev.json").read_text())
-    now = model.evaluate(dev["texts"], dev["labels"])
-    assert now["examples"] == model.metrics["dev"]["examples"] == round(0.2 * (200 - model.metrics["rows"]["test"]))
-    assert now["accuracy"] > model.metrics["dev"]["accuracy"]
+    dev = Run(model.run).dev()
+    assert len(dev) == model.metrics["dev"]["examples"] == round(0.2 * (200 - model.metrics["rows"]["test"]))
+    now = accuracy(model.keras_model, dev.texts, [label for (label,) in dev.labels])
+    assert now > model.metrics["dev"]["accuracy"]
 
 
 def test_late_rows_stay_out_of_the_first_half_and_then_catch_up():
-    class Numbers:
-        signature = None
-        batch = staticmethod(lambda rows: [row["ids"][0] for row in rows])
+    feed = Feed([{"ids": np.array([row])} for row in range(10)], np.zeros((10, 2)), np.ones(10), late=3)
 
-    feed = RowFeed(Numbers, [{"ids": [row]} for row in range(10)], np.zeros((10, 2)), np.ones(10), epochs=4, late=3)
-    order = [row for rows, _, _ in feed.epochs(4, seed=0) for row in rows]
+    def order_from(first):
+        return [row for rows, _, _ in feed.shuffled(4, seed=0, epochs=4, first=first) for row in rows["ids"][:, 0]]
+
+    order = order_from(0)
     assert max(order[:20]) == 6
     assert collections.Counter(order) == dict.fromkeys(range(10), 4)
-    assert [row for rows, _, _ in feed.epochs(4, seed=0, first=3) for row in rows] == order[30:]
+    assert order_from(3) == order[30:]
 
 
 def test_a_class_starts_at_its_centroid_moved_towards_its_name():
@@ -122,7 +122,8 @@ def test_a_size_too_small_for_the_encoder_falls_back_to_the_linear_model(model, 
     cost = model.export(tmp_path / "light.tflite", max_size_mb=0.95 * whole)["pruning"]
     assert cost["without_encoder"]
     assert cost["dev_accuracy_before"] == model.metrics["dev"]["accuracy"]
-    assert 0.5 < cost["dev_accuracy_after"] < 1
+    assert 0.5 < cost["dev_accuracy_without_encoder"] < 1
+    assert "dev_accuracy_after" not in cost, "The model has learned the development texts."
     assert np.mean(np.array(model.labels)[from_file(tmp_path / "light.tflite", TEXTS).argmax(1)] == LABELS) > 0.9
 
 
@@ -146,8 +147,8 @@ def test_several_labels_a_text_train(tiny):
 
 def test_training_resumes_after_the_development_rows_have_joined(tiny, tmp_path):
     dataset = dataset_from_lists(TEXTS, LABELS)
-    recipe = recipes.resolve("default", "ccrcnn", dataset.train, **tiny, epochs=3, ngrams=False, typos=False)
-    start = functools.partial(train_model, split_dataset(dataset), load_knowledge_base("none"), recipe)
+    plan = plan_for(**tiny, epochs=3, ngrams=False, typos=False)
+    start = functools.partial(train_model, plan, split_dataset(dataset), load_knowledge_base("none"))
 
     def interrupt(epoch, *_):
         if epoch == 2:
@@ -185,34 +186,32 @@ def test_the_pace_follows_the_steps_or_the_clock_whichever_is_ahead(monkeypatch,
 @pytest.mark.parametrize(
     ("rows", "characters", "settings", "expected"),
     [
-        (400, 60, {}, ("ccrcnn", True, 4)),
-        (10_000, 110, {}, ("ccrcnn", True, 2)),
-        (80_000, 45, {}, ("ccrcnn", True, 1)),
-        (400, 1300, {}, ("ccrcnn", True, 4)),
-        (10_000, 700, {}, ("ccrcnn", False, 4)),
-        (25_000, 1300, {}, ("tcv", False, 20)),
-        (400, 60, {"vectors": "none"}, ("ccrcnn", False, 29)),
-        (400, 60, {"vectors": "glove.txt"}, ("ccrcnn", False, 29)),
-        (400, 60, {"tune_vectors": True}, ("ccrcnn", False, 29)),
-        (400, 60, {"encoder": "mine", "add_concepts": False}, ("ccrcnn", True, 29)),
-        (400, 60, {"encoder": "none"}, ("ccrcnn", False, 29)),
+        (400, 60, {}, ("tuned", 4)),
+        (10_000, 110, {}, ("tuned", 2)),
+        (80_000, 45, {}, ("tuned", 1)),
+        (400, 1300, {}, ("tuned", 4)),
+        (10_000, 700, {}, ("ccrcnn", 4)),
+        (25_000, 1300, {}, ("tcv", 20)),
+        (400, 60, {"vectors": "none"}, ("ccrcnn", 29)),
+        (400, 60, {"vectors": "glove.txt"}, ("ccrcnn", 29)),
+        (400, 60, {"tune_vectors": True}, ("ccrcnn", 29)),
+        (400, 60, {"encoder": "mine", "add_concepts": False}, ("tuned", 4)),
+        (400, 60, {"encoder": "none"}, ("ccrcnn", 29)),
     ],
 )
 def test_the_work_follows_from_the_size_of_the_data(rows, characters, settings, expected):
     data = Examples(["x" * characters] * rows, [("a",)] * rows)
-    recipe = recipes.resolve("default", recipes.default_model(None, "classes", train=data), data, **settings)
-    assert (recipe.model, recipe.has_encoder, recipe.epochs) == expected
-    if not recipe.has_encoder:
-        assert recipe == recipes.resolve("small", recipe.model, data, **settings)
+    plan = plan_for(data, **settings)
+    assert (plan.family.name, plan.settings.epochs) == expected
+    if plan.family.name != "tuned":
+        assert plan.values == plan_for(data, "small", **settings).values
 
 
 @pytest.mark.parametrize("rows", [400, 10_000])
 def test_accurate_is_the_default_with_a_larger_encoder(rows):
     data = Examples(["x" * 60] * rows, [("a",)] * rows)
-    larger = recipes.resolve("default", "ccrcnn", data, encoder=recipes.DEFAULT_VECTORS)
-    assert recipes.resolve("accurate", "ccrcnn", data) == larger
-    plain = recipes.resolve("accurate", "ccrcnn", data, encoder="None", concept_width=64)
-    assert (plain.has_encoder, plain.add_concepts, plain.vectors) == (False, False, recipes.DEFAULT_VECTORS)
+    assert plan_for(data, "accurate").values == plan_for(data, encoder=LARGE_ENCODER).values
+    assert plan_for(data, "accurate", encoder="None").values == plan_for(data, "small").values
 
 
 def test_the_baseline_reads_unspaced_text_and_typos():

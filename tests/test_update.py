@@ -15,7 +15,7 @@ from tcv_keras.export.edge import EdgeModel
 from tcv_keras.files.cache import content_digest
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.models.ccrcnn.swapping import with_knowledge
-from tcv_keras.plan import Recipe
+from tcv_keras.plan.settings import KnowledgeSettings
 
 ASKED = [f"My {name} is not working." for name in ("Aaxor", "Zephra", "Brumel Ten", "Aaxorr")]
 
@@ -79,10 +79,10 @@ def test_a_precision_is_no_longer_granted_once_an_update_makes_the_answers_wrong
 
 def test_a_new_concept_is_glossed_with_its_known_ancestor_in_every_later_update(encoder_run, catalogue):
     model = tcv_keras.load(encoder_run)
-    recipe = Recipe.from_json(model.config["settings"] | {"kb": str(catalogue)})
+    settings = KnowledgeSettings.of(model.config["settings"] | {"kb": str(catalogue)})
     updated = model.keras_model
     for _ in range(2):
-        updated = with_knowledge(updated, load_knowledge_base(recipe.kb), recipe)
+        updated = with_knowledge(updated, load_knowledge_base(settings.kb), settings)
         assert {"foldable phone", "phone", "printer"} <= set(updated.glossary.wordings())
 
 

@@ -10,12 +10,13 @@ from bare_training import LABELS, TEXTS, train
 from conftest import PRODUCTS
 
 import tcv_keras
-from tcv_keras import plan as recipes
 from tcv_keras.data.examples import Examples
-from tcv_keras.inference.predictor import Scorer
+from tcv_keras.inference.predictor import Predictor
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.models.ccrcnn.swapping import with_knowledge
 from tcv_keras.models.tuned.list_check import evidence
+from tcv_keras.plan.settings import KnowledgeSettings
+from tcv_keras.report.details import details, worth_of_knowledge
 
 TWO_CLASSES = np.eye(2)[[0, 0, 1, 1]]
 
@@ -39,8 +40,7 @@ def test_a_taxonomy_that_cuts_across_the_classes_is_not_glossed_even_after_an_up
     settings = tiny | {"kb": str(tmp_path / "kinds.csv"), "epochs": 1, "ngrams": False, "typos": False}
     model, _ = train([f"about {name}" for name in names], ["a", "b", "c", "d"] * 15, **settings)
     assert "say nothing about the classes" in caplog.text
-    recipe = recipes.resolve("default", "ccrcnn", **settings | {"encoder": str(tiny["encoder"])})
-    for each in (model, with_knowledge(model, load_knowledge_base(recipe.kb), recipe)):
+    for each in (model, with_knowledge(model, load_knowledge_base(settings["kb"]), KnowledgeSettings.of(settings))):
         written = each.reading(each.conceptualizer.read(tf.constant(["about item7"]))).written
         assert "".join(map(chr, written.characters.points)) == "about item7 "
 
@@ -51,11 +51,11 @@ def test_hiding_the_concepts_leaves_unseen_products_to_chance(classifier_run):
     rows = [line.split(",") for line in PRODUCTS.read_text().splitlines()[1:]]
     unseen = [(name, teams[kind]) for name, kind in rows if kind in teams and name not in " ".join(TEXTS)]
     examples = Examples([f"My {name} is not working." for name, _ in unseen], [(team,) for _, team in unseen])
-    scorer = Scorer(model)
-    worth = scorer.worth_of_knowledge(scorer(examples))
+    predictor = Predictor(model)
+    worth = worth_of_knowledge(predictor, predictor.score(examples))
     assert (worth["examples"], worth["with_concepts"]) == (len(unseen), 1)
     assert worth["concepts_hidden"] < 0.7
-    assert scorer(Examples(TEXTS, [(label,) for label in LABELS])).metrics()["accuracy"] > 0.9
+    assert predictor.score(Examples(TEXTS, [(label,) for label in LABELS])).metrics()["accuracy"] > 0.9
 
 
 def test_the_report_says_what_knowledge_was_worth(classifier_run):
@@ -73,7 +73,7 @@ def test_an_explanation_has_only_the_concepts_that_bore_on_the_answer(classifier
         return {word["text"]: word["concepts"] for word in explanation["words"]}, explanation["concepts"]
 
     words, leading = explained("Velix broke")  # With a slip.
-    assert (words["velix"][0]["concept"], leading[0]["concept"]) == ("printer", "printer")
+    assert (words["Velix"][0]["concept"], leading[0]["concept"]) == ("printer", "printer")
     assert entities_shown(model.keras_model) == ["vellix"]
 
     # The entity is still found, but nothing that is known of it has any weight.
@@ -81,12 +81,12 @@ def test_an_explanation_has_only_the_concepts_that_bore_on_the_answer(classifier
     keras_model.concept_vectors.tables["vectors"].assign(0 * keras_model.concept_vectors.array("vectors"))
     keras_model.calibration.factors.assign(np.eye(keras_model.calibration.sources)[0])
     assert model.conceptualize("Vellix broke")[0]["entities"][0]["concept"] == "printer"
-    assert explained("Vellix broke") == ({"vellix": [], "broke": []}, [])
+    assert explained("Vellix broke") == ({"Vellix": [], "broke": []}, [])
     assert entities_shown(keras_model) == []
 
 
 def entities_shown(model):
     """Those that the report shows for a text with a wrong label."""
-    scorer = Scorer(model)
-    scored = scorer(Examples(["Vellix broke"] * 2, [("billing",), ("audio",)]))
-    return [entity["text"] for entity in scored.details(scorer)["mistakes"][0]["texts"][0]["entities"]]
+    predictor = Predictor(model)
+    scored = predictor.score(Examples(["Vellix broke"] * 2, [("billing",), ("audio",)]))
+    return [entity["text"] for entity in details(predictor, scored)["mistakes"][0]["texts"][0]["entities"]]
