@@ -98,6 +98,12 @@ def fits_the_screen(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
+def test_the_places_of_entities_suit_javascripts_strings(pages, visit):
+    (answer,) = visit(pages["classifier"]["folder"], "page.css").evaluate(PREDICT, ["🙂 é Véllix"])[0]
+    thing = {"text": "Véllix", "start": 5, "end": 11, "name": "Vellix", "codes": [], "concepts": ["printer"]}
+    assert answer["entities"] == [thing]
+
+
 @pytest.mark.parametrize("kind", ["classifier", "vector", "pair"])
 def test_the_module_gives_pythons_answers(kind, pages, visit):
     folder, rows, expected = (pages[kind][name] for name in ("folder", "rows", "answers"))

@@ -27,7 +27,8 @@ def things_as_json(model: TextModel, words: Words) -> tf.Tensor:
     letters = tf.where(points < 128, tf.gather(_ASCII_IN_JSON, tf.minimum(points, 127)), encoded)
     written = tf.strings.unsorted_segment_join(letters, places.value_rowids(), size(text))
     # A listing's own opening brace is dropped, because the text and its place come first.
-    rest = tf.constant([line[1:] for line in unpack_strings(model.conceptualizer.array("listing_text"))])
+    with tf.init_scope():
+        rest = [line[1:] for line in unpack_strings(model.conceptualizer.array("listing_text"))]
     place = '", "start": ' + tf.as_string(starts) + ', "end": ' + tf.as_string(ends) + ", "
     things = '{"text": "' + written + place + tf.gather(rest, listings)
     return "[" + tf.strings.unsorted_segment_join(things, text, words.text_count, ", ") + "]"

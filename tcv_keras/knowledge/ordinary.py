@@ -29,13 +29,16 @@ class Dictionary:
         return dict(found)
 
     def unusual(self, words: Iterable[str]) -> set[str]:
-        """The words that are no form of any entity. An empty dictionary cannot tell, and so finds none."""
+        """The words that no entity has in any form. An empty dictionary cannot tell, and so finds none."""
         stems = {
             word: {word[: len(word) - cut] + end for cut in range(_LONGEST_ENDING + 1) for end in ("", "e", "y")}
             for word in set(words) - english.FUNCTION_WORDS
             if self._tables and len(word) > 2 and re.search("[a-z]{2}", word) and word not in self._inflections
         }
-        known = self.concepts(itertools.chain(*stems.values())).keys()
+        wanted, known = pl.Series(list(set().union(*stems.values())), dtype=pl.String).implode(), set()
+        for table in self._tables if stems else ():
+            parts = table["instance"].unique().str.split(" ").explode()
+            known.update(parts.filter(parts.is_in(wanted)))
         return {
             word
             for word, possible in stems.items()
@@ -46,8 +49,8 @@ class Dictionary:
 def title_starts(titles: Set[str], aliases: Set[str], dictionary: Dictionary) -> dict[str, str]:
     """Maps the starts by which long titles are found to those titles.
 
-    No other title or alias starts so, and a start is no ordinary phrase. "Vellix 300" will do, but "wireless laser"
-    has only ordinary words, and the dictionary knows "San Diego".
+    No other title or alias starts so, and a start has a word that the dictionary lacks. "Vellix 300" will do, but
+    "wireless laser" and "San Diego" will not.
     """
     ordered = sorted(name.split() for name in titles | aliases)
     starts = {}
@@ -58,8 +61,7 @@ def title_starts(titles: Set[str], aliases: Set[str], dictionary: Dictionary) ->
                 if words[length - 1].isalnum() and words[length - 1] not in english.FUNCTION_WORDS:
                     starts[" ".join(words[:length])] = title
     unusual = dictionary.unusual(word for start in starts for word in start.split())
-    known = dictionary.concepts(starts)
-    return {start: title for start, title in starts.items() if start not in known and unusual & set(start.split())}
+    return {start: title for start, title in starts.items() if not unusual.isdisjoint(start.split())}
 
 
 def _shared_length(words: list[str], others: list[str]) -> int:

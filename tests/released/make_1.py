@@ -96,9 +96,10 @@ def store(name, answers):
 
 
 def store_knowledge_base():
+    from tcv_keras.models.conceptualizing import EntityDescriber, describe_term
+
     from tcv_keras.knowledge.sources import build_knowledge_base, load_knowledge_base
     from tcv_keras.layers.conceptualizer import Conceptualizer
-    from tcv_keras.models.conceptualizing import EntityDescriber, describe_term
 
     build_knowledge_base(["products.csv"], Path("knowledge_base"))
     knowledge = load_knowledge_base("knowledge_base")
