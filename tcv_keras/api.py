@@ -1,19 +1,17 @@
 """The functions at the package root. TensorFlow is imported only when one is called."""
 
-import dataclasses
 import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tcv_keras.files.writing import PathLike
 from tcv_keras.plan.options import Options
 from tcv_keras.runs.run import Run
 from tcv_keras.startup import load_tensorflow, refuse_forked_process
 from tcv_keras.tables.columns import Columns
 from tcv_keras.tables.formats import Frame, frame_as_file, is_frame
 from tcv_keras.tables.text_files import Dialect
-
-PathLike = str | os.PathLike[str]
 
 if TYPE_CHECKING:
     from tcv_keras.trained import TrainedModel
@@ -60,10 +58,7 @@ def fit(
     from tcv_keras.jobs.launch import launch
     from tcv_keras.jobs.source import Source
 
-    flags = [name for name in settings if name.removesuffix("_column") in vars(Columns())]
-    columns = dataclasses.replace(
-        columns or Columns(), **{name.removesuffix("_column"): settings.pop(name) for name in flags}
-    )
+    columns = (columns or Columns()).taken_from(settings)
     if isinstance(labels, os.PathLike) or (isinstance(labels, str) and classes is None):
         labels, classes = None, labels  # The command's --labels is the file of classes.
     more = []

@@ -14,6 +14,7 @@ class InputError(ValueError):
     ...     tcv_keras.load("no/such/run")
     ... except tcv_keras.InputError as error:
     ...     print(error)
+    no/such/run is not a run folder: it has no config.json. Give the folder that `tcv train` wrote.
     """
 
 

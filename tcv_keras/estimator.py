@@ -25,9 +25,9 @@ from tcv_keras.tables.formats import is_frame
 from tcv_keras.tables.labels import label_key
 from tcv_keras.tables.text_files import Dialect
 
-_READING = ("encoding", "separator", "header", "sheet")
 _PARAMETERS = (
-    *("recipe", "classes", "out", "overwrite", "data_dir", "columns", "text_column", "random_state", *_READING),
+    *("recipe", "classes", "out", "overwrite", "data_dir", "columns", "text_column", "random_state"),
+    *vars(Dialect()),
     *FIELDS,
 )
 
@@ -78,7 +78,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             keys = [label_key(str(name)) for name in self.classes_.tolist()]
             if set(keys) != set(map(label_key, names)) or len(keys) != len(names):
                 raise InputError("Give each text one label, spelt the same each time, or give a matrix of 0 and 1.")
-        listed = read_classes(self._settings["classes"]) if self._settings.get("classes") is not None else {}
+        classes = self._settings.get("classes")
+        listed = {} if classes is None else read_classes(classes, Dialect.taken_from(self._settings))
         if extra := [name for name in listed if label_key(name) not in keys]:
             raise InputError(f"`y` has no example of {extra[0]!r}. Add one, or train with `tcv_keras.fit`.")
         self.model_ = self._trained(texts, labels, sorted(names), sample_weight)
@@ -113,7 +114,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         load_tensorflow()
         from tcv_keras.jobs.train import train_in_memory
 
-        dialect = Dialect(*(settings.pop(name, None) for name in _READING))
+        dialect = Dialect.taken_from(settings)
         places = {name: settings.pop(name, None) for name in ("data_dir", "classes")}
         source = Source(texts, labels, weights=weights, dialect=dialect, **places)
         recipe = settings.pop("recipe", "default")

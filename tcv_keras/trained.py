@@ -14,6 +14,7 @@ from tcv_keras.data.examples import Examples
 from tcv_keras.data.in_memory import dataset_from_lists, text_rows
 from tcv_keras.data.user_files import dataset_from_frame, read_examples, stream_texts
 from tcv_keras.errors import InputError, option
+from tcv_keras.files.writing import PathLike
 from tcv_keras.inference import neighbours
 from tcv_keras.inference.answers import Answer, answers
 from tcv_keras.inference.declining import Threshold, choose_threshold
@@ -32,7 +33,6 @@ from tcv_keras.text.batching import stretches
 
 _LOG = logging.getLogger(__name__)
 
-PathLike = str | os.PathLike[str]
 Texts = str | Iterable[str] | Iterable[Sequence[str]] | os.PathLike[str] | Frame
 
 
@@ -40,14 +40,14 @@ class TrainedModel:
     """What `tcv_keras.fit` and `tcv_keras.load` return.
 
     `texts` is one text, a list of texts or of pairs, a data frame, or a file as a `pathlib.Path`. A method with
-    `**dialect` takes the keywords `encoding`, `separator`, `header` and `sheet`, which say how its file is written.
+    `**reading` takes the keywords of `fit` that say how to read a file or frame, such as `sheet` and `text_column`.
 
     Args:
         run: The folder that training wrote.
 
     >>> model = tcv_keras.load("runs/first")
-    >>> model.predict("My Vellix is not working.")
-    [{'text': 'My Vellix is not working.', 'label': 'printing', 'probability': 0.99}]
+    >>> model.predict("My Vellix is not working.")[0]["label"]
+    'printing'
     """
 
     def __init__(self, run: str | Path) -> None:
@@ -79,25 +79,33 @@ class TrainedModel:
         return isinstance(self.keras_model.task, Pairs)
 
     def predict(
-        self, texts: Texts, *, top: int = 1, threshold: float | None = None, min_precision: float | None = None
+        self,
+        texts: Texts,
+        *,
+        top: int = 1,
+        threshold: float | None = None,
+        min_precision: float | None = None,
+        **reading: Any,
     ) -> list[Answer]:
         """Gives each text's `label` and `probability`, or each pair's `score`.
+
+        A classifier with a list of your own also gives the `entities` that the text names.
 
         Args:
             top: Above 1, the next likeliest labels follow as `runners_up`.
             threshold: The label is None below this probability, and for a text that is unlike any in training.
             min_precision: Chooses the threshold, so that at least this share of the labels are right.
         """
-        return list(self.stream(texts, top=top, threshold=threshold, min_precision=min_precision))
+        return list(self.stream(texts, top=top, threshold=threshold, min_precision=min_precision, **reading))
 
-    def predict_proba(self, texts: Texts) -> np.ndarray:
+    def predict_proba(self, texts: Texts, **reading: Any) -> np.ndarray:
         """Gives probabilities [texts, classes], in the order of `labels`."""
         self._classifier("gives probabilities")
-        return self._predictor.outputs(list(self._texts(texts)))
+        return self._predictor.outputs(list(self._texts(texts, **reading)))
 
-    def explain(self, texts: Texts) -> list[Answer]:
+    def explain(self, texts: Texts, **reading: Any) -> list[Answer]:
         """Answers as `predict` does, with an `explanation`: the words and concepts that drove the answer."""
-        return list(self.stream(texts, explain=True))
+        return list(self.stream(texts, explain=True, **reading))
 
     def stream(
         self,
@@ -107,6 +115,7 @@ class TrainedModel:
         top: int = 1,
         threshold: float | None = None,
         min_precision: float | None = None,
+        **reading: Any,
     ) -> Iterator[Answer]:
         """Yields the answers of `predict` or `explain` in order, holding only a few thousand texts in memory."""
         chosen = self._threshold(threshold, min_precision)
@@ -116,12 +125,12 @@ class TrainedModel:
             raise InputError(f"Only classifiers explain their answers. Leave out {option('explain', True)}.")
         if top < 1 or (top > 1 and self.takes_pairs):
             raise InputError(f"{option('top')} takes a number from 1 up, and only a classifier has runners-up.")
-        rows = self._rows(texts, len(self.keras_model.text_inputs))
+        rows = self._rows(texts, len(self.keras_model.text_inputs), reading)
         yield from answers(self._predictor, rows, top, chosen, self._explainer if explain else None)
 
-    def embed(self, texts: Texts) -> np.ndarray:
+    def embed(self, texts: Texts, **reading: Any) -> np.ndarray:
         """Gives vectors [texts, width]."""
-        return self._predictor.vectors(list(self._texts(texts)))
+        return self._predictor.vectors(list(self._texts(texts, **reading)))
 
     def stream_vectors(self, texts: Texts) -> Iterator[tuple[list[str], np.ndarray]]:
         """Yields batches of texts, in order, with their vectors."""
@@ -149,9 +158,9 @@ class TrainedModel:
             for text, others, near in zip(queries, near_texts, near_concepts, strict=True)
         ]
 
-    def conceptualize(self, texts: Texts) -> list[Answer]:
+    def conceptualize(self, texts: Texts, **reading: Any) -> list[Answer]:
         """Gives each text's entities, with the concept chosen for each."""
-        return list(self._describer.describe(self._texts(texts)))
+        return list(self._describer.describe(self._texts(texts, **reading)))
 
     def evaluate(
         self,
@@ -161,7 +170,7 @@ class TrainedModel:
         *,
         threshold: float | None = None,
         min_precision: float | None = None,
-        **dialect: Any,
+        **reading: Any,
     ) -> dict[str, Any]:
         """Gives the metrics on the rows that the model has not learned, and counts the others in `left_out`.
 
@@ -173,12 +182,12 @@ class TrainedModel:
         """
         from tcv_keras.jobs.evaluate import evaluate
 
-        chosen, columns = self._threshold(threshold, min_precision), (columns or Columns()).after(self.config)
+        chosen, (columns, dialect) = self._threshold(threshold, min_precision), self._reading(reading, columns)
         if is_frame(data) and labels is not None:
             data = dataset_from_frame(data, labels, columns).train
         elif isinstance(data, str | os.PathLike) or is_frame(data):
             several = isinstance(self.keras_model, Classifier) and self.keras_model.multi_label
-            data = read_examples(_source(data), columns, False, several, bool(chosen), dialect=Dialect(**dialect))
+            data = read_examples(_source(data), columns, False, several, bool(chosen), dialect=dialect)
         elif not isinstance(data, Examples):
             data = dataset_from_lists(data, labels).train
         return evaluate(self._run, self._predictor, data, chosen)
@@ -190,7 +199,7 @@ class TrainedModel:
         count: int = 100,
         columns: Columns | None = None,
         overwrite: bool = False,
-        **dialect: Any,
+        **reading: Any,
     ) -> dict[str, Any]:
         """Writes a sheet of the labels in `data` that are most likely wrong, and of the texts most worth labelling.
 
@@ -207,7 +216,7 @@ class TrainedModel:
         if count < 1:
             raise InputError(f"{option('count')} must be at least 1.")
         check_sheet_path(Path(out).expanduser(), overwrite, data)
-        file = ReviewedFile.read(_source(data), (columns or Columns()).after(self.config), dialect=Dialect(**dialect))
+        file = ReviewedFile.read(_source(data), *self._reading(reading, columns))
         return write_review(self._predictor, self._run.seen(), file, Path(out).expanduser(), count)
 
     def export(
@@ -243,7 +252,7 @@ class TrainedModel:
 
     def update(
         self,
-        kb: PathLike,
+        kb: PathLike | Frame,
         out: PathLike | None = None,
         overwrite: bool = False,
         data_dir: PathLike | None = None,
@@ -258,24 +267,20 @@ class TrainedModel:
             data_dir: A folder with the files of the public knowledge bases.
             reading: The keywords of a dialect, and the taxonomy's columns, such as `concept_column`.
         """
+        from tcv_keras.api import options_of
         from tcv_keras.jobs.source import Source
-        from tcv_keras.jobs.update import update_run
+        from tcv_keras.jobs.update import export_again, update_run
         from tcv_keras.knowledge.columns import ColumnFlags
         from tcv_keras.runs.draft import free_folder
-        from tcv_keras.runs.own_files import recorded_exports
 
-        given = {name: column for name in ColumnFlags._fields if (column := reading.pop(name, None))} | {"kb": str(kb)}
+        given = {name: column for name in ColumnFlags._fields if (column := reading.pop(name, None))}
+        given = dict(options_of("default", given | {"kb": kb}).given)
         beside = self.run.resolve().with_name(f"{self.run.resolve().name}-updated")
-        path, exports = Path(out).expanduser() if out else free_folder(beside, self.config), recorded_exports(self.run)
-        source = Source(data_dir=data_dir, dialect=Dialect(**reading))
+        path = Path(out).expanduser() if out else free_folder(beside, self.config)
+        source = Source(data_dir=data_dir, dialect=self._reading(reading)[1])
         update_run(self._run, self._predictor, given, source, path, overwrite)
         updated = TrainedModel(path)
-        for name, arguments in exports.items():
-            _LOG.info("Exporting %s again.", name)
-            try:
-                updated.export(path / name, **arguments)
-            except InputError as error:
-                raise InputError(f"{path} is updated, but its {name} could not be exported: {error}") from error
+        export_again(self._run, path, updated.export)
         return updated
 
     def _classifier(self, ability: str) -> Classifier:
@@ -287,12 +292,19 @@ class TrainedModel:
         check_declining(threshold, min_precision)
         return None if threshold is None and min_precision is None else self._choose(threshold, min_precision)
 
-    def _texts(self, texts: Texts) -> Iterator[str]:
-        return (text for (text,) in self._rows(texts, 1))
+    def _reading(self, keywords: dict[str, Any], columns: Columns | None = None) -> tuple[Columns, Dialect]:
+        columns, dialect = (columns or Columns()).taken_from(keywords), Dialect.taken_from(keywords)
+        if keywords:
+            raise TypeError(f"There is no keyword {min(keywords)!r}.")
+        return columns.after(self.config), dialect
 
-    def _rows(self, texts: Texts, width: int) -> Iterator[tuple[str, ...]]:
+    def _texts(self, texts: Texts, **reading: Any) -> Iterator[str]:
+        return (text for (text,) in self._rows(texts, 1, reading))
+
+    def _rows(self, texts: Texts, width: int, reading: dict[str, Any]) -> Iterator[tuple[str, ...]]:
+        columns, dialect = self._reading(reading)
         if isinstance(texts, os.PathLike) or is_frame(texts):
-            return stream_texts(_source(texts), Columns().after(self.config), pairs=width == 2)
+            return stream_texts(_source(texts), columns, pairs=width == 2, dialect=dialect)
         # Reading the file would let whoever writes a server's texts read that server's files.
         if isinstance(texts, str) and names_a_file(texts):
             raise InputError(f"{texts!r} looks like a file. Give a Path to read it, or a list if it is a text.")
@@ -300,10 +312,9 @@ class TrainedModel:
 
     @functools.cached_property
     def _choose(self) -> Callable[..., Threshold]:
-        task, rows = self._classifier("can decline to answer").task, self.metrics["rows"]
-        labelled = int(self.metrics.get("learned_rows") or rows["train"] + rows["dev"])
+        task = self._classifier("can decline to answer").task
         held_out = self._run.held_out(self._predictor)
-        return functools.cache(functools.partial(choose_threshold, task, held_out, labelled_rows=labelled))
+        return functools.cache(functools.partial(choose_threshold, task, held_out, metrics=self.metrics))
 
     @functools.cached_property
     def _predictor(self) -> Predictor:

@@ -56,4 +56,6 @@ def shared_page(tmp_path_factory, run):
 
 def assert_same_answers(found, expected):
     for answer, wanted in zip(found, expected, strict=True):
-        assert answer == {name: pytest.approx(value, abs=2e-4) for name, value in wanted.items()}
+        assert answer == {
+            name: value if name == "entities" else pytest.approx(value, abs=2e-4) for name, value in wanted.items()
+        }

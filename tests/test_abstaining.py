@@ -40,7 +40,7 @@ def test_a_precision_is_granted_on_its_lower_bound():
     assert choose_threshold(TWO, held_out, None, 0.9).probability == pytest.approx(0.7)
     # It passes 0.95 at n = 72. The first growth tried that reaches this is 1.05 ** 13, or 89% more.
     with pytest.raises(tcv_keras.InputError, match=r"0\.91 at most.*about 89 more labelled texts, to hold out 38 more"):
-        choose_threshold(TWO, held_out, None, 0.95, labelled_rows=100)
+        choose_threshold(TWO, held_out, None, 0.95, {"learned_rows": 100})
 
 
 def test_a_repeated_text_is_no_further_evidence():

@@ -28,11 +28,17 @@ RULES = [
     (DOCUMENTS, {}, "tcv", "small", "the texts are long, and many enough"),
     (SHORT, {"recipe": "small"}, "ccrcnn", "small", "--recipe asks for it"),
     (SHORT, {"recipe": "paper"}, "ccrcnn", "paper", "--recipe asks for it"),
-    (SHORT, {"recipe": "accurate", "encoder": "none"}, "ccrcnn", "small", "--encoder=none goes with word vectors"),
-    (SHORT, {"vectors": "glove.txt"}, "ccrcnn", "small", "--vectors=glove.txt goes with word vectors"),
-    (SHORT, {"tune_vectors": True}, "ccrcnn", "small", "--tune_vectors goes with word vectors"),
-    (SHORT, {"add_concepts": True}, "ccrcnn", "small", "--add_concepts goes with word vectors"),
-    (SHORT, {"teacher": "runs/big"}, "ccrcnn", "small", "--teacher=runs/big goes with word vectors"),
+    (
+        SHORT,
+        {"recipe": "accurate", "encoder": "none"},
+        "ccrcnn",
+        "small",
+        "you gave --encoder=none, and named no encoder",
+    ),
+    (SHORT, {"vectors": "glove.txt"}, "ccrcnn", "small", "you gave --vectors=glove.txt, and named no encoder"),
+    (SHORT, {"tune_vectors": True}, "ccrcnn", "small", "you gave --tune_vectors, and named no encoder"),
+    (SHORT, {"add_concepts": True}, "ccrcnn", "small", "you gave --add_concepts, and named no encoder"),
+    (SHORT, {"teacher": "runs/big"}, "ccrcnn", "small", "you gave --teacher=runs/big, and named no encoder"),
     (LONG, {}, "ccrcnn", "small", "an encoder would take too long"),
     (DOCUMENTS, {"time_budget": 60}, "ccrcnn", "small", "an encoder would take too long"),
     (DOCUMENTS, {"model": "ccrcnn"}, "ccrcnn", "small", "an encoder would take too long"),
@@ -54,7 +60,7 @@ def test_each_rule_gives_its_family_its_recipe_and_its_reason(data, given, famil
     [
         (PAIRS, {"model": "ccrcnn"}, "CCRCNN needs single texts with labels"),
         (UNLABELLED, {"model": "ccrcnn"}, "CCRCNN needs single texts with labels"),
-        (SHORT, {"model": "tcv", "encoder": "mine"}, "Leave out --model=tcv"),
+        (SHORT, {"model": "tcv", "encoder": "mine"}, "Leave out --encoder"),
         (SHORT, {"recipe": "paper", "encoder": "mine"}, "The recipe paper has no encoder"),
         (SHORT, {"recipe": "small", "vectors": "encoder"}, "Name one with --encoder"),
         (SHORT, {"recipe": "small", "unlabelled": "more.txt"}, "or else a --teacher"),
@@ -75,7 +81,7 @@ def test_a_plan_survives_being_stored(data, given):
 def test_the_plan_is_logged_and_the_run_stores_it(classifier_run, caplog):
     caplog.set_level("INFO")
     plan = plan_of(Source(TEXTS, LABELS), kb="examples/products.csv", vectors="none")
-    reason = "--vectors=none goes with word vectors"
+    reason = "you gave --vectors=none, and named no encoder"
     assert f"Training CCRCNN on word vectors, with the recipe small, because {reason}." in caplog.messages
     config = json.loads((classifier_run / "config.json").read_bytes())
     assert (config["family"], config["recipe"], config["reason"]) == ("ccrcnn", "small", reason)

@@ -24,7 +24,6 @@ from tcv_keras.inference.entities import find_entities
 from tcv_keras.knowledge.packing import unpack_strings
 from tcv_keras.layers.indexing import Words, size
 from tcv_keras.models.base import Classifier, Tensors, TextModel
-from tcv_keras.models.ccrcnn.model import CCRCNN
 from tcv_keras.runs.run import saved_model_versions
 from tcv_keras.stored.first_tokenizers import WordPieces
 from tcv_keras.text.batching import batches
@@ -84,7 +83,6 @@ def _endpoints(
     """Each signature's inputs and function."""
     reader = StringReader(model.conceptualizer)
     concept_names = unpack_strings(model.conceptualizer.array("concept_text"))
-    pads = isinstance(model, CCRCNN) or model.encoder is not None
 
     def answer_group(*texts: tf.Tensor) -> Tensors:
         words = [reader.read(column) for column in texts]
@@ -92,10 +90,10 @@ def _endpoints(
         return outputs | {"entities": things_as_json(model, *words)} if model.names_things else outputs
 
     def answer(*columns: tf.Tensor) -> Tensors:
-        return with_label(model, in_groups(answer_group, columns, pads))
+        return with_label(model, in_groups(answer_group, columns, model.pads))
 
     def vector(column: tf.Tensor) -> Tensors:
-        return in_groups(lambda texts: {"vector": model.vector(reader.read(texts))}, [column], pads)
+        return in_groups(lambda texts: {"vector": model.vector(reader.read(texts))}, [column], model.pads)
 
     def concepts(column: tf.Tensor) -> Tensors:
         # The reader needs at least one text, and an empty one has no entities.

@@ -6,18 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from tcv_keras.data.examples import Examples
+from tcv_keras.data.held_out import HeldOut
 from tcv_keras.export import portable
 from tcv_keras.export.request import Request
 from tcv_keras.export.saved_model import export_saved_model, write_checked
 from tcv_keras.export.tflite import export_tflite
 from tcv_keras.export.web import export_web
-from tcv_keras.files.writing import staged
-from tcv_keras.inference.declining import Threshold
+from tcv_keras.files.writing import staged, write_json
+from tcv_keras.inference.declining import Threshold, closest_threshold
 from tcv_keras.inference.predictor import Predictor
 from tcv_keras.models.base import Classifier, TextModel
 from tcv_keras.runs.draft import Draft
-from tcv_keras.runs.own_files import record_export
-from tcv_keras.runs.run import MODEL, Run
+from tcv_keras.runs.own_files import record_export, recorded_exports
+from tcv_keras.runs.run import EXPORTS, MODEL, SAVED_MODEL, Run
 from tcv_keras.stored.older_runs import publishable
 
 _CHECKED_TEXTS = 100
@@ -42,12 +43,22 @@ def export_run(run: Run, predictor: Predictor, request: Request, threshold: Thre
     return result | {"carries": describe_contents(model, run.config)}
 
 
-def save_model(model: TextModel, draft: Draft, config: Mapping[str, Any], dev: Examples) -> dict[str, Any]:
-    """Puts the Keras file into a new run, with a SavedModel that is checked on the first of `dev`."""
+def save_model(
+    model: TextModel, draft: Draft, config: Mapping[str, Any], dev: Examples, held_out: HeldOut | None, replaced: Path
+) -> dict[str, Any]:
+    """Puts the Keras file into a new run, with a SavedModel that is checked on the first of `dev`.
+
+    If the SavedModel of the `replaced` run declines texts, so does this one, because a server will switch to it.
+    """
     with staged(draft.folder / MODEL) as file:
         model.save(file)
+    served, threshold = recorded_exports(replaced).get(SAVED_MODEL, {}), None
+    declining = served.get("threshold"), served.get("min_precision")
+    if declining != (None, None) and isinstance(model, Classifier) and held_out is not None:
+        threshold = closest_threshold(model.task, held_out, *declining)
+        write_json(draft.folder / EXPORTS, {SAVED_MODEL: served})
     exported, checked = publishable(model, config), dev.take(range(min(len(dev), _CHECKED_TEXTS)))
-    check = write_checked(exported, draft.unnumbered_saved_model, checked)
+    check = write_checked(exported, draft.unnumbered_saved_model, checked, threshold)
     return {"size_mb": check.size_mb, "latency_ms": check.latency_ms, "carries": describe_contents(exported, config)}
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -12,6 +13,8 @@ import numpy as np
 # These three characters end a line for some readers, and `json.dumps` does not escape them.
 _LINE_ENDS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 _ITEMS_A_PIECE = 1000
+
+PathLike = str | os.PathLike[str]
 
 
 @contextlib.contextmanager

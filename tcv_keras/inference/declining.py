@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,14 @@ _CONFIDENCE = 0.975
 _GROWTHS = 1.05 ** np.arange(1, 100)
 
 
+class PrecisionNotShown(InputError):
+    """The held-out texts do not show the precision that was asked for. They do show `most`."""
+
+    def __init__(self, message: str, most: float = 0.0) -> None:
+        super().__init__(message)
+        self.most = most
+
+
 @dataclasses.dataclass(frozen=True)
 class Threshold:
     """The least `probability` and `familiarity` of an answer. `Classifier.assess` gives both.
@@ -49,16 +58,20 @@ class Threshold:
 
 
 def choose_threshold(
-    task: Classes, held_out: HeldOut, threshold: float | None, min_precision: float | None, labelled_rows: int = 0
+    task: Classes,
+    held_out: HeldOut,
+    threshold: float | None,
+    min_precision: float | None,
+    metrics: Mapping[str, Any] | None = None,
 ) -> Threshold:
     """Takes the given `threshold`, or else finds the lowest at which the held-out answers show `min_precision`.
 
-    `labelled_rows` is the size of the data that they were held out of.
+    The run's `metrics` let a refusal say what would help.
     """
     held_out = held_out.for_thresholds()
     if not held_out:
         if min_precision is not None:
-            raise InputError(
+            raise PrecisionNotShown(
                 f"This run had no examples to hold out, so its precision is unknown. Give {option('threshold')}."
             )
         return Threshold(threshold or 0.0, UNKNOWN_TEXT / 2)
@@ -75,11 +88,23 @@ def choose_threshold(
     evidence = Evidence.of(probabilities[proposed], truth[proposed])
     probability = evidence.lowest_threshold(min_precision)
     if probability is None:
-        raise InputError(_too_few(evidence, min_precision, int(is_first.sum()), labelled_rows))
+        raise _refusal(evidence, min_precision, int(is_first.sum()), metrics or {})
     chosen = Threshold(probability, least, min_precision)
     answered = chosen.passes(probabilities.max(axis=1), familiarity).mean()
     _LOG.info("Answering from a probability of %.3f, as for %.0f%% of held-out texts.", probability, 100 * answered)
     return chosen
+
+
+def closest_threshold(
+    task: Classes, held_out: HeldOut, threshold: float | None, min_precision: float | None
+) -> Threshold:
+    """Like `choose_threshold`, but warns and settles for the highest precision that the held-out answers show."""
+    try:
+        return choose_threshold(task, held_out, threshold, min_precision)
+    except PrecisionNotShown as refusal:
+        message = "The new SavedModel declines texts as the old one did, but at a precision of %g, not %g."
+        _LOG.warning(message, refusal.most, min_precision)
+        return choose_threshold(task, held_out, None, refusal.most or None)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,16 +130,22 @@ class Evidence:
         return float(shown[-1]) if len(shown) else None
 
 
-def _too_few(evidence: Evidence, min_precision: float, texts: int, labelled_rows: int) -> str:
-    """Says what can be granted, and how many more texts the wanted precision needs."""
+def _refusal(evidence: Evidence, min_precision: float, texts: int, metrics: Mapping[str, Any]) -> PrecisionNotShown:
+    """Says what can be granted, and what the wanted precision needs."""
     most = math.floor(100 * evidence.lower_bounds().max(initial=0)) / 100
-    cause = f"The {texts:,} held-out texts show a precision of {most:g} at most, not {min_precision:g}."
-    lower = f"Give {option('min_precision', most)}" if most else f"Give {option('threshold')}"
     growth = next((each for each in _GROWTHS if (evidence.lower_bounds(each) >= min_precision).any()), None)
-    if growth is None:
-        return f"{cause} {lower}, or train a better model: more held-out texts like these would not show it."
-    more, more_labelled = (math.ceil((growth - 1) * count) for count in (texts, max(labelled_rows, texts)))
-    return f"{cause} {lower}, or train with about {more_labelled:,} more labelled texts, to hold out {more:,} more."
+    if changed := metrics.get("update", {}).get("answers", {}).get("changed"):
+        advice = f"correct the old labels and train again: the update changed the answers to {changed:,} of them"
+    elif growth is None:
+        advice = "train a better model: more held-out texts like these would not show it"
+    else:
+        rows = metrics.get("rows", {})
+        labelled = metrics.get("learned_rows") or rows.get("train", 0) + rows.get("dev", 0)
+        more, more_labelled = (math.ceil((growth - 1) * count) for count in (texts, max(labelled, texts)))
+        advice = f"train with about {more_labelled:,} more labelled texts, to hold out {more:,} more"
+    cause = f"The {texts:,} held-out texts show a precision of {most:g} at most, not {min_precision:g}."
+    lower = option("min_precision", most) if most else option("threshold")
+    return PrecisionNotShown(f"{cause} Give {lower}, or {advice}.", most)
 
 
 def score_declining(predictor: Predictor, examples: Examples, threshold: Threshold) -> dict[str, Any]:

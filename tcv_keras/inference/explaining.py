@@ -23,7 +23,7 @@ _LEAST_EFFECT = 0.1  # A smaller change of the log-odds moves no probability by 
 _INNER_JOINT = re.compile(r"(?<=\w)['’ʼ.‐_-](?=\w)")
 
 
-def concepts_bore(probability: np.ndarray, with_them_hidden: np.ndarray) -> bool:
+def concepts_mattered(probability: np.ndarray, with_them_hidden: np.ndarray) -> bool:
     """Says whether hiding the concepts moved the probability enough for them to be shown."""
     return bool(abs(_log_odds(probability) - _log_odds(with_them_hidden)) >= _LEAST_EFFECT)
 

@@ -39,6 +39,6 @@ def _as_recorded(run: Run, predictor: Predictor, data: Examples, threshold: Thre
         raise InputError(
             f"The model has learned all {len(data):,} of these rows. Score it on texts that are new to it."
         )
-    _LOG.warning("The model has learned all these rows. The score is of the %d that it answered before.", len(found))
+    _LOG.warning("The model has learned all these rows, so the score is of the %d that were its test rows.", len(found))
     scored = Scored(predictor.task, data.take(found), tested.outputs[list(found.values())])
     return scored.metrics() | {"left_out": len(data) - len(found)}

@@ -17,6 +17,7 @@ from tcv_keras.data.splits import Split, sample, split_dataset
 from tcv_keras.data.tasks import TASKS, load_task
 from tcv_keras.data.user_files import dataset_from_frame, read_dataset, read_examples, stream_texts
 from tcv_keras.errors import InputError, option
+from tcv_keras.files.writing import PathLike
 from tcv_keras.plan.family import DataFacts
 from tcv_keras.plan.options import Options
 from tcv_keras.plan.planner import Plan, idle_settings, make_plan
@@ -29,8 +30,6 @@ from tcv_keras.tables.text_files import Dialect
 from tcv_keras.text.language import ENGLISH, find_language
 
 _LOG = logging.getLogger(__name__)
-
-PathLike = str | os.PathLike[str]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -152,7 +151,7 @@ def split_for(source: Source, dataset: Dataset, plan: Plan[Any], fold: int = 0) 
         texts = sample(dataset.train, cut.train_size or len(dataset.train), cut.split_seed)
         return Split(texts, texts, texts.take([]))
     split = split_dataset(dataset, fold, cut.folds, cut.dev_share, cut.train_size, cut.split_seed)
-    if not (file := plan.settings.unlabelled):
+    if not (file := plan.values.get("unlabelled")):
         return split
     # An unlabelled file that happens to hold the test texts must not put them into training.
     held_out = {*split.dev.fingerprints(), *split.test.fingerprints()}

@@ -176,7 +176,7 @@ class _Job:
             parts = split.train, split.dev, held_out.where(held_out.is_learned).examples
             seen = np.unique(np.concatenate([part.fingerprint_array() for part in parts]))
         draft.keep_texts(checked, held_out, seen)
-        return save_model(trial.model, draft, self.config, checked)
+        return save_model(trial.model, draft, self.config, checked, held_out, draft.out)
 
 
 def _show_epoch(board: Board, number: int, epochs: int, values: Epoch) -> None:

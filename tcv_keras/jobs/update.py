@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from tcv_keras.models.ccrcnn.swapping import with_knowledge
 from tcv_keras.models.metrics import decide
 from tcv_keras.plan.settings import KnowledgeSettings
 from tcv_keras.runs.draft import drafting, refuse_as_update
+from tcv_keras.runs.own_files import recorded_exports
 from tcv_keras.runs.run import SAVED_MODEL, Run, saved_model_versions
 from tcv_keras.text.tokens import RULE
 
@@ -56,14 +57,30 @@ def update_run(
     with drafting(out, config, overwrite) as draft:
         draft.keep_texts(run.dev(), held_out, run.seen())
         metrics = {name: value for name, value in run.metrics.items() if name in _METRICS_THAT_STAY_TRUE}
-        metrics |= {"saved_model": save_model(updated, draft, config, run.dev()), "update": changes | comparison}
+        saved = save_model(updated, draft, config, run.dev(), held_out, run.folder)
+        metrics |= {"saved_model": saved, "update": changes | comparison}
         draft.finish(metrics, after_version=max(saved_model_versions(run.folder / SAVED_MODEL), default=0))
+
+
+def export_again(old: Run, out: Path, export: Callable[..., object]) -> None:
+    """Gives the updated run in `out` the other exports of the `old` one. A failure does not stop the rest."""
+    failures = []
+    for name, arguments in recorded_exports(old.folder).items():
+        if name != SAVED_MODEL:
+            _LOG.info("Exporting %s again.", name)
+            try:
+                export(out / name, **arguments)
+            except InputError as error:
+                failures.append(f"{name}: {error}")
+    if failures:
+        raise InputError(f"{out} is updated, but use `tcv export` on it for what failed. {' '.join(failures)}")
 
 
 def _compared(old: Predictor, new: CCRCNN, held_out: HeldOut) -> tuple[dict[str, Any], HeldOut]:
     """How the two models differ on the held-out texts, and the record of those texts for the new model.
 
-    A text that was learned has its recorded answer replaced only where the update makes the model wrong about it.
+    A right answer to a text that the model has learned proves nothing. Such a text therefore keeps the answer that it
+    got while it was held out, unless the update makes the model wrong about it.
     """
     before, after = (predictor.score(held_out.examples) for predictor in (old, Predictor(new)))
     old_labels, new_labels = (decide(each.outputs, new.multi_label) for each in (before, after))
@@ -88,7 +105,7 @@ def _updatable(run: Path, model: TextModel) -> CCRCNN:
     if model.conceptualizer.rule != RULE:
         raise InputError(f"{run} is too old to update: it reads texts by an earlier rule. Train it again, once.")
     if not isinstance(model, CCRCNN):
-        raise InputError(f"{run} is a Text Concept Vector model, which learns a vector a concept. Train it again.")
+        raise InputError(f"{run} is not a CCRCNN, and only that can take another knowledge base. Train it again.")
     if model.concept_vectors is None:
         raise InputError(f"{run} was trained without a knowledge base. Train it again with {option('kb')}.")
     return model

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from tcv_keras.text import english
 
 STEP = re.compile(r">+(?!=)|[›»→]|::")  # These marks separate the steps of a path.
-_MOST_ANCESTORS = 100  # No entity can keep more. Without a limit, a tangled list would take quadratic time.
+# An entity keeps at most this many concepts anyway. Without a limit, a tangled list would take quadratic time.
+_MOST_ANCESTORS = 100
 
 
 class Concept(NamedTuple):
@@ -69,7 +70,7 @@ class Hierarchy:
                     weights[concept] = max(weights[concept], count / distance)
         kept = sorted(weights, key=lambda concept: (-weights[concept], concept))
         if len(kept) > limit:
-            # The broadest concepts are often the very classes, so those in between give way.
+            # The roots are often the user's classes, so ancestors in the middle are dropped before the roots are.
             parents = {path[0] for path in counts}
             tops = [concept for concept in kept if concept not in parents and not self._term(concept.key)]
             if tops := tops[: limit // 2]:

@@ -44,7 +44,7 @@ class Notes:
             if record.levelno < logging.WARNING:
                 _LOG.handle(record)
             else:
-                # Commands and Python programs both show a stored doubt, so it spells the option for neither.
+                # The doubt is stored and may be shown by a command or in Python, so it cannot say `--encoding`.
                 message = record.getMessage().replace(option("encoding"), "the encoding option")
                 self.add_doubt(source, message.removeprefix(source).lstrip(": ").removeprefix("is "))
             return False

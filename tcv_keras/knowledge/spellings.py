@@ -45,7 +45,7 @@ def _possessives(term: str) -> Iterable[str]:
     if "," in term or not (owner := _OWNER.search(term)):
         return []
     endings = ["'s", "'"] if owner[0].endswith("s") else ["'s"]
-    if term.lower().endswith(("disease", "syndrome")):  # Elsewhere "Parkinsons" would only swell the vocabulary.
+    if term.lower().endswith(("disease", "syndrome")):  # People write "Parkinsons disease" with no apostrophe.
         endings.append("s")
     return [term[: owner.end()] + ending + term[owner.end() :] for ending in endings]
 

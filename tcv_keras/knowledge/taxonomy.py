@@ -42,7 +42,7 @@ _TELLING_RATIO = 1.5
 _TELLING_DIFFERENCE = 20
 _SMALL_TABLE_ROWS = 100
 _TOLERATED_BAD_COUNTS = 0.001
-# A plain table with more rows than this, with counts and without, was mined from text and is kept by nobody.
+# A plain table with more rows than this is taken to be mined from text. The lower limit is for a table with counts.
 _LONGEST_COUNTED_LIST, _LONGEST_LIST = 100_000, 1_000_000
 _PATH_NUMBER = r"^(\d+) - "  # Google's product taxonomy has such a number before each path.
 _NO_ALIAS = ["", "-", "n/a", "#n/a", "nan", "null", "none"]
@@ -57,7 +57,7 @@ class Taxonomy:
     set_aside: pl.DataFrame = dataclasses.field(default_factory=lambda: pl.DataFrame(schema=LOSSES))
     aliases: list[tuple[str, str]] = dataclasses.field(default_factory=list)  # Each is an instance and its alias.
     codes: list[tuple[str, str]] = dataclasses.field(default_factory=list)  # These aliases are SKUs and the like.
-    is_list: bool = False  # People keep a list, so its chains can be trusted and its terms are worth respelling.
+    is_list: bool = False  # People wrote it, unlike a mined table, so it gets ancestors and further spellings.
     is_own: bool = False  # This is true of the user's own file at any size, and false of a public knowledge base.
     doubts: list[str] = dataclasses.field(default_factory=list)
     flags_used: set[str] = dataclasses.field(default_factory=set)

@@ -26,6 +26,7 @@ class TextModel(Composite, keras.Model):
 
     task: Task = Vectors()
     conceptualizer: Conceptualizer
+    max_length: int  # A model that overrides `is_cut` sets this to the most tokens that it reads.
     width: int  # A model that can be a backbone sets this to the width of its vectors.
 
     def __init__(self, **kwargs: Any) -> None:
@@ -45,6 +46,11 @@ class TextModel(Composite, keras.Model):
         """The pretrained encoder inside, if there is one."""
         inner = (layer.encoder if isinstance(layer, TextModel) else layer for layer in self.layers)
         return next((layer for layer in inner if isinstance(layer, Encoder)), None)
+
+    @property
+    def pads(self) -> bool:
+        """Whether each text of a batch costs as much as the longest."""
+        return self.encoder is not None
 
     @property
     def names_things(self) -> bool:

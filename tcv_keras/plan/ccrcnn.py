@@ -87,5 +87,11 @@ def _values(recipe: str, data: DataFacts, given: Mapping[str, Any]) -> Values:
 
 
 FAMILY = Family(
-    "ccrcnn", "CCRCNN on word vectors", "tcv_keras.models.ccrcnn.training:train", _values, lambda *_: CCRCNNSettings
+    name="ccrcnn",
+    model="ccrcnn",
+    title="CCRCNN on word vectors",
+    trainer="tcv_keras.models.ccrcnn.training:train",
+    recipes=lambda _: ("small", "paper"),
+    values=_values,
+    settings_type=lambda *_: CCRCNNSettings,
 )

@@ -52,15 +52,19 @@ class Family:
 
     Args:
         name: How a run's config.json names it.
+        model: The value of the option `model` that goes with it.
         title: How a message names it.
         trainer: Its `train` function, by name, because importing that loads TensorFlow.
+        recipes: Gives its recipes for a kind of data. The first stands in for any other.
         values: Gives the settings of a recipe, suited to the data. It is told the settings that the user gave.
         settings_type: Gives the family's type of settings for a kind of data and these values.
     """
 
     name: str
+    model: str
     title: str
     trainer: str
+    recipes: Callable[[str], tuple[str, ...]]
     values: Callable[[str, DataFacts, Mapping[str, Any]], Values]
     settings_type: Callable[[str, Mapping[str, Any]], type[ModelSettings]]
 

@@ -10,12 +10,15 @@ from tcv_keras.plan import ccrcnn, tcv, tuned
 from tcv_keras.plan.settings import Settings, checked, setting
 
 FAMILIES = {family.name: family for family in (ccrcnn.FAMILY, tuned.FAMILY, tcv.FAMILY)}
+MODELS = tuple(dict.fromkeys(family.model for family in FAMILIES.values()))
 RECIPES = ("default", "small", "paper", "accurate")
 
 
 @dataclasses.dataclass(frozen=True)
 class ModelChoice(Settings):
-    model: str = setting("ccrcnn", "ccrcnn, or tcv for Text Concept Vector.", ("ccrcnn", "tcv"))
+    """This declares the option `model`. The planner reads it, and no family needs it afterwards."""
+
+    model: str = setting("ccrcnn", "ccrcnn, or tcv for Text Concept Vector.", MODELS)
 
 
 def _groups(base: type[Settings]) -> Iterator[type[Settings]]:

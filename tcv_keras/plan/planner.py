@@ -9,7 +9,15 @@ from tcv_keras.plan import ccrcnn, tcv, tuned
 from tcv_keras.plan.defaults import MULTILINGUAL_ENCODER
 from tcv_keras.plan.family import DataFacts, Family, Values, names_encoder
 from tcv_keras.plan.options import FAMILIES, GROUPS, Options
-from tcv_keras.plan.settings import Encoding, KnowledgeSettings, ModelSettings, Splitting, is_english
+from tcv_keras.plan.settings import (
+    Attending,
+    Encoding,
+    KnowledgeSettings,
+    ModelSettings,
+    Splitting,
+    Supervised,
+    is_english,
+)
 
 S = TypeVar("S", bound=ModelSettings, covariant=True)
 
@@ -43,11 +51,10 @@ class Plan(Generic[S]):
     @property
     def values(self) -> Values:
         """Every setting that is used, by name."""
-        model = "tcv" if self.family is tcv.FAMILY else "ccrcnn"
-        return {"model": model, **vars(self.knowledge), **vars(self.splitting), **vars(self.settings)}
+        return {"model": self.family.model, **vars(self.knowledge), **vars(self.splitting), **vars(self.settings)}
 
     def changed(self, **values: Any) -> Self:
-        """A copy with some other values. Nothing is decided again."""
+        """A copy with other values for some settings, such as the seed. The family and the recipe stay as they are."""
         groups = {name: getattr(self, name) for name in ("splitting", "knowledge", "settings")}
         return dataclasses.replace(self, **{name: own.of(vars(own) | values) for name, own in groups.items()})
 
@@ -61,9 +68,8 @@ def make_plan(options: Options, data: DataFacts) -> Plan[Any]:
     data = dataclasses.replace(data, rows=min(data.rows, given.get("train_size") or data.rows))
     language = data.language if given.get("language", "auto").lower() == "auto" else given["language"]
     family, reason = choose_family(options, data)
-    recipe = options.recipe
-    if family is not tuned.FAMILY and (recipe == "default" or (recipe == "accurate" and data.kind != "pairs")):
-        recipe = "small"
+    recipes = family.recipes(data.kind)
+    recipe = options.recipe if options.recipe in recipes else recipes[0]
     values = {"vectors": ModelSettings.vectors} | family.values(recipe, data, given)
     if not is_english(language):
         pretrained = [name for name in ("encoder", "vectors") if values.get(name, "none") not in ("none", "encoder")]
@@ -78,6 +84,7 @@ def choose_family(options: Options, data: DataFacts) -> tuple[Family, str]:
     recipe, given = options.recipe, options.given
     model, refuses_encoder = given.get("model"), "encoder" in given and not names_encoder(given)
     wants_encoder = names_encoder(given) or (recipe == "accurate" and not refuses_encoder)
+    asked_by = "encoder" if names_encoder(given) else "recipe"
     if data.kind != "classes" and model == "ccrcnn":
         raise InputError(
             f"CCRCNN needs single texts with labels, and this data has none. Use {option('model', 'tcv')}."
@@ -87,7 +94,7 @@ def choose_family(options: Options, data: DataFacts) -> tuple[Family, str]:
     if model == "tcv" or data.kind == "unlabelled":
         if wants_encoder:
             raise InputError(
-                f"An encoder goes with CCRCNN on labelled texts, or with pairs. Leave out {option('model', 'tcv')}."
+                f"An encoder goes with CCRCNN on labelled texts, or with pairs. Leave out {option(asked_by)}."
             )
         return tcv.FAMILY, f"{option('model')} asks for it" if data.kind == "classes" else "the texts have no labels"
     if wants_encoder:
@@ -95,7 +102,7 @@ def choose_family(options: Options, data: DataFacts) -> tuple[Family, str]:
             raise InputError(
                 f"The recipe {recipe} has no encoder. Leave out {option('recipe')} or {option('encoder')}."
             )
-        return tuned.FAMILY, f"{option('encoder' if names_encoder(given) else 'recipe')} asks for an encoder"
+        return tuned.FAMILY, f"{option(asked_by)} asks for an encoder"
     # Only CCRCNN can keep to a time budget.
     if data.has_documents() and not model and not given.get("time_budget"):
         return tcv.FAMILY, "the texts are long, and many enough to learn word vectors from"
@@ -103,7 +110,7 @@ def choose_family(options: Options, data: DataFacts) -> tuple[Family, str]:
         return ccrcnn.FAMILY, f"{option('recipe')} asks for it"
     for name in ("encoder", "vectors", "tune_vectors", "add_concepts", "teacher"):
         if given.get(name) and given[name] != "encoder":
-            return ccrcnn.FAMILY, f"{option(name, given[name])} goes with word vectors"
+            return ccrcnn.FAMILY, f"you gave {option(name, given[name])}, and named no encoder"
     if data.has_documents(tuned.CHARACTER_BUDGET):
         return ccrcnn.FAMILY, f"an encoder would take too long on these long texts ({option('encoder')} overrides this)"
     if data.has_only_names:
@@ -118,12 +125,12 @@ def _check(plan: Plan[Any], data: DataFacts) -> None:
         raise InputError(
             f"{option('vectors', 'encoder')} takes them from an encoder. Name one with {option('encoder')}."
         )
-    if data.has_only_names and (not is_tuned or values["folds"] or values["teacher"]):
+    if data.has_only_names and (not is_tuned or values["folds"] or values.get("teacher")):
         raise InputError(
             f"So few examples need the default classifier with its encoder, and allow no {option('folds')}. "
             f"Leave out {option('recipe')}, {option('vectors')} and the like, or add examples."
         )
-    if values.get("unlabelled") and not (values["teacher"] or is_tuned):
+    if values.get("unlabelled") and not (values.get("teacher") or is_tuned):
         raise InputError(
             f"{option('unlabelled')} needs the default classifier, or else a {option('teacher')} to label it."
         )
@@ -137,6 +144,9 @@ def idle_settings(options: Options, plan: Plan[Any]) -> dict[str, str]:
     """The settings that the user gave and that the plan has no use for, each with the models that it applies to."""
     values = plan.values
     idle = {name: GROUPS[name].applies_to for name in options.given if name not in values and name != "encoder"}
+    for group, names in ((Attending, ["top_concepts"]), (Supervised, ["dev_share", "max_folds"])):
+        if not isinstance(plan.settings, group):
+            idle |= {name: group.applies_to for name in names if name in options.given}
     for name, needs in (
         ("augmentations", "teacher"),
         ("tuned_blocks", "tune_encoder"),

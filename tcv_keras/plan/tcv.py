@@ -103,4 +103,12 @@ def _settings_type(kind: str, values: Mapping[str, Any]) -> type[TextVectorSetti
     return DocumentSettings if kind == "classes" else TextVectorSettings
 
 
-FAMILY = Family("tcv", "Text Concept Vector", "tcv_keras.models.tcv.training:train", _values, _settings_type)
+FAMILY = Family(
+    name="tcv",
+    model="tcv",
+    title="Text Concept Vector",
+    trainer="tcv_keras.models.tcv.training:train",
+    recipes=lambda kind: ("small", "paper", "accurate") if kind == "pairs" else ("small", "paper"),
+    values=_values,
+    settings_type=_settings_type,
+)

@@ -48,5 +48,11 @@ def _values(recipe: str, data: DataFacts, given: Mapping[str, Any]) -> Values:
 
 
 FAMILY = Family(
-    "tuned", "CCRCNN on a tuned encoder", "tcv_keras.models.tuned.training:train", _values, lambda *_: TunedSettings
+    name="tuned",
+    model="ccrcnn",
+    title="CCRCNN on a tuned encoder",
+    trainer="tcv_keras.models.tuned.training:train",
+    recipes=lambda _: ("default", "accurate"),
+    values=_values,
+    settings_type=lambda *_: TunedSettings,
 )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tcv_keras.inference.entities import EntityDescriber
-from tcv_keras.inference.explaining import concepts_bore
+from tcv_keras.inference.explaining import concepts_mattered
 from tcv_keras.inference.predictor import Predictor, Scored
 from tcv_keras.inference.review import suspicions
 from tcv_keras.layers.batch_runner import HIDE_ALL
@@ -34,7 +34,7 @@ def details(predictor: Predictor, scored: Scored) -> dict[str, Any]:
     # A mistake shows its concepts only if they bore on the answer.
     hidden = predictor.score(scored.examples.take(worst), hidden=HIDE_ALL).outputs
     for mistake, own, plain in zip(mistakes, outputs[worst], hidden, strict=True):
-        if not concepts_bore(own.max(), plain[own.argmax()]):
+        if not concepts_mattered(own.max(), plain[own.argmax()]):
             mistake["texts"][0]["entities"] = []
     return {
         "labels": list(task.labels),

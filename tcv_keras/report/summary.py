@@ -36,7 +36,7 @@ def summary_lines(run: Path) -> list[str]:
             lines.append(f"{title}: {', '.join(scores)}")
         if metrics.get("learned_rows", 0) > rows:
             lines.append(
-                f"Once it was scored, the model learned the held-out rows too: {metrics['learned_rows']:,} in all."
+                f"Once scored, the model learned the held-out rows too, and so all {metrics['learned_rows']:,} rows."
             )
         if metrics["test"]["examples"] < _FEW_TEST_ROWS and not spread:
             lines.append("So few test rows give a rough figure. Add test data, or cross-validate with --folds=5.")

@@ -80,6 +80,10 @@ def _word_pools(model: TextModel) -> Iterator[tuple[TextModel, UnitPool]]:
 
 
 def _counted_words(pool: UnitPool) -> tuple[np.ndarray, np.ndarray]:
-    """The pool's words, and which of them one text had. A pair needed two texts, so those weigh more than any pair."""
+    """The pool's words, and which of them only one training text had.
+
+    Rarer units weigh more, and a word pair was kept only if two texts had it. A word that outweighs every pair
+    therefore had just one text.
+    """
     keys, weights = pool.units.array("keys"), pool.array("weights")
     return keys[keys < PAIR], weights[keys < PAIR] > weights[is_phrase(keys)].max(initial=0)

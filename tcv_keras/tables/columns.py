@@ -68,6 +68,11 @@ class Columns:
     label_separator: str | None = None
     trained: Mapping[str, str] = dataclasses.field(default_factory=dict, hash=False)
 
+    def taken_from(self, keywords: dict[str, Any]) -> "Columns":
+        """These choices, with those of `keywords` such as `text_column`, which are removed from the dict."""
+        names = [name for name in keywords if name.removesuffix("_column") in vars(self)]
+        return dataclasses.replace(self, **{name.removesuffix("_column"): keywords.pop(name) for name in names})
+
     def after(self, config: Mapping[str, Any]) -> "Columns":
         """These choices, completed by those that a run's `config` records."""
         names = dict(config.get("columns", {}))

@@ -55,5 +55,5 @@ def are_placeholders(cells: Sequence[str]) -> bool:
     if not (found := [match for match in matches if match]) or len(found) < len(matches):
         return False
     numbers = [int(match[2]) for match in found]
-    # Bare numbers count from 0. "v1,v2,Unnamed: 2" repeats one.
+    # Bare numbers must count from 0. Numbers after a word may count from 0 or 1, as in "v1,v2,Unnamed: 2".
     return all(0 <= number - index <= bool(found[0][1]) for index, number in enumerate(numbers))

@@ -71,7 +71,7 @@ def find_separator(path: Path, dialect: Dialect) -> str | None:
         return "\t"
     if cuts and _has_header(lines, mark, is_table or lines[0] == bare[0]):
         return mark
-    # A few lines of plain text may cut evenly by chance. That leaves a doubt only if they start with a key.
+    # A few lines of prose may have equally many commas by chance. They count as prose if several words come first.
     is_even, is_few = sum(line.count(mark) == bare_cuts for line in bare) >= 0.8 * len(bare), len(lines) < 5
     is_prose = not (bare_cuts and is_even) or (is_few and " " in lines[0].partition(mark)[0].strip())
     if not cuts or (not bare_cuts and mark not in lines[0] if is_table else is_prose):

@@ -12,7 +12,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import chardet
 
@@ -39,6 +39,11 @@ class Dialect:
     separator: str | None = None  # This is one character, or ONE_COLUMN.
     header: bool | None = None
     sheet: str | None = None  # Several names may be given, with commas between them.
+
+    @classmethod
+    def taken_from(cls, keywords: dict[str, Any]) -> "Dialect":
+        """The dialect that `keywords` such as `encoding` state, which are removed from the dict."""
+        return cls(*(keywords.pop(field.name, None) for field in dataclasses.fields(cls)))
 
     def __post_init__(self) -> None:
         encoding, separator = self.encoding or None, self.separator

@@ -36,7 +36,7 @@ class Objective:
     Args:
         logits: Maps a batch's features, and whether it is training, to logits.
         judge: Maps the development targets and logits to metrics, of which the lowest `loss` picks the epoch.
-        last_judge: Takes the place of `judge` just before the late rows of a `Feed` join in.
+        last_judge: Takes the place of `judge` just before the late rows of a `Feed` join in, or time runs out.
     """
 
     logits: Callable[[Tensors, bool], tf.Tensor]
@@ -90,7 +90,7 @@ class Fitting:
             while len(history) < epochs and not has_stalled() and not pace.is_over:
                 history.append({"train_loss": self._take_steps(itertools.islice(batches, steps), pace)})
                 if len(history) <= train.early_epochs(epochs):
-                    history[-1] |= self._judge(dev, is_last=len(history) == train.early_epochs(epochs))
+                    history[-1] |= self._judge(dev, is_last=pace.is_over or len(history) == train.early_epochs(epochs))
                 if patience is not None and _best_epoch(history, len(dev)) == len(history):
                     best = [variable.numpy() for variable in self._variables]
                 if progress.folder:

@@ -1,5 +1,1 @@
 """The papers' CCRCNN, on one vector for each word."""
-
-from tcv_keras.models.ccrcnn.model import CCRCNN
-
-__all__ = ["CCRCNN"]

@@ -108,6 +108,10 @@ class CCRCNN(Classifier):
         self.convolution = ConvolutionPool(joined_width, filter_widths, filters)
         self.built = True
 
+    @property
+    def pads(self) -> bool:
+        return True
+
     def reading(self, words: Words) -> Reading:
         return Reading(self.conceptualizer, words, self.speller, self.glossary)
 

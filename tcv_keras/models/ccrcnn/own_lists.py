@@ -1,12 +1,21 @@
 """Where a user's own list changes a classifier's answer.
 
-Like any knowledge base, a list gives its entities the concepts that CCRCNN attends to (`CCRCNN.attend`) and that the
-linear model counts (`Reading.linear_scores`). This module builds the three layers that only an own list gets:
+Compiling decides what a text names, and what that is:
+
+- A list adds its names, aliases and other spellings to the dictionary (`knowledge/lists.py`). It replaces WordNet
+  unless the option `kb` names both.
+- Its terms are matched before any others (`layers/matching.py`), and its concepts outweigh the others' three to one
+  (`knowledge/sources.py`). A model keeps all of them, however large the knowledge base is.
+
+Like any knowledge base, a list then gives its entities the concepts that CCRCNN attends to (`CCRCNN.attend`) and that
+the linear model counts (`Reading.linear_scores`). This module builds the three layers that only an own list gets:
 
 - The speller mends typos to the list's names.
-- The glossary writes an entity's concept into the encoder's input. `tuned/list_check.py` can take it away again.
-- The votes count a concept for the class that it is named like.
+- The glossary writes an entity's concept into the input of an encoder, if the model has one.
+- The votes count a concept for the class that it is named like, if the model has a linear part. With no examples to
+  learn from, that concept's terms also place the class (`tuned/from_names.py`).
 
+`tuned/list_check.py` takes the last two away again if the training texts speak against the list.
 `CCRCNN.scores` brings them all together.
 """
 

@@ -39,7 +39,9 @@ def with_knowledge(model: CCRCNN, knowledge: KnowledgeBase, settings: KnowledgeS
     wanted = {"mends": bool(model.speller), "glosses": isinstance(model, CosineCCRCNN), "votes": bool(model.ngrams)}
     lists = list_layers(new, seen, model.labels, **wanted)
     if model.glossary and model.glossary.is_empty:
-        _LOG.warning("Training gave your taxonomy little weight, and that stays so. Train again to test the new one.")
+        _LOG.warning(
+            "Training kept your taxonomy from the encoder, and that stays so. Train again to test the new one."
+        )
         lists |= {"glossary": Glossary.of(new.concept_names, ()), "votes": None}
     elif model.glossary and lists["glossary"]:
         former = dict(zip(old.concept_names, model.glossary.wordings(), strict=True))

@@ -61,5 +61,7 @@ def with_checked_lists(model: CosineCCRCNN, texts: Sequence[str], targets: np.nd
     rows = np.unique(np.concatenate(found), axis=0)
     if not len(rows) or evidence(rows[:, 0], rows[:, 1], rows[:, 2:], targets[::stride]) > -np.log(_ODDS_AGAINST):
         return model
-    _LOG.warning("In these texts, your taxonomy's concepts say nothing about the classes, so they get little weight.")
+    _LOG.warning(
+        "In these texts, your taxonomy's concepts say nothing about the classes, so the encoder is not told them."
+    )
     return model.replace(glossary=Glossary.of(conceptualizer.knowledge().concept_names, ()), votes=None)

@@ -107,7 +107,10 @@ class _Tuning:
             feed = dataclasses.replace(feed + self._dev_feed, late=len(self._dev_feed))
         objective = Objective(self._logits, self._judge, self._judge_unlabelled if self._unlabelled else None)
         self._fitting = Fitting(self._model, objective, feed, settings, settings.time_budget, self._split.learns_test)
-        return self._fitting.fit(self._dev_feed, self._progress)
+        history = self._fitting.fit(self._dev_feed, self._progress)
+        if len(history) <= feed.early_epochs(settings.epochs):  # Time ran out before the development rows joined in.
+            self.learns_dev, self._learned = False, self._early
+        return history
 
     def add_linear_and_calibrate(self) -> tuple[dict[str, np.ndarray], float | None]:
         """Returns the answers that the development rows got while held out, and the linear model's accuracy."""
