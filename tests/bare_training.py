@@ -27,11 +27,15 @@ def plan_of(source, recipe="default", **settings):
     return announced_plan(options, prepare(source, options)[1])
 
 
-def train(texts=TEXTS, labels=LABELS, recipe="default", **settings):
-    """The Keras model and its history."""
+def outcome_of(texts=TEXTS, labels=LABELS, recipe="default", **settings):
     dataset = dataset_from_lists(texts, labels)
     plan = plan_for(dataset.train, recipe, **OFFLINE | settings)
-    outcome = train_model(plan, split_dataset(dataset), load_knowledge_base(plan.knowledge.kb))
+    return train_model(plan, split_dataset(dataset), load_knowledge_base(plan.knowledge.kb))
+
+
+def train(*arguments, **settings):
+    """The Keras model and its history."""
+    outcome = outcome_of(*arguments, **settings)
     return outcome.model, outcome.history
 
 

@@ -33,6 +33,17 @@ def test_a_data_frame_or_a_path_is_read_as_a_file(model):
     assert model.evaluate(frame) == model.evaluate(frame[["text"]], frame["label"])
 
 
+def test_keywords_say_how_to_read_a_file_or_a_frame(model, tmp_path):
+    frame, expected = pd.DataFrame({"first": TEXTS[:3], "second": TEXTS[3:6]}), model.predict(TEXTS[3:6])
+    with pd.ExcelWriter(tmp_path / "two.xlsx") as book:
+        frame.iloc[:1].to_excel(book, sheet_name="Archive", index=False)
+        frame.to_excel(book, sheet_name="Inbox", index=False)
+    assert model.predict(frame, text_column="second") == expected
+    assert model.predict(tmp_path / "two.xlsx", text_column="second", sheet="Inbox") == expected
+    with pytest.raises(TypeError, match="no keyword 'shet'"):
+        model.predict(frame, shet="Inbox")
+
+
 def test_a_missing_text_is_answered_as_an_empty_one(model):
     assert model.predict([None, np.nan, pd.NA, np.float32("nan")]) == model.predict([""] * 4)
 

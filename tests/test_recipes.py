@@ -22,6 +22,7 @@ PAIRS = Source(list(zip(TEXTS, TEXTS[::-1], strict=True)), range(len(TEXTS)))
         (CLASSES, {"vectors": "none", "encoder_rate": 1e-4, "augmentations": 1}, ["encoder_rate", "augmentations"]),
         (PAIRS, {"pair_hidden": 3, "class_weights": "balanced"}, ["class_weights"]),
         (UNLABELLED, {"model": "tcv", "dropout": 0.1, "dimensions": 8, "epochs": 2}, ["dropout"]),
+        (UNLABELLED, {"model": "tcv", "top_concepts": 3, "dev_share": 0.3}, ["top_concepts", "dev_share"]),
     ],
 )
 def test_a_setting_without_effect_gets_a_warning_and_no_refusal(caplog, source, settings, idle):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
-from bare_training import LABELS, TEXTS, accuracy, outputs, plan_for, train
+from bare_training import LABELS, TEXTS, accuracy, outcome_of, outputs, plan_for, train
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tcv_keras
@@ -163,10 +163,11 @@ def test_training_resumes_after_the_development_rows_have_joined(tiny, tmp_path)
 
 def test_a_budget_that_is_spent_still_gives_a_working_model(tiny, caplog):
     caplog.set_level("INFO")
-    model, history = train(**tiny | {"kb": "none", "time_budget": 0.001})
-    assert len(history) == 1
+    outcome = outcome_of(**tiny | {"kb": "none", "time_budget": 0.001})
+    assert len(outcome.history) == 1
+    assert not outcome.has_learned_dev  # They are then learned with the test rows, in the last pass.
     assert "--time_budget ended training after 1 of" in caplog.text
-    assert accuracy(model, TEXTS, LABELS) > 0.7
+    assert accuracy(outcome.model, TEXTS, LABELS) > 0.7
 
 
 @pytest.mark.parametrize(("budget", "taken"), [(0, 100), (1000, 100), (210, 21)])

@@ -65,16 +65,22 @@ def test_a_new_product_is_treated_like_its_kind_and_nothing_else_changes(run, re
     assert updated.predict(ASKED[0])[0]["label"] == "printing"
 
 
-def test_a_precision_is_no_longer_granted_once_an_update_makes_the_answers_wrong(classifier_run, tmp_path):
-    model, rows = tcv_keras.load(classifier_run), [line.split(",") for line in PRODUCTS.read_text().splitlines()[1:]]
+def test_an_update_that_makes_answers_wrong_grants_less_and_its_server_still_declines(classifier_run, tmp_path, caplog):
+    old = shutil.copytree(classifier_run, tmp_path / "old")
+    (old / "exports.json").write_text(json.dumps({"saved_model": {"threshold": None, "min_precision": 0.85}}))
+    model, rows = tcv_keras.load(old), [line.split(",") for line in PRODUCTS.read_text().splitlines()[1:]]
     kinds = sorted({kind for _, kind in rows})
     moved = "".join(f"{name},{kinds[kinds.index(kind) - 1]}\n" for name, kind in rows)
     (tmp_path / "moved.csv").write_text(f"product,category\n{moved}")
     updated = model.update(tmp_path / "moved.csv", tmp_path / "new")
     assert updated.metrics["update"]["answers"]["changed"] > 5
     assert model.predict(TEXTS[0], min_precision=0.85)
-    with pytest.raises(tcv_keras.InputError, match="held-out texts show"):
+    with pytest.raises(tcv_keras.InputError, match="correct the old labels and train again"):
         updated.predict(TEXTS[0], min_precision=0.85)
+    assert "declines texts as the old one did, but at a precision of" in caplog.text
+    (served,) = (updated.run / "saved_model").iterdir()
+    assert tf.saved_model.load(served).signatures["serving_default"](text=tf.constant([""]))["answered"] == 0
+    assert json.loads((updated.run / "exports.json").read_bytes())["saved_model"]["min_precision"] == 0.85
 
 
 def test_a_new_concept_is_glossed_with_its_known_ancestor_in_every_later_update(encoder_run, catalogue):

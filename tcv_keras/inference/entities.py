@@ -124,7 +124,7 @@ def describe_term(knowledge: KnowledgeBase, term: str) -> dict[str, Any] | None:
 
 def _senses(knowledge: KnowledgeBase, entity: int) -> list[dict[str, Any]]:
     rows = slice(*knowledge.concept_starts[entity : entity + 2])
-    own = knowledge.concepts[rows][knowledge.is_own[rows] > 0] if knowledge.listings[entity] else []
+    own = knowledge.concepts[rows][(knowledge.is_own[rows] > 0) & (knowledge.listings[entity] > 0)]
     listed = {knowledge.clusters[concept]: concept for concept in own[::-1]}
     return [
         {

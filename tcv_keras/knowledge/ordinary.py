@@ -35,7 +35,8 @@ class Dictionary:
             for word in set(words) - english.FUNCTION_WORDS
             if self._tables and len(word) > 2 and re.search("[a-z]{2}", word) and word not in self._inflections
         }
-        wanted, known = pl.Series(list(set().union(*stems.values())), dtype=pl.String).implode(), set()
+        wanted = pl.Series(list(set().union(*stems.values())), dtype=pl.String).implode()
+        known: set[str] = set()
         for table in self._tables if stems else ():
             parts = table["instance"].unique().str.split(" ").explode()
             known.update(parts.filter(parts.is_in(wanted)))
