@@ -5,8 +5,7 @@ import tensorflow as tf
 from conftest import OFFLINE, read_tickets
 
 from tcv_keras.data.in_memory import dataset_from_lists
-from tcv_keras.data.splits import split_dataset
-from tcv_keras.jobs.source import announced_plan, prepare
+from tcv_keras.jobs.source import Source, announced_plan, prepare, split_for
 from tcv_keras.jobs.trial import train_model
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.plan.family import DataFacts
@@ -29,9 +28,10 @@ def plan_of(source, recipe="default", **settings):
 
 def train(texts=TEXTS, labels=LABELS, recipe="default", **settings):
     """The Keras model and its history."""
-    dataset = dataset_from_lists(texts, labels)
+    source = Source(texts, labels)
+    dataset = source.read()
     plan = plan_for(dataset.train, recipe, **OFFLINE | settings)
-    outcome = train_model(plan, split_dataset(dataset), load_knowledge_base(plan.knowledge.kb))
+    outcome = train_model(plan, split_for(source, dataset, plan), load_knowledge_base(plan.knowledge.kb))
     return outcome.model, outcome.history
 
 

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import filelock
@@ -27,6 +28,9 @@ THREAD_LIMITS = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_TH
 os.environ |= dict.fromkeys(THREAD_LIMITS, "1") | {"HF_HUB_OFFLINE": "1"}
 collect_garbage_rarely()
 load_tensorflow()
+# Optimising a graph takes a third of the time of a test that runs it only a few times. The commands, which have
+# processes of their own, still train, predict and export with the optimiser.
+sys.modules["tensorflow"].config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
 # Tests expect messages to name flags, even where they call the library to save starting a command.
 errors.is_command = True
 
@@ -82,6 +86,17 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TCV_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def no_saved_model(monkeypatch):
+    """Leaves a new run's SavedModel empty, for a test that never opens it. Writing one takes most of a run's time."""
+
+    def write_nothing(model, target, dev):
+        target.mkdir(parents=True)
+        return types.SimpleNamespace(size_mb=0.0, latency_ms=0.0)
+
+    monkeypatch.setattr("tcv_keras.export.writing.write_checked", write_nothing)
 
 
 # Tests only read these runs. One that changes a run copies it first.

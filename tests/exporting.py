@@ -3,6 +3,7 @@
 import json
 import os
 import tarfile
+from pathlib import Path
 
 import filelock
 import pytest
@@ -28,6 +29,16 @@ def stored_run(name, folder, version=1):
     with tarfile.open(ROOT / "tests" / "released" / "stored" / str(version) / f"{name}.tar.xz") as archive:
         archive.extractall(folder, filter="data")
     return folder / name
+
+
+def exported_stored_run(tmp_path_factory, name):
+    """A run of the first release, and the SavedModel that it has exported now. Test files share the two."""
+    folder = shared_path(tmp_path_factory, f"exported-{name}")
+    with filelock.FileLock(f"{folder}.lock"):
+        if not (folder / "path.txt").exists():
+            path = tcv_keras.load(stored_run(name, folder)).export()["path"]
+            (folder / "path.txt").write_text(path)
+    return folder / name, Path((folder / "path.txt").read_text())
 
 
 def rows_for(model):

@@ -86,6 +86,7 @@ def test_with_data_a_class_may_have_one_example_or_none():
     assert {*split.dev.texts, *split.test.texts} <= set(TEXTS)
 
 
+@pytest.mark.usefixtures("no_saved_model")
 def test_names_and_a_taxonomy_make_a_model_that_routes_and_exports(tiny, tmp_path):
     (tmp_path / "classes.txt").write_text("Phones\nprinters\ninvoice\n")
     (tmp_path / "kb.csv").write_text("product,category\nZephra,Devices > Phone > Android\nVellix,Devices > Printer\n")
@@ -105,7 +106,7 @@ def test_names_and_a_taxonomy_make_a_model_that_routes_and_exports(tiny, tmp_pat
     edge = EdgeModel(tmp_path / "model.tflite")
     assert_allclose([edge.run(text)[0] for text in texts], model.predict_proba(texts), atol=1e-4)
     assert model.update(tmp_path / "kb.csv", tmp_path / "again").metrics["update"]["dev"] is None
-    with pytest.raises(tcv_keras.InputError, match="Give `threshold`"):
+    with pytest.raises(tcv_keras.InputError, match="Give --threshold"):
         model.predict(texts, min_precision=0.9)
 
 

@@ -3,6 +3,7 @@
 import functools
 import json
 import shutil
+from pathlib import Path
 
 import huggingface_hub.constants
 import numpy as np
@@ -10,9 +11,10 @@ import pytest
 import tensorflow as tf
 from bare_training import TEXTS
 from checkpoints import WIDTH, write_checkpoint
-from conftest import OFFLINE, TICKETS
+from conftest import OFFLINE
 from finished_runs import assert_exported_and_reported
 from numpy.testing import assert_allclose, assert_array_equal
+from private_texts import run_with_secrets
 from scipy import special
 
 import tcv_keras
@@ -27,21 +29,20 @@ from tcv_keras.training.encoded_rows import RowEncoder
 
 SAMPLES = [*TEXTS[:40], "Naïve CAFÉ, isn't it?", "wi-fi 3.5 €20 🙂 東京", "aaaaaaa tttt", "x"]
 SMALL = {"encoder_blocks": 0, "filters": 16, "context_units": 8, "concept_width": 8, **OFFLINE}
-QUICK = {"epochs": 8, "learning_rate": 0.01, "max_length": 32}
 
 
 @pytest.fixture(scope="module")
-def folders(tmp_path_factory):
-    return {family: write_checkpoint(tmp_path_factory.mktemp(family), family, TEXTS) for family in ("bert", "roberta")}
+def bert(tmp_path_factory):
+    return write_checkpoint(tmp_path_factory.mktemp("bert"), "bert", TEXTS)
 
 
 @pytest.fixture(scope="module")
-def encoder(folders):
-    return build_encoder(Checkpoint(folders["bert"]), 0, 128)
+def encoder(bert):
+    return build_encoder(Checkpoint(bert), 0, 128)
 
 
-def test_the_transformer_computes_berts_equations_whatever_the_padding(folders):
-    checkpoint = Checkpoint(folders["bert"])
+def test_the_transformer_computes_berts_equations_whatever_the_padding(bert):
+    checkpoint = Checkpoint(bert)
     weight, ids = checkpoint._weights.get_tensor, checkpoint.pieces(TEXTS[:1], special=True)[0]
 
     def dense(name, states):
@@ -88,7 +89,8 @@ def test_a_model_that_another_program_has_partly_cached_is_not_taken_for_whole(t
     for part in ("refs", f"snapshots/{commit}"):
         (model / part).mkdir(parents=True)
     (model / "refs" / "main").write_text(commit)
-    folder = write_checkpoint(model / "snapshots" / commit, "bert", TEXTS)
+    folder = model / "snapshots" / commit
+    write_checkpoint(folder, "bert", TEXTS)
     (folder / "tokenizer_config.json").write_text("{}")
     (folder / "modules.json").unlink(missing_ok=True)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
@@ -118,11 +120,10 @@ def test_bfloat16_is_used_only_where_the_processor_has_it(tmp_path, monkeypatch,
     assert checkpoint.fastest_policy() == policy
 
 
-def test_the_accurate_classifier_serves_raw_text_without_its_checkpoint(folders, tmp_path):
-    folder = shutil.copytree(folders["roberta"], tmp_path / "encoder")
-    run = tcv_keras.fit(TICKETS, recipe="accurate", encoder=str(folder), out=tmp_path / "run", **SMALL | QUICK).run
-    shutil.rmtree(folder)
+def test_the_accurate_classifier_serves_raw_text_without_its_checkpoint(tmp_path_factory):
+    run = run_with_secrets(tmp_path_factory)
     model, texts = tcv_keras.load(run), ["My Vellix is not working.", "", "🙂", "word " * 300]
+    assert not Path(model.config["settings"]["encoder"]).exists()
     assert model.metrics["test"]["accuracy"] >= 0.6
     served = tf.saved_model.load(str(run / "saved_model" / "1"))
     labels = served.signatures["serving_default"](text=tf.constant(texts))["label"].numpy()
@@ -132,10 +133,10 @@ def test_the_accurate_classifier_serves_raw_text_without_its_checkpoint(folders,
         model.export(format="tflite")
 
 
-def test_tuning_moves_the_encoder_of_a_pair_model(folders, encoder, tmp_path):
+def test_tuning_moves_the_encoder_of_a_pair_model(bert, encoder, tmp_path):
     pairs = [(text, other) for at, text in enumerate(TEXTS[:50]) for other in (TEXTS[-at - 1], f"{text} Thanks.")]
     scores = [1, 5] * 50
-    settings = SMALL | {"encoder": folders["bert"], "tune_encoder": True, "epochs": 2, "dimensions": 8}
+    settings = SMALL | {"encoder": bert, "tune_encoder": True, "epochs": 2, "dimensions": 8}
     tuned = tcv_keras.fit(pairs, scores, recipe="accurate", out=tmp_path / "run", **settings)
     assert_exported_and_reported(tuned, pairs[:10])
     model = tuned.keras_model
@@ -146,15 +147,15 @@ def test_tuning_moves_the_encoder_of_a_pair_model(folders, encoder, tmp_path):
     assert tuned.export(format="tflite", quantize="none")["largest_difference"] < 1e-3
 
 
-def test_static_vectors_are_derived_for_any_word_and_cached(folders):
-    first, again = (load_vectors(folders["bert"], ["working", "zzqx"]) for _ in range(2))
+def test_static_vectors_are_derived_for_any_word_and_cached(bert):
+    first, again = (load_vectors(bert, ["working", "zzqx"]) for _ in range(2))
     assert {"my", "working", "zzqx"} <= first.keys()
     assert np.linalg.norm(first["zzqx"]) == pytest.approx(1, abs=0.01)
     assert_array_equal(first["zzqx"], again["zzqx"])
 
 
-def test_a_model_that_is_no_encoder_is_refused(folders, tmp_path):
-    folder = shutil.copytree(folders["bert"], tmp_path / "decoder")
+def test_a_model_that_is_no_encoder_is_refused(bert, tmp_path):
+    folder = shutil.copytree(bert, tmp_path / "decoder")
     (folder / "config.json").write_text(json.dumps({"model_type": "gpt2"}))
     with pytest.raises(tcv_keras.InputError, match="not an encoder"):
         build_encoder(Checkpoint(str(folder)), 0, 128)
@@ -187,36 +188,36 @@ def modules(*kinds):
         ),
     ],
 )
-def test_what_would_be_misread_is_refused_by_name(folders, tmp_path, files, cause):
+def test_what_would_be_misread_is_refused_by_name(bert, tmp_path, files, cause):
     with pytest.raises(tcv_keras.InputError, match=f"other .*{cause}"):
-        build_encoder(altered(folders["bert"], tmp_path / "other", files), 0, 128)
+        build_encoder(altered(bert, tmp_path / "other", files), 0, 128)
 
 
-def test_the_activation_the_pooling_and_the_prompt_are_the_models_own(folders, tmp_path):
+def test_the_activation_the_pooling_and_the_prompt_are_the_models_own(bert, tmp_path):
     files = {
         "config.json": {"hidden_act": "relu"},
         "modules.json": modules("Pooling", "Normalize"),
         "Pooling/config.json": {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False},
         "config_sentence_transformers.json": {"prompts": {"ask": "my: "}, "default_prompt_name": "ask"},
     }
-    checkpoint = altered(folders["bert"], tmp_path / "own", files)
+    checkpoint = altered(bert, tmp_path / "own", files)
     encoder, ids = build_encoder(checkpoint, 0, 128), tf.constant(checkpoint.pieces(["my: working"], special=True))
     assert_array_equal(encoder.transformer.blocks[0].expand.activation(tf.constant([-1.0, 2.0])), [0, 2])
     pieces = encoder.transformer(ids, ids > 0).numpy()[0]  # [CLS] my : working [SEP]
     assert_allclose(encoder(tf.constant(["working"]))[0], pieces[[0, 3]], atol=1e-5)
 
 
-def test_an_e5_model_gets_its_prompt_unless_told_otherwise(folders, tmp_path):
-    checkpoint = altered(folders["bert"], tmp_path / "e5-small-v2", {})
+def test_an_e5_model_gets_its_prompt_unless_told_otherwise(bert, tmp_path):
+    checkpoint = altered(bert, tmp_path / "e5-small-v2", {})
     assert list(build_encoder(checkpoint, 0, 128).prompt) == checkpoint.pieces(["query:"])[0]
     assert build_encoder(checkpoint, 0, 128, prompt="").prompt == ()
 
 
-def test_a_model_is_found_in_the_home_folder_and_by_its_revision(folders, tmp_path, monkeypatch):
+def test_a_model_is_found_in_the_home_folder_and_by_its_revision(bert, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
     commit, repository = "a" * 40, tmp_path / "models--maker--tiny"
-    altered(folders["bert"], repository / "snapshots" / commit, {"tokenizer_config.json": {}})
+    altered(bert, repository / "snapshots" / commit, {"tokenizer_config.json": {}, "modules.json": []})
     (repository / "refs").mkdir()
     (repository / "refs" / "v2").write_text(commit)
     assert Checkpoint("maker/tiny@v2").revision == Checkpoint(f"maker/tiny@{commit}").revision == f"maker/tiny@{commit}"

@@ -208,7 +208,8 @@ def test_check_lists_every_loss_and_what_the_texts_lack(save):
     assert {row["term"] for row in found["left_out"]} == {"12", "Will", "???", "Gone", "MW-7", long_name}
     assert (found["entities"], found["cycles"]) == (2, [{"source": path, "terms": ["loop"]}])
     words = {"blade": 2, "blunt": 1}
-    assert found["coverage"] == {"texts": 2, "text_share": 0.5, "token_share": 0.0909, "uncovered_words": words}
+    shares = {"text_share": 0.5, "own_text_share": 0.5, "token_share": 0.0909}
+    assert found["coverage"] == {"texts": 2, **shares, "uncovered_words": words}
     assert_refused(run_command("kb", "check", "--data=absent.csv", check=False), "absent.csv")
 
 

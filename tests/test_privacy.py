@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from bare_training import LABELS, TEXTS, plan_for
+from bare_training import plan_for
 from conftest import OFFLINE
 from exporting import stored_run
+from private_texts import ALL_LABELS, ALL_TEXTS, SECRETS, run_with_secrets
 
 import tcv_keras
 from tcv_keras.data.examples import Examples
@@ -16,21 +17,6 @@ from tcv_keras.layers.units import character_keys
 from tcv_keras.models.reading import Reading
 from tcv_keras.stored.older_runs import publishable
 from tcv_keras.text.privacy import MASK, countable, masked
-
-ONCE = "Regards, Wendeline Oxtoby-Quarrell. Wendeline forgot that her password is Hunt3rGlimm"
-RECURRING = "Card 4716 0093 8825 1147, IBAN DE89370400440532013000, mail ottokar.pflumm@brindlewick.example"
-PRIVATE = [ONCE, ONCE, ONCE.upper() + "!", *(f"{text} {RECURRING}" for text in TEXTS[:4])]
-SECRETS = [
-    "wendeline",
-    "oxtoby",
-    "quarrell",
-    "hunt3rglimm",
-    "de89370400440532013000",
-    "ottokar",
-    "pflumm",
-    "brindlewick",
-]
-ALL_TEXTS, ALL_LABELS = [*TEXTS, *PRIVATE], [*LABELS, *["billing"] * 3, *LABELS[:4]]
 
 
 def readable(content, words):
@@ -71,12 +57,15 @@ def test_texts_that_differ_only_in_case_punctuation_or_a_number_count_once():
 
 
 @pytest.mark.parametrize("family", ["tuned", "small"])
-def test_no_export_holds_a_secret(family, tiny, tmp_path):
-    settings = OFFLINE | {"epochs": 2} | (tiny if family == "tuned" else {})
-    model = tcv_keras.fit(ALL_TEXTS, ALL_LABELS, out=tmp_path, **settings)
-    report = model.export(format="web") if family == "small" else model.metrics["saved_model"]
+def test_no_export_holds_a_secret(family, tmp_path, tmp_path_factory):
+    if family == "tuned":
+        model = tcv_keras.load(run_with_secrets(tmp_path_factory))
+        report = model.metrics["saved_model"]
+    else:
+        model = tcv_keras.fit(ALL_TEXTS, ALL_LABELS, out=tmp_path, epochs=1, **OFFLINE)
+        report = model.export(format="web")
     assert "your own list of" in report["carries"]
-    files = [file for folder in ("web", "saved_model") for file in (tmp_path / folder).rglob("*") if file.is_file()]
+    files = [file for folder in ("web", "saved_model") for file in (model.run / folder).rglob("*") if file.is_file()]
     assert readable(b"".join(file.read_bytes() for file in files), [*SECRETS, "invoice"]) == ["invoice"]
 
     network = model.keras_model

@@ -15,6 +15,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 CONFIG = {
     "dataset": "tickets.csv",
+    "family": "tuned",
     "recipe": "default",
     "settings": {"model": "ccrcnn", "kb": "wordnet", "ngrams": True, "filter_widths": (1, 2, 3)},
     "versions": {"keras": "3.16.0"},
@@ -92,6 +93,7 @@ def test_scores_stand_beside_the_baseline(render):
     ]
     for line in ("4 training rows.", "filter_widths 1,2,3", "keras 3.16.0", "network alone", "No test row is wrong."):
         assert line in visible(page)
+    assert "Family tuned, recipe default" in visible(page)
     assert "trials" not in page
     assert "cat has an F1 of 0.67 . It finds 50% of its 2 test rows, and had 3 to learn from." in visible(page)
     assert page.index("What to do next") < page.index('id="classes"')

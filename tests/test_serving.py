@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from conftest import PRODUCTS
-from exporting import KIT, RUNTIMES, need, stored_run
+from exporting import KIT, RUNTIMES, exported_stored_run, need, stored_run
 from google.protobuf import text_format, wrappers_pb2
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -99,9 +99,10 @@ def assert_same_rows(found, expected):
 
 @pytest.fixture(scope="module")
 def runs(classifier_run, vector_run, pair_run, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("released")
-    old = {"released_export": stored_run("ccrcnn", folder), "released_encoder": stored_run("bert_classifier", folder)}
-    tcv_keras.load(old["released_encoder"]).export()
+    old = {
+        "released_export": stored_run("ccrcnn", tmp_path_factory.mktemp("released")),
+        "released_encoder": exported_stored_run(tmp_path_factory, "bert_classifier")[0],
+    }
     return {"classifier": classifier_run, "vector": vector_run, "pair": pair_run, **old}
 
 

@@ -15,6 +15,7 @@ from tcv_keras.data.examples import Examples
 from tcv_keras.data.in_memory import dataset_from_lists
 from tcv_keras.data.splits import Split, split_dataset
 from tcv_keras.encoders.checkpoint import Checkpoint
+from tcv_keras.export import tflite
 from tcv_keras.jobs.trial import train_model
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.class_scores import ClassCosines
@@ -111,15 +112,23 @@ def test_a_text_gets_the_same_answer_alone_and_in_a_batch_and_a_cut_one_is_repor
     assert "only the start of 1 of the texts" in caplog.text
 
 
-def test_it_exports_as_one_tflite_file_from_bytes(model, tmp_path):
-    model.export(tmp_path / "model.tflite")
-    assert_allclose(from_file(tmp_path / "model.tflite", ASKED), outputs(model.keras_model, ASKED), atol=0.05)
+@pytest.fixture(scope="module")
+def whole_file(model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("tflite") / "model.tflite"
+    model.export(path)
+    return path
 
 
-def test_a_size_too_small_for_the_encoder_falls_back_to_the_linear_model(model, tmp_path, monkeypatch):
+def test_it_exports_as_one_tflite_file_from_bytes(model, whole_file):
+    assert_allclose(from_file(whole_file, ASKED), outputs(model.keras_model, ASKED), atol=0.05)
+
+
+def test_a_size_too_small_for_the_encoder_falls_back_to_the_linear_model(model, whole_file, tmp_path, monkeypatch):
+    whole, convert = whole_file.read_bytes(), tflite._convert
     monkeypatch.setattr(type(model.keras_model.encoder.transformer), "count_params", lambda _: 33e6)
-    whole = model.export(tmp_path / "whole.tflite")["size_mb"]
-    cost = model.export(tmp_path / "light.tflite", max_size_mb=0.95 * whole)["pruning"]
+    # Converting the whole model again would only give the same file.
+    monkeypatch.setattr(tflite, "_convert", lambda own, **how: whole if own.encoder else convert(own, **how))
+    cost = model.export(tmp_path / "light.tflite", max_size_mb=0.95 * len(whole) / 1e6)["pruning"]
     assert cost["without_encoder"]
     assert cost["dev_accuracy_before"] == model.metrics["dev"]["accuracy"]
     assert 0.5 < cost["dev_accuracy_without_encoder"] < 1

@@ -56,6 +56,7 @@ def test_the_command_knows_the_changes_and_leaves_the_old_run_alone(classifier_r
 
 
 @pytest.mark.parametrize("run", ["classifier_run", "encoder_run"])
+@pytest.mark.usefixtures("no_saved_model")
 def test_a_new_product_is_treated_like_its_kind_and_nothing_else_changes(run, request, tmp_path):
     model = tcv_keras.load(request.getfixturevalue(run))
     (tmp_path / "more.csv").write_text(PRODUCTS.read_text() + "Aaxor,printer\nAabel,aardvark\n")
@@ -65,6 +66,7 @@ def test_a_new_product_is_treated_like_its_kind_and_nothing_else_changes(run, re
     assert updated.predict(ASKED[0])[0]["label"] == "printing"
 
 
+@pytest.mark.usefixtures("no_saved_model")
 def test_a_precision_is_no_longer_granted_once_an_update_makes_the_answers_wrong(classifier_run, tmp_path):
     model, rows = tcv_keras.load(classifier_run), [line.split(",") for line in PRODUCTS.read_text().splitlines()[1:]]
     kinds = sorted({kind for _, kind in rows})
@@ -86,6 +88,7 @@ def test_a_new_concept_is_glossed_with_its_known_ancestor_in_every_later_update(
         assert {"foldable phone", "phone", "printer"} <= set(updated.glossary.wordings())
 
 
+@pytest.mark.usefixtures("no_saved_model")
 def test_giving_only_the_new_entries_gets_a_warning(classifier_run, tmp_path, caplog):
     (tmp_path / "new.csv").write_text("product,category\nAaxor,printer\n")
     tcv_keras.load(classifier_run).update(tmp_path / "new.csv", tmp_path / "new")

@@ -88,7 +88,7 @@ def test_other_sheets_need_the_flag_which_leaves_other_files_alone(tmp_path):
 
 @pytest.mark.parametrize(("flags", "wanted"), [([], "--sheet"), (["--sheet=Mar"], "no sheet 'Mar'")])
 def test_the_command_asks_for_a_sheet_and_reads_the_flag(tmp_path, flags, wanted):
-    source = save(tmp_path / "in.xlsx", MONTHS | {"Notes": [["Ask", "Who"], ["Why?", "Ann"]]})
+    source = save(tmp_path / "in.xlsx", {"Jan": MONTHS["Jan"], "Notes": [["Read me"]]})
     assert_refused(run_command("train", f"--data={source}", *flags, cwd=tmp_path, check=False), wanted)
 
 

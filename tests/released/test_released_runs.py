@@ -11,6 +11,7 @@ import pytest
 import released_answers as ask
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
+from exporting import exported_stored_run
 from numpy.testing import assert_allclose
 
 import tcv_keras
@@ -25,8 +26,8 @@ RUNS = [name for name in ANSWERS if name not in KNOWLEDGE_BASES]
 WITHOUT_TFLITE = ["1/bert_classifier", "1/roberta_pairs"]
 # Converting is slow, and the other models of format 2 differ little from those of format 1.
 AS_TFLITE = [name for name in RUNS if name.startswith("1/") and name not in WITHOUT_TFLITE] + ["2/tuned"]
-# The releases explained each token of a word such as "don't" or "Wi-Fi" by itself, and now they go together.
-JOINED_WORD = re.compile(r"\w['’.\u2010_-]\w")
+# The releases explained each token by itself. Now those of "don't", of "Wi-Fi" or of one Thai letter go together.
+JOINED_WORD = re.compile(r"\w['’._-]\w|\u0e33")
 
 
 def assert_holds(found, stored, tolerance, where="answers"):
@@ -44,11 +45,14 @@ def assert_holds(found, stored, tolerance, where="answers"):
 
 
 def unchanged_rows(model):
-    """The texts or pairs that have none of the rare training words, which a new export leaves out."""
-    known = publishable(model.keras_model, model.config).conceptualizer.knowledge().words
-    gone = set(model.keras_model.conceptualizer.knowledge().words) - set(known)
-    forms = normal_forms([" ".join(row.values()) for row in inputs_of(model)], model.keras_model.conceptualizer.rule)
-    rows = [row for row, form in enumerate(forms) if gone.isdisjoint(form.split())]
+    """The texts or pairs with no rare training word, nor a slip for one. A new export leaves those words out."""
+    keras_model, reader = model.keras_model, model.keras_model.conceptualizer
+    known = set(publishable(keras_model, model.config).conceptualizer.knowledge().words)
+    is_gone = np.array([word not in known for word in reader.knowledge().words])
+    words = reader.read([" ".join(row.values()) for row in inputs_of(model)])
+    if getattr(keras_model, "speller", None):
+        words = keras_model.reading(words).words
+    rows = sorted(set(range(len(ask.TEXTS))) - set(words.text.numpy()[is_gone[words.ids]].tolist()))
     assert len(rows) >= 5
     return rows
 
@@ -120,31 +124,39 @@ def test_a_run_gives_its_answers(load, name, question):
     assert_holds(getattr(ask, question)(load(name)), ANSWERS[name][question], 1e-4)
 
 
+def by_position(explanation):
+    return sorted(explanation["words"], key=lambda word: word["position"])
+
+
+def assert_explains_alike(found, stored):
+    def in_fixed_order(explanation, least_weight):
+        """Weights that are all but equal can change places on another processor, and the faintest can vanish."""
+        words = by_position(explanation)
+        words = [word | {"concepts": {each["concept"]: each for each in word["concepts"]}} for word in words]
+        concepts = {each["concept"]: each for each in explanation["concepts"] if each["weight"] > least_weight}
+        return explanation | {"words": words, "concepts": concepts}
+
+    # Near a probability of 1, float32's last bit is worth 0.004 in log-odds, and processors differ in that bit.
+    assert_holds(in_fixed_order(found, -1), in_fixed_order(stored, 0.003), 0.02)
+
+
 @pytest.mark.parametrize("name", [name for name in RUNS if "explanations" in ANSWERS[name]])
 def test_a_run_gives_its_explanations(load, name):
     model = load(name)
-
-    def in_fixed_order(answer, least_weight):
-        """Weights that are all but equal can change places on another processor, and the faintest can vanish."""
-        explanation = answer["explanation"]
-        words = sorted(explanation["words"], key=lambda word: word["position"])
-        words = [word | {"concepts": {each["concept"]: each for each in word["concepts"]}} for word in words]
-        concepts = {each["concept"]: each for each in explanation["concepts"] if each["weight"] > least_weight}
-        return answer | {"explanation": explanation | {"words": words, "concepts": concepts}}
-
-    def folded(answer):
-        """The releases showed a word's tokens, and now it is shown as it was written."""
-        words = answer["explanation"]["words"]
-        forms = normal_forms([word["text"] for word in words], model.keras_model.conceptualizer.rule)
-        words = [word | {"text": form} for word, form in zip(words, forms, strict=True)]
-        return answer | {"explanation": answer["explanation"] | {"words": words}}
-
-    found, stored = ask.explanations(model), ANSWERS[name]["explanations"]
-    assert_holds(found, [{key: answer[key] for key in answer.keys() - {"explanation"}} for answer in stored], 1e-4)
-    rows = [row for row, text in enumerate(ask.TEXTS) if not JOINED_WORD.search(text)]
-    # Near a probability of 1, float32's last bit is worth 0.004 in log-odds, and processors differ in that bit.
-    found = [in_fixed_order(folded(found[row]), -1) for row in rows]
-    assert_holds(found, [in_fixed_order(stored[row], 0.003) for row in rows], 0.02)
+    for answer, stored in zip(ask.explanations(model), ANSWERS[name]["explanations"], strict=True):
+        assert_holds(answer, {key: stored[key] for key in stored.keys() - {"explanation"}}, 1e-4)
+        found, wanted = answer["explanation"], stored["explanation"]
+        # The releases explained a text's folded tokens with spaces between them, so that spelling has their weights.
+        spaced = " ".join(word["text"] for word in by_position(wanted))
+        assert_explains_alike(model._explainer.explain(spaced, stored["label"]), wanted)
+        if JOINED_WORD.search(answer["text"]):
+            continue
+        forms = normal_forms([word["text"] for word in found["words"]], model.keras_model.conceptualizer.rule)
+        found["words"] = [word | {"text": form} for word, form in zip(found["words"], forms, strict=True)]
+        places = [[(word["position"], word["text"]) for word in by_position(each)] for each in (found, wanted)]
+        assert places[0] == places[1]
+        if model.keras_model.encoder is None:  # Only an encoder reads more of a text than its folded tokens.
+            assert_explains_alike(found, wanted)
 
 
 @pytest.mark.parametrize("name", ["2/ccrcnn", "2/tuned", "2/tcv_classifier"])
@@ -169,10 +181,10 @@ def test_a_run_that_kept_no_evidence_grants_no_precision(load, name, wanted):
 
 # Training exports every kind as a SavedModel. These are the kinds with no other export, and the one that has version 1.
 @pytest.mark.parametrize("name", ["1/ccrcnn", *WITHOUT_TFLITE])
-def test_a_run_exports_a_saved_model_with_its_answers(folder, load, name):
-    version = folder / name / "saved_model" / ("2" if name == "1/ccrcnn" else "1")
-    assert Path(load(name).export()["path"]) == version
-    assert_serves(version, name, load(name), unchanged_rows(load(name)))
+def test_a_run_exports_a_saved_model_with_its_answers(load, name, tmp_path_factory):
+    run, exported = exported_stored_run(tmp_path_factory, name.removeprefix("1/"))
+    assert exported == run / "saved_model" / ("2" if name == "1/ccrcnn" else "1")
+    assert_serves(exported, name, load(name), unchanged_rows(load(name)))
 
 
 def test_the_stored_saved_model_gives_its_answers(folder, load):

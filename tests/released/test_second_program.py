@@ -50,8 +50,8 @@ def test_predict_gives_runners_up_and_probabilities_agree(model):
 
 def test_a_threshold_takes_away_only_the_label(model):
     plain, careful = model.predict(TEXTS), model.predict(TEXTS, threshold=0.5)
-    assert careful[0] == plain[0]
-    assert careful[-1] == plain[-1] | {"label": None}
+    assert [answer["label"] for answer in careful] == [None, "billing", None, None]
+    assert [answer | {"label": None} for answer in careful] == [answer | {"label": None} for answer in plain]
 
 
 def test_review_writes_the_users_columns_and_then_its_own(model, tmp_path):
@@ -73,7 +73,8 @@ def test_update_knows_a_new_product_and_replaces_only_the_files_of_a_stored_run(
 
     updated = model.update(tmp_path / "products.csv", out, overwrite=True)
     assert "aaxor" in updated.metrics["update"]["added"]["names"]
-    assert updated.predict("My Aaxor is not working.")[0]["label"] == model.predict(TEXTS[0])[0]["label"] == "printing"
+    assert [len(each.conceptualize("My Aaxor")[0]["entities"]) for each in (model, updated)] == [0, 1]
+    assert updated.predict("My Aaxor is not working.")[0]["label"] == "printing"
     assert (updated.run, updated.labels) == (out, model.labels)
     assert ((out / "notes.txt").read_text(), (out / "vectors.txt").exists()) == ("mine", False)
     # Its words are still those of the old run, so its exports must go on leaving out the rare ones.
