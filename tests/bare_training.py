@@ -5,8 +5,7 @@ import tensorflow as tf
 from conftest import OFFLINE, read_tickets
 
 from tcv_keras.data.in_memory import dataset_from_lists
-from tcv_keras.data.splits import split_dataset
-from tcv_keras.jobs.source import announced_plan, prepare
+from tcv_keras.jobs.source import Source, announced_plan, prepare, split_for
 from tcv_keras.jobs.trial import train_model
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.plan.family import DataFacts
@@ -28,9 +27,10 @@ def plan_of(source, recipe="default", **settings):
 
 
 def outcome_of(texts=TEXTS, labels=LABELS, recipe="default", **settings):
-    dataset = dataset_from_lists(texts, labels)
+    source = Source(texts, labels)
+    dataset = source.read()
     plan = plan_for(dataset.train, recipe, **OFFLINE | settings)
-    return train_model(plan, split_dataset(dataset), load_knowledge_base(plan.knowledge.kb))
+    return train_model(plan, split_for(source, dataset, plan), load_knowledge_base(plan.knowledge.kb))
 
 
 def train(*arguments, **settings):
