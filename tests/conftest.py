@@ -92,7 +92,7 @@ def private_cache(tmp_path_factory):
 def no_saved_model(monkeypatch):
     """Leaves a new run's SavedModel empty, for a test that never opens it. Writing one takes most of a run's time."""
 
-    def write_nothing(model, target, dev):
+    def write_nothing(model, target, dev, threshold):
         target.mkdir(parents=True)
         return types.SimpleNamespace(size_mb=0.0, latency_ms=0.0)
 

@@ -34,9 +34,9 @@ def summary_lines(run: Path) -> list[str]:
                 if name in metrics[part]
             ]
             lines.append(f"{title}: {', '.join(scores)}")
-        if metrics.get("learned_rows", 0) > rows:
+        if (learned := metrics.get("learned_rows", 0)) > rows:
             lines.append(
-                f"Once scored, the model learned the held-out rows too, and so all {metrics['learned_rows']:,} rows."
+                f"After it was scored, the model learned the held-out rows too. It has now learned {learned:,} rows."
             )
         if metrics["test"]["examples"] < _FEW_TEST_ROWS and not spread:
             lines.append("So few test rows give a rough figure. Add test data, or cross-validate with --folds=5.")
