@@ -114,7 +114,7 @@ def test_evaluating_counts_texts_of_no_class(model, tmp_path):
     assert figures["precision"] == pytest.approx(np.equal(found, labels).sum() / sum(map(bool, found)))
     assert (figures["no_class"]["examples"], figures["no_class"]["answered"]) == (3, pytest.approx(1 / 3))
     assert figures["no_class"]["auroc"] > 2 / 3 - 1e-6
-    with pytest.raises(tcv_keras.InputError, match="With `min_precision` or `threshold`"):
+    with pytest.raises(tcv_keras.InputError, match="With --min_precision or --threshold"):
         model.evaluate(tmp_path / "mixed.jsonl")
 
 

@@ -19,6 +19,9 @@ from hypothesis import strategies as st
 import tcv_keras
 from tcv_keras.export import tflite
 from tcv_keras.export.edge import EdgeModel, encode, read_description
+from tcv_keras.inference.answers import answers
+from tcv_keras.inference.predictor import Predictor
+from tcv_keras.stored.older_runs import publishable
 
 OUTPUTS = {"classifier": "probabilities", "vector": "vector", "pair": "score"}
 WITHOUT_TENSORFLOW = "import runpy, sys; sys.modules.update(tensorflow=None, keras=None); "
@@ -104,7 +107,8 @@ def test_the_client_refuses_what_it_cannot_use(files):
 def test_the_plain_form_gives_several_labels_as_predict_does_and_needs_no_description(tmp_path, monkeypatch):
     trained = tcv_keras.load(stored_run("several_labels", tmp_path))
     path, texts = trained.export(tmp_path / "plain.tflite", quantize="none")["path"], [*rows_for(trained), "a " * 3000]
-    expected = trained.predict(texts)
+    exported = Predictor(publishable(trained.keras_model, trained.config))  # An old run's export has no rare words.
+    expected = list(answers(exported, [(text,) for text in texts], 1, None, None))
     assert any(answer["labels"] for answer in expected)
     assert_same_answers(EdgeModel(path).predict(texts), expected)
     assert sorted(file.name for file in tmp_path.iterdir()) == ["plain.tflite", "several_labels"]
@@ -138,8 +142,8 @@ def test_the_http_example_answers_many_callers_and_explains_a_bad_request(pages,
                 return json.load(urllib.request.build_opener(direct).open(url, body, timeout=60))
 
             with ThreadPoolExecutor(4) as pool:
-                answers = pool.map(lambda text: post(json.dumps([text]).encode())[0], pages["classifier"]["rows"])
-            assert_same_answers(answers, pages["classifier"]["answers"])
+                found = pool.map(lambda text: post(json.dumps([text]).encode())[0], pages["classifier"]["rows"])
+            assert_same_answers(found, pages["classifier"]["answers"])
             assert post(rb'["\ud83d"]')[0]["text"] == "\ud83d"  # Half an emoji, as JavaScript's slice leaves it.
             for body in (b"", b"not JSON", b"\xff", b'{"text": "a"}', b"3", b"[3]", b'[["a", "b"]]'):
                 with pytest.raises(urllib.error.HTTPError, match="400") as refusal:

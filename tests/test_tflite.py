@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import tcv_keras
 from tcv_keras.errors import InputError
-from tcv_keras.export import tflite
+from tcv_keras.export import pruning, tflite
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.byte_reader import ByteReader
 from tcv_keras.layers.conceptualizer import Conceptualizer
@@ -166,7 +166,8 @@ def test_a_subset_answers_alike_for_texts_of_the_words_it_keeps(fixture, request
     np.testing.assert_allclose(smaller(texts), model(texts), atol=1e-5)
 
 
-def test_a_budget_is_met_and_its_cost_reported(classifier_run, float_file, tmp_path):
+def test_a_budget_is_met_and_its_cost_reported(classifier_run, float_file, tmp_path, monkeypatch):
+    monkeypatch.setattr(pruning, "_FEWEST_WORDS", 20)  # The example has hardly more words than the usual least number.
     budget = float_file.stat().st_size / 1e6 - 0.02
     result = tcv_keras.load(classifier_run).export(tmp_path / "small.tflite", "tflite", "none", budget)
     assert (tmp_path / "small.tflite").stat().st_size <= budget * 1e6
@@ -179,7 +180,8 @@ def test_an_export_that_disagrees_leaves_the_old_file(classifier_run, float_file
     output = trained.keras_model.output_layer
     output.kernel.assign(-50 * output.kernel)
     monkeypatch.setattr(tflite, "_convert", lambda *_, **__: float_file.read_bytes())
-    (tmp_path / "model.tflite").write_bytes(b"the last good export")
+    earlier = b"\0\0\0\0TFL3, the last good export"
+    (tmp_path / "model.tflite").write_bytes(earlier)
     with pytest.raises(InputError, match="differs from the model"):
         trained.export(tmp_path / "model.tflite", "tflite", "none")
-    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"the last good export"]
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [earlier]
