@@ -28,9 +28,6 @@ THREAD_LIMITS = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_TH
 os.environ |= dict.fromkeys(THREAD_LIMITS, "1") | {"HF_HUB_OFFLINE": "1"}
 collect_garbage_rarely()
 load_tensorflow()
-# Optimising a graph takes a third of the time of a test that runs it only a few times. The commands, which have
-# processes of their own, still train, predict and export with the optimiser.
-sys.modules["tensorflow"].config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
 # Tests expect messages to name flags, even where they call the library to save starting a command.
 errors.is_command = True
 
