@@ -146,17 +146,16 @@ def test_a_run_gives_its_explanations(load, name):
     for answer, stored in zip(ask.explanations(model), ANSWERS[name]["explanations"], strict=True):
         assert_holds(answer, {key: stored[key] for key in stored.keys() - {"explanation"}}, 1e-4)
         found, wanted = answer["explanation"], stored["explanation"]
-        # The releases explained a text's folded tokens with spaces between them, so that spelling has their weights.
-        spaced = " ".join(word["text"] for word in by_position(wanted))
-        assert_explains_alike(model._explainer.explain(spaced, stored["label"]), wanted)
-        if JOINED_WORD.search(answer["text"]):
-            continue
-        forms = normal_forms([word["text"] for word in found["words"]], model.keras_model.conceptualizer.rule)
-        found["words"] = [word | {"text": form} for word, form in zip(found["words"], forms, strict=True)]
-        places = [[(word["position"], word["text"]) for word in by_position(each)] for each in (found, wanted)]
-        assert places[0] == places[1]
-        if model.keras_model.encoder is None:  # Only an encoder reads more of a text than its folded tokens.
-            assert_explains_alike(found, wanted)
+        has_same_words = not JOINED_WORD.search(answer["text"])
+        if has_same_words:
+            forms = normal_forms([word["text"] for word in found["words"]], model.keras_model.conceptualizer.rule)
+            found["words"] = [word | {"text": form} for word, form in zip(found["words"], forms, strict=True)]
+            places = [[(word["position"], word["text"]) for word in by_position(each)] for each in (found, wanted)]
+            assert places[0] == places[1]
+        # The releases explained a text's folded tokens with spaces between them, which an encoder reads differently.
+        if model.keras_model.encoder or not has_same_words:
+            found = model._explainer.explain(" ".join(word["text"] for word in by_position(wanted)), stored["label"])
+        assert_explains_alike(found, wanted)
 
 
 @pytest.mark.parametrize("name", ["2/ccrcnn", "2/tuned", "2/tcv_classifier"])
