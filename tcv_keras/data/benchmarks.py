@@ -21,7 +21,7 @@ from tcv_keras.files import catalogue, downloads
 # and it blanked 0x85. Reading the original the same way, then repairing both, treats the copies alike.
 _REPAIRS = {code: bytes([code]).decode("cp1252", "ignore") for code in range(0x80, 0xA0)} | {0x85: " "}
 
-_LABEL_OF_CODE = {
+_TREC_LABELS = {
     "ABBR": "abbreviation",
     "DESC": "description",
     "ENTY": "entity",
@@ -30,7 +30,7 @@ _LABEL_OF_CODE = {
     "NUM": "number",
 }
 
-_LABEL_OF_CODE = {"1": "World", "2": "Sports", "3": "Business", "4": "Sci/Tech"}
+_AG_LABELS = {"1": "World", "2": "Sports", "3": "Business", "4": "Sci/Tech"}
 # Most entities in the source have a space for their ampersand: "US #39;s", "AT amp;T".
 _ENTITY = re.compile(r"(?:^|[ &])(#\d+|amp|apos|gt|lt|nbsp|quot);")
 _TAG = re.compile(r"</?(?:b|i|u|em|strong|cite)>", re.IGNORECASE)
@@ -72,12 +72,12 @@ class TrecQuestions(Benchmark):
     TASK = "trec"
     SIZES: ClassVar = {"train": 5_452, "test": 500}
     UNIT = "questions"
-    LABELS = tuple(_LABEL_OF_CODE.values())
+    LABELS = tuple(_TREC_LABELS.values())
 
     def rows(self, split: str) -> Iterator[Row]:
         for line in read_lines(self.files[split]):
             codes, question = line.split(maxsplit=1)  # A line reads "COARSE:fine question".
-            yield {"text": question, "label": _LABEL_OF_CODE[codes.partition(":")[0]]}
+            yield {"text": question, "label": _TREC_LABELS[codes.partition(":")[0]]}
 
 
 class AgNewsTitles(Benchmark):
@@ -86,12 +86,12 @@ class AgNewsTitles(Benchmark):
     TASK = "ag"
     SIZES: ClassVar = {"train": 120_000, "test": 7_600}
     UNIT = "titles"
-    LABELS = tuple(_LABEL_OF_CODE.values())
+    LABELS = tuple(_AG_LABELS.values())
 
     def rows(self, split: str) -> Iterator[Row]:
         with self.files[split].open(encoding="utf-8-sig", newline="") as stream:
             for code, title, *_ in filter(None, csv.reader(stream)):
-                yield {"text": repair_title(title), "label": _LABEL_OF_CODE[code]}
+                yield {"text": repair_title(title), "label": _AG_LABELS[code]}
 
 
 def repair_title(title: str) -> str:
