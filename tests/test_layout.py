@@ -30,6 +30,7 @@ ORDER = [
     "data",
     "stored.first_tokenizers",
     "models.__init__ models.base models.metrics models.reading models.task models.*.model models.*.heads",
+    "models.ccrcnn.own_lists",  # The export of an older run builds its speller again.
     "inference",
     "stored.older_runs",
     "runs",
