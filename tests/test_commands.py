@@ -171,7 +171,7 @@ def test_predict_answers_every_line_of_standard_input_and_warns_only_of_the_bad_
     answers = json_lines(piped)
     assert [answer["text"] for answer in answers] == [line.decode(errors="replace") for line in LINES]
     assert [answers[row]["label"] for row in (0, 3, 5)] == ["phones", "printing", "billing"]
-    assert all(set(answer) == {"text", "label", "probability"} for answer in answers)
+    assert all(set(answer) == {"text", "label", "probability", "entities"} for answer in answers)
     (warning,) = piped.stderr.splitlines()
     assert warning.startswith("Standard input, line 4 has unreadable characters")
 
@@ -248,7 +248,7 @@ def test_kb_build_keeps_as_many_concepts_as_asked(done):
 def test_conceptualize_gives_each_texts_entities(done):
     plain, empty, vague = (row["entities"] for row in json_lines(done["conceptualize"]))
     assert [(row["text"], row["concept"], row["entropy"]) for row in plain] == [
-        ("nimbus mini", "speaker", 0),
+        ("Nimbus Mini", "speaker", 0),
         ("quince", "fruit", 0),
     ]
     assert empty == []

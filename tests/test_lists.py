@@ -152,9 +152,10 @@ def test_a_shared_spelling_has_every_meaning_and_a_listed_term_keeps_its_own(sav
     assert (found["mercury"], found["java"], found["testament"]) == (["metal", "planet"], ["island"], ["deed"])
 
 
-def test_a_lists_spelling_outweighs_the_same_entity_of_a_counted_source(save):
-    counts = save("adder\tsnake\t50\n", "hearst_counts.txt")
-    assert read([counts, save("term,category\nAdders (circuit),chip\n")])["adder"] == ["chip", "snake"]
+def test_a_lists_spelling_outweighs_a_counted_source_unless_it_is_an_ordinary_word(save):
+    counts = save("adder\tsnake\t50\nhalf adder\tsnake\t50\n", "hearst_counts.txt")
+    found = read([counts, save("term,category\nAdders (circuit),chip\nHalf Adders,chip\n")])
+    assert (found["adder"], found["half adder"]) == (["snake"], ["chip", "snake"])
 
 
 @pytest.mark.parametrize(

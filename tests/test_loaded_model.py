@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import TICKETS, read_tickets
+from exporting import assert_same_answers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -59,8 +60,8 @@ def test_long_texts_among_short_ones_keep_their_order(model):
     texts = [" ".join(TEXTS[at : at + 30]) if at % 40 == 3 else text for at, text in enumerate(TEXTS)]
     mixed = model.predict(texts)
     assert [answer["text"] for answer in mixed] == texts
-    for at in (0, 3, 43, 199):
-        assert mixed[at] == pytest.approx(model.predict(texts[at])[0], abs=1e-4)
+    places = (0, 3, 43, 199)
+    assert_same_answers([mixed[at] for at in places], [model.predict(texts[at])[0] for at in places])
 
 
 @settings(max_examples=50, derandomize=True)

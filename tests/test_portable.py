@@ -39,12 +39,14 @@ def files(pages):
 
 
 @pytest.mark.parametrize("kind", OUTPUTS)
-def test_the_file_has_fixed_inputs_and_one_numeric_output_and_describes_itself(kind, pages, files):
+def test_the_file_has_fixed_inputs_and_numeric_outputs_and_describes_itself(kind, pages, files):
     runner = Interpreter(str(files[kind])).get_signature_runner()
     names = ["text_a", "text_b"] if kind == "pair" else ["text"]
     inputs = {name: (each["dtype"], list(each["shape_signature"])) for name, each in runner.get_input_details().items()}
     assert inputs == dict.fromkeys(names, (np.uint8, [MAX_BYTES]))
-    ((name, output),) = runner.get_output_details().items()
+    (name, output), *others = runner.get_output_details().items()
+    things = [("things", np.int32, [MAX_BYTES // 2 + 1, 3])] if kind == "classifier" else []
+    assert [(other, each["dtype"], list(each["shape_signature"])) for other, each in others] == things
     assert (name, output["dtype"], min(output["shape_signature"])) == (OUTPUTS[kind], np.float32, 1)
     inside = read_description(files[kind].read_bytes())
     assert (inside["inputs"], inside["max_bytes"]) == (names, MAX_BYTES)
@@ -65,11 +67,13 @@ def test_the_file_runs_by_index_and_without_a_delegate_as_in_swift(pages, files)
     without_delegate = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
     interpreter = Interpreter(str(files["classifier"]), experimental_op_resolver_type=without_delegate)
     interpreter.allocate_tensors()
-    (text,), (output,) = interpreter.get_input_details(), interpreter.get_output_details()
+    (text,), (output, things) = interpreter.get_input_details(), interpreter.get_output_details()
     for answer in pages["classifier"]["answers"]:
         interpreter.set_tensor(text["index"], np.frombuffer(answer["text"].encode().ljust(MAX_BYTES, b"\0"), np.uint8))
         interpreter.invoke()
         assert interpreter.get_tensor(output["index"]).max() == pytest.approx(answer["probability"], abs=2e-4)
+        places = [[start, end] for start, end, number in interpreter.get_tensor(things["index"]) if number]
+        assert places == [[entity["start"], entity["end"]] for entity in answer["entities"]]
 
 
 @settings(derandomize=True)
