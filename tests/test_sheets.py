@@ -106,7 +106,18 @@ def test_predict_writes_a_sheet_and_never_over_a_file(classifier_run, tmp_path):
     done = run_command("predict", *flags, "--text_column=a", "--text_column=b", "--top=2", f"--out={out}")
     assert not done.stdout
     header, first, empty = rows = read_back(out)
-    assert header == ["№", "a", "b", "label", "probability", "label_2", "probability_2"]
+    assert header == [
+        "№",
+        "a",
+        "b",
+        "label",
+        "probability",
+        "label_2",
+        "probability_2",
+        "entity_names",
+        "entity_codes",
+        "entity_concepts",
+    ]
     assert first[:4] == ["007", "Please refund", "my invoice", "billing"]
     assert first[4] > first[6]
     assert empty[0] == "008"

@@ -110,7 +110,7 @@ def test_what_cannot_be_updated_says_why(classifier_run, pair_run, tmp_path):
     old = stored_run("ccrcnn", tmp_path / "old")
     for run, kb, wanted in [
         (old, PRODUCTS, "too old"),
-        (pair_run, PRODUCTS, "Vector"),
+        (pair_run, PRODUCTS, "not a CCRCNN"),
         (classifier_run, "none", "needs"),
     ]:
         with pytest.raises(tcv_keras.InputError, match=wanted):

@@ -74,7 +74,7 @@ def test_an_explanation_has_only_the_concepts_that_bore_on_the_answer(classifier
 
     words, leading = explained("Velix broke")  # With a slip.
     assert (words["Velix"][0]["concept"], leading[0]["concept"]) == ("printer", "printer")
-    assert entities_shown(model.keras_model) == ["vellix"]
+    assert entities_shown(model.keras_model) == ["Vellix"]
 
     # The entity is still found, but nothing that is known of it has any weight.
     keras_model = model.keras_model

@@ -26,9 +26,10 @@ def answers(
     """Yields an answer for each text or pair in order, holding only a few thousand of them in memory."""
     model, cut = predictor.model, 0
     for batch in stretches(rows):
-        found = predictor.assess(*zip(*batch, strict=True))
-        cut += int(found["is_cut"].sum())
-        things = predictor.things([text for (text,) in batch]) if model.names_things else None
+        columns = list(zip(*batch, strict=True))
+        found = predictor.assess(*columns)
+        cut += int(predictor.is_cut(columns[0]).sum())
+        things = predictor.things(columns[0]) if model.names_things else None
         for at, (row, output) in enumerate(zip(batch, found[model.main_output], strict=True)):
             answer: Answer = dict(zip(model.text_inputs, row, strict=True)) | model.task.answer(output)
             if top > 1:

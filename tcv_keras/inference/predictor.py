@@ -10,8 +10,7 @@ import numpy as np
 from tcv_keras.data.examples import Examples
 from tcv_keras.inference.things import ThingFinder
 from tcv_keras.layers.batch_runner import BatchRunner
-from tcv_keras.layers.indexing import Words
-from tcv_keras.models.base import Tensors, TextModel
+from tcv_keras.models.base import TextModel
 from tcv_keras.models.task import Task
 
 
@@ -41,15 +40,13 @@ class Predictor:
     def __init__(self, model: TextModel) -> None:
         self.model, self.task = model, model.task
 
-        def assess(*texts: Words) -> Tensors:
-            return model.assess(*texts) | {"is_cut": model.is_cut(texts[0])}
-
-        self._assess = BatchRunner(model.conceptualizer, assess, len(model.text_inputs))
+        self._assess = BatchRunner(model.conceptualizer, model.assess, len(model.text_inputs))
+        self.is_cut = BatchRunner(model.conceptualizer, model.is_cut)
         self._vectors = BatchRunner(model.conceptualizer, model.vector)
         self.things = ThingFinder(model.conceptualizer, lambda words: model.reading(words).matches)
 
     def assess(self, *columns: Sequence[str], **options: Any) -> dict[str, np.ndarray]:
-        """The model's main output, whether each text `is_cut`, and a classifier's `familiarity`.
+        """The model's main output, and a classifier's `familiarity`.
 
         The `options` are those of `BatchRunner`: a title for the `progress` bar, and the concepts to keep `hidden`.
         """
