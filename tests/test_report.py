@@ -181,9 +181,11 @@ def test_an_unlabelled_run_has_only_data_and_settings(render):
     ],
 )
 def test_entities_are_found_in_their_own_spelling(text, spellings):
-    pieces = highlight(text, [entity(folded) for folded in normal_forms(spellings)])
-    assert "".join(piece for piece, _ in pieces) == text
-    assert [piece for piece, found in pieces if found] == spellings
+    listed = [entity(written) | {"start": text.index(written)} for written in spellings]
+    for entities in (listed, [entity(folded) for folded in normal_forms(spellings)]):
+        pieces = highlight(text, entities)
+        assert "".join(piece for piece, _ in pieces) == text
+        assert [piece for piece, found in pieces if found] == spellings
 
 
 def test_entities_that_share_a_character_or_are_absent_lose_no_text():

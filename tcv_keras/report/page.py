@@ -98,12 +98,13 @@ def _matrix(counts: np.ndarray, labels: list[str]) -> dict[str, Any]:
 
 
 def highlight(text: str, entities: Sequence[Entity]) -> list[tuple[str, Entity | None]]:
-    """Cuts the whole text into pieces, each with the entity that it spells or None. Entities come as folded tokens."""
+    """Cuts the whole text into pieces, each with the entity that it spells or None."""
     tokens, spans = next(normal_forms([text])).split(), token_spans(text)
     pieces: list[tuple[str, Entity | None]] = []
     token_limit, text_limit = len(tokens), len(text)
     for entity in reversed(entities):  # The matcher also goes from the end.
-        own = entity["text"].split()
+        # A listed thing comes as it was written, and any other entity as folded tokens.
+        own = (next(normal_forms([entity["text"]])) if "start" in entity else entity["text"]).split()
         first = next((at for at in range(token_limit - len(own), -1, -1) if tokens[at : at + len(own)] == own), None)
         if first is not None:
             start, end = spans[first][0], min(spans[first + len(own) - 1][1], text_limit)
