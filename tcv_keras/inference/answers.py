@@ -27,8 +27,8 @@ def answers(
     model, cut = predictor.model, 0
     for batch in stretches(rows):
         columns = list(zip(*batch, strict=True))
-        found = predictor.assess(*columns)
-        cut += int(predictor.is_cut(columns[0]).sum())
+        found = predictor.assess_with_cuts(*columns)
+        cut += int(found["is_cut"].sum())
         things = predictor.things(columns[0]) if model.names_things else None
         for at, (row, output) in enumerate(zip(batch, found[model.main_output], strict=True)):
             answer: Answer = dict(zip(model.text_inputs, row, strict=True)) | model.task.answer(output)

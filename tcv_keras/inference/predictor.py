@@ -41,7 +41,12 @@ class Predictor:
         self.model, self.task = model, model.task
 
         self._assess = BatchRunner(model.conceptualizer, model.assess, len(model.text_inputs))
-        self.is_cut = BatchRunner(model.conceptualizer, model.is_cut)
+        # Scoring has no use for `is_cut`, and answering gets it without reading the texts a second time.
+        self.assess_with_cuts = BatchRunner(
+            model.conceptualizer,
+            lambda *texts: model.assess(*texts) | {"is_cut": model.is_cut(texts[0])},
+            len(model.text_inputs),
+        )
         self._vectors = BatchRunner(model.conceptualizer, model.vector)
         self.things = ThingFinder(model.conceptualizer, lambda words: model.reading(words).matches)
 

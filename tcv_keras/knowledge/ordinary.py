@@ -20,6 +20,10 @@ class Dictionary:
     def __init__(self, tables: Iterable[pl.DataFrame], inflections: Mapping[str, str]) -> None:
         self._tables, self._inflections = list(tables), inflections
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._tables
+
     def concepts(self, spellings: Iterable[str]) -> dict[str, set[str]]:
         """The concepts of each of these spellings that is an entity."""
         wanted, found = pl.Series(list(spellings), dtype=pl.String).implode(), collections.defaultdict(set)
@@ -29,11 +33,11 @@ class Dictionary:
         return dict(found)
 
     def unusual(self, words: Iterable[str]) -> set[str]:
-        """The words that no entity has in any form. An empty dictionary cannot tell, and so finds none."""
+        """The words that no entity has in any form."""
         stems = {
             word: {word[: len(word) - cut] + end for cut in range(_LONGEST_ENDING + 1) for end in ("", "e", "y")}
             for word in set(words) - english.FUNCTION_WORDS
-            if self._tables and len(word) > 2 and re.search("[a-z]{2}", word) and word not in self._inflections
+            if len(word) > 2 and re.search("[a-z]{2}", word) and word not in self._inflections
         }
         wanted = pl.Series(list(set().union(*stems.values())), dtype=pl.String).implode()
         known: set[str] = set()
@@ -53,6 +57,8 @@ def title_starts(titles: Set[str], aliases: Set[str], dictionary: Dictionary) ->
     No other title or alias starts so, and a start has a word that the dictionary lacks. "Vellix 300" will do, but
     "wireless laser" and "San Diego" will not.
     """
+    if dictionary.is_empty:  # Every word would look like a name.
+        return {}
     ordered = sorted(name.split() for name in titles | aliases)
     starts = {}
     for before, words, after in zip([[], *ordered], ordered, [*ordered[1:], []], strict=False):
