@@ -17,7 +17,7 @@ from tcv_keras.data.examples import Examples
 from tcv_keras.export.checking import AWKWARD_TEXTS, Check, TextColumns, check, check_columns
 from tcv_keras.export.string_reader import StringReader
 from tcv_keras.export.things_as_json import things_as_json
-from tcv_keras.files.cache import cache_dir, value_digest
+from tcv_keras.files.cache import lock_file
 from tcv_keras.files.writing import staged, write_json
 from tcv_keras.inference.declining import Threshold
 from tcv_keras.inference.entities import find_entities
@@ -35,7 +35,7 @@ _MOST_CELLS = 2**19  # A padded table of strings may have this many cells, which
 
 def export_saved_model(model: TextModel, base: Path, dev: Examples, threshold: Threshold | None = None) -> Check:
     """Writes the next numbered version under `base`. Serving never sees it half written or unchecked."""
-    with filelock.FileLock(cache_dir("locks") / value_digest(str(base.resolve()))[:20]):
+    with filelock.FileLock(lock_file(str(base.resolve()))):
         version = 1 + max(saved_model_versions(base), default=0)
         return write_checked(model, base / str(version), dev, threshold)
 

@@ -8,7 +8,6 @@ from tcv_keras.inference.things import find_things
 from tcv_keras.knowledge.packing import unpack_strings
 from tcv_keras.layers.indexing import Words, size
 from tcv_keras.models.base import TextModel
-from tcv_keras.text.characters import where
 
 _ASCII_IN_JSON = [json.dumps(chr(point))[1:-1] for point in range(128)]
 
@@ -18,7 +17,7 @@ def things_as_json(model: TextModel, words: Words) -> tf.Tensor:
     assert words.characters is not None
     found = find_things(model.conceptualizer, words, model.reading(words).matches)[:-1]
     text, starts, ends, listings = tf.unstack(found, axis=1)
-    offsets = tf.gather(tf.pad(where(words.characters.closes) + 1, [[1, 0]]), text)
+    offsets = tf.gather(words.characters.starts, text)
     places = tf.ragged.range(offsets + starts, offsets + ends, row_splits_dtype=tf.int32)
     points = tf.gather(words.characters.points, places.values)
     encoded = tf.raw_ops.UnicodeEncode(

@@ -45,6 +45,11 @@ def cache_lock(entry: Path) -> contextlib.AbstractContextManager[object]:
     return filelock.FileLock(f"{entry}.lock") if _is_writable(entry.parent) else contextlib.nullcontext()
 
 
+def lock_file(key: object) -> Path:
+    """The file that processes lock to take turns at what `key` names. It is kept out of the user's folders."""
+    return cache_dir("locks") / value_digest(key)[:20]
+
+
 def _is_writable(folder: Path) -> bool:
     return os.access(next(path for path in (folder, *folder.absolute().parents) if path.exists()), os.W_OK)
 

@@ -103,10 +103,12 @@ class Conceptualizer(TableLayer):
     def subset(self, words: np.ndarray) -> tuple["Conceptualizer", np.ndarray]:
         """A copy with only the marked words, and the marks of the concepts that it still has."""
         knowledge, concepts = self.knowledge().subset(words)
+        return self.with_knowledge(knowledge, self.array("word_ranks")[words], self.array("known")[words]), concepts
+
+    def with_knowledge(self, knowledge: KnowledgeBase, word_ranks: np.ndarray, known: np.ndarray) -> "Conceptualizer":
+        """A conceptualizer with the same settings, for a knowledge base that has more or fewer words."""
         settings = self.top_concepts, self.unambiguous_percent, self.use_prior, self.all_vote
-        return Conceptualizer(
-            knowledge, *settings, self.array("word_ranks")[words], self.array("known")[words], longest=self.longest
-        ), concepts
+        return Conceptualizer(knowledge, *settings, word_ranks, known, longest=self.longest)
 
     @property
     def vocabulary_size(self) -> int:

@@ -15,7 +15,7 @@ import numpy as np
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.held_out import HeldOut
 from tcv_keras.errors import InputError, option
-from tcv_keras.files.cache import cache_dir, value_digest
+from tcv_keras.files.cache import lock_file, value_digest
 from tcv_keras.files.writing import staged, write_json
 from tcv_keras.runs import own_files
 from tcv_keras.runs.run import CONFIG, DEV, HELD_OUT, METRICS, MODEL, PROGRESS, SAVED_MODEL, SEEN, saved_model_versions
@@ -60,7 +60,7 @@ class Draft:
 @contextlib.contextmanager
 def drafting(out: Path, config: dict[str, Any], overwrite: bool) -> Iterator[Draft]:
     """Yields the draft to write, with any progress of the same run. An earlier run stays until this one is done."""
-    lock = filelock.FileLock(cache_dir("locks") / value_digest(["run", str(out.resolve())])[:20], blocking=False)
+    lock = filelock.FileLock(lock_file(["run", str(out.resolve())]), blocking=False)
     try:
         lock.acquire()
     except filelock.Timeout:

@@ -9,7 +9,7 @@ from typing import Any
 
 import filelock
 
-from tcv_keras.files.cache import cache_dir, value_digest
+from tcv_keras.files.cache import lock_file
 from tcv_keras.files.writing import write_json
 from tcv_keras.runs.run import CONFIG, DEV, EXPORTS, HELD_OUT, METRICS, MODEL, SAVED_MODEL, SEEN, reading
 
@@ -64,7 +64,7 @@ def record_export(run: Path, target: Path, written: Iterable[Path], arguments: d
     run, target = run.resolve(), target.resolve()
     if not target.is_relative_to(run):
         return
-    with filelock.FileLock(cache_dir("locks") / value_digest(["exports", str(run)])[:20]):
+    with filelock.FileLock(lock_file(["exports", str(run)])):
         paths = {each for path in map(Path.resolve, written) for each in (path, *path.parents) if run in each.parents}
         write_list(run, own_files(run) | {EXPORTS, *(path.relative_to(run).as_posix() for path in paths)})
         write_json(run / EXPORTS, recorded_exports(run) | {str(target.relative_to(run)): arguments})

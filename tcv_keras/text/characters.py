@@ -37,10 +37,14 @@ class Characters(NamedTuple):
         """The text that each character belongs to."""
         return tf.cumsum(tf.cast(self.closes, tf.int32), exclusive=True)
 
+    @property
+    def starts(self) -> tf.Tensor:
+        """Each text's first character, and then the number of all characters [texts + 1]."""
+        return tf.pad(where(self.closes) + 1, [[1, 0]])
+
     def first(self, count: int) -> "Characters":
         """Each text's first `count` characters."""
-        starts = tf.pad(where(self.closes) + 1, [[1, 0]])
-        places = tf.range(tf.size(self.points)) - tf.gather(starts, self.text)
+        places = tf.range(tf.size(self.points)) - tf.gather(self.starts, self.text)
         kept = where((places < count) | self.closes)
         return Characters(tf.gather(self.points, kept), tf.gather(self.closes, kept))
 

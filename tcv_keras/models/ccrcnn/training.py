@@ -9,7 +9,6 @@ from tcv_keras.data.splits import Split
 from tcv_keras.encoders.lexicon import Lexicon, WordCounts, build_lexicon
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.batch_runner import BatchRunner
-from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.table_layers import VectorTable
 from tcv_keras.models.ccrcnn.model import CCRCNN
 from tcv_keras.models.ccrcnn.own_lists import list_layers, speller
@@ -99,18 +98,16 @@ def _with_linear(model: CCRCNN, rows: Labelled, settings: CCRCNNSettings) -> CCR
 def with_words_of(model: Model, texts: CountableTexts) -> Model:
     """A copy whose vocabulary and speller also have the words of further `texts`. Existing ids stay."""
     reader = model.conceptualizer
-    seen = WordCounts.of(texts, reader.rule).publishable(set(reader.knowledge().words))
-    knowledge = reader.knowledge().with_words(seen)
+    former = reader.knowledge()
+    seen = WordCounts.of(texts, reader.rule).publishable(set(former.words))
+    knowledge = former.with_words(seen)
     ids = {word: index for index, word in enumerate(knowledge.words)}
     added = (0, len(ids) - reader.vocabulary_size)
     known = np.pad(reader.array("known"), added)
     known[[ids[word] for word in seen if any(map(str.isalnum, word))]] = 1
-    settings = reader.top_concepts, reader.unambiguous_percent, reader.use_prior, reader.all_vote
     words = model.word_vectors
     return model.replace(
-        conceptualizer=Conceptualizer(
-            knowledge, *settings, np.pad(reader.array("word_ranks"), added), known, longest=reader.longest
-        ),
+        conceptualizer=reader.with_knowledge(knowledge, np.pad(reader.array("word_ranks"), added), known),
         word_vectors=model.encoder or VectorTable(np.pad(words.array("rows"), added), words.array("vectors")),
         speller=model.speller and speller(knowledge, [ids[word] for word in seen]),
     )
