@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tcv_keras.trained import TrainedModel
 
 __all__ = ["Columns", "InputError", "TextClassifier", "TrainedModel", "fit", "load"]
-__version__ = "0.2.0"
+__version__ = "0.4.0"
 
 # Python sets the first argument to "-m" while it imports the package of `python -m tcv_keras.COMMAND`.
 if sys.argv[:1] == ["-m"] and sys.orig_argv[-len(sys.argv)].removeprefix("-m").startswith(__name__):

@@ -2,7 +2,7 @@
 
 from bare_training import TEXTS
 from checkpoints import write_checkpoint
-from test_knowledge import WORDNET
+from small_knowledge import WORDNET
 
 from tcv_keras.plan.defaults import PINNED_REVISIONS
 

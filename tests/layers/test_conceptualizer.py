@@ -8,6 +8,7 @@ import oracle
 import polars as pl
 import pytest
 import tensorflow as tf
+from small_knowledge import compile_rows
 
 from tcv_keras.inference.entities import EntityDescriber
 from tcv_keras.knowledge import compiler, naming
@@ -22,11 +23,6 @@ WORDS = ["red", "fox", "goose", "city", "new", "york", "bank", "banks", "run", "
 FILLERS = ["foxes", "geese", "cities", "ran", "its", "zzqx", ".", "!", "?", ",", "Dr.", "RED", "fox."]
 INFLECTIONS = {"ran": "run"}
 TYPICAL = 4
-
-
-def compile_rows(rows, **options):
-    table = pl.DataFrame(rows, {"instance": pl.String, "concept": pl.String, "count": pl.Float64}, orient="row")
-    return compiler.compile_relations([naming.sift(table)[0]], **options)
 
 
 @pytest.fixture(scope="module", params=[0, 1, 2])
