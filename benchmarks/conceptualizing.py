@@ -9,7 +9,7 @@ from tcv_keras.data.tasks import load_task
 from tcv_keras.knowledge.sources import compiled_folder
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.conceptualizer import Conceptualizer
-from tcv_keras.models.tcv.text_vectors import conceptualize_chunks
+from tcv_keras.training.tcv.text_vectors import conceptualize_chunks
 
 
 def measure(source: str, folder: Path, texts: Sequence[str]) -> None:

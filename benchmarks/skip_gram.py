@@ -22,12 +22,12 @@ from tcv_keras.data.tasks import load_task
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.units import Units
-from tcv_keras.models.tcv.corpus import write_corpus
-from tcv_keras.models.tcv.passes import Passes
-from tcv_keras.models.tcv.text_vectors import conceptualize_chunks
 from tcv_keras.plan.tcv import TextVectorSettings
 from tcv_keras.text.tokens import normal_forms
 from tcv_keras.training.progress import TrainingProgress
+from tcv_keras.training.tcv.corpus import write_corpus
+from tcv_keras.training.tcv.passes import Passes
+from tcv_keras.training.tcv.text_vectors import conceptualize_chunks
 
 _SIMILARITY_SETS = {"wordsim353": "wordsim353.tsv", "simlex999": "simlex999.txt"}
 

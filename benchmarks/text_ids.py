@@ -26,14 +26,14 @@ from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.indexing import Words, unit_length
 from tcv_keras.models.base import TextModel
-from tcv_keras.models.tcv import training
-from tcv_keras.models.tcv.corpus import shard_rows
-from tcv_keras.models.tcv.text_vectors import learn_units
 from tcv_keras.plan.planner import Plan
 from tcv_keras.text.privacy import countable
 from tcv_keras.text.tokens import as_strings
 from tcv_keras.training import building
 from tcv_keras.training.progress import TrainingProgress
+from tcv_keras.training.tcv import training
+from tcv_keras.training.tcv.corpus import shard_rows
+from tcv_keras.training.tcv.text_vectors import learn_units
 
 
 class SeenTexts(TextModel):

@@ -23,10 +23,10 @@ from tcv_keras.jobs.compare import paired_test
 from tcv_keras.jobs.source import Source, split_for
 from tcv_keras.jobs.trial import train_model
 from tcv_keras.knowledge.sources import load_knowledge_base
-from tcv_keras.models.tuned.traffic import fitted_to_traffic
 from tcv_keras.tables.columns import Columns
 from tcv_keras.tables.labels import NO_CLASS
 from tcv_keras.training.classifying import Labelled
+from tcv_keras.training.encoder.traffic import fitted_to_traffic
 
 _CHECKED_ROWS, _PRECISION = 200, 0.9
 

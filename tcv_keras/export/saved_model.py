@@ -14,6 +14,7 @@ import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
 from tcv_keras.data.examples import Examples
+from tcv_keras.encoders.first_tokenizers import WordPieces
 from tcv_keras.export.checking import AWKWARD_TEXTS, EXACT, Check, TextColumns, check, check_columns
 from tcv_keras.export.halved_weights import HalvedWeights
 from tcv_keras.export.string_reader import StringReader
@@ -26,7 +27,6 @@ from tcv_keras.knowledge.packing import unpack_strings
 from tcv_keras.layers.indexing import Words, size
 from tcv_keras.models.base import Classifier, Tensors, TextModel
 from tcv_keras.runs.run import saved_model_versions
-from tcv_keras.stored.first_tokenizers import WordPieces
 from tcv_keras.text.batching import batches
 from tcv_keras.text.tokens import as_strings
 

@@ -18,9 +18,9 @@ from tcv_keras.inference.predictor import Predictor
 from tcv_keras.inference.verdicts import NO_THRESHOLD, Threshold
 from tcv_keras.models.base import Classifier, TextModel
 from tcv_keras.runs.draft import Draft
+from tcv_keras.runs.older_runs import publishable
 from tcv_keras.runs.own_files import record_export, recorded_exports
 from tcv_keras.runs.run import EXPORTS, MODEL, SAVED_MODEL, Run
-from tcv_keras.stored.older_runs import publishable
 
 _CHECKED_TEXTS = 100
 

@@ -14,8 +14,8 @@ from tcv_keras.knowledge.packing import unpack_strings
 from tcv_keras.layers.ancestors import concept_scores
 from tcv_keras.layers.batch_runner import HIDE_NOTHING, BatchRunner
 from tcv_keras.layers.indexing import Words
-from tcv_keras.models.ccrcnn.model import CCRCNN
-from tcv_keras.models.tuned.model import TunedClassifier
+from tcv_keras.models.ccrcnn import CCRCNN
+from tcv_keras.models.tuned import TunedClassifier
 from tcv_keras.plan.defaults import TYPICAL_CONCEPTS
 from tcv_keras.text.tokens import token_spans
 

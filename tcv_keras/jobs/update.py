@@ -18,15 +18,15 @@ from tcv_keras.knowledge.sources import source_checksums
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.models.base import Classifier, TextModel
-from tcv_keras.models.ccrcnn.model import CCRCNN
+from tcv_keras.models.ccrcnn import CCRCNN
 from tcv_keras.models.metrics import decide
-from tcv_keras.models.swapping import with_knowledge
-from tcv_keras.models.tuned.model import TunedClassifier
+from tcv_keras.models.tuned import TunedClassifier
 from tcv_keras.plan.settings import KnowledgeSettings
 from tcv_keras.runs.draft import drafting, refuse_as_update
 from tcv_keras.runs.own_files import recorded_exports
 from tcv_keras.runs.run import SAVED_MODEL, Run, saved_model_versions
 from tcv_keras.text.tokens import RULE
+from tcv_keras.training.swapping import with_knowledge
 
 _LOG = logging.getLogger(__name__)
 _METRICS_THAT_STAY_TRUE = ("rows", "learned_rows", "training_seconds", "training_cpu_seconds")

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from tcv_keras.errors import InputError
+from tcv_keras.files import migrations
 from tcv_keras.files.writing import staged, write_json
 from tcv_keras.knowledge.packing import narrowed, owners_of, pack_strings, renumbering, starts_of, unpack_strings
 from tcv_keras.knowledge.trie import MAX_ENTITY_WORDS, Spellings, build_trie
 from tcv_keras.plan.defaults import TYPICAL_CONCEPTS
-from tcv_keras.stored import migrations
 from tcv_keras.text.tokens import CAPITALS, DOTTED, MARK_OFFSET, MARK_WORDS, RESERVED_WORDS
 
 FORMAT_VERSION = migrations.KNOWLEDGE_VERSION

@@ -1,11 +1,11 @@
-"""The Keras models, with a folder for each family. Importing this registers all that `load_model` needs."""
+"""The Keras models. Importing this registers all that `load_model` needs."""
 
-import tcv_keras.stored.first_tokenizers  # noqa: F401
-from tcv_keras.models.ccrcnn.model import CCRCNN
-from tcv_keras.models.tcv.heads import DocumentClassifier, Siamese
-from tcv_keras.models.tcv.model import EncodedText, TextConceptVector
-from tcv_keras.models.tuned.model import NgramClassifier, TunedClassifier
-from tcv_keras.stored.classifiers import CosineCCRCNN
+import tcv_keras.encoders.first_tokenizers  # noqa: F401
+from tcv_keras.models.ccrcnn import CCRCNN
+from tcv_keras.models.earlier_classifiers import CosineCCRCNN
+from tcv_keras.models.tcv_heads import DocumentClassifier, Siamese
+from tcv_keras.models.text_concept_vector import EncodedText, TextConceptVector
+from tcv_keras.models.tuned import NgramClassifier, TunedClassifier
 
 __all__ = [
     "CCRCNN",

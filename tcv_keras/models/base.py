@@ -128,7 +128,7 @@ class TextModel(Composite, keras.Model):
 class Classifier(TextModel):
     """Maps strings [batch] to probabilities [batch, classes], by a calibrated sum of `sources` of scores.
 
-    A subclass's own subclass, as in `stored/`, can add `further_sources`.
+    A subclass's own subclass, as in `earlier_classifiers.py`, can add `further_sources`.
     """
 
     task: Classes

@@ -132,7 +132,7 @@ FAMILY = Family(
     name="tcv",
     model="tcv",
     title="Text Concept Vector",
-    trainer="tcv_keras.models.tcv.training:train",
+    trainer="tcv_keras.training.tcv.training:train",
     recipes=lambda kind: ("default", "small", "paper", "accurate") if kind == "pairs" else ("small", "paper"),
     values=_values,
     settings_type=_settings_type,

@@ -16,10 +16,10 @@ from tcv_keras.data.examples import Examples
 from tcv_keras.data.held_out import HeldOut
 from tcv_keras.errors import InputError, option
 from tcv_keras.files.cache import lock_file, value_digest
+from tcv_keras.files.migrations import RUN_VERSION
 from tcv_keras.files.writing import staged, write_json
 from tcv_keras.runs import own_files
 from tcv_keras.runs.run import CONFIG, DEV, HELD_OUT, METRICS, MODEL, PROGRESS, SAVED_MODEL, SEEN, saved_model_versions
-from tcv_keras.stored.migrations import RUN_VERSION
 
 _MOST_DEV_ROWS, _MOST_DEV_CHARACTERS = 2000, 2_000_000
 _REPLACEMENT = ".replacement"  # While a finished run is being replaced, the new one is written in this subfolder.

@@ -11,8 +11,8 @@ import numpy as np
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.held_out import HeldOut
 from tcv_keras.errors import InputError, option
+from tcv_keras.files import migrations
 from tcv_keras.startup import load_tensorflow
-from tcv_keras.stored import migrations
 
 if TYPE_CHECKING:
     from tcv_keras.inference.predictor import Predictor
@@ -72,7 +72,7 @@ class Run:
     def held_out(self, predictor: "Predictor") -> HeldOut:
         """The answers that the model gave to held-out texts. An older run has no record, and needs the `predictor`."""
         if self.config["format_version"] < 3:
-            from tcv_keras.stored.older_runs import held_out_of
+            from tcv_keras.runs.older_runs import held_out_of
 
             return held_out_of(self.folder / MODEL, self.dev(), predictor)
         with reading(self.folder, HELD_OUT) as file:

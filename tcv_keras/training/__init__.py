@@ -1,1 +1,1 @@
-"""What the families share in training: the loop, batches, the linear model, calibration and distilling."""
+"""Trains the models. The files here are shared, except `ccrcnn.py` and the two folders, which each train one model."""

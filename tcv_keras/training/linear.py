@@ -20,10 +20,10 @@ from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.indexing import Words
 from tcv_keras.layers.units import UnitPool, Units, character_keys, is_phrase, unit_keys
 from tcv_keras.models.reading import Reading
-from tcv_keras.models.tcv.corpus import Chunk
 from tcv_keras.text.batching import batches
 from tcv_keras.text.privacy import FEWEST_TEXTS
 from tcv_keras.training.classifying import Labelled
+from tcv_keras.training.tcv.corpus import Chunk
 
 _PENDING_KEYS = 20_000_000
 

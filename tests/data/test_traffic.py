@@ -26,10 +26,10 @@ from tcv_keras.jobs.compare import Side, compare_runs, paired_test
 from tcv_keras.jobs.source import Source
 from tcv_keras.layers.piece_layout import Pieces, lay_out_ends, with_ends
 from tcv_keras.models.task import Classes
-from tcv_keras.models.tuned.traffic import fit_correction
 from tcv_keras.runs.run import Run
 from tcv_keras.tables.labels import NO_CLASS
 from tcv_keras.text.characters import Characters
+from tcv_keras.training.encoder.traffic import fit_correction
 
 PATHS = Classes((NO_CLASS, "billing > cards > lost", "billing > cards > new", "billing > refunds", "phones"))
 RENAMES = {"phones": "devices > phones", "audio": "devices > audio"}

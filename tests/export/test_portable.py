@@ -18,7 +18,7 @@ from tcv_keras.export import tflite
 from tcv_keras.export.edge import EdgeModel, encode, read_description
 from tcv_keras.inference.answers import class_answers
 from tcv_keras.inference.predictor import Predictor
-from tcv_keras.stored.older_runs import publishable
+from tcv_keras.runs.older_runs import publishable
 
 OUTPUTS = {"classifier": "probabilities", "vector": "vector", "pair": "score"}
 WITHOUT_TENSORFLOW = "import runpy, sys; sys.modules.update(tensorflow=None, keras=None); "

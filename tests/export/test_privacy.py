@@ -15,7 +15,7 @@ from tcv_keras.jobs.trial import train_model
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.units import character_keys
 from tcv_keras.models.reading import Reading
-from tcv_keras.stored.older_runs import publishable
+from tcv_keras.runs.older_runs import publishable
 from tcv_keras.text.privacy import MASK, countable, masked
 
 

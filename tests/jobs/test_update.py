@@ -14,8 +14,8 @@ import tcv_keras
 from tcv_keras.export.edge import EdgeModel
 from tcv_keras.files.cache import content_digest
 from tcv_keras.knowledge.sources import load_knowledge_base
-from tcv_keras.models.swapping import with_knowledge
 from tcv_keras.plan.settings import KnowledgeSettings
+from tcv_keras.training.swapping import with_knowledge
 
 ASKED = [f"My {name} is not working." for name in ("Aaxor", "Zephra", "Brumel Ten", "Aaxorr")]
 

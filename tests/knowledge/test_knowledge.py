@@ -19,7 +19,6 @@ from tcv_keras.knowledge.store import FORMAT_VERSION, MANIFEST, KnowledgeBase
 from tcv_keras.knowledge.wordnet import WordNet
 
 
-
 def concepts_of(knowledge, term):
     found = describe_term(knowledge, term)
     return found and {row["concept"]: row["concept_given_entity"] for row in found["concepts"]}

@@ -5,13 +5,12 @@ import unicodedata
 
 import numpy as np
 import oracle
-import polars as pl
 import pytest
 import tensorflow as tf
 from small_knowledge import compile_rows
 
 from tcv_keras.inference.entities import EntityDescriber
-from tcv_keras.knowledge import compiler, naming
+from tcv_keras.knowledge import compiler
 from tcv_keras.knowledge.packing import SCALE
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.text.tokens import END, as_strings, normal_forms, sentence_ids, token_spans, tokenize

@@ -17,9 +17,9 @@ from tcv_keras.jobs.train import train_in_memory
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.class_scores import ClassCosines
 from tcv_keras.models.own_lists import named_classes
-from tcv_keras.models.tuned.from_names import refined, text_encoder
 from tcv_keras.plan.defaults import MULTILINGUAL_ENCODER, NAMES_ENCODER
 from tcv_keras.plan.options import Options
+from tcv_keras.training.encoder.from_names import refined, text_encoder
 
 CLASSES = {"billing": ["An invoice, or a refund"], "Café": []}
 
@@ -155,7 +155,7 @@ def test_with_labels_they_are_kept_only_where_they_help(tiny, helps, caplog, mon
             ),
         )
         settings |= {"learning_rate": 1e-9, "encoder_rate": 1e-9}
-    monkeypatch.setattr("tcv_keras.models.tuned.training.refined", propose)
+    monkeypatch.setattr("tcv_keras.training.encoder.tuning.refined", propose)
     # A random encoder can tell only such plain texts apart.
     labels = ["my", "the", "is"] * 40
     texts = [" ".join([label] * (3 + at // 3)) for at, label in enumerate(labels)]

@@ -24,7 +24,7 @@ from tcv_keras.layers.skip_gram import LOSSES, SkipGram
 from tcv_keras.layers.text_inference import TextInference
 from tcv_keras.models.metrics import class_metrics, confusion, relatedness_metrics
 from tcv_keras.models.task import Classes
-from tcv_keras.models.tcv.heads import Siamese
+from tcv_keras.models.tcv_heads import Siamese
 from tcv_keras.training.classifying import Labelled, fit_factors
 
 

@@ -24,7 +24,7 @@ from tcv_keras.layers.relatedness import RelatednessHead
 from tcv_keras.layers.skip_gram import SkipGram
 from tcv_keras.layers.table_layers import VectorTable
 from tcv_keras.layers.text_inference import TextInference
-from tcv_keras.models.tcv.heads import DocumentClassifier
+from tcv_keras.models.tcv_heads import DocumentClassifier
 from tcv_keras.plan.planner import Plan
 from tcv_keras.text.tokens import normal_forms
 

@@ -23,12 +23,12 @@ from tcv_keras.export.pruning import needs_rare_words
 from tcv_keras.jobs.trial import train_model
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.class_scores import ClassCosines
-from tcv_keras.models.tuned.negations import negated_phrases
 from tcv_keras.plan.defaults import LARGE_ENCODER
 from tcv_keras.report.baseline import score_baseline
 from tcv_keras.runs.run import Run
 from tcv_keras.training import schedule
 from tcv_keras.training.batches import Feed
+from tcv_keras.training.encoder.negations import negated_phrases
 from tcv_keras.training.progress import TrainingProgress
 
 ASKED = ["My Vellix is not working.", "", "The cartrige is emty", "“Naïve” — 東京 🙂", "word " * 300, *TEXTS[:20]]

@@ -6,9 +6,9 @@ import pytest
 from bare_training import LABELS, TEXTS, plan_of
 from conftest import run_command
 
+from tcv_keras.files import migrations
 from tcv_keras.jobs.source import Source
 from tcv_keras.plan.options import FIELDS
-from tcv_keras.stored import migrations
 
 CLASSES, UNLABELLED = Source(TEXTS, LABELS), Source(TEXTS)
 PAIRS = Source(list(zip(TEXTS, TEXTS[::-1], strict=True)), range(len(TEXTS)))

@@ -19,7 +19,6 @@ from tcv_keras.plan.planner import idle_settings, make_plan
 ORDER = [
     "errors",
     "startup",
-    "stored.migrations",
     "plan",
     "files",
     "tables",
@@ -28,15 +27,10 @@ ORDER = [
     "layers",
     "encoders",
     "data",
-    "stored.first_tokenizers stored.glossary",
-    "models.base models.metrics models.own_lists models.reading models.task models.*.model models.*.heads",
-    "stored.classifiers models.__init__",
-    "inference",
-    "stored.older_runs",
-    "runs",
-    "models.tcv.corpus",  # The linear model of every family counts its units in this module's chunks.
-    "training",
     "models",
+    "inference",
+    "runs",
+    "training",
     "report",
     "export",
     "serving",
@@ -68,7 +62,7 @@ def rank(name):
 def test_imports_run_one_way():
     modules = {".".join(file.relative_to(PACKAGE).with_suffix("").parts): file for file in PACKAGE.rglob("*.py")}
     unplaced = {module for module in modules if "." in module and rank(module) == len(ORDER)}
-    assert unplaced == {*ENTRY_POINTS, "stored.__init__"}
+    assert unplaced == ENTRY_POINTS
     upward = [(module, name) for module, file in modules.items() for name in imports(file) if rank(name) > rank(module)]
     assert upward == []
 
@@ -79,10 +73,8 @@ def test_predicting_imports_nothing_that_trains(classifier_run):
     answer, modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     assert '"label": "printing"' in answer
     loaded = [name.removeprefix("tcv_keras.") for name in modules.split() if name.startswith("tcv_keras.")]
-    assert "models.tuned.model" in loaded
+    assert "models.tuned" in loaded
     assert [name for name in loaded if name.split(".")[0] in ("training", "jobs")] == []
-    of_families = {name.split(".")[2] for name in loaded if name.startswith("models.") and name.count(".") > 1}
-    assert of_families == {"model", "heads"}
 
 
 def test_links_between_pages_lead_somewhere():

@@ -15,7 +15,7 @@ from exporting import exported_stored_run
 from numpy.testing import assert_allclose
 
 import tcv_keras
-from tcv_keras.stored.older_runs import publishable
+from tcv_keras.runs.older_runs import publishable
 from tcv_keras.text.tokens import normal_forms
 
 STORED = Path(__file__).with_name("stored")

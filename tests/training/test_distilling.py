@@ -19,11 +19,11 @@ from tcv_keras.jobs.source import Source, split_for
 from tcv_keras.jobs.trial import train_model
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.models.task import classes_of
-from tcv_keras.models.tuned.training import train
 from tcv_keras.plan.planner import Plan
 from tcv_keras.runs.run import Run
 from tcv_keras.training.classifying import as_sure_as
 from tcv_keras.training.distilling import Augmenter, TeacherAnswers, teach
+from tcv_keras.training.encoder.tuning import train
 from tcv_keras.training.progress import TrainingProgress
 
 

@@ -23,14 +23,14 @@ from tcv_keras.jobs.source import Source, split_for
 from tcv_keras.jobs.train import input_checksums
 from tcv_keras.knowledge.sources import compiled_folder, load_knowledge_base
 from tcv_keras.layers.conceptualizer import Conceptualizer
-from tcv_keras.models.tcv import corpus
-from tcv_keras.models.tcv.passes import VectorTrainer
-from tcv_keras.models.tcv.text_vectors import conceptualize_chunks, train_text_vectors
 from tcv_keras.plan.options import Options
 from tcv_keras.plan.settings import KnowledgeSettings
 from tcv_keras.tables.columns import Columns
 from tcv_keras.tables.text_files import Dialect
 from tcv_keras.training.progress import TrainingProgress
+from tcv_keras.training.tcv import corpus
+from tcv_keras.training.tcv.passes import VectorTrainer
+from tcv_keras.training.tcv.text_vectors import conceptualize_chunks, train_text_vectors
 
 
 def test_a_file_spooled_to_disk_reads_as_one_held_in_memory(monkeypatch):

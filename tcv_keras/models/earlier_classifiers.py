@@ -7,19 +7,19 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tcv_keras.files import migrations
 from tcv_keras.knowledge.packing import narrowed
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.class_scores import ClassCosines
 from tcv_keras.layers.conceptualizer import Conceptualizer
+from tcv_keras.layers.glossary import Glossary
 from tcv_keras.layers.indexing import Words, list_places, longest_list, take
 from tcv_keras.layers.table_layers import Table, TableLayer
 from tcv_keras.models.base import Tensors
-from tcv_keras.models.ccrcnn.model import CCRCNN
+from tcv_keras.models.ccrcnn import CCRCNN
 from tcv_keras.models.own_lists import named_classes
 from tcv_keras.models.reading import Reading
-from tcv_keras.models.tuned.model import NgramClassifier
-from tcv_keras.stored import migrations
-from tcv_keras.stored.glossary import Glossary
+from tcv_keras.models.tuned import NgramClassifier
 from tcv_keras.text.characters import sum_by
 
 _VOTE = 2.4  # A vote adds this to a class's logit, before calibration.

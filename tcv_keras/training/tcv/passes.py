@@ -15,9 +15,9 @@ from tcv_keras.files.streaming import read_ahead
 from tcv_keras.layers.indexing import Words
 from tcv_keras.layers.skip_gram import SkipGram
 from tcv_keras.layers.units import Units, is_phrase
-from tcv_keras.models.tcv.corpus import Corpus, read_shard
 from tcv_keras.plan.tcv import TextVectorSettings
 from tcv_keras.training.progress import TrainingProgress
+from tcv_keras.training.tcv.corpus import Corpus, read_shard
 
 _RUN = 32
 _WINDOW_RUN = 16  # Windows use runs of half the length, which halves the work and loses a twentieth of the pairs.

@@ -18,8 +18,7 @@ from tcv_keras.models.base import Tensors, TextModel
 from tcv_keras.models.metrics import relatedness_metrics
 from tcv_keras.models.reading import Reading
 from tcv_keras.models.task import classes_of
-from tcv_keras.models.tcv.heads import DocumentClassifier, Siamese
-from tcv_keras.models.tcv.text_vectors import train_text_vectors
+from tcv_keras.models.tcv_heads import DocumentClassifier, Siamese
 from tcv_keras.plan.defaults import UNITS
 from tcv_keras.plan.planner import Plan
 from tcv_keras.plan.tcv import DocumentSettings, PairSettings, TextVectorSettings
@@ -32,6 +31,7 @@ from tcv_keras.training.encoded_rows import RowEncoder
 from tcv_keras.training.fitting import Fitting, Objective
 from tcv_keras.training.linear import LinearTrainer
 from tcv_keras.training.progress import Epoch, Outcome, TrainingProgress
+from tcv_keras.training.tcv.text_vectors import train_text_vectors
 
 _LOG = logging.getLogger(__name__)
 _MOST_HEAD_TEXTS = 200_000  # A linear layer learns little from more, and their vectors are held in memory.

@@ -17,7 +17,7 @@ from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.layers.class_scores import NAME_WEIGHT
 from tcv_keras.models.own_lists import named_classes, speller
 from tcv_keras.models.task import Classes, classes_of
-from tcv_keras.models.tuned.model import TunedClassifier
+from tcv_keras.models.tuned import TunedClassifier
 from tcv_keras.plan.planner import Plan
 from tcv_keras.plan.tuned import TunedSettings
 from tcv_keras.text.privacy import CountableTexts, countable

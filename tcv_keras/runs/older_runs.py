@@ -17,9 +17,9 @@ from tcv_keras.inference.predictor import Predictor
 from tcv_keras.knowledge.packing import PAIR
 from tcv_keras.layers.units import UnitPool, is_phrase
 from tcv_keras.models.base import Classifier, TextModel
-from tcv_keras.models.ccrcnn.model import CCRCNN
+from tcv_keras.models.ccrcnn import CCRCNN
 from tcv_keras.models.own_lists import speller
-from tcv_keras.models.tcv.model import TextConceptVector
+from tcv_keras.models.text_concept_vector import TextConceptVector
 from tcv_keras.text.privacy import is_long_number
 
 

@@ -16,7 +16,7 @@ from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.layers.class_scores import TrafficScores
 from tcv_keras.layers.indexing import Words
 from tcv_keras.layers.units import UnitPool
-from tcv_keras.models.tuned.model import TunedClassifier
+from tcv_keras.models.tuned import TunedClassifier
 from tcv_keras.tables.labels import NO_CLASS
 from tcv_keras.training.classifying import Labelled
 from tcv_keras.training.linear import LinearTrainer

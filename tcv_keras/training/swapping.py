@@ -14,13 +14,13 @@ from tcv_keras.layers.ancestors import SourceScores, concept_scores
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.stand_ins import StandIns
 from tcv_keras.layers.table_layers import VectorTable
-from tcv_keras.models.ccrcnn.model import CCRCNN
+from tcv_keras.models.ccrcnn import CCRCNN
+from tcv_keras.models.earlier_classifiers import VotingCCRCNN
 from tcv_keras.models.own_lists import speller
-from tcv_keras.models.tuned.from_names import name_reader, text_encoder
-from tcv_keras.models.tuned.model import TunedClassifier
+from tcv_keras.models.tuned import TunedClassifier
 from tcv_keras.plan.settings import KnowledgeSettings
-from tcv_keras.stored.classifiers import VotingCCRCNN
 from tcv_keras.training.ancestors import USUAL_FACTOR
+from tcv_keras.training.encoder.from_names import name_reader, text_encoder
 from tcv_keras.training.source_scores import Source, SourceFit
 
 Model = TypeVar("Model", bound=CCRCNN | TunedClassifier)

@@ -19,10 +19,7 @@ from tcv_keras.data.splits import Split
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.models.base import Tensors
 from tcv_keras.models.task import classes_of
-from tcv_keras.models.tuned.from_names import build, from_names, name_reader, refined, unlabelled_texts
-from tcv_keras.models.tuned.model import TunedClassifier
-from tcv_keras.models.tuned.negations import negated_phrases
-from tcv_keras.models.tuned.traffic import fitted_to_traffic
+from tcv_keras.models.tuned import TunedClassifier
 from tcv_keras.plan.planner import Plan
 from tcv_keras.plan.settings import is_english
 from tcv_keras.plan.tuned import CHARACTER_BUDGET, TunedSettings
@@ -32,6 +29,9 @@ from tcv_keras.training.batches import Feed
 from tcv_keras.training.classifying import Labelled, as_sure_as, calibrate, fit_factors, judge_classes
 from tcv_keras.training.distilling import TeacherAnswers
 from tcv_keras.training.encoded_rows import RowEncoder
+from tcv_keras.training.encoder.from_names import build, from_names, name_reader, refined, unlabelled_texts
+from tcv_keras.training.encoder.negations import negated_phrases
+from tcv_keras.training.encoder.traffic import fitted_to_traffic
 from tcv_keras.training.fitting import Fitting, Objective
 from tcv_keras.training.linear import LinearTrainer
 from tcv_keras.training.progress import Epoch, Outcome, TrainingProgress

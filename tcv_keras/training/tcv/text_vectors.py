@@ -16,15 +16,15 @@ from tcv_keras.layers.indexing import Words
 from tcv_keras.layers.text_inference import TextInference
 from tcv_keras.layers.units import UnitPool, Units, is_phrase, unit_concepts
 from tcv_keras.models.base import TextModel
-from tcv_keras.models.tcv.corpus import write_corpus
-from tcv_keras.models.tcv.model import EncodedText, TextConceptVector
-from tcv_keras.models.tcv.passes import Passes
+from tcv_keras.models.text_concept_vector import EncodedText, TextConceptVector
 from tcv_keras.plan.planner import Plan
 from tcv_keras.plan.tcv import EncodedPairSettings, TextVectorSettings
 from tcv_keras.text.privacy import FEWEST_TEXTS, CountableTexts
 from tcv_keras.training import building, devices
 from tcv_keras.training.linear import count_units, inverse_frequencies
 from tcv_keras.training.progress import TrainingProgress
+from tcv_keras.training.tcv.corpus import write_corpus
+from tcv_keras.training.tcv.passes import Passes
 
 _LARGE_CORPUS = 10_000  # Among more texts than this, units that occur in only a few are noise.
 _INFERENCE_SAMPLE = 2048

@@ -10,7 +10,7 @@ from tcv_keras.encoders.lexicon import build_lexicon
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.layers.indexing import Words
-from tcv_keras.models.ccrcnn.model import CCRCNN
+from tcv_keras.models.ccrcnn import CCRCNN
 from tcv_keras.models.own_lists import speller
 from tcv_keras.models.task import Classes, classes_of
 from tcv_keras.plan.ccrcnn import CCRCNNSettings

@@ -1,1 +1,0 @@
-"""The papers' CCRCNN, on one vector for each word."""

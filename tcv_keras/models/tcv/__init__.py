@@ -1,1 +1,0 @@
-"""Text Concept Vector, with its classifier and its relatedness of pairs."""

@@ -1,1 +1,0 @@
-"""CCRCNN on a tuned encoder, which is the default classifier."""

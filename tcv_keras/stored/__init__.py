@@ -1,1 +1,0 @@
-"""What only the files of earlier releases need."""

@@ -1,0 +1,1 @@
+"""Trains the default classifier, which tunes an encoder."""

@@ -1,0 +1,1 @@
+"""Trains Text Concept Vector, and the heads on top of it."""
