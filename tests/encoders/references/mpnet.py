@@ -1,6 +1,8 @@
 """Writes mpnet.json: what the transformers library makes of the tiny MPNet of checkpoints.py.
 
-It needs torch and transformers, which nothing else here does: PYTHONPATH=tests python tests/encoders/references/mpnet.py
+It needs torch and transformers, which nothing else here does:
+
+    PYTHONPATH=tests python tests/encoders/references/mpnet.py
 """
 
 import json
