@@ -38,6 +38,7 @@ def fit(
     checked: PathLike | Frame | None = None,
     no_class: str | None = None,
     rename: Renames = None,
+    corrections: PathLike | Frame | None = None,
     **settings: Any,
 ) -> "TrainedModel":
     """Trains a model, and returns it as opened from its new run folder.
@@ -57,6 +58,7 @@ def fit(
         checked: A random sample of real traffic with its right labels. Thresholds and the score rest on it.
         no_class: The label of the rows that belong to no class.
         rename: A dict from old names of classes to new ones, or a list of "OLD=NEW".
+        corrections: A file or data frame whose labels replace those of all rows with the same text.
         settings: The other flags of `tcv train`.
 
     >>> model = tcv_keras.fit("examples/tickets.csv", kb="wordnet,examples/products.csv", out="runs/first")
@@ -87,6 +89,7 @@ def fit(
         checked,
         no_class,
         rename,
+        corrections,
     )
     run = launch(source, options_of(recipe, settings), out, overwrite)
     if run is None:

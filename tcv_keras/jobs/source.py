@@ -52,6 +52,7 @@ class Source:
     checked: Any = None  # This is a file or frame with a random sample of real traffic.
     no_class: str | None = None  # Rows with this label have no class.
     rename: Renames = None
+    corrections: Any = None  # The labels of this file or frame replace those of all rows with the same text.
 
     @property
     def folder(self) -> Path | None:
