@@ -23,6 +23,11 @@ class Matches(NamedTuple):
         values *= tf.minimum(self.lengths, 1)
         return over_spans(values, tf.maximum(self.lengths, 1)) + values
 
+    def sum_within(self, values: tf.Tensor) -> tf.Tensor:
+        """Sums values [tokens] over each entity's words, at its last word. Other words get 0."""
+        totals = tf.pad(tf.cumsum(values), [[1, 0]])
+        return totals[1:] - tf.gather(totals, tf.range(size(values)) + 1 - self.lengths)
+
 
 def match_lists_first(
     words: tf.Tensor,

@@ -31,7 +31,7 @@ class Reading:
         speller: Speller | None = None,
         stand_ins: StandIns | None = None,
     ) -> None:
-        self._conceptualizer, self.words = conceptualizer, words
+        self._conceptualizer, self.words, self._typed_ids = conceptualizer, words, words.ids
         self._ends: dict[Encoder, tuple[Layout, tf.Tensor]] = {}
         if speller is not None:
             self.words, self.written = speller.mend(words, self.spelling, self.written)
@@ -54,6 +54,11 @@ class Reading:
     @functools.cached_property
     def matches(self) -> Matches:
         return self._conceptualizer.match(self.words)
+
+    @functools.cached_property
+    def guessed(self) -> tf.Tensor:
+        """True [tokens] at the last word of each entity that was found only after a slip was mended."""
+        return self.matches.sum_within(tf.cast(tf.not_equal(self.words.ids, self._typed_ids), tf.int32)) > 0
 
     def token_features(self, max_length: int) -> dict[str, tf.Tensor]:
         """The `words` and `entities` of each text's first tokens, each [batch, length]."""

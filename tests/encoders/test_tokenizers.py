@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 from bare_training import TEXTS
 from checkpoints import write_checkpoint
+from conftest import PRODUCTS
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -108,3 +109,12 @@ def test_the_encoder_gets_the_mended_words_and_all_else_as_written(mend):
     _, written, spans = mend("Acount  DECLINED, Zoë!", "my tranfer")
     assert written == "account  DECLINED, Zoë! my transfer "
     assert np.delete(spans, [5, 8]).tolist() == ["account", "DECLINED", ",", "Zoë", "!", "my", "transfer"]
+
+
+def test_an_entity_is_guessed_if_any_of_its_words_was_mended():
+    knowledge = load_knowledge_base(str(PRODUCTS)).with_words(["broke"])
+    conceptualizer = Conceptualizer(knowledge)
+    words = conceptualizer.read(["Velix brokke", "Nimbsu Mini", "Vellix"])
+    reading = Reading(conceptualizer, words, Speller.of(knowledge.words, range(len(knowledge.words))))
+    assert np.flatnonzero(reading.matches.entities).tolist() == [0, 4, 6]
+    assert np.flatnonzero(reading.guessed).tolist() == [0, 4]
