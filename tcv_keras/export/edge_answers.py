@@ -9,7 +9,8 @@ import numpy as np
 from tcv_keras.errors import InputError, option
 from tcv_keras.export.edge import NO_CLASS, EdgeModel
 from tcv_keras.startup import silenced
-from tcv_keras.text.mail import placed_in_mail, sender_text
+from tcv_keras.text.mail import sender_text
+from tcv_keras.text.markup import placed_in_mail
 
 
 def is_file_model(path: Path) -> bool:

@@ -12,7 +12,8 @@ from tcv_keras.inference.verdicts import REASONS, Judge, Threshold
 from tcv_keras.models.base import Classifier
 from tcv_keras.models.task import Classes
 from tcv_keras.text.batching import stretches
-from tcv_keras.text.mail import placed_in_mail, sender_text
+from tcv_keras.text.mail import sender_text
+from tcv_keras.text.markup import placed_in_mail
 
 _LOG = logging.getLogger(__name__)
 

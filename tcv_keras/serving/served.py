@@ -11,7 +11,8 @@ from tcv_keras.export.edge_answers import FileModel
 from tcv_keras.runs.own_files import recorded_exports
 from tcv_keras.runs.run import EXPORTS, METRICS, SAVED_MODEL, Run, saved_model_versions
 from tcv_keras.serving.protocol import DEFAULT_SIGNATURE, Outputs, Rows, Signature, Tensor
-from tcv_keras.text.mail import placed_in_mail, sender_text
+from tcv_keras.text.mail import sender_text
+from tcv_keras.text.markup import placed_in_mail
 
 _TYPES = {str: "DT_STRING", bool: "DT_BOOL", int: "DT_INT32", float: "DT_FLOAT"}
 

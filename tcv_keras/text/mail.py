@@ -1,25 +1,19 @@
-"""Finds the part of a mail that its sender wrote: without headers, HTML, quoted replies or a signature.
+"""How stored runs of format 3 read a mail: without headers, HTML, quoted replies or a signature.
 
-Each step acts only on a sure sign of mail, so that any other text comes through unchanged.
+It is only for those runs, which must answer as they did. Its rules delete text, so newer runs use `markup.plain_text`.
 """
 
-import email
-import email.policy
 import itertools
 import re
-from html.parser import HTMLParser
-from typing import Any
 
 from tcv_keras.text.english import FUNCTION_WORDS
+from tcv_keras.text.markup import html_tokens, is_html, mail_parts, unescape
 
 _HEADER = re.compile(r"(?:From .*\n)?((?:[\w-]+:.*\n(?:[ \t].*\n)*){3,}+)\r?\n")
 _MAIL_HEADERS = re.compile(r"^(?:mime-version|message-id|received|content-type|date|to):", re.IGNORECASE | re.MULTILINE)
-_ENCODINGS = ("base64", "quoted-printable")
 _OPENING_TAG = re.compile(r"\s*<(?:!doctype|\?xml|html|head|meta|style|body|div|p|span|font|table)[\s>]", re.IGNORECASE)
-# A text that talks about these tags has a space before them.
-_LINE_BREAK_TAG = re.compile(r"(?<!\s)<(?:br\s?/?|/div|/p)>", re.IGNORECASE)
 _BLOCKS = {"p", "div", "br", "tr", "li", "hr", "table", "blockquote", "pre", "h1", "h2", "h3", "h4", "h5", "h6"}
-_UNSEEN = {"style", "script", "title", "xml"}
+_SIGNATURE_CLASS = re.compile(r"""(?:^|\s)(?:id|class)\s*=\s*(?:"[^"]*|'[^']*|[^\s=]*)signature""", re.IGNORECASE)
 
 _WROTE = r"wrote|schrieb|a écrit|escribió|ha scritto|schreef|escreveu|skrev|napisał(?:\(a\)|a)?|написал(?:\(а\)|а)?"
 # "On Monday, 2 March, Ann wrote:" has a date or an address, and mail programs may wrap it.
@@ -83,8 +77,8 @@ def sender_text(text: str) -> str:
     if "\n" not in text and "<" not in text:
         return text
     body = _body(text)
-    if _is_html(body):
-        body = _HtmlText.of(body)
+    if is_html(body, _OPENING_TAG):
+        body = _html_text(body)
     lines = [line.strip() for line in body.splitlines()]
     kept = [line for line in lines if len(lines) == 1 or not (_DEVICE.match(line) or _BANNER.match(line))]
     kept = _without_signature(_without_quotes(kept))
@@ -93,97 +87,33 @@ def sender_text(text: str) -> str:
     return "\n".join(filter(None, kept)) or "\n".join(filter(None, lines)) or text
 
 
-def placed_in_mail(things: list[dict[str, Any]], mail: str) -> list[dict[str, Any]]:
-    """Moves the things' places from the sender's text to the whole mail. An encoded body has no such places."""
-    placed, after = [], 0
-    for thing in things:
-        if span := place_in(mail, thing["text"], after):
-            placed.append(thing | {"text": mail[slice(*span)], "start": span[0], "end": (after := span[1])})
-        else:
-            placed.append(thing | {"start": None, "end": None})
-    return placed
-
-
-def place_in(mail: str, written: str, start: int) -> tuple[int, int] | None:
-    """Where words of the sender's text stand in the whole mail, from `start` on, or None if they are encoded."""
-
-    def spelt(character: str) -> str:
-        if character == " ":
-            return r"(?:\s|&nbsp;|<[^<>]*+>)++"
-        return character if character.isascii() and character.isalnum() else rf"(?:&#?\w++;|{re.escape(character)})"
-
-    parts = map(spelt, " ".join(written.split()))
-    # The look ahead passes over what stands inside a tag.
-    found = re.compile(rf"(?<![A-Za-z0-9]){''.join(parts)}(?![A-Za-z0-9]|[^<>]{{0,200}}[\"']/?>)").search(mail, start)
-    return found.span() if found else None
-
-
 def _body(text: str) -> str:
     """The subject and the body of a whole message, as in an .eml file."""
     header = _HEADER.match(text)
     if not header or not re.search(r"(?im)^from:.*@", header[1]) or not _MAIL_HEADERS.search(header[1]):
         return text
-    message = email.message_from_bytes(text.encode(errors="replace"), policy=email.policy.compat32)
-    written: dict[str, list[str]] = {"plain": [], "html": []}
-    for part in message.walk():
-        if part.get_content_type() in ("text/plain", "text/html") and not part.get_filename():
-            # A body that is already text has no bytes to decode, whatever character set it names.
-            is_encoded = str(part.get("content-transfer-encoding", "")).strip().lower() in _ENCODINGS
-            charset = part.get_content_charset("utf-8") if is_encoded else "utf-8"
-            try:
-                written[part.get_content_subtype()].append(
-                    bytes(part.get_payload(decode=True)).decode(charset, "replace")
-                )
-            except LookupError:
-                return text
-    body = "\n".join(written["plain"]).strip() or _HtmlText.of("".join(written["html"]))
-    return f"{email.message_from_string(header[1], policy=email.policy.default).get('subject', '')}\n{body}"
+    subject, *parts = mail_parts(text)
+    plain, html = ([part.text for part in parts if part.kind == kind] for kind in ("plain", "html"))
+    body = "\n".join(plain).strip() or _html_text("".join(html))
+    return f"{subject.text}\n{body}"
 
 
-def _is_html(text: str) -> bool:
-    breaks = [tag.lower() for tag in _LINE_BREAK_TAG.findall(text)]
-    is_closed = re.search(r"(?:</\w+|\S<br ?/?)>$", text.rstrip()[-20:], re.IGNORECASE) is not None or "</html>" in text
-    if _OPENING_TAG.match(text) and is_closed and re.search(r"</\w|<br", text, re.IGNORECASE):
-        return True
-    return len(breaks) > 1 and (is_closed or sum(tag.startswith("<br") for tag in breaks) > 1)
-
-
-class _HtmlText(HTMLParser):
+def _html_text(source: str) -> str:
     """Writes HTML as plain mail would have it, with ">" before a quoted line and "--" before a signature."""
-
-    @classmethod
-    def of(cls, html: str) -> str:
-        parser = cls()
-        parser.feed(html.replace("<![", "<!-["))  # The parser fails on a marked section that it does not know.
-        parser.close()
-        return "\n".join(" ".join(line.split()) for line in "".join(parser.parts).split("\n") if line.strip("> \xa0"))
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.parts: list[str] = []
-        self._unseen = self._quoted = 0
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if tag != "br" and any(
-            name in ("id", "class") and "signature" in (value or "").lower() for name, value in attrs
-        ):
-            self.parts.append("\n--\n" * (not self._quoted))
-        self._pass(tag, 1)
-
-    def handle_endtag(self, tag: str) -> None:
-        self._pass(tag, -1)
-
-    def handle_data(self, data: str) -> None:
-        if not self._unseen:
-            self.parts.append(data.replace("\n", " "))
-
-    def _pass(self, tag: str, step: int) -> None:
-        self._unseen = max(self._unseen + step * (tag in _UNSEEN), 0)
-        self._quoted = max(self._quoted + step * (tag == "blockquote"), 0)
-        if tag in _BLOCKS:
-            self.parts.append("\n> " if self._quoted else "\n")
-        elif tag in ("td", "th"):
-            self.parts.append(" ")
+    parts, quote_depth = [], 0
+    for tag, content, _ in html_tokens(source):
+        name = tag.removeprefix("/")
+        if not tag:
+            parts.append(unescape(content).replace("\n", " "))
+        elif tag == name != "br" and not quote_depth and _SIGNATURE_CLASS.search(content):
+            parts.append("\n--\n")
+        if name == "blockquote":
+            quote_depth = max(quote_depth + (1 if tag == name else -1), 0)
+        if name in _BLOCKS:
+            parts.append("\n> " if quote_depth else "\n")
+        elif name in ("td", "th"):
+            parts.append(" ")
+    return "\n".join(" ".join(line.split()) for line in "".join(parts).split("\n") if line.strip("> \xa0"))
 
 
 def _without_quotes(lines: list[str]) -> list[str]:

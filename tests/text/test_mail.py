@@ -1,4 +1,4 @@
-"""Mail as it arrives is read as its sender wrote it, and any other text is left alone."""
+"""Runs of format 3 read a mail as its sender wrote it, and leave any other text alone."""
 
 import html
 from email.message import EmailMessage
@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tcv_keras.text.mail import place_in, sender_text
+from tcv_keras.text.mail import sender_text
 
 ASKED = "The café's printer says 3 < 4 & jams."
 ESCAPED = html.escape(ASKED)
@@ -122,13 +122,6 @@ def test_a_text_that_is_no_mail_is_unchanged(text):
 def test_no_text_fails_or_becomes_empty(parts):
     text = "".join(parts)
     assert bool(sender_text(text).strip()) == bool(text.strip())
-
-
-def test_words_are_found_again_in_the_mail_but_not_inside_a_tag():
-    mail = '<a title="Café Pro">My</a> <b>Caf&eacute;</b>&nbsp;Pro broke'
-    assert mail[slice(*place_in(mail, "Café Pro", 0))] == "Caf&eacute;</b>&nbsp;Pro"
-    assert place_in(mail, "Vellix", 0) is None
-    assert place_in("> Your Kivomax\nMy Kivo", "Kivo", 0) == (18, 22)
 
 
 def test_every_inline_part_of_a_message_is_read_and_html_stands_in_for_an_empty_one():
