@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tcv_keras.data.renaming import Renames
-from tcv_keras.files.writing import PathLike
+from tcv_keras.files.paths import PathLike
 from tcv_keras.plan.options import Options
 from tcv_keras.runs.run import Run
 from tcv_keras.startup import load_tensorflow, refuse_forked_process

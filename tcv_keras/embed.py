@@ -9,7 +9,7 @@ from tcv_keras.api import load
 from tcv_keras.cli.command import Command, print_json_lines
 from tcv_keras.data.user_files import stream_texts
 from tcv_keras.errors import InputError
-from tcv_keras.files.writing import write_rows
+from tcv_keras.files.arrays import write_rows
 
 COMMAND = Command(__doc__)
 COMMAND.add("run", str, "The folder that `tcv train` wrote.")

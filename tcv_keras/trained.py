@@ -17,7 +17,7 @@ from tcv_keras.data.in_memory import dataset_from_lists, text_rows
 from tcv_keras.data.renaming import Renames, still_needed
 from tcv_keras.data.user_files import dataset_from_frame, read_examples, stream_texts
 from tcv_keras.errors import InputError, option
-from tcv_keras.files.writing import PathLike
+from tcv_keras.files.paths import PathLike
 from tcv_keras.inference.answers import Answer, class_answers, pair_answers
 from tcv_keras.inference.declining import choose_threshold
 from tcv_keras.inference.entities import EntityDescriber

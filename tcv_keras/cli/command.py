@@ -17,7 +17,7 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 from tcv_keras import errors
 from tcv_keras.data.user_files import stream_texts
 from tcv_keras.errors import InputError
-from tcv_keras.files.writing import json_pieces
+from tcv_keras.files.json_lines import json_pieces
 from tcv_keras.plan.options import check_declining
 from tcv_keras.startup import INTERRUPTED, collect_garbage_rarely, raise_at_interrupt
 from tcv_keras.tables.columns import Columns

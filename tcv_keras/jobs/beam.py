@@ -14,7 +14,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from tcv_keras.data.user_files import Columns, stream_texts
 from tcv_keras.errors import InputError
-from tcv_keras.files.writing import json_line
+from tcv_keras.files.json_lines import json_line
 from tcv_keras.plan.settings import KnowledgeSettings
 from tcv_keras.startup import load_tensorflow, optimize_graphs
 from tcv_keras.tables.text_files import Dialect

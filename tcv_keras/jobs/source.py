@@ -19,7 +19,7 @@ from tcv_keras.data.tasks import TASKS, load_task
 from tcv_keras.data.traffic import with_checked, without_mail_parts
 from tcv_keras.data.user_files import dataset_from_frame, read_dataset, read_examples, stream_texts
 from tcv_keras.errors import InputError, option
-from tcv_keras.files.writing import PathLike
+from tcv_keras.files.paths import PathLike
 from tcv_keras.plan.family import DataFacts
 from tcv_keras.plan.options import Options
 from tcv_keras.plan.planner import Plan, idle_settings, make_plan

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from tcv_keras.errors import InputError, option
-from tcv_keras.files.writing import json_line, staged
+from tcv_keras.files.json_lines import json_line
+from tcv_keras.files.writing import staged
 from tcv_keras.tables.cells import as_cell, parse_number, plain
 
 _LOG = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tcv_keras
-from tcv_keras.files.writing import json_line, json_pieces
+from tcv_keras.files.json_lines import json_line, json_pieces
 from tcv_keras.text.batching import batches_by_length
 
 TEXTS, LABELS = read_tickets()
