@@ -44,3 +44,50 @@ def sure_predictions(model):
 
 def explanations(model):
     return model.explain(TEXTS)
+
+
+# The questions below are asked only of the runs of format 3.
+
+LISTED_TEXTS = [
+    "My Velix is not working.",
+    "The Quilon will not charge, and the Everkep invoce is wrong.",
+    "My phoen is not workng.",
+    "The Lawn King and the Grazr are broken.",
+    "Is MW-310 or mw310 the same as the Vel-110?",
+    "My team uses Teams and Slack.",
+    "Our team is late.",
+    "My Tintero 300 jams, and IT cannot mend it.",
+    "My Aaxor and my Quillon are not working.",
+    "What is the capital of Peru?",
+    "The weather is fine today. " * 12 + "My Vellix is not working.",
+]
+_REQUEST, _OTHER = "My Vellix is not working.", "Please send the receipts for Everkeep to a different address."
+MAILS = [
+    f"{_REQUEST}\n\nKind regards,\nAnn Example\nBilling and Payments\nEverkeep Ltd",
+    f"{_REQUEST}\n-- \nAnn Example, Everkeep invoices",
+    f"{_REQUEST}\n\nSent from my iPhone",
+    f"{_REQUEST}\n\nOn Mon, 3 Mar 2025 at 10:12, Support <help@shop.example> wrote:\n> {_OTHER}\n> Thank you.",
+    f"{_REQUEST}\n\n-----Original Message-----\nFrom: Support\nSent: Monday\nTo: Ann\nSubject: Invoice\n\n{_OTHER}",
+    f"> {_OTHER}\n\n{_REQUEST}",
+    f"See below.\n\n---------- Forwarded message ---------\nFrom: Bo <bo@shop.example>\nSubject: Help\n\n{_REQUEST}",
+    f"From: ann@shop.example\nTo: billing@shop.example\nSubject: Quillon\nDate: Mon, 3 Mar 2025\n\n{_REQUEST}",
+    f"<html><style>p {{color: red}}</style><p>Hello &amp; help</p><p>{_REQUEST}</p><blockquote>{_OTHER}</blockquote>",
+    "Mein Vellix druckt nicht.\n\nMit freundlichen Grüßen\nAnn Beispiel\nEverkeep GmbH",
+    f"Hello,\n\n{_REQUEST}\n\nIt is the second time.\nIs 3 < 5 > 4?",
+]
+
+
+def listed_predictions(model):
+    return model.predict(LISTED_TEXTS, top=2)
+
+
+def precise_predictions(model):
+    return model.predict(LISTED_TEXTS, min_precision=0.6)
+
+
+def mail_predictions(model):
+    return model.predict(MAILS)
+
+
+def mail_vectors(model):
+    return model.embed(MAILS).astype(float).round(6).tolist()

@@ -3,8 +3,6 @@
 import functools
 import json
 import re
-import tarfile
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,35 +11,19 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 from exporting import exported_stored_run
 from numpy.testing import assert_allclose
+from released_files import ANSWERS, STORED, assert_holds, unpack
 
 import tcv_keras
 from tcv_keras.runs.older_runs import publishable
 from tcv_keras.text.tokens import normal_forms
 
-STORED = Path(__file__).with_name("stored")
-# A name starts with the version of its format, as in "2/tuned".
-ANSWERS = {f"{file.parent.name}/{file.stem}": json.loads(file.read_bytes()) for file in sorted(STORED.glob("*/*.json"))}
-KNOWLEDGE_BASES = ["1/knowledge_base", "2/knowledge_base"]
-RUNS = [name for name in ANSWERS if name not in KNOWLEDGE_BASES]
+KNOWLEDGE_BASES = ["1/knowledge_base", "2/knowledge_base", "3/knowledge_base"]
+RUNS = [name for name in ANSWERS if name not in KNOWLEDGE_BASES and not name.endswith("_tflite")]
 WITHOUT_TFLITE = ["1/bert_classifier", "1/roberta_pairs"]
 # Converting is slow, and the other models of format 2 differ little from those of format 1.
 AS_TFLITE = [name for name in RUNS if name.startswith("1/") and name not in WITHOUT_TFLITE] + ["2/tuned"]
 # The releases explained each token by itself. Now those of "don't", of "Wi-Fi" or of one Thai letter go together.
 JOINED_WORD = re.compile(r"\w['’._-]\w|\u0e33")
-
-
-def assert_holds(found, stored, tolerance, where="answers"):
-    """`found` has every value of `stored`. It may have more keys."""
-    if isinstance(stored, dict):
-        for key, value in stored.items():
-            assert key in found, f"{where} has lost {key!r}"
-            assert_holds(found[key], value, tolerance, f"{where}[{key!r}]")
-    elif isinstance(stored, list):
-        assert len(found) == len(stored), f"{where} is {found}, and was {stored}"
-        for at, value in enumerate(stored):
-            assert_holds(found[at], value, tolerance, f"{where}[{at}]")
-    else:
-        assert found == (pytest.approx(stored, abs=tolerance) if isinstance(stored, float) else stored), where
 
 
 def unchanged_rows(model):
@@ -67,7 +49,8 @@ def assert_exported_answers(outputs, name, labels, rows):
     if not labels:
         assert_allclose(outputs["score"], [row["score"] for row in stored], atol=1e-3)
         return
-    assert [label.decode() for label in outputs["label"]] == [row["label"] for row in stored]
+    for label, row in zip(outputs["label"], stored, strict=True):
+        assert label.decode() == row["label"] or label.decode() == row["text"] == ""
     chosen = [found[labels.index(row["label"])] for found, row in zip(outputs["probabilities"], stored, strict=True)]
     assert_allclose(chosen, [row["probability"] for row in stored], atol=1e-3)
 
@@ -94,9 +77,8 @@ def assert_serves(folder, name, model, compared):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     unpacked = tmp_path_factory.mktemp("stored")
-    for file in STORED.glob("*/*.tar.xz"):
-        with tarfile.open(file) as archive:
-            archive.extractall(unpacked / file.parent.name, filter="data")
+    for name in ANSWERS:
+        unpack(name, unpacked / name.partition("/")[0])
     return unpacked
 
 
@@ -106,13 +88,14 @@ def load(folder):
 
 
 def test_every_kind_of_run_is_stored():
-    assert len(RUNS) == 9 + 8
+    assert len(RUNS) == 9 + 8 + 6
     assert set(STORED.glob("*/*.tar.xz")) == {STORED / f"{name}.tar.xz" for name in ANSWERS}
 
 
 @pytest.mark.parametrize("name", RUNS)
 def test_a_run_keeps_its_settings_and_metrics(folder, load, name):
     config, metrics = (json.loads((folder / name / file).read_bytes()) for file in ("config.json", "metrics.json"))
+    del config["settings"]["model"]  # The releases called the default classifier "ccrcnn".
     assert_holds(load(name).config, {key: config[key] for key in ("dataset", "columns", "recipe", "settings")}, 0)
     assert_holds(load(name).metrics, metrics, 0)
 
@@ -146,6 +129,9 @@ def test_a_run_gives_its_explanations(load, name):
     for answer, stored in zip(ask.explanations(model), ANSWERS[name]["explanations"], strict=True):
         assert_holds(answer, {key: stored[key] for key in stored.keys() - {"explanation"}}, 1e-4)
         found, wanted = answer["explanation"], stored["explanation"]
+        if name.startswith("3/"):
+            assert_explains_alike(found, wanted)
+            continue
         has_same_words = not JOINED_WORD.search(answer["text"])
         if has_same_words:
             forms = normal_forms([word["text"] for word in found["words"]], model.keras_model.conceptualizer.rule)
@@ -209,5 +195,7 @@ def test_a_compiled_knowledge_base_finds_its_entities(folder, name):
     from tcv_keras.layers.conceptualizer import Conceptualizer
 
     knowledge = load_knowledge_base(str(folder / name))
-    found = list(EntityDescriber(Conceptualizer(knowledge)).describe(ask.TEXTS))
-    assert_holds({"entities": found, "terms": [describe_term(knowledge, "jaguar")]}, ANSWERS[name], 1e-4)
+    describer = EntityDescriber(Conceptualizer(knowledge))
+    texts = {"entities": ask.TEXTS, "listed_entities": ask.LISTED_TEXTS[3:]}
+    found = {question: list(describer.describe(texts[question])) for question in texts.keys() & ANSWERS[name].keys()}
+    assert_holds(found | {"terms": [describe_term(knowledge, "jaguar")]}, ANSWERS[name], 1e-4)

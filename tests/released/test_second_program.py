@@ -5,7 +5,6 @@ It trains nothing, and works on the runs that the release stored.
 
 import csv
 import importlib
-import tarfile
 from pathlib import Path
 
 import keras
@@ -13,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from released_files import unpack
 from sklearn.base import clone, is_classifier
 
 import tcv_keras
@@ -21,15 +21,9 @@ TEXTS = ["My Vellix is not working.", "Please send the receipts for Everkeep to 
 PRODUCTS = Path(__file__).parents[2] / "examples" / "products.csv"
 
 
-def unpack(name, folder):
-    with tarfile.open(Path(__file__).with_name("stored") / "2" / f"{name}.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
-    return folder / name
-
-
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    return tcv_keras.load(unpack("tuned", tmp_path_factory.mktemp("second")))
+    return tcv_keras.load(unpack("2/tuned", tmp_path_factory.mktemp("second")))
 
 
 def test_the_estimator_takes_the_keywords_of_fit():
@@ -66,7 +60,7 @@ def test_review_writes_the_users_columns_and_then_its_own(model, tmp_path):
 
 def test_update_knows_a_new_product_and_replaces_only_the_files_of_a_stored_run(model, tmp_path):
     (tmp_path / "products.csv").write_text(PRODUCTS.read_text() + "Aaxor,goods > printer\n")
-    out = unpack("vectors", tmp_path)
+    out = unpack("2/vectors", tmp_path)
     (out / "notes.txt").write_text("mine")
     with pytest.raises(tcv_keras.InputError, match="overwrite"):
         model.update(tmp_path / "products.csv", out)
@@ -85,7 +79,7 @@ def test_update_knows_a_new_product_and_replaces_only_the_files_of_a_stored_run(
 def test_the_edge_model_answers_as_predict_does(tmp_path):
     from tcv_keras.export.edge import EdgeModel
 
-    model = tcv_keras.load(unpack("tcv_classifier", tmp_path))
+    model = tcv_keras.load(unpack("2/tcv_classifier", tmp_path))
     model.export(tmp_path / "model.tflite", format="tflite", quantize="none")
     (answer,) = EdgeModel(tmp_path / "model.tflite").predict(TEXTS[:1])
     assert answer == pytest.approx(model.predict(TEXTS[0])[0], abs=1e-3)
