@@ -8,7 +8,8 @@ two workers. Each is timed from its corpus file on disk to trained vectors, afte
 import tempfile
 from pathlib import Path
 
-from tcv_keras.startup import each_op_on_one_thread, tune_for_skip_gram
+from tcv_keras.process.threads import each_op_on_one_thread
+from tcv_keras.startup import tune_for_skip_gram
 
 tune_for_skip_gram()  # As `tcv train` does, before TensorFlow is imported.
 

@@ -25,7 +25,7 @@ from sklearn.linear_model import LogisticRegression
 import tcv_keras
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.tasks import load_task
-from tcv_keras.startup import each_op_on_one_thread
+from tcv_keras.process.threads import each_op_on_one_thread
 from tcv_keras.text.tokens import as_strings
 
 Result = tuple[float, float]  # Seconds for the test texts, and accuracy.

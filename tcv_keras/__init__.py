@@ -8,8 +8,8 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
-from tcv_keras import startup
 from tcv_keras.errors import InputError
+from tcv_keras.process.interrupts import exit_at_interrupt
 
 if TYPE_CHECKING:
     from tcv_keras.api import fit, load
@@ -22,7 +22,7 @@ __version__ = "0.4.0"
 
 # Python sets the first argument to "-m" while it imports the package of `python -m tcv_keras.COMMAND`.
 if sys.argv[:1] == ["-m"] and sys.orig_argv[-len(sys.argv)].removeprefix("-m").startswith(__name__):
-    startup.exit_at_interrupt()
+    exit_at_interrupt()
 
 _HOMES = {
     "fit": "api",

@@ -21,7 +21,7 @@
 import runpy
 import sys
 
-from tcv_keras.startup import exit_at_interrupt
+from tcv_keras.process.interrupts import exit_at_interrupt
 
 _COMMANDS = (
     "train",

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 from tcv_keras.data.renaming import Renames
 from tcv_keras.files.paths import PathLike
 from tcv_keras.plan.options import Options
+from tcv_keras.process.threads import refuse_forked_process
 from tcv_keras.runs.run import Run
-from tcv_keras.startup import load_tensorflow, refuse_forked_process
+from tcv_keras.startup import load_tensorflow
 from tcv_keras.tables.columns import Columns
 from tcv_keras.tables.formats import Frame, frame_as_file, is_frame
 from tcv_keras.tables.text_files import Dialect

@@ -19,7 +19,8 @@ from tcv_keras.data.user_files import stream_texts
 from tcv_keras.errors import InputError
 from tcv_keras.jobs.source import Source, announced_plan, prepare
 from tcv_keras.plan.options import FIELDS
-from tcv_keras.startup import load_tensorflow, refuse_forked_process
+from tcv_keras.process.threads import refuse_forked_process
+from tcv_keras.startup import load_tensorflow
 from tcv_keras.tables.columns import Columns
 from tcv_keras.tables.formats import is_frame
 from tcv_keras.tables.labels import label_key

@@ -27,8 +27,8 @@ from tcv_keras.inference.verdicts import NO_THRESHOLD, Threshold
 from tcv_keras.models.base import Classifier, TextModel
 from tcv_keras.models.task import Pairs
 from tcv_keras.plan.options import check_declining
+from tcv_keras.process.threads import refuse_forked_process
 from tcv_keras.runs.run import Run
-from tcv_keras.startup import refuse_forked_process
 from tcv_keras.tables.columns import Columns
 from tcv_keras.tables.formats import Frame, is_frame
 from tcv_keras.tables.labels import NO_CLASS

@@ -17,7 +17,8 @@ from checkpoints import write_checkpoint
 
 import tcv_keras
 from tcv_keras import errors
-from tcv_keras.startup import collect_garbage_rarely, load_tensorflow, optimize_graphs
+from tcv_keras.process.memory import collect_garbage_rarely
+from tcv_keras.startup import load_tensorflow, optimize_graphs
 
 ROOT = Path(__file__).resolve().parents[1]
 TICKETS, PRODUCTS = ROOT / "examples" / "tickets.csv", ROOT / "examples" / "products.csv"

@@ -19,7 +19,8 @@ from tcv_keras.data.user_files import stream_texts
 from tcv_keras.errors import InputError
 from tcv_keras.files.json_lines import json_pieces
 from tcv_keras.plan.options import check_declining
-from tcv_keras.startup import INTERRUPTED, collect_garbage_rarely, raise_at_interrupt
+from tcv_keras.process.interrupts import INTERRUPTED, raise_at_interrupt
+from tcv_keras.process.memory import collect_garbage_rarely
 from tcv_keras.tables.columns import Columns
 from tcv_keras.tables.text_files import Dialect, names_a_file
 

@@ -8,8 +8,9 @@ from tcv_keras.data.tasks import DOCUMENT_TASKS
 from tcv_keras.jobs.source import Source, announced_plan, prepare
 from tcv_keras.plan import tcv
 from tcv_keras.plan.options import Options
+from tcv_keras.process.threads import each_op_on_one_thread
 from tcv_keras.runs.draft import refuse_to_overwrite
-from tcv_keras.startup import each_op_on_one_thread, load_tensorflow, tune_for_skip_gram
+from tcv_keras.startup import load_tensorflow, tune_for_skip_gram
 
 
 def launch(source: Source, options: Options, out: str | os.PathLike[str] | None, overwrite: bool) -> Path | None:

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.indexing import Words, size
-from tcv_keras.startup import refuse_forked_process
+from tcv_keras.process.threads import refuse_forked_process
 from tcv_keras.text.batching import batches_by_length
 from tcv_keras.text.tokens import as_strings
 

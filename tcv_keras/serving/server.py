@@ -9,10 +9,10 @@ from pathlib import Path
 from aiohttp import web
 
 from tcv_keras.errors import InputError, option
+from tcv_keras.process.memory import give_back_freed_memory
 from tcv_keras.serving import protocol
 from tcv_keras.serving.batcher import Batcher
 from tcv_keras.serving.served import Served, stamp
-from tcv_keras.startup import give_back_freed_memory
 
 _LOG = logging.getLogger(__name__)
 MOST_BYTES = 2**20

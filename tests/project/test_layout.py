@@ -18,6 +18,7 @@ from tcv_keras.plan.planner import idle_settings, make_plan
 # A module belongs to the first part that names it, and may import its own part and those before it.
 ORDER = [
     "errors",
+    "process",
     "startup",
     "plan",
     "files",

@@ -23,7 +23,7 @@ FLAGS = [f"--data={TICKETS}", *OFFLINE_FLAGS, *(f"--{name}={value}" for name, va
 
 # Two logical CPUs stand in for two GPUs.
 MIRRORED = """
-from tcv_keras.startup import collect_garbage_rarely
+from tcv_keras.process.memory import collect_garbage_rarely
 
 collect_garbage_rarely()
 import tensorflow as tf
