@@ -17,6 +17,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 _HEADERS = re.compile(r"(?:From .*\n)?((?:[!-9;-~]++:.*+\n?(?:[ \t].*+\n?)*+)*+)(?:\r?\n)?")
+_ENVELOPE = re.compile(r"From \S++ ++(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)\b")  # A mailbox has this line above each mail.
 _MAIL_HEADER = re.compile(r"from|sender|to|b?cc|reply-to|date|subject|received|in-reply-to|references|x-.*")
 _ENCODED_WORD = re.compile(r"=\?([^?\s]*+)\?([bq])\?([^?]*+)\?=(?:\s++(?==\?))?", re.IGNORECASE)
 _FILE_NAME = re.compile(r";\s*+(?:file)?name[*\d]*+\s*+=", re.IGNORECASE)
@@ -43,8 +44,17 @@ _END_OF_HIDDEN = {"<!--": re.compile("-->")} | {
 }
 _PARAGRAPH_TAG = re.compile(r"p|h[1-6]|hr|table|[uod]l|pre|blockquote|section|article|header|footer|address|form")
 _LINE_TAG = re.compile(r"br|div|tr|li|d[td]|center|caption|figcaption")
-_QUOTE_CLASS = re.compile(r"gmail_quote|yahoo_quoted|protonmail_quote|zmail_extra|OLK_SRC_BODY_SECTION")
-_OUTLOOK_QUOTE = "divRplyFwdMsg"  # It marks the headers of the earlier mail, whose body follows to the end.
+_OTHER_TAG = re.compile(
+    r"[abiqsu]|abbr|aside|big|body|button|cite|code|col|colgroup|del|details|em|fieldset|figure|font|head|html|img|ins"
+    r"|kbd|label|legend|main|mark|meta|nav|nobr|noscript|option|picture|samp|script|select|small|span|strike|strong"
+    r"|style|su[bp]|summary|svg|t[dht]|tbody|textarea|tfoot|thead|time|title|var|wbr|xml|\w++[:-][\w-]++"
+)
+_QUOTE_CLASS = re.compile(
+    r"gmail_quote|yahoo_quoted|protonmail_quote|zmail_extra|moz-cite-prefix|moz-forward-container|OLK_SRC_BODY_SECTION"
+    r"|mail-editor-reference-message"
+)
+# Outlook marks only the headers of the earlier mail, whose body follows to the end.
+_OUTLOOK_QUOTE = re.compile(r"divRplyFwdMsg|border:none;\s?border-top:solid #(?:E1E1E1|B5C4DF)", re.IGNORECASE)
 _EMOJI_PICTURE = re.compile(r'\balt="([^\x00-\u1fff]++)"')
 _WORD = re.compile(r"[A-Za-z0-9]++|[^\s>]")
 
@@ -57,7 +67,7 @@ class _RawHeaders(email.policy.Compat32):
 
 
 class Part(NamedTuple):
-    kind: str  # "subject", "plain" or "html"
+    kind: str  # This is "subject", "plain", "html", or "other" for a text such as Markdown.
     text: str
 
 
@@ -87,8 +97,8 @@ def split_headers(mail: str) -> tuple[dict[str, str], str]:
     """The first header of each name, in lower case, and the body."""
     block = _HEADERS.match(mail)
     assert block is not None
-    headers = reversed(email.parser.HeaderParser(policy=_RawHeaders()).parsestr(block[1]).items())
-    return {name.lower(): " ".join(value.split()) for name, value in headers}, mail[block.end() :]
+    headers = email.parser.HeaderParser(policy=_RawHeaders()).parsestr(block[1].replace("\r", " ")).items()
+    return {name.lower(): " ".join(value.split()) for name, value in reversed(headers)}, mail[block.end() :]
 
 
 def header_text(header: str) -> str:
@@ -109,6 +119,8 @@ def mail_parts(mail: str, depth: int = 0) -> list[Part]:
 
 
 def _is_mail(text: str) -> bool:
+    if text.startswith("From ") and not _ENVELOPE.match(text):
+        return False
     headers, _ = split_headers(text)
     if "mime-version" in headers or ("from" in headers and headers.keys() & {"message-id", "content-type"}):
         return True
@@ -123,18 +135,31 @@ def _body_parts(headers: dict[str, str], body: str, depth: int) -> list[Part]:
         implied = {"content-type": "message/rfc822"} if kind == "multipart/digest" else {}
         children = [_body_parts(implied | own, rest, depth + 1) for own, rest in map(split_headers, sections)]
         if kind == "multipart/alternative":
-            filled = [parts for parts in children if any(part.text.strip() for part in parts)]
-            return min(filled, key=lambda parts: any(part.kind == "html" for part in parts), default=[])
+            return _chosen_alternatives(children)
         return [part for parts in children for part in parts]
     is_file = depth and _FILE_NAME.search(f"{content_type} {headers.get('content-disposition', '')}")
     is_text = "/" not in kind or kind.startswith(("text/plain", "text/html", "multipart/"))
-    if kind != "message/rfc822" and (is_file or not is_text):
+    is_other_text = not depth and not is_text and kind.startswith("text/")
+    if kind != "message/rfc822" and (is_file or not (is_text or is_other_text)):
         return []
     encoding = headers.get("content-transfer-encoding", "").lower()
     if kind == "message/rfc822" and depth < _DEEPEST_PART:
         return mail_parts(_decode(body, encoding, "") if encoding == "base64" else body, depth + 1)
     text = _decode(body, encoding, _parameter(content_type, "charset"))
-    return [Part("html" if kind.startswith("text/html") else "plain", text)]
+    return [Part("other" if is_other_text else "html" if kind.startswith("text/html") else "plain", text)]
+
+
+def _chosen_alternatives(versions: list[list[Part]]) -> list[Part]:
+    """The plain version of a body. The HTML follows if it says far more, since some programs write only a notice."""
+    filled = [parts for parts in versions if any(part.text.strip() for part in parts)]
+    filled.sort(key=lambda parts: any(part.kind == "html" for part in parts))
+    if len(filled) < 2:
+        return filled[0] if filled else []
+    first, last = (
+        sum(len((_html_text(text) if kind == "html" else text).split()) for kind, text in parts)
+        for parts in (filled[0], filled[-1])
+    )
+    return filled[0] + filled[-1] if last > 2 * first else filled[0]
 
 
 def _parameter(content_type: str, name: str) -> str:
@@ -205,6 +230,17 @@ def html_tokens(source: str) -> Iterator[Token]:
     yield Token("", source[text_start:], text_start)
 
 
+def _shown_tokens(source: str) -> Iterator[Token]:
+    """The `html_tokens`, among which a word or a link that the sender put in angle brackets is text."""
+    for tag, content, start in html_tokens(source):
+        name = tag.removeprefix("/")
+        is_known = not tag or any(names.fullmatch(name) for names in (_PARAGRAPH_TAG, _LINE_TAG, _OTHER_TAG))
+        if is_known or (content[:1].isspace() and "=" in content):
+            yield Token(tag, content, start)
+        else:
+            yield Token("", source[start : start + len(f"<{tag}{content}>")], start)
+
+
 def unescape(text: str) -> str:
     """Like `html.unescape`, which fails on a number of thousands of digits."""
     return html.unescape(re.sub(r"&#\d{100,};?", "\ufffd", text))
@@ -222,7 +258,7 @@ def _html_text(source: str) -> str:
             lines.append("")
         line.clear()
 
-    for tag, content, _ in html_tokens(source):
+    for tag, content, _ in _shown_tokens(source):
         name = tag.removeprefix("/")
         starts_quote = tag == "blockquote" or (tag == "div" and _QUOTE_CLASS.search(content) is not None)
         if not tag:
@@ -237,7 +273,7 @@ def _html_text(source: str) -> str:
         elif _PARAGRAPH_TAG.fullmatch(name) or _LINE_TAG.fullmatch(name):
             end_line(even_if_empty=name == "br")
             was_quoted = quote_depth > 0
-            if _OUTLOOK_QUOTE in content:
+            if _OUTLOOK_QUOTE.search(content):
                 quote_tag, quote_depth = "", 1
             elif starts_quote and not was_quoted:
                 quote_tag, quote_depth = tag, 1
@@ -256,11 +292,6 @@ def placed_in_mail(entities: list[dict[str, Any]], source: str) -> list[dict[str
         start, end = span or (None, None)
         placed.append(entity | {"text": source[start:end] if span else entity["text"], "start": start, "end": end})
     return placed
-
-
-def place_in(source: str, written: str, start: int) -> tuple[int, int] | None:
-    """The place of one phrase. Each call reads the whole source, so give several phrases to `places_in`."""
-    return places_in(source, [written], start)[0]
 
 
 def places_in(source: str, phrases: Sequence[str], start: int = 0) -> list[tuple[int, int] | None]:
@@ -291,7 +322,7 @@ def _visible_words(source: str) -> tuple[list[str], list[int], list[int]]:
     pieces: list[str] = []
     starts: list[int] = []
     ends: list[int] = []
-    for tag, content, offset in html_tokens(source) if has_tags else [Token("", source, 0)]:
+    for tag, content, offset in _shown_tokens(source) if has_tags else [Token("", source, 0)]:
         name = tag.removeprefix("/")
         if tag:
             content = " " if name in ("td", "th") or _PARAGRAPH_TAG.fullmatch(name) or _LINE_TAG.fullmatch(name) else ""

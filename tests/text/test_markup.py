@@ -1,12 +1,18 @@
 """MIME and HTML become text, nothing that a sender wrote is lost, and any other text is left alone."""
 
+import html.entities
+import json
 import random
+import shutil
+import subprocess
 from email.message import EmailMessage
 
 import pytest
+from conftest import ROOT
+from exporting import need
 
 from tcv_keras.text.mail import sender_text
-from tcv_keras.text.markup import place_in, placed_in_mail, places_in, plain_text
+from tcv_keras.text.markup import placed_in_mail, places_in, plain_text
 
 HEAD = "From: ann@example.com\nTo: help@example.com\nDate: Monday\n"
 BASE64 = "Content-Transfer-Encoding: base64\n\nS2l2byBsZWFrcw==\n"
@@ -33,12 +39,24 @@ CONVERTED = [
     ("<p>New</p><blockquote>a<blockquote>b</blockquote>c</blockquote><p>Own</p>", "New\n\n> a\n\n> b\n\n> c\n\nOwn"),
     ('<div>New</div><div class="gmail_quote"><div>Bo wrote:</div>a</div>Own<p></p>', "New\n\n> Bo wrote:\n> a\n\nOwn"),
     ('<div>New</div><div id="divRplyFwdMsg">From: Bo</div><div>Old</div>', "New\n\n> From: Bo\n> Old"),
+    ('<p>New</p><div style="border:none;border-top:solid #E1E1E1 1.0pt">Bo</div><p>Old</p>', "New\n\n> Bo\n\n> Old"),
+    ('<p>New</p><div class="moz-cite-prefix">Bo:</div><blockquote>Old</blockquote>', "New\n\n> Bo:\n\n> Old"),
+    ('<div>New</div><div style="border-top:1px solid">Ann</div>', "New\nAnn"),
+    ("My <Kivo 3> leaks<br>See <https://example.com/?a=b><br>", "My <Kivo 3> leaks\nSee <https://example.com/?a=b>"),
+    ('<p><o:p>a</o:p><x-note>b</x-note><input type="x"><SPAN>c</SPAN></p>', "abc"),
     ("<p>Ann <ann@example.com> asks<style>why <a b</p>", "Ann <ann@example.com> askswhy <a b"),
     (f"<p>Kivo &#{'9' * 5000}; leaks</p>", "Kivo \ufffd leaks"),
     (mail("Café\n\n-- \nAnn\n> old", cte="base64").as_string(), "Störung\n\nCafé\n\n-- \nAnn\n> old"),
     (mail("Café", cte="quoted-printable", charset="latin-1").as_string(), "Störung\n\nCafé"),
     (mail("Чай", cte="base64", charset="koi8-r", subject="ü " * 40).as_string(), "ü " * 39 + "ü\n\nЧай"),
     (mail("a", ("add_alternative", "<p>b</p>", {"subtype": "html"})).as_string(), "Störung\n\na"),
+    (
+        mail("Use HTML", ("add_alternative", "<p>a b c d e", {"subtype": "html"})).as_string(),
+        "Störung\n\nUse HTML\n\na b c d e",
+    ),
+    (mail("*a*", subtype="markdown").as_string(), "Störung\n\n*a*"),
+    (mail("5 € “a”", cte="base64", charset="cp1252").as_string(), "Störung\n\n5 € “a”"),
+    (mail("故障です", cte="7bit", charset="iso-2022-jp").as_string(), "Störung\n\n故障です"),
     (mail("", ("add_alternative", "<p>b</p>", {"subtype": "html"})).as_string(), "Störung\n\nb"),
     (mail("a", ("add_attachment", "<p>b</p>", {"subtype": "html"})).as_string(), "Störung\n\na\n\nb"),
     (mail("a", ("add_attachment", "b", {"filename": "log.txt"})).as_string().replace("\n", "\r\n"), "Störung\n\na"),
@@ -71,6 +89,7 @@ UNCHANGED = [
     "From: ann@example.com\nDate: Monday\nMessage: My Kivo leaks\n\nSent by the contact form",
     'Content-Type: application/json\nAccept: */*\nHost: example.com\n\n{"fails": true}',
     "Subject: Help\n\nIt leaks",
+    f"From what I see, this one is yours:\n{HEAD}\nIt leaks",
 ]
 PIECES = [
     *"<>&;\"'=\n\r\t :@-é\0\ud83d\udc80",
@@ -111,10 +130,24 @@ def test_no_input_raises_an_error():
             assert all(0 <= start < end <= len(source) for start, end in filter(None, places_in(source, text.split())))
 
 
+def test_the_web_page_reads_as_python_does():
+    need(shutil.which("node"), "Node.js is not on the PATH.")
+    names = [name for name, code in html.entities.name2codepoint.items() if code < 0x2030] + ["euro", "Lstrok", "zdot"]
+    # A browser's text has no stray bytes, which Python keeps as surrogates.
+    pieces = [piece for piece in PIECES if not "\ud800" <= piece <= "\udfff"] + ['<img alt="👎">', "<td>", "\x85"]
+    sources = [*dict(CONVERTED), *(each for each in BROKEN if "\ud800" not in each), *UNCHANGED, *fuzzed(3000, pieces)]
+    sources += [f"<p>a&{name};b &{name}c</p>" for name in [*names, *(f"#{code}" for code in range(170))]]
+    program = (ROOT / "tcv_keras/export/page/markup.js").read_text(encoding="utf-8")
+    program += f"console.log(JSON.stringify({json.dumps(sources)}.map((source) => plainText(source))));"
+    done = subprocess.run(["node", "--input-type=module"], input=program.encode(), capture_output=True, check=True)
+    read = zip(sources, json.loads(done.stdout), strict=True)
+    assert [(source, text, plain_text(source)) for source, text in read if text != plain_text(source)][:3] == []
+
+
 def test_words_are_found_again_in_the_source_but_not_inside_a_tag():
     source = '<a title="Café Pro">My</a> <b>Caf&eacute;</b>&nbsp;Pro broke'
-    assert source[slice(*place_in(source, "Café Pro", 0))] == "Caf&eacute;</b>&nbsp;Pro"
-    assert place_in("> Your Kivomax\nMy Kivo", "Kivo", 0) == (18, 22)
+    assert source[slice(*places_in(source, ["Café Pro"])[0])] == "Caf&eacute;</b>&nbsp;Pro"
+    assert places_in("> Your Kivomax\nMy Kivo", ["Kivo"]) == [(18, 22)]
     assert placed_in_mail([{"text": "Kivo"}, {"text": "Nox"}, {"text": "Kivo"}], "<p>Kivo</p><p>Ki<b>vo</b></p>") == [
         {"text": "Kivo", "start": 3, "end": 7},
         {"text": "Nox", "start": None, "end": None},
