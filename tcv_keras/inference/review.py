@@ -22,6 +22,7 @@ from tcv_keras.errors import InputError, option
 from tcv_keras.inference.predictor import Predictor
 from tcv_keras.models.base import UNKNOWN_TEXT
 from tcv_keras.tables.labels import label_key
+from tcv_keras.text.near_copies import copy_groups
 
 _CANDIDATES = 5  # Each text to label is chosen among this many doubtful ones.
 _LIKENESS_WEIGHT = 40  # A cosine of 1 with a class's other texts adds this much to that class's log-odds.
@@ -58,6 +59,7 @@ def write_review(predictor: Predictor, seen: np.ndarray, file: ReviewedFile, out
 
     # The model is most in doubt about "???" and the like, whose labels would teach it nothing.
     doubt = doubts(new["probabilities"], model.multi_label) * (new["familiarity"] > UNKNOWN_TEXT)
+    doubt *= copy_groups(file.texts[at] for at in unlabelled) == np.arange(len(unlabelled))  # Near copies come last.
     pool = doubtful(doubt, count)
     vectors = predictor.vectors([file.texts[at] for at in unlabelled[pool]])
     to_label = pool[varied(vectors, doubt[pool], count)]
@@ -133,13 +135,16 @@ def suspicions(truth: np.ndarray, probabilities: np.ndarray, multi_label: bool) 
 def with_peers(texts: Sequence[str], truth: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     """Moves the probabilities towards the classes whose other rows each text resembles. A text must have one label.
 
-    A model has partly learned the wrong labels of its own training file. This second opinion never sees a row's own.
+    A model has partly learned the wrong labels of its own training file. This second opinion never sees a row's own,
+    so near copies with one label count as one row.
     """
-    logits = np.log(probabilities.astype(float).clip(1e-12))
-    blocks = -(-len(texts) // _BLOCK_ROWS)
+    keys = copy_groups(texts) * truth.shape[1] + truth.argmax(axis=1)
+    _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
+    likeness, blocks = np.zeros((len(firsts), truth.shape[1])), -(-len(firsts) // _BLOCK_ROWS)
     for rows in (slice(start, None, blocks) for start in range(blocks)):
-        logits[rows] += _LIKENESS_WEIGHT * _likeness(texts[rows], truth[rows].astype(float))
-    return special.softmax(logits, axis=1)
+        likeness[rows] = _likeness([texts[row] for row in firsts[rows]], truth[firsts[rows]].astype(float))
+    logits = np.log(probabilities.astype(float).clip(1e-12))
+    return special.softmax(logits + _LIKENESS_WEIGHT * likeness[copies], axis=1)
 
 
 def _likeness(texts: Sequence[str], truth: np.ndarray) -> np.ndarray:

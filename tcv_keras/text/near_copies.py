@@ -7,7 +7,7 @@ large groups, and join all the short messages that end in one long disclaimer.
 import hashlib
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -20,6 +20,8 @@ _DATE_WORDS = "jan|feb|mar|march|apr|may|jun|jul|aug|sept?|oct|nov|dec|mon|tues?
 # Each pattern starts only at the start of a word and never backs up, so that its time is linear in the text.
 _ADDRESS = re.compile(r"(?:https?://|\bwww\.)[!-~]++|(?<![a-z\d.+_-])[a-z\d.+_-]*+@[a-z\d._-]++")
 _REPLY_PREFIX = re.compile(r"\A(?:\s*+(?:re|fwd?|aw|wg):)++")
+_DIGIT = re.compile(r"\d")
+_DAY_OR_MONTH = re.compile(rf"\b(?:{_MONTHS}|{_WEEKDAYS})\b")
 _DATE = re.compile(
     rf"\b(?:{_MONTHS}|{_WEEKDAYS}|(?:{_DATE_WORDS})(?=[.,]? (?:\d|(?:{_DATE_WORDS})\b))"
     rf"|\d\d?(?:st|nd|rd|th)?[ -](?:of )?(?:{_MONTHS}|{_DATE_WORDS}|[ap]\.?m)"
@@ -46,30 +48,44 @@ class _Letters(dict[int, int | None]):
 _LETTERS = _Letters()
 
 
-def copy_groups(texts: Sequence[str]) -> np.ndarray:
+def copy_groups(texts: Iterable[str]) -> np.ndarray:
     """A group number for each text, which near copies share. It is the index of the group's first text.
 
     Adding texts at the end therefore changes no earlier number.
     """
-    by_wording = _first_with_key(texts, _wording)
-    firsts, group = np.unique(by_wording, return_inverse=True)
-    by_template = _first_with_key((texts[row] for row in firsts), lambda text: _wording(_without_names(text)))
-    return firsts[by_template][group]
+    wordings, templates = copy_keys(texts).T
+    return _first_of_equals(templates[_first_of_equals(wordings)])
 
 
-def _first_with_key(texts: Iterable[str], key: Callable[[str], str]) -> np.ndarray:
-    """For each text, the index of the first one with its key. Only eight bytes of each key are held."""
-    digests = (hashlib.blake2b(key(text).encode("utf-8", "surrogatepass"), digest_size=8).digest() for text in texts)
-    _, first, equals = np.unique(np.fromiter(digests, "S8"), return_index=True, return_inverse=True)
+def copy_keys(texts: Iterable[str]) -> np.ndarray:
+    """Two 64-bit hashes [texts, 2] of each text: of its wording, and of its wording without names.
+
+    A near copy shares at least one. Run folders store them, so a change here hides older runs' near copies.
+    """
+
+    def keys(text: str) -> tuple[int, int]:
+        wording, rest = _hash(_wording(text)), _without_names(text)
+        return wording, wording if rest == text else _hash(_wording(rest))
+
+    return np.fromiter(map(keys, texts), np.dtype((np.int64, 2)))
+
+
+def _hash(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).digest(), signed=True)
+
+
+def _first_of_equals(keys: np.ndarray) -> np.ndarray:
+    _, first, equals = np.unique(keys, return_index=True, return_inverse=True)
     return first[equals]
 
 
 def _wording(text: str) -> str:
     """A text's letters in lower case, without those of its addresses, dates and codes."""
     whole = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-    rest = whole
-    for pattern in (_REPLY_PREFIX, _ADDRESS, _DATE, _CODE):
-        rest = pattern.sub(" ", rest)
+    rest = _REPLY_PREFIX.sub("", whole)
+    if "@" in rest or "://" in rest or "www." in rest:
+        rest = _ADDRESS.sub(" ", rest)
+    rest = _CODE.sub(" ", _DATE.sub(" ", rest)) if _DIGIT.search(rest) else _DAY_OR_MONTH.sub(" ", rest)
     letters = rest.translate(_LETTERS)
     # Counting bytes gives a Chinese character the weight of three letters.
     return letters if len(letters.encode()) >= _FEWEST_LETTERS else whole.translate(_LETTERS) or whole

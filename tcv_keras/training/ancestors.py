@@ -1,4 +1,4 @@
-"""Gives a classifier the scores of its texts' ancestors, at the weight that each source earns in cross-validation."""
+"""Gives a classifier the scores of its texts' ancestors, and weighs each source by cross-validation."""
 
 import logging
 from collections.abc import Sequence
@@ -14,19 +14,20 @@ from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.layers.indexing import Words
 from tcv_keras.models.base import Classifier
 from tcv_keras.text.batching import batches
+from tcv_keras.text.near_copies import copy_groups
 from tcv_keras.training.classifying import Labelled, fit_factors
 from tcv_keras.training.source_scores import Mentions, NameReader, Source, marks_at
 
 _LOG = logging.getLogger(__name__)
 
 USUAL_FACTOR = 4.0  # A list has this weight until examples speak for another. A public source starts from 0.
-_RIVAL_FACTOR = 10.0
+_PROXY_FACTOR = 10.0
 _FOLDS = 5
 _MOST_FOLDED_ROWS = 2000
 
 
 class AncestorTrainer:
-    """Gives a classifier its `ancestors`. Call `earn` once, if there are examples, and then `fit`."""
+    """Gives a classifier its `ancestors`. Call `cross_validate` once, if there are examples, and then `fit`."""
 
     def __init__(self, model: Classifier, read_names: NameReader | None = None) -> None:
         self._knowledge, self._multi_label = model.conceptualizer.knowledge(), model.multi_label
@@ -42,24 +43,25 @@ class AncestorTrainer:
 
         self._read = BatchRunner(model.conceptualizer, read)
 
-    def earn(self, rows: Labelled, vectors: np.ndarray) -> None:
-        """Finds what each source adds to a rival, which is a ridge regression on the vectors of the rows' texts.
+    def cross_validate(self, rows: Labelled, vectors: np.ndarray) -> None:
+        """Finds what each source adds to a proxy, which is a ridge regression on the vectors of the rows' texts.
 
-        The rival stands in for the network, which takes too long to cross-validate. The `vectors` are those of the
+        The proxy stands in for the network, which takes too long to cross-validate. The `vectors` are those of the
         `folded_rows`, from before any tuning on their labels.
         """
         chosen = folded_rows(len(rows))
-        mentions = self._mentions([rows.texts[row] for row in chosen])
+        texts = [rows.texts[row] for row in chosen]
+        mentions = self._mentions(texts)
         targets, weights = rows.targets[chosen], rows.weights[chosen]
         vectors = normalize(vectors)
-        vectors, folds = normalize(vectors - vectors.mean(axis=0)), self._folds(mentions)
+        vectors, folds = normalize(vectors - vectors.mean(axis=0)), self._folds(mentions, texts)
         scores = np.zeros((2 + len(self._starts), *targets.shape))
         shares = (targets.sum(axis=0) + 1) / (len(targets) + 2)
         scores[0] = special.logit(shares) if self._multi_label else np.log(shares)
         for fold in np.unique(folds) if len(set(folds)) > 1 else ():
             learned, held_out = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-            rival = ridge_regression(vectors[learned], targets[learned] - targets[learned].mean(axis=0), 1.0)
-            scores[1, held_out] = _RIVAL_FACTOR * vectors[held_out] @ rival.T.reshape(-1, targets.shape[1])
+            proxy = ridge_regression(vectors[learned], targets[learned] - targets[learned].mean(axis=0), 1.0)
+            scores[1, held_out] = _PROXY_FACTOR * vectors[held_out] @ proxy.T.reshape(-1, targets.shape[1])
             for at, start in enumerate(self._starts, 2):
                 fit = start.learned(mentions.take(learned), targets[learned], weights[learned])
                 scores[at, held_out] = USUAL_FACTOR * fit.apply(mentions.take(held_out))
@@ -72,7 +74,7 @@ class AncestorTrainer:
         numbers = np.array(self._knowledge.sources)
         self._factors = factors(numbers >= 0)
         self._factors_without = {number: factors(numbers != number) for number in numbers.tolist()}
-        _LOG.debug("The sources %s have earned the weights %s.", numbers, self._factors.round(2))
+        _LOG.debug("The sources %s get the weights %s.", numbers, self._factors.round(2))
 
     def fit(self, rows: Labelled | None) -> dict[str, Any]:
         """Returns the model's `ancestors`. Without rows, the concepts have only what their names say."""
@@ -102,10 +104,10 @@ class AncestorTrainer:
             words.append(marks_at(text, ids, (len(batch), len(self._knowledge.lemmas))))
         return Mentions(sparse.vstack(entities, "csr"), sparse.vstack(words, "csr"))
 
-    def _folds(self, mentions: Mentions) -> np.ndarray:
-        """Keeps the texts about one thing of a list in one fold, since any model can learn a name that it has seen."""
+    def _folds(self, mentions: Mentions, texts: Sequence[str]) -> np.ndarray:
+        """Keeps near copies in one fold, and the texts about one listed entity, since any model can learn a name."""
         own = mentions.entities[:, self._knowledge.own_entities].tocoo()
-        groups = -1 - np.arange(own.shape[0])
+        groups = -1 - copy_groups(texts)
         rarest_last = np.argsort(-np.bincount(own.col)[own.col], kind="stable")
         groups[own.row[rarest_last]] = own.col[rarest_last]
         groups = np.unique(groups, return_inverse=True)[1]
@@ -113,5 +115,5 @@ class AncestorTrainer:
 
 
 def folded_rows(count: int) -> np.ndarray:
-    """The rows that `earn` cross-validates on: all of them, or a sample."""
+    """The rows that `cross_validate` uses: all of them, or a sample."""
     return np.sort(np.random.default_rng(0).permutation(count)[:_MOST_FOLDED_ROWS])

@@ -48,7 +48,7 @@ def train(
     history = fitting.fit(feed(Labelled.of(split.dev, task)), progress)
     ancestors = AncestorTrainer(network) if settings.ngrams and network.concept_vectors else None
     if ancestors:
-        ancestors.earn(rows, _mean_vectors(network, [rows.texts[row] for row in folded_rows(len(rows))]))
+        ancestors.cross_validate(rows, _mean_vectors(network, [rows.texts[row] for row in folded_rows(len(rows))]))
     model = _with_linear(network.folded(), rows, settings, ancestors)
     answers = calibrate(model, split.dev, *dev_scores(model, split.dev))
 

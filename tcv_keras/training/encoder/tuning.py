@@ -148,7 +148,7 @@ class _Tuning:
         if model.conceptualizer.concept_count:
             reader = name_reader(model, lambda names: self._encoder.vectors(self._encoder.rows(names)))
             self._ancestors = AncestorTrainer(model, reader)
-            self._ancestors.earn(self._folded, self._untuned)
+            self._ancestors.cross_validate(self._folded, self._untuned)
             trainers, expected, scales = [*trainers, self._ancestors], [*expected, 1.0], [*scales, 1.0]
         for trainer in trainers:
             parts |= trainer.fit(self._early)
