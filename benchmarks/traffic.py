@@ -61,7 +61,7 @@ def with_checked_rows(model: Any, test: Examples, seed: int) -> dict[str, float]
         threshold = choose_threshold(model.task, dataclasses.replace(record, test_is_checked=True), None, _PRECISION)
     except InputError:
         return figures
-    found = score_declining(Predictor(model), rest, threshold)
+    found = score_declining(Predictor(model).score(rest), threshold)
     return figures | {
         "precision": found["precision"],
         "routed": found["coverage"],

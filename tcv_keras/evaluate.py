@@ -1,6 +1,7 @@
 """usage: tcv evaluate --run=RUN --data=FILE
 
-Prints a run's metrics on labelled texts, or on pairs with scores, as JSON. Rows that it has learned are left out.
+Prints a run's metrics on labelled texts, or on pairs with scores, as JSON. Rows that repeat a learned text, word for
+word or nearly, count only in all_rows. That is the figure for a random sample of real traffic.
 With --min_precision or --threshold, it adds the precision and coverage of the answers. A text with no label, or with
 one that the model lacks, then counts as one that should not be answered.
 """

@@ -19,6 +19,7 @@ class DataAudit:
     train_rows: int  # In all of these counts, the training rows include the development rows.
     dev_rows: int
     test_rows: int
+    test_wordings: int  # Near copies count once here.
     class_counts: dict[str, int]  # These count the training rows, and the commonest class comes first.
     duplicates: int  # This many training rows repeat the text of an earlier row.
     conflicts: int  # This many training texts come with different labels or scores.
@@ -26,6 +27,7 @@ class DataAudit:
 
     def lines(self) -> list[str]:
         test = f" and {self.test_rows:,} test rows" if self.test_rows else ""
+        test += f", which are copies of {self.test_wordings:,} texts" if self.test_wordings < self.test_rows else ""
         dev = f" ({self.dev_rows:,} of them for development)" if self.dev_rows else ""
         lines = [f"{self.train_rows:,} training rows{dev}{test}."]
         if self.class_counts:
@@ -33,7 +35,8 @@ class DataAudit:
             lines.append(f"{len(self.class_counts):,} classes: {counts}.")
         findings = {
             "Training rows that repeat an earlier text": self.duplicates,
-            "Training texts with conflicting labels": self.conflicts,
+            f"Training texts with conflicting labels, all of which are learned unless {option('corrections')} "
+            "chooses one": self.conflicts,
             "Test rows that are also in training": self.overlap,
         }
         return lines + [f"{finding}: {count:,}." for finding, count in findings.items() if count]
@@ -53,26 +56,12 @@ def audit(train: Examples, test: Examples | None, dev: Examples | None = None) -
         train_rows=rows,
         dev_rows=rows - len(train),
         test_rows=len(test) if test else 0,
+        test_wordings=len(set(test.copy_groups())) if test else 0,
         class_counts=dict(_class_counts(*parts).most_common()),
         duplicates=rows - len(first_answers),
         conflicts=len(conflicting),
         overlap=sum(key in first_answers for key in test.fingerprints()) if test else 0,
     )
-
-
-def without_learned_test_rows(dataset: Dataset) -> Dataset:
-    """Leaves out the rows of a user's test file that are also in training, since they would flatter the score."""
-    if not (dataset.grows and dataset.test):
-        return dataset
-    learned = {key for part in (dataset.train, dataset.dev) if part for key in part.fingerprints()}
-    unseen = [row for row, key in enumerate(dataset.test.fingerprints()) if key not in learned]
-    if not unseen:
-        flag = option("checked" if dataset.test_is_checked else "test_data")
-        raise InputError(f"Every test text is also in {dataset.name}. Give {flag} other texts, or leave it out.")
-    if len(unseen) == len(dataset.test):
-        return dataset
-    note = f"Test rows that are left out, because training has them too: {len(dataset.test) - len(unseen):,}."
-    return dataclasses.replace(dataset, test=dataset.test.take(unseen), notes=(*dataset.notes, note))
 
 
 def check_labels(dataset: Dataset) -> None:
@@ -101,11 +90,11 @@ def check_labels(dataset: Dataset) -> None:
         raise InputError(
             f"{name}: every score is {train.scores[0]:g}. Choose the scores with {option('score_column')}."
         )
-    for split, examples in (("development", dataset.dev), ("test", dataset.test)):
+    for split, examples in (("development", dataset.dev), ("test", None if dataset.test_is_checked else dataset.test)):
         if examples and (unknown := [label for label in _class_counts(examples) if label not in {*counts, NO_CLASS}]):
             raise InputError(
-                f"{name}: the {split} data has labels that training lacks ({_listed(map(repr, unknown))}). "
-                f"Correct or remove those rows; training has {_listed(map(repr, counts))}."
+                f"The {split} data has labels that training lacks ({_listed(map(repr, unknown))}). Correct their "
+                f"spelling, or add examples of them to {name}, which has {_listed(map(repr, counts))}."
             )
 
 

@@ -4,11 +4,12 @@ import dataclasses
 import hashlib
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from tcv_keras.files.streaming import Collector, Spool
+from tcv_keras.text.near_copies import copy_groups, copy_keys
 
 Kind = Literal["classes", "pairs", "unlabelled"]
 
@@ -68,6 +69,21 @@ class Examples:
     def fingerprint_array(self) -> np.ndarray:
         return np.fromiter(self.fingerprints(), np.int64)
 
+    def copy_groups(self) -> np.ndarray:
+        """For each row, the first row of which it is a near copy."""
+        return copy_groups(self._whole_texts())
+
+    def repeat_keys(self) -> np.ndarray:
+        """Hashes [rows, 3], of which a near copy of a row shares at least one. The first is its fingerprint."""
+        return np.column_stack([self.fingerprint_array(), copy_keys(self._whole_texts())])
+
+    def repeats(self, keys: np.ndarray) -> np.ndarray:
+        """A mask of the rows that equal or nearly equal a row whose `repeat_keys` are among the `keys`."""
+        return np.isin(self.repeat_keys(), keys).any(axis=1)
+
+    def _whole_texts(self) -> Iterator[str]:
+        return map("\n".join, zip(*self.text_columns, strict=True))
+
     def digest(self) -> str:
         """The SHA-256 of every value, which tells two columns of one file apart."""
         digest = hashlib.sha256()
@@ -105,6 +121,22 @@ class Examples:
         return Examples(texts or [], *others)
 
 
+class ReviewCells(NamedTuple):
+    """What `review` wrote about one row of its sheet."""
+
+    line: int  # This is the row's line in the file that it was drawn from.
+    label_was: str | None  # It is None if the sheet has no such column.
+
+
+class LabelledFile(NamedTuple):
+    name: str
+    examples: Examples
+    review: Mapping[str, ReviewCells]  # A review sheet has an entry for the place of each row. Other files have none.
+
+    def cells(self, row: int) -> ReviewCells:
+        return self.review[self.examples.place(row)]
+
+
 @dataclasses.dataclass(frozen=True)
 class Dataset:
     """A source's own splits. Training cuts the missing ones out of `train`."""
@@ -115,10 +147,11 @@ class Dataset:
     test: Examples | None = None
     checksums: dict[str, str] = dataclasses.field(default_factory=dict)  # Each file's name maps to its SHA-256.
     notes: tuple[str, ...] = ()  # These tell what a reader of the figures must know, such as rows set aside.
-    # Each role maps to its column's name, and "label_separator" to that mark if there is one.
+    # Each role maps to its column's name, and "label_separator" to that character if there is one.
     columns: dict[str, str] = dataclasses.field(default_factory=dict)
     grows: bool = False  # A user's own data grows over time, so its test rows are chosen by their texts.
     first_file_rows: int | None = None  # Only so many rows at the start of `train` can become test rows.
+    later_files: Sequence[LabelledFile] = ()  # These are still to be merged into the splits.
     described: Examples | None = None  # A list of classes gives these names and descriptions, which are always learned.
     test_is_checked: bool = False  # This is true if `test` is a random sample of real traffic.
     renames: dict[str, str] = dataclasses.field(default_factory=dict)  # These classes were given new names.

@@ -20,8 +20,8 @@ class HeldOut:
     Args:
         outputs: Probabilities [rows, classes], or the scores [rows] of pairs.
         familiarity: A classifier's highest logit for each row.
-        is_test: Marks the test rows. The others are development rows.
-        is_learned: Marks the rows that the model learned after it had answered them.
+        is_test: True for the test rows. The others are development rows.
+        is_learned: True for the rows that the model learned after it had answered them.
         accuracy_without_encoder: The development accuracy of the linear part, where that can answer alone.
         test_is_checked: Whether the test rows are a random sample of real traffic.
     """
@@ -54,8 +54,8 @@ class HeldOut:
         chosen = np.fromiter(rows, int)
         return self._with(self.examples.take(chosen), {name: getattr(self, name)[chosen] for name in _ARRAYS})
 
-    def where(self, marks: np.ndarray) -> "HeldOut":
-        return self.take(np.flatnonzero(marks))
+    def where(self, mask: np.ndarray) -> "HeldOut":
+        return self.take(np.flatnonzero(mask))
 
     def _with(self, examples: Examples, arrays: Mapping[str, Any]) -> "HeldOut":
         return dataclasses.replace(self, examples=examples, **arrays)

@@ -2,14 +2,16 @@
 
 import dataclasses
 import functools
+import logging
 from collections.abc import Collection, Iterable, Mapping
 
-from tcv_keras.data.examples import Examples
+from tcv_keras.data.examples import Examples, LabelledFile
 from tcv_keras.errors import InputError, option
 from tcv_keras.tables.labels import NO_CLASS, branches_of, label_key
 
 Renames = Mapping[str, str] | Iterable[str] | str | None  # Each string is OLD=NEW.
 
+_LOG = logging.getLogger(__name__)
 _MOST_LISTED = 12
 
 
@@ -70,8 +72,21 @@ def renamed(examples: Examples, renames: Mapping[str, str], blank: str | None = 
     return dataclasses.replace(examples, labels=examples.labels and list(map(rename, examples.labels)))
 
 
+def with_spellings(examples: Examples, known: Iterable[str]) -> Examples:
+    """The examples with each label that is one of the `known` ones spelt as it is there."""
+    spellings = {label_key(label): label for label in known}
+    return renamed(examples, {label: spellings.get(label_key(label), label) for label in labels_in(examples)})
+
+
 def labels_in(*parts: Examples | None) -> set[str]:
     return {label for part in parts if part for row in part.labels or () for label in row}
+
+
+def warn_of_new_labels(file: LabelledFile, *known: Examples | None) -> str:
+    """Warns of the file's labels that the `known` examples lack, and returns them as a list for a message."""
+    if listed := repr(sorted(labels_in(file.examples) - labels_in(*known) - {NO_CLASS})[:_MOST_LISTED])[1:-1]:
+        _LOG.warning("%s brings new labels, so check their spelling: %s.", file.name, listed)
+    return listed
 
 
 def _split(text: str, known: Mapping[str, str]) -> tuple[str, str]:

@@ -1,13 +1,18 @@
 """Cutting test and development data out of a data set."""
 
 import dataclasses
-from collections.abc import Sequence
+import functools
+import logging
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from tcv_keras.data.examples import Dataset, Examples, fingerprint
 from tcv_keras.errors import InputError, option
 from tcv_keras.plan.defaults import DEV_SHARE
+from tcv_keras.text.near_copies import copy_groups
+
+_LOG = logging.getLogger(__name__)
 
 HELD_OUT_FOLDS = 10
 _MOST_DEV_ROWS = 20_000
@@ -29,6 +34,10 @@ class Split:
         return self.dev.joined(self.test) if self.dev_is_cut and not has_learned_dev else self.test
 
 
+class _TooFewTexts(InputError):
+    """A part of a split would be empty."""
+
+
 def split_dataset(
     dataset: Dataset,
     fold: int = 0,
@@ -40,29 +49,51 @@ def split_dataset(
 ) -> Split:
     """Fills in the splits that the source lacks, stratified. Without `folds`, the test part is about a tenth.
 
-    Rows with equal texts are never parted. With `per_class`, the drawn rows are the only labels that a model gets,
-    so its development rows come out of them even if the source has its own.
+    With `per_class`, the drawn rows are the only labels that a model gets, so its development rows come out of them
+    even if the source has its own.
     """
     if folds and dataset.test is not None:
         raise InputError(
             f"{dataset.name} has its own test data, so {option('folds')} does not apply. Repeat with {option('seeds')}."
         )
+    cut = functools.partial(_cut, dataset, fold, folds, dev_share, train_size, seed, per_class)
+    if not dataset.grows:  # A benchmark's figures rest on its folds, and one near copy would shift them all.
+        return cut(_first_of_equals)
+    try:
+        return cut(Examples.copy_groups)
+    except _TooFewTexts:
+        split = cut(_first_of_equals)
+    message = "%s has too few wordings to hold any out, so its scores are of near copies. Add texts in other words."
+    _LOG.warning(message, dataset.name)
+    return split
+
+
+def _cut(
+    dataset: Dataset,
+    fold: int,
+    folds: int,
+    dev_share: float,
+    train_size: int,
+    seed: int,
+    per_class: int,
+    groups_of: Callable[[Examples], np.ndarray],
+) -> Split:
+    """`groups_of` gives for each row the first of the rows that must stay with it, such as its near copies."""
     rng = np.random.default_rng(seed)
     train, test = dataset.train, dataset.test
     if test is None:
-        held_out = np.zeros(len(train), bool)
+        groups = groups_of(train)
         if folds or fold or not dataset.grows:
-            held_out = _in_fold(train, fold, folds or HELD_OUT_FOLDS, rng)
-            if not held_out.any():
-                raise InputError(
-                    f"{dataset.name} has too few different texts for {folds} folds. Ask for fewer {option('folds')}."
-                )
+            is_test = _in_fold(train, groups, fold, folds or HELD_OUT_FOLDS, rng)
+            advice = f"has too few different texts for {folds} folds. Ask for fewer {option('folds')}"
         else:
-            tested = train.take(range(dataset.first_file_rows or len(train)))
-            held_out[: len(tested)] = _held_out_by_text(tested, seed)
-            if len(train) > len(tested) and not held_out.any():
-                raise InputError(f"{dataset.name} is too small to take test rows from. Put your main file first.")
-        train, test = train.take(np.flatnonzero(~held_out)), train.take(np.flatnonzero(held_out))
+            first_file = train.take(range(dataset.first_file_rows or len(train)))
+            is_test = np.isin(groups, _test_groups(first_file, groups[: len(first_file)], seed))
+            remedy = "Put your main file first" if len(train) > len(first_file) else "Add rows"
+            advice = f"is too small to take test rows from. {remedy}"
+        if not is_test.any():
+            raise _TooFewTexts(f"{dataset.name} {advice}.")
+        train, test = train.take(np.flatnonzero(~is_test)), train.take(np.flatnonzero(is_test))
     described = dataset.described or train.take([])
     learns_test = dataset.grows and not dataset.test and not train_size and not per_class
     if per_class:
@@ -71,12 +102,18 @@ def split_dataset(
         train = train.take(np.sort(_interleaved(train, rng)[:train_size]))
     if dataset.dev is not None and not (per_class and dataset.dev):
         return Split(train.joined(described), dataset.dev, test, False, learns_test, (), dataset.test_is_checked)
-    is_dev = _in_dev(train, dev_share, rng)
+    is_dev = _in_dev(train, groups_of(train), dev_share, rng)
     if not is_dev.any():
         limit = option("per_class" if per_class else "train_size")
-        raise InputError(f"Too few rows of {dataset.name} are left to train on. Add rows, or raise {limit}.")
+        raise _TooFewTexts(f"Too few rows of {dataset.name} are left to train on. Add rows, or raise {limit}.")
     train, dev = train.take(np.flatnonzero(~is_dev)), train.take(np.flatnonzero(is_dev))
     return Split(train.joined(described), dev, test, True, learns_test, (), dataset.test_is_checked)
+
+
+def folds_by_text(texts: Sequence[str], count: int) -> np.ndarray:
+    """Each text's fold for a cross-validation. Near copies share one."""
+    distinct, groups = np.unique([fingerprint((texts[first],)) for first in copy_groups(texts)], return_inverse=True)
+    return np.random.default_rng(0).permutation(len(distinct))[groups] % count
 
 
 def _drawn_by_class(examples: Examples, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -93,34 +130,40 @@ def _first_of_equals(examples: Examples) -> np.ndarray:
     return first[equals]
 
 
-def _in_fold(examples: Examples, fold: int, folds: int, rng: np.random.Generator) -> np.ndarray:
-    """Marks the rows of one fold. Dealing each class's texts out in turn gives every fold its share."""
-    first = _first_of_equals(examples)
+def _in_fold(examples: Examples, groups: np.ndarray, fold: int, folds: int, rng: np.random.Generator) -> np.ndarray:
+    """A mask of one fold's rows. Dealing each class's groups out in turn gives every fold its share."""
     by_class = np.lexsort((rng.random(len(examples)), _strata(examples)))
-    return np.isin(first, by_class[first[by_class] == by_class][fold::folds])
+    return np.isin(groups, by_class[groups[by_class] == by_class][fold::folds])
 
 
-def _in_dev(examples: Examples, share: float, rng: np.random.Generator) -> np.ndarray:
-    """Marks the rows of a `share` of the texts, and leaves each class a text to learn from."""
-    first = _first_of_equals(examples)
-    distinct = np.unique(first)
+def _in_dev(examples: Examples, groups: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """A mask of a `share` of the groups, which leaves each class a text to learn from."""
+    distinct = np.unique(_first_of_equals(examples))
     texts = examples.take(distinct)
-    count = min(max(1, round(share * len(texts))), _MOST_DEV_ROWS, len(texts) - len(set(_strata(texts))))
-    return np.isin(first, distinct[_interleaved(texts, rng)[len(texts) - count :]])
+    shuffled = groups[distinct[_interleaved(texts, rng)]]
+    # A group stands where its earliest text does, so that a large one is seldom among the last.
+    earliest = np.sort(np.unique(shuffled, return_index=True)[1])
+    spare = int((earliest >= len(set(_strata(texts)))).sum())
+    count = min(max(1, round(share * len(earliest))), _MOST_DEV_ROWS, spare)
+    return np.isin(groups, shuffled[earliest[len(earliest) - count :]])
 
 
-def _held_out_by_text(examples: Examples, seed: int) -> np.ndarray:
-    """Marks about a tenth of the rows, each by its own text, so that other rows can come and go without moving it.
+def _test_groups(examples: Examples, groups: np.ndarray, seed: int) -> np.ndarray:
+    """About a tenth of the groups, each drawn by its first text, so that other rows can come and go without moving it.
 
-    Only where a class would have nothing to learn from, or nothing at all would be tested, is one text moved.
+    Only where a class would have nothing to learn from, or nothing at all would be tested, is one group moved.
     """
-    draws = np.array([fingerprint((str(seed), str(key))) % 2**32 for key in examples.fingerprints()]) / 2**32
-    held_out, strata = draws < 1 / HELD_OUT_FOLDS, _strata(examples)
-    if not held_out.any():
-        held_out = draws == draws[np.bincount(strata + 1)[strata + 1] > 1].min(initial=1)
-    for stratum in np.setdiff1d(strata, strata[~held_out]):
-        held_out[draws == draws[strata == stratum].max()] = False
-    return held_out
+    draws = np.array([fingerprint((str(seed), str(key))) % 2**32 for key in examples.fingerprints()])[groups] / 2**32
+    sizes, strata = np.bincount(groups)[groups], _strata(examples)
+    # A group that is larger than the whole test part would make the score that of one wording.
+    draws += sizes > max(len(examples) / HELD_OUT_FOLDS, 1)
+    is_test = draws < 1 / HELD_OUT_FOLDS
+    if not is_test.any():
+        group_counts = np.bincount(np.unique([strata + 1, groups], axis=1)[0])
+        is_test = draws == draws[group_counts[strata + 1] > 1].min(initial=2)
+    for stratum in np.setdiff1d(strata, strata[~is_test]):
+        is_test[draws == draws[strata == stratum].max()] = False
+    return groups[is_test]
 
 
 def sample(examples: Examples, count: int, seed: int = 0) -> Examples:

@@ -46,7 +46,7 @@ def _plain(value: Any, feature: Any) -> object:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     if hasattr(feature, "names"):
-        return feature.int2str(value) if value >= 0 else None  # -1 marks a withheld label.
+        return feature.int2str(value) if value >= 0 else None  # A withheld label is -1.
     return value
 
 

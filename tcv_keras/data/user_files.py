@@ -3,23 +3,22 @@
 import dataclasses
 import functools
 import io
-import json
 import logging
 import random
 import re
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tcv_keras.data import tfds_source
-from tcv_keras.data.corrections import Edits, LaterFile, find_edits, merged
-from tcv_keras.data.examples import Dataset, Examples
+from tcv_keras.data.corrections import read_review_cells
+from tcv_keras.data.examples import Dataset, Examples, LabelledFile, ReviewCells
 from tcv_keras.data.in_memory import dataset_from_lists
 from tcv_keras.data.table_examples import check_row, joined_text, table_examples
 from tcv_keras.errors import InputError, option
 from tcv_keras.files.cache import content_digest
-from tcv_keras.files.streaming import Collector
+from tcv_keras.files.streaming import MOST_CHARACTERS_IN_MEMORY
 from tcv_keras.tables import formats, labels
 from tcv_keras.tables.cells import Row
 from tcv_keras.tables.columns import (
@@ -44,6 +43,14 @@ MOST_ROWS = 5_000_000
 Data = str | Frame  # Data is a path, tfds:NAME, or a data frame.
 
 _SPLIT_NAMES = {"train": ("train",), "dev": ("dev", "validation", "valid", "val"), "test": ("test",)}
+_ROW_OVERHEAD = 200  # A row in memory takes about as much room as this many more characters.
+
+
+class _Splits(NamedTuple):
+    examples: dict[str, Examples]
+    notes: list[str]
+    columns: dict[str, str]  # These are the training file's `Dataset.columns`.
+    reviews: dict[str, dict[str, ReviewCells]]
 
 
 def read_dataset(
@@ -56,22 +63,28 @@ def read_dataset(
 ) -> Dataset:
     """Reads a source with its own splits, if it has any. `test_source` replaces its test split.
 
-    The `more` sources add training rows, and correct the labels of texts that an earlier one has.
+    The `more` sources become its `later_files`.
     """
     sources = _split_sources(source) | {f"more {number}": each for number, each in enumerate(more)}
     if is_frame(test_source) or test_source:
         sources["test"] = _test_split(test_source)
-    splits, notes, taken, edits = _read_splits(sources, columns, dialect, allow_unlabelled)
+    splits, notes, taken, reviews = _read_splits(sources, columns, dialect, allow_unlabelled)
     names = {split: _name(each) for split, each in sources.items() if not _is_tfds(each)}
     checksums = {
         name if [*names.values()].count(name) == 1 else f"{split}/{name}": _digest(sources[split])
         for split, name in names.items()
     }
-    later = [LaterFile(_name(each), splits[f"more {at}"], edits[f"more {at}"]) for at, each in enumerate(more)]
-    train = merged(splits["train"], later, notes)
-    parts = train, splits.get("dev"), splits.get("test")
-    first_file_rows = len(splits["train"])
-    return Dataset(_name(source), *parts, checksums, tuple(notes), taken, grows=True, first_file_rows=first_file_rows)
+    later = [LabelledFile(_name(each), splits.pop(f"more {at}"), reviews[f"more {at}"]) for at, each in enumerate(more)]
+    parts = splits["train"], splits.get("dev"), splits.get("test")
+    return Dataset(_name(source), *parts, checksums, tuple(notes), taken, True, len(parts[0]), later)
+
+
+def read_labelled_file(
+    source: Data, columns: Columns, dialect: Dialect, several_labels: bool = False, keep_blank: bool = False
+) -> LabelledFile:
+    """Like `read_examples`, for a file that may be a sheet from `review`."""
+    found = _read_splits({"more": _test_split(source)}, columns, dialect, False, several_labels, keep_blank)
+    return LabelledFile(_name(source), found.examples["more"], found.reviews["more"])
 
 
 def read_examples(
@@ -87,10 +100,8 @@ def read_examples(
     With `several_labels`, an empty list means that no class applies, even if no row has more than one.
     With `keep_blank`, an empty cell means that too.
     """
-    splits, *_ = _read_splits(
-        {"test": _test_split(source)}, columns, dialect, allow_unlabelled, several_labels, keep_blank
-    )
-    return splits["test"]
+    sources = {"test": _test_split(source)}
+    return _read_splits(sources, columns, dialect, allow_unlabelled, several_labels, keep_blank).examples["test"]
 
 
 def dataset_from_frame(frame: Frame, answers: Any, columns: Columns) -> Dataset:
@@ -220,9 +231,9 @@ def _read_splits(
     allow_unlabelled: bool,
     several_labels: bool = False,
     keep_blank: bool = False,
-) -> tuple[dict[str, Examples], list[str], dict[str, str], dict[str, Edits]]:
-    """The splits, notes on them, the training file's `Dataset.columns`, and what was edited in each later file."""
-    edits: dict[str, Edits] = {}
+) -> _Splits:
+    """Reads several sources as parts of one data set, so that they share their columns and their labels' spelling."""
+    reviews: dict[str, dict[str, ReviewCells]] = {}
     names: dict[str, str] = {}
     splits: dict[str, Examples] = {}
     notes: list[str] = []
@@ -238,8 +249,8 @@ def _read_splits(
             names = {role: table.header[column] for role, column in roles_by_shape[shape].items()}
             columns = dataclasses.replace(columns, trained=dict(names))
         check_not_guesses(table, roles_by_shape[shape], columns)
-        if split.startswith("more "):
-            table, edits[split] = find_edits(table, roles_by_shape[shape], columns.label_separator)
+        if split.startswith("more"):
+            table, reviews[split] = read_review_cells(table, Path(table.source).name)
         examples = table_examples(
             table, roles_by_shape[shape], columns.label_separator, several_labels, notes, keep_blank
         )
@@ -252,7 +263,7 @@ def _read_splits(
             raise InputError(f"{table.source} holds another kind of data than the training file: match their columns.")
         splits[split] = examples
         cells = [cell for column in columns_of(roles_by_shape[shape], "label") for cell in table.values(column)]
-        # The items of a list are whole labels already, whatever marks they hold.
+        # The items of a list are whole labels already, whatever separators they hold.
         has_lists = all(re.match(r"""\[['"\]]""", cell) for cell in cells)
         expected_separators.add(labels.WHOLE if has_lists else table.label_separator)
     separator = columns.label_separator
@@ -262,11 +273,14 @@ def _read_splits(
         separator = labels.find_separator(found, expected_separators, _name(next(iter(sources.values()))))
     if separator:
         names["label_separator"] = separator
-    return _respell(splits, None if columns.label_separator else separator, notes), notes, names, edits
+    return _Splits(_respell(splits, None if columns.label_separator else separator, notes), notes, names, reviews)
 
 
 def _load(source: Data, columns: Columns, dialect: Dialect) -> Table:
-    """Reads every row, and samples them all: a sorted file starts with a single class."""
+    """Checks every row, and samples them all: a sorted file starts with a single class.
+
+    A file that is too large to hold in memory is opened a second time for its rows.
+    """
     name = _name(source) if is_frame(source) else source
     too_large = InputError(
         f"{name} is over the limit of {MOST_BYTES / 1e9:g} GB or {MOST_ROWS:,} rows: use a sample of it."
@@ -277,21 +291,25 @@ def _load(source: Data, columns: Columns, dialect: Dialect) -> Table:
     table = _open(source, columns, dialect)
     if is_file and has_more_rows(_path(source), MOST_ROWS, dialect):
         raise too_large
-    collector, filled, size, width = Collector(), [], 0, table.width
+    rows, sample = list[Row](), list[tuple[int, Row]]()
+    filled, size, width, rng, fits = 0, 0, table.width, random.Random(0), True
     for index, row in enumerate(table.rows):
         check_row(name, row, width)
-        collector.append(json.dumps(row, ensure_ascii=False))
-        if any(row.cells):
-            filled.append(index)
         size += sum(map(len, row.cells))
         if size > MOST_BYTES or index >= MOST_ROWS:
             raise too_large
-    rows = collector.done()
+        if fits := size + _ROW_OVERHEAD * index <= MOST_CHARACTERS_IN_MEMORY:
+            rows.append(row)
+        if any(row.cells):  # This is reservoir sampling.
+            filled += 1
+            if filled <= SAMPLE_ROWS:
+                sample.append((index, row))
+            elif (replaced := rng.randrange(filled)) < SAMPLE_ROWS:
+                sample[replaced] = index, row
     if not filled:
         raise InputError(f"{name} has no rows of data: check that it was saved in full.")
-    sampled = sorted(random.Random(0).sample(filled, min(len(filled), SAMPLE_ROWS)))
-    sample = [Row(*json.loads(rows[index])) for index in sampled]
-    return dataclasses.replace(table, sample=sample, rows=(Row(*json.loads(row)) for row in rows))
+    every_row = iter(rows) if fits else _open(source, columns, dialect).rows
+    return dataclasses.replace(table, sample=[row for _, row in sorted(sample)], rows=every_row)
 
 
 def _respell(splits: dict[str, Examples], separator: str | None, notes: list[str]) -> dict[str, Examples]:

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 import scipy
 
-from tcv_keras.data.examples import Examples
 from tcv_keras.data.held_out import HeldOut
 from tcv_keras.errors import InputError, option
-from tcv_keras.inference.predictor import Predictor
+from tcv_keras.inference.predictor import Scored
 from tcv_keras.inference.verdicts import NO_THRESHOLD, Judge, Threshold
-from tcv_keras.models.base import UNKNOWN_TEXT, Classifier
+from tcv_keras.models.base import UNKNOWN_TEXT
 from tcv_keras.models.metrics import decide, top_answers
 from tcv_keras.models.task import Classes
 from tcv_keras.tables.labels import NO_CLASS, label_key
@@ -22,7 +21,7 @@ from tcv_keras.tables.labels import NO_CLASS, label_key
 _LOG = logging.getLogger(__name__)
 # A text is unfamiliar if its familiarity is below that of all but this share of the rightly answered held-out texts.
 _UNFAMILIAR_SHARE = 0.03
-# Many thresholds are tried, so at 0.95 a granted precision was missed about as often as one time in ten.
+# Many thresholds are tried, so at 0.95 a promised precision was missed about as often as one time in ten.
 _CONFIDENCE = 0.975
 # These multiples of the number of held-out texts are tried, to tell the user how many a precision needs.
 _GROWTHS = 1.05 ** np.arange(1, 100)
@@ -65,7 +64,7 @@ def threshold_for_precision(
         )
     least = _least_familiarity(task, held_out)
     if not held_out.test_is_checked:  # A repeated text is no further evidence, unless it recurs in a random sample.
-        held_out = held_out.take(np.unique(held_out.examples.fingerprint_array(), return_index=True)[1])
+        held_out = held_out.take(np.unique(held_out.examples.copy_groups()))
     evidence = Evidence.of(task, held_out, least)
     shown = np.flatnonzero(evidence.precisions() >= min_precision)
     if not len(shown):
@@ -111,19 +110,17 @@ class Evidence:
         is_right = task.truth(held_out.examples) @ judge.covers > 0
         probabilities = held_out.outputs @ judge.covers
         if len(judge.names) == len(task.labels):
-            is_given = judge.given(assessed, Threshold(0.0, least_familiarity)) & decide(
-                probabilities, task.multi_label
-            )
+            is_given = judge.given(assessed, Threshold(0.0, least_familiarity))
+            is_given &= decide(probabilities, task.multi_label)
             negated, place = np.unique(-probabilities[is_given], return_inverse=True)
             chances = _smoothed(probabilities[is_given], is_right[is_given])
             given, right, expected = (np.bincount(place, each).cumsum() for each in (None, is_right[is_given], chances))
             return cls(-negated, given, right, expected, held_out.test_is_checked, len(held_out))
         # A higher threshold may turn an answer into its branch, so each threshold is tried by itself.
-        thresholds = np.unique(np.quantile(held_out.outputs.max(axis=1), np.linspace(0, 1, _TRIED), method="lower"))[
-            ::-1
-        ]
+        quantiles = np.quantile(held_out.outputs.max(axis=1), np.linspace(0, 1, _TRIED), method="lower")
+        thresholds = np.unique(quantiles)[::-1]
         answers = (judge.given(assessed, Threshold(float(each), least_familiarity)) for each in thresholds)
-        totals, right = np.transpose([(marks.sum(), is_right[marks].sum()) for marks in answers])
+        totals, right = np.transpose([(mask.sum(), is_right[mask].sum()) for mask in answers])
         return cls(thresholds, totals, right, right, held_out.test_is_checked, len(held_out))
 
     def lower_bounds(self, growth: float = 1.0) -> np.ndarray:
@@ -158,7 +155,7 @@ def _smoothed(probabilities: np.ndarray, is_right: np.ndarray) -> np.ndarray:
 
 
 def _refusal(evidence: Evidence, min_precision: float, texts: int, metrics: Mapping[str, Any]) -> PrecisionNotShown:
-    """Says what can be granted, and what the wanted precision needs."""
+    """The error for a precision that no threshold reaches. It names the highest one, and what would help."""
     most = math.floor(100 * evidence.precisions().max(initial=0)) / 100
     growth = next((each for each in _GROWTHS if (evidence.precisions(each) >= min_precision).any()), None)
     if changed := metrics.get("update", {}).get("answers", {}).get("changed"):
@@ -178,22 +175,21 @@ def _refusal(evidence: Evidence, min_precision: float, texts: int, metrics: Mapp
     return PrecisionNotShown(f"{cause} Give {lower}, or {advice}.", most)
 
 
-def score_declining(predictor: Predictor, examples: Examples, threshold: Threshold) -> dict[str, Any]:
+def score_declining(scored: Scored, threshold: Threshold) -> dict[str, Any]:
     """The usual metrics of the texts that have one of the model's classes, and what the threshold does to all.
 
     `precision` is the share of the given labels that are right.
     """
-    model = predictor.model
-    if examples.labels is None or not isinstance(model, Classifier):
+    task, examples, probabilities, familiarity = scored.task, scored.examples, scored.outputs, scored.familiarity
+    if examples.labels is None or not isinstance(task, Classes):
         raise InputError("This model cannot be scored on this data. Give it texts with labels.")
-    known, judge = set(map(label_key, model.labels)) - {NO_CLASS}, Judge(model.task)
+    known, judge = set(map(label_key, task.labels)) - {NO_CLASS}, Judge(task)
     own_labels = [tuple(label for label in row if label_key(label) in known) for row in examples.labels]
     has_class = np.array(list(map(bool, own_labels)))
     if not has_class.any():
         raise InputError("No text has one of the model's labels. Add some that do, or name the right column.")
-    outputs = predictor.assess(examples.texts, progress="Scoring")
-    probabilities, familiarity = outputs["probabilities"], outputs["familiarity"]
-    truth = model.task.truth(dataclasses.replace(examples, labels=own_labels)) > 0
+    outputs = {"probabilities": probabilities, "familiarity": familiarity}
+    truth = task.truth(dataclasses.replace(examples, labels=own_labels)) > 0
     given, is_right = judge.given(outputs, threshold), truth @ judge.covers > 0
     answered = given.sum(axis=1) > 0
     figures: dict[str, Any] = {
@@ -201,15 +197,15 @@ def score_declining(predictor: Predictor, examples: Examples, threshold: Thresho
         "coverage": float(answered[has_class].mean()),
         "precision": _share(is_right[given]),
     }
-    if len(judge.names) > len(model.labels):
-        figures["branch_answers"] = int(given[:, len(model.labels) :].sum())
-    if model.multi_label:
+    if len(judge.names) > len(task.labels):
+        figures["branch_answers"] = int(given[:, len(task.labels) :].sum())
+    if task.multi_label:
         figures |= {
             "recall": _share(given[truth]),
             "whole_answers_right": _share(np.all((given == truth)[answered], axis=1)),
             "per_label": {
                 label: {"given": int(own.sum()), "precision": _share(true[own]), "recall": _share(own[true])}
-                for label, own, true in zip(model.labels, given.T, truth.T, strict=True)
+                for label, own, true in zip(task.labels, given.T, truth.T, strict=True)
             },
         }
     if not has_class.all():
@@ -227,8 +223,8 @@ def score_declining(predictor: Predictor, examples: Examples, threshold: Thresho
                 np.where(has_class, (given[:, : truth.shape[1]] == truth).all(axis=1), ~answered).mean()
             ),
         }
-    return figures | model.task.metrics(truth[has_class].astype(np.float32), probabilities[has_class])
+    return figures | task.metrics(truth[has_class].astype(np.float32), probabilities[has_class])
 
 
-def _share(marks: np.ndarray) -> float | None:
-    return float(marks.mean()) if len(marks) else None
+def _share(mask: np.ndarray) -> float | None:
+    return float(mask.mean()) if len(mask) else None

@@ -1,6 +1,7 @@
 """Says whether one classifier is better than another, on texts that neither had learned when it answered them."""
 
 import collections
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +10,13 @@ from scipy import stats
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.renaming import Renames, labels_in, new_name, read_renames, renamed, still_needed
-from tcv_keras.data.traffic import as_senders_wrote
 from tcv_keras.errors import InputError, option
 from tcv_keras.inference.predictor import Predictor
 from tcv_keras.models.metrics import decide, difference_interval
 from tcv_keras.runs.run import Run
 from tcv_keras.tables.labels import NO_CLASS, label_key
 from tcv_keras.tables.sheets import write_sheet
+from tcv_keras.text.mail import sender_text
 
 _SIGNIFICANCE = 0.05
 # Runs that differ only in their seed are often this far apart, and enough texts would show even that.
@@ -55,7 +56,9 @@ class Side:
         return dict(zip(self.tested.examples.fingerprints(), self.tested.outputs, strict=True))
 
     def _as_read(self, examples: Examples) -> Examples:
-        return as_senders_wrote(examples) if self.run.config["reads_mail"] else examples
+        if not self.run.config["reads_mail"]:
+            return examples
+        return dataclasses.replace(examples, texts=list(map(sender_text, examples.texts)))
 
 
 def compare_runs(old: Side, new: Side, data: Examples | None, rename: Renames, out: Path) -> dict[str, Any]:
@@ -97,23 +100,26 @@ def compare_runs(old: Side, new: Side, data: Examples | None, rename: Renames, o
         )
     was_right, is_right = (np.equal(np.array(each, object), np.array(truth, object)) for each in (before, after))
 
-    def spelt(answer: Answer) -> str:
+    def as_text(answer: Answer) -> str:
         return "; ".join(sorted(spelling[key] for key in answer)) or NO_CLASS
 
     outcomes = np.select([is_right, was_right], ["fixed", "broken"], "still wrong")
     changed = [row for row in np.argsort(outcomes, kind="stable") if before[row] != after[row]]
-    rows = ([fair.texts[row], *(spelt(each[row]) for each in (truth, before, after)), outcomes[row]] for row in changed)
+    rows = (
+        [fair.texts[row], *(as_text(each[row]) for each in (truth, before, after)), outcomes[row]] for row in changed
+    )
     write_sheet(out, ["text", "label", "old_answer", "new_answer", "change"], rows)
-    result, has_class = paired_test(was_right, is_right), np.array(list(map(bool, truth)))
+    groups = fair.copy_groups()
+    result, has_class = paired_test(was_right, is_right, groups), np.array(list(map(bool, truth)))
     if not has_class.all():  # A run that learned no such texts labels them all, and that may be the whole difference.
-        result["with_class"] = among = paired_test(was_right[has_class], is_right[has_class])
+        result["with_class"] = among = paired_test(was_right[has_class], is_right[has_class], groups[has_class])
         result["summary"] += f" On the texts that have a class: {among.pop('summary')}"
     for name, keys in (("new_classes", new_classes - old_classes), ("dropped_classes", old_classes - new_classes)):
         result[name] = sorted(spelling[key] for key in keys)
     return (
         result
         | {"left_out": len(data) - len(fair), "changed_answers": len(changed), "sheet": str(out)}
-        | _by_class(list(map(spelt, truth)), is_right.astype(int) - was_right)
+        | _by_class(list(map(as_text, truth)), is_right.astype(int) - was_right)
     )
 
 
@@ -127,11 +133,18 @@ def _likely_rename(before: list[Answer], after: list[Answer], gone: Answer, adde
     return None
 
 
-def paired_test(was_right: np.ndarray, is_right: np.ndarray) -> dict[str, Any]:
-    """The `verdict` of McNemar's exact test, with the `gain` in accuracy and its 95% `interval`."""
+def paired_test(was_right: np.ndarray, is_right: np.ndarray, groups: np.ndarray | None = None) -> dict[str, Any]:
+    """The `verdict` of McNemar's exact test, with the `gain` in accuracy and its 95% `interval`.
+
+    The near copies in one of the `groups` are right or wrong together, so they are one piece of evidence.
+    """
+    groups = np.arange(len(is_right)) if groups is None else groups
     fixed, broken = int((is_right & ~was_right).sum()), int((was_right & ~is_right).sum())
-    p = float(stats.binomtest(fixed, fixed + broken).pvalue) if fixed + broken else 1.0
-    gain, (low, high) = (fixed - broken) / len(is_right), difference_interval(is_right, was_right)
+    changes = np.bincount(groups, is_right.astype(int) - was_right)
+    p = float(stats.binomtest((changes > 0).sum(), (changes != 0).sum()).pvalue) if changes.any() else 1.0
+    gain = (fixed - broken) / len(is_right)
+    widening = np.sqrt(max((changes**2).sum() / max(fixed + broken, 1), 1))  # This is the root of the design effect.
+    low, high = np.clip(gain + widening * (np.array(difference_interval(is_right, was_right)) - gain), -1, 1).tolist()
     if p < _SIGNIFICANCE and abs(gain) > _SEED_GAP:
         verdict, summary = ("better", "The new run is better.") if gain > 0 else ("worse", "The new run is worse.")
     elif max(-low, high) <= _CLOSE_ENOUGH:

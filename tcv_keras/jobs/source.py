@@ -3,23 +3,27 @@
 import dataclasses
 import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tcv_keras.data.audit import check_labels, without_learned_test_rows
+from tcv_keras.data.audit import check_labels
+from tcv_keras.data.checked import with_checked
 from tcv_keras.data.classes import read_classes, with_classes
-from tcv_keras.data.examples import Dataset, Examples, fingerprint
+from tcv_keras.data.corrections import correct_by_text, merge_files
+from tcv_keras.data.examples import Dataset, Examples, LabelledFile
 from tcv_keras.data.in_memory import dataset_from_lists
-from tcv_keras.data.renaming import Renames, labels_in, new_name, read_renames, renamed
+from tcv_keras.data.plain_texts import with_plain_texts
+from tcv_keras.data.renaming import Renames, labels_in, new_name, read_renames, renamed, with_spellings
+from tcv_keras.data.repeats import without_repeats
 from tcv_keras.data.splits import Split, sample, split_dataset
 from tcv_keras.data.tasks import TASKS, load_task
-from tcv_keras.data.traffic import with_checked, without_mail_parts
-from tcv_keras.data.user_files import dataset_from_frame, read_dataset, read_examples, stream_texts
+from tcv_keras.data.user_files import dataset_from_frame, read_dataset, read_examples, read_labelled_file, stream_texts
 from tcv_keras.errors import InputError, option
 from tcv_keras.files.paths import PathLike
+from tcv_keras.files.streaming import Collector
 from tcv_keras.plan.family import DataFacts
 from tcv_keras.plan.options import Options
 from tcv_keras.plan.planner import Plan, idle_settings, make_plan
@@ -30,7 +34,6 @@ from tcv_keras.tables.columns import Columns
 from tcv_keras.tables.formats import is_frame
 from tcv_keras.tables.text_files import Dialect
 from tcv_keras.text.language import ENGLISH, find_language
-from tcv_keras.text.mail import sender_text
 
 _LOG = logging.getLogger(__name__)
 
@@ -45,7 +48,7 @@ class Source:
     test_data: PathLike | None = None
     columns: Columns = dataclasses.field(default_factory=Columns)
     data_dir: PathLike | None = None
-    more_data: Sequence[Any] = ()  # These further files add to `data` and correct it.
+    more_data: Sequence[Any] = ()  # These files add rows to `data`, or are review sheets that correct it.
     classes: Any = None  # The class names may have any form that `read_classes` takes.
     weights: Iterable[float] | None = None  # The weights say how much each text of a list counts.
     dialect: Dialect = dataclasses.field(default_factory=Dialect)
@@ -63,24 +66,43 @@ class Source:
         return self.test_data if is_frame(self.test_data) else str(self.test_data or "") or None
 
     def read(self, allow_unlabelled: bool = False) -> Dataset:
-        """Reads all the files, gives their classes the new names, and keeps of a mail what its sender wrote."""
+        """Reads all the files as plain text, corrects their labels, and gives their classes the new names."""
         classes = {} if self.classes is None else read_classes(self.classes, dialect=self.dialect)
         has_data = self.classes is None or self.data is not None or self.task is not None
         dataset = self._read_data(allow_unlabelled) if has_data else self._without_data()
-        checked = None if self.checked is None else self._read_checked(dataset)
-        parts = {name: getattr(dataset, name) for name in ("train", "dev", "test")}
-        if renames := read_renames(self.rename, {*classes, *labels_in(*parts.values(), checked)}, self.no_class):
-            parts = {name: part and renamed(part, renames) for name, part in parts.items()}
-            dataset = dataclasses.replace(dataset, **parts, renames=renames)
+        parts = {name: part for name in ("train", "dev", "test") if (part := getattr(dataset, name)) is not None}
+        columns, checked = self.columns.after({"columns": dataset.columns}), None
+        if self.checked is not None:
+            checked = read_labelled_file(_as_data(self.checked), columns, self.dialect, keep_blank=True)
+            parts["checked"] = checked.examples
+        parts, notes = merge_files(parts, dataset.later_files, checked, columns.label_separator)
+        if self.task is None and dataset.train.kind == "classes":
+            converted = {name: with_plain_texts(part) for name, part in parts.items()}
+            parts = {name: part for name, (part, _) in converted.items()}
+            if mails := sum(count for _, count in converted.values()):
+                notes.append(f"Texts that are mail or HTML, and are read as plain text: {mails:,}.")
+        if self.corrections is not None:
+            parts, more = correct_by_text(parts, self._corrections(parts["train"], columns), columns.label_separator)
+            notes += more
+        if renames := read_renames(self.rename, {*classes, *labels_in(*parts.values())}, self.no_class):
+            parts = {name: renamed(part, renames) for name, part in parts.items()}
+        checked = checked and checked._replace(examples=parts.pop("checked"))
+        changes: dict[str, Any] = parts | {"notes": (*dataset.notes, *notes), "renames": renames, "later_files": ()}
+        dataset = dataclasses.replace(dataset, **changes)
         if self.classes is not None:
             merged: dict[str, list[str]] = {}
             for name, descriptions in classes.items():
                 merged.setdefault(new_name(name, renames), []).extend(descriptions)
             dataset = with_classes(dataset, merged)
-        if checked is not None:
-            name = "The checked data" if is_frame(self.checked) else Path(self.checked).name
-            dataset = with_checked(dataset, renamed(checked, renames), name)
-        return without_mail_parts(dataset) if self.task is None and dataset.train.kind == "classes" else dataset
+        return with_checked(dataset, checked) if checked else dataset
+
+    def _corrections(self, train: Examples, columns: Columns) -> LabelledFile:
+        several_labels = any(len(row) != 1 for row in train.labels or ())
+        file = read_labelled_file(_as_data(self.corrections), columns, self.dialect, several_labels)
+        if file.examples.kind != train.kind:
+            raise InputError(f"{file.name} holds another kind of data than the training file: match their columns.")
+        examples = with_plain_texts(file.examples)[0] if train.kind == "classes" else file.examples
+        return file._replace(examples=with_spellings(examples, labels_in(train)))
 
     def _without_data(self) -> Dataset:
         name = Path(self.classes).name if isinstance(self.classes, str | Path) else "classes"
@@ -89,17 +111,14 @@ class Source:
             test = read_examples(self._test_source, self.columns, dialect=self.dialect)
         return Dataset(name, Examples([], []), test=test)
 
-    def _read_checked(self, dataset: Dataset) -> Examples:
-        source = self.checked if is_frame(self.checked) else str(self.checked)
-        return read_examples(
-            source, self.columns.after({"columns": dataset.columns}), keep_blank=True, dialect=self.dialect
-        )
-
-    def unlabelled_rows(self, file: str, dataset: Dataset) -> Iterator[tuple[str, ...]]:
+    def unlabelled(self, file: str, dataset: Dataset) -> Examples:
         """Reads a file of further texts by the columns of the training file."""
         columns, pairs = Columns(trained=dataset.columns), dataset.train.kind == "pairs"
-        rows = stream_texts(file, columns, pairs, joins_sheets=True, dialect=self.dialect)
-        return rows if pairs else ((sender_text(text),) for (text,) in rows)
+        texts, texts_b = Collector(), list[str]()
+        for text, *other in stream_texts(file, columns, pairs, joins_sheets=True, dialect=self.dialect):
+            texts.append(text)
+            texts_b += other
+        return Examples(texts.done(), texts_b=texts_b) if pairs else with_plain_texts(Examples(texts.done()))[0]
 
     def knowledge_folder(self, settings: KnowledgeSettings) -> Path:
         """Compiles the knowledge base unless the cache has it. This needs TensorFlow."""
@@ -131,11 +150,15 @@ class Source:
             raise InputError(f"{option('test_data')} and the choice of columns go with a file. Leave them out.")
         if self.data is not None:
             dataset = dataset_from_lists(self.data, self.labels)
-            return dataset if self.weights is None else _weighted(dataset, self.weights)
+            return dataset if self.weights is None else _with_weights(dataset, self.weights)
         return load_task(str(self.task).lower(), self.folder)
 
 
-def _weighted(dataset: Dataset, given: Iterable[float]) -> Dataset:
+def _as_data(given: Any) -> Any:
+    return given if is_frame(given) else str(given)
+
+
+def _with_weights(dataset: Dataset, given: Iterable[float]) -> Dataset:
     """Leaves out the rows without weight, and scales the others' weights to a mean of 1."""
     weights = np.array(list(given), float)
     if dataset.train.kind != "classes" or weights.shape != (len(dataset.train),):
@@ -154,9 +177,9 @@ def prepare(source: Source, options: Options) -> tuple[Dataset, DataFacts]:
     dataset = source.read(allow_unlabelled=options.given.get("model") == "tcv")
     kind, texts = dataset.train.kind, dataset.train.texts
     if kind != "unlabelled":
-        dataset = without_learned_test_rows(dataset)
+        dataset = without_repeats(dataset)
         check_labels(dataset)
-    if (file := options.given.get("unlabelled")) and not any(source.unlabelled_rows(file, dataset)):
+    if (file := options.given.get("unlabelled")) and not source.unlabelled(file, dataset):
         raise InputError(f"{file} has no texts. Check that it was saved in full.")
     language = options.given.get("language", "auto")
     if language.lower() == "auto" and (language := find_language(texts)) != ENGLISH:
@@ -184,9 +207,9 @@ def split_for(source: Source, dataset: Dataset, plan: Plan[Any], fold: int = 0) 
     if not (file := plan.values.get("unlabelled")):
         return split
     # An unlabelled file that happens to hold the test texts must not put them into training.
-    held_out = {*split.dev.fingerprints(), *split.test.fingerprints()}
-    rows = list(source.unlabelled_rows(file, dataset))
-    kept = [row for row in rows if fingerprint(row) not in held_out]
+    rows = source.unlabelled(file, dataset)
+    others = rows.take(np.flatnonzero(~rows.repeats(split.dev.joined(split.test).repeat_keys())))
+    kept = list(zip(*others.text_columns, strict=True))
     if len(kept) < len(rows):
-        _LOG.info("%s: left out %d development and test texts.", file, len(rows) - len(kept))
+        _LOG.info("%s: left out %d texts that repeat a development or test text.", file, len(rows) - len(kept))
     return dataclasses.replace(split, unlabelled=kept)

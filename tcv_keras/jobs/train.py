@@ -184,7 +184,7 @@ class _Job:
         checked, held_out, seen = split.dev or split.train, trial.held_out, None
         if held_out is not None:
             parts = split.train, split.dev, held_out.where(held_out.is_learned).examples
-            seen = np.unique(np.concatenate([part.fingerprint_array() for part in parts]))
+            seen = np.unique(np.concatenate([part.repeat_keys() for part in parts]))
         if held_out:
             write_answers(draft.folder / ANSWERS, trial.model.task, held_out)
         draft.keep_texts(checked, held_out, seen)

@@ -59,7 +59,7 @@ def _teacher(run: Run, split: Split, progress: TrainingProgress, may_know_dev: b
     learned, held_out = (
         (split.train.joined(split.dev), split.test) if may_know_dev else (split.train, split.dev.joined(split.test))
     )
-    if not (run.has_learned(held_out) & ~np.isin(held_out.fingerprint_array(), learned.fingerprint_array())).any():
+    if not (run.has_learned(held_out) & ~held_out.repeats(learned.repeat_keys())).any():
         return teacher
     _LOG.info("%s has seen held-out texts of this split, so a teacher with its settings is trained first.", run.folder)
     split = dataclasses.replace(

@@ -21,8 +21,8 @@ def write_answers(path: Path, task: Task, held_out: HeldOut) -> None:
     if isinstance(task, Classes):
         decided = decide(outputs, task.multi_label)
         errors = abs(truth - outputs).sum(axis=1) + len(task.labels) * (decided != truth).any(axis=1)
-        for name, marks in (("label", truth), ("answer", decided)):
-            columns[name] = ["; ".join(task.labels[at] for at in row.nonzero()[0]) for row in marks]
+        for name, mask in (("label", truth), ("answer", decided)):
+            columns[name] = ["; ".join(task.labels[at] for at in row.nonzero()[0]) for row in mask]
         columns["probability"] = outputs.max(axis=1).astype(float).round(4)
         columns["right"] = ["yes" if right else "no" for right in (decided == truth).all(axis=1)]
     else:
@@ -34,7 +34,7 @@ def write_answers(path: Path, task: Task, held_out: HeldOut) -> None:
 
 
 def thresholds(task: Classes, held_out: HeldOut) -> list[dict[str, Any]]:
-    """For some usual precisions, what `min_precision` would choose. A precision that is not granted has no figures."""
+    """For some usual precisions, what `min_precision` would choose. A precision out of reach has no figures."""
     rows: list[dict[str, Any]] = []
     evidence = held_out.for_thresholds()
     assessed = {"probabilities": evidence.outputs, "familiarity": evidence.familiarity}

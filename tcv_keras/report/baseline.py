@@ -14,8 +14,7 @@ from sklearn.preprocessing import Normalizer
 from sklearn.svm import LinearSVC
 
 from tcv_keras.data.examples import Examples
-from tcv_keras.data.splits import Split
-from tcv_keras.data.traffic import folds_by_text
+from tcv_keras.data.splits import Split, folds_by_text
 from tcv_keras.models import metrics
 
 _MOST_CHARACTERS = 40_000_000  # With more text than this, the baseline would take more memory than the model.

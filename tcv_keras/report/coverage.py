@@ -23,7 +23,7 @@ class Coverage:
     text_share: float  # This share of the texts has an entity.
     cut_texts: int
     max_length: int | None
-    own_text_share: float | None  # This share of the texts names a thing of the user's list, if there is one.
+    own_text_share: float | None  # This share of the texts names an entity of the user's list, if there is one.
 
     def lines(self) -> list[str]:
         lines = [

@@ -9,11 +9,11 @@ from typing import Any
 
 import jinja2
 import numpy as np
-from scipy import stats
 
 from tcv_keras.files.writing import staged
 from tcv_keras.plan.options import FAMILIES
 from tcv_keras.report import charts
+from tcv_keras.report.summary import independent_test_rows
 from tcv_keras.runs.run import ANSWERS
 from tcv_keras.text.tokens import normal_forms, token_spans
 
@@ -55,13 +55,15 @@ def write_report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    tested = independent_test_rows(config, metrics)
     has_matrix = "confusion" in details and not details["multi_label"]
     page = environment.get_template("report.html.jinja").render(
         config=config,
         metrics=metrics,
         details=details,
         scores=[_score(metrics, name) for name in _TITLES if name in metrics.get("test", ())],
-        interval=_interval(metrics["test"]) if "test" in metrics and "folds" not in metrics else None,
+        interval=_interval(metrics["test"], tested) if "test" in metrics and "folds" not in metrics else None,
+        tested=tested,
         classes=sorted(per_class.items(), key=lambda each: (not each[1]["support"], each[1]["f1"])),
         weakest=_weakest(metrics["test"]) if per_class else [],
         mix_ups=[each for each in details.get("mix_ups", ()) if each["count"] >= _FEWEST_ERRORS],
@@ -91,11 +93,12 @@ def _score(metrics: dict[str, Any], name: str) -> dict[str, Any]:
     return row
 
 
-def _interval(test: dict[str, Any]) -> tuple[float, float] | None:
+def _interval(test: dict[str, Any], count: int) -> tuple[float, float] | None:
     """A 95% interval for the headline: Wilson's for an accuracy, and Fisher's for a correlation."""
-    count = round(test["examples"])
     if "accuracy" in test:
-        return stats.binomtest(round(test["accuracy"] * count), count).proportion_ci(method="wilson")
+        accuracy, spread = test["accuracy"], 1.96**2 / count
+        centre, margin = accuracy + spread / 2, math.sqrt(spread * (accuracy * (1 - accuracy) + spread / 4))
+        return max(centre - margin, 0) / (1 + spread), (centre + margin) / (1 + spread)
     if count <= 3 or abs(test["pearson"]) >= 1:
         return None
     centre, margin = math.atanh(test["pearson"]), 1.96 / math.sqrt(count - 3)
@@ -127,7 +130,7 @@ def highlight(text: str, entities: Sequence[Entity]) -> list[tuple[str, Entity |
     pieces: list[tuple[str, Entity | None]] = []
     token_limit, text_limit = len(tokens), len(text)
     for entity in reversed(entities):  # The matcher also goes from the end.
-        # A listed thing comes as it was written, and any other entity as folded tokens.
+        # A listed entity comes as it was written, and any other entity as folded tokens.
         own = (next(normal_forms([entity["text"]])) if "start" in entity else entity["text"]).split()
         first = next((at for at in range(token_limit - len(own), -1, -1) if tokens[at : at + len(own)] == own), None)
         if first is not None:

@@ -2,6 +2,7 @@
 
 import shlex
 from pathlib import Path
+from typing import Any
 
 from tcv_keras.runs.run import SAVED_MODEL, Run, saved_model_versions
 
@@ -14,6 +15,12 @@ _SHOWN = {
     "spearman": "Spearman",
     "mse": "MSE",
 }
+
+
+def independent_test_rows(config: dict[str, Any], metrics: dict[str, Any]) -> int:
+    """Near copies are right or wrong together, so they count once, unless they recur in a random sample."""
+    rows = round(metrics.get("test", {}).get("examples", 0))
+    return rows if config["checked"] else min(rows, metrics["data"].get("audit", {}).get("test_wordings", rows))
 
 
 def summary_lines(run: Path) -> list[str]:
@@ -39,7 +46,7 @@ def summary_lines(run: Path) -> list[str]:
             lines.append(
                 f"After it was scored, the model learned the held-out rows too. It has now learned {learned:,} rows."
             )
-        if metrics["test"]["examples"] < _FEW_TEST_ROWS and not spread:
+        if independent_test_rows(finished.config, metrics) < _FEW_TEST_ROWS and not spread:
             more = "Check more" if finished.config["checked"] else "Add test data, or cross-validate with --folds=5"
             lines.append(f"So few {tested} give a rough figure. {more}.")
     elif "test" in metrics["rows"]:

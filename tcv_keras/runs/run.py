@@ -61,11 +61,11 @@ class Run:
             return Examples.from_json(json.loads(file.read_bytes()))
 
     def has_learned(self, examples: Examples) -> np.ndarray:
-        """Marks the rows that the model learned or was calibrated on."""
-        return np.isin(examples.fingerprint_array(), self.seen())
+        """A mask of the rows that the model learned or was calibrated on, and of their near copies."""
+        return examples.repeats(self.seen())
 
     def seen(self) -> np.ndarray:
-        """The fingerprints of the texts that the model learned or was calibrated on."""
+        """The `repeat_keys` of the learned and calibrating texts. Up to format 3, they are only the fingerprints."""
         with reading(self.folder, SEEN) as file:
             return np.load(file)
 

@@ -19,6 +19,7 @@ def test_counts_duplicates_conflicts_and_overlap():
         "train_rows": 5,
         "dev_rows": 2,
         "test_rows": 2,
+        "test_wordings": 2,
         "class_counts": {"y": 4, "n": 1},
         "duplicates": 2,
         "conflicts": 1,

@@ -10,10 +10,13 @@ from tcv_keras.data.in_memory import dataset_from_lists
 from tcv_keras.data.splits import split_dataset
 from tcv_keras.data.user_files import Columns, read_dataset, read_examples
 from tcv_keras.errors import InputError
+from tcv_keras.jobs.source import Source
 from tcv_keras.tables.names import name_words
 
 OLD_HEADER = ["text", "label", "suggestion", "probability", "suggestion_2", "row"]
-ROWS = [(f"Ticket number {number}", "ab"[number % 2]) for number in range(80)]
+HEADER = ("text", "label")
+ROWS = [(f"Item {number}", "ab"[number % 2]) for number in range(80)]
+TWINS = [("Not working.", "a"), ("Not working.", "b"), ("Not working.", "a"), ("=It hums", "a"), ("It sucks", "b")]
 
 
 @pytest.fixture
@@ -33,45 +36,93 @@ def main(write):
 
 @pytest.fixture
 def review(tmp_path, write):
-    def review(source, name, label=None):
-        """Writes a sheet of the source's first row, to which a person gives the label."""
-        ReviewedFile.read(source, Columns()).write(tmp_path / name, {0: ("b", 0.5, "a")})
-        header, row = csv.reader((tmp_path / name).read_text("utf-8-sig").splitlines())
-        return write(name, header, [row[0], label or row[1], *row[2:]])
+    def review(source, name, labels):
+        """Writes a sheet of the rows that `labels` names, to which a person gives those labels. None leaves one."""
+        ReviewedFile.read(source, Columns()).write(tmp_path / name, dict.fromkeys(labels, ("b", 0.5, "a")))
+        header, *rows = csv.reader((tmp_path / name).read_text("utf-8-sig").splitlines())
+        edited = ([row[0], label or row[1], *row[2:]] for row, label in zip(rows, labels.values(), strict=True))
+        return write(name, header, *edited)
 
     return review
 
 
+def labels_of(examples):
+    return "".join(label for (label,) in examples.labels)
+
+
 def first_label(main, *more):
-    return read_dataset(main, None, Columns(), more=more).train.labels[0][0]
+    return labels_of(Source(main, more_data=more).read().train)[0]
 
 
 def test_only_changed_rows_correct_and_a_label_can_be_changed_back(main, review):
-    corrected = review(main, "1.csv", "b")
-    assert first_label(main, corrected, review(main, "2.csv")) == "b"
-    assert first_label(main, corrected, review(main, "3.csv", "c"), review(corrected, "4.csv")) == "c"
-    assert first_label(main, corrected, review(corrected, "5.csv", "a")) == "a"
+    corrected, untouched = review(main, "1.csv", {0: "b"}), review(main, "2.csv", {0: None})
+    assert first_label(main, corrected, untouched) == "b"
+    assert first_label(main, corrected, review(main, "3.csv", {0: "c"}), review(corrected, "4.csv", {0: None})) == "c"
+    assert first_label(main, corrected, review(corrected, "5.csv", {0: "a"})) == "a"
 
 
-def test_a_sheet_without_a_record_of_its_labels_undoes_no_correction(main, write, caplog):
+def test_a_sheet_without_a_record_of_its_labels_undoes_no_correction(main, write):
     def sheet(label):
         return write(f"{label}.csv", OLD_HEADER, (ROWS[0][0], label, "b", 0.5, "a", 2))
 
     assert first_label(main, sheet("b"), sheet("a")) == "b"
-    assert "the corrections stay" in caplog.text
     assert first_label(main, sheet("b"), sheet("a"), sheet("c")) == "c"
-    assert first_label(main, sheet("b"), write("plain.csv", ("text", "label"), ROWS[0])) == "a"
 
 
-@pytest.mark.parametrize("record", [[], ["label_was"]])
-def test_an_untouched_twin_does_not_undo_the_row_above_it(main, write, record):
-    rows = ([ROWS[0][0], label, "b", 0.5, "a", 2, *("a" for _ in record)] for label in "ba")
-    assert first_label(main, write("sheet.csv", OLD_HEADER + record, *rows)) == "b"
+def test_a_sheet_corrects_only_the_rows_that_it_was_drawn_from(write, review):
+    main, second = write("main.csv", HEADER, *TWINS), write("second.csv", HEADER, ("Toner", "c"), *TWINS[:2])
+    inbox = write("inbox.csv", ["text"], [TWINS[0][0]])
+
+    def labels(*more):
+        return labels_of(Source(main, more_data=more).read().train)
+
+    assert labels(review(main, "1.csv", {2: "c", 1: None})) == "abcab"
+    assert labels(second, review(second, "2.csv", {0: None, 1: "b"})) == "abaab" + "cbb"
+    assert labels(review(inbox, "3.csv", {0: "c"})) == "abaab" + "c"
+    assert labels(review(second, "4.csv", {0: None, 1: "b"})) == "abaab" + "cb"  # Its own file is not given.
 
 
-def test_relabelling_a_class_leaves_none_of_it_in_any_split(main, write):
-    sheet = write("sheet.csv", OLD_HEADER, *((text, "c", "b", 0.5, "a", 2) for text, label in ROWS if label == "a"))
-    split = split_dataset(read_dataset(main, None, Columns(), more=[sheet]))
+def test_a_sheet_finds_its_rows_after_they_have_been_moved_or_relabelled(write, review):
+    sheet = review(write("main.csv", HEADER, *TWINS), "sheet.csv", {1: "c", 3: "c", 4: None})
+    moved = write("moved.csv", HEADER, ("New", "a"), *TWINS)
+    assert labels_of(Source(moved, more_data=[sheet]).read().train) == "a" + "acacb"
+    relabelled = write("relabelled.csv", HEADER, *TWINS[:4], (TWINS[4][0], "a"))
+    assert labels_of(Source(relabelled, more_data=[sheet]).read().train) == "acaca"
+
+
+def test_another_file_adds_rows_and_corrections_replace_by_text(write):
+    main, later = write("main.csv", HEADER, *TWINS), write("later.csv", HEADER, ("not  WORKING.", "C"), ("New", "A"))
+    assert labels_of(Source(main, more_data=[later]).read().train) == "abaab" + "Ca"
+    corrected = Source(main, corrections=later).read()
+    assert labels_of(corrected.train) == "CCCab" + "a"
+    assert corrected.notes == ("later.csv: rows added: 1; earlier labels corrected: 3.",)
+    with pytest.raises(InputError, match=r"line 2 and main\.csv, line 3 correct one text in two ways"):
+        Source(later, corrections=main).read()
+
+
+def test_no_correction_changes_a_test_file_or_brings_its_rows_into_training(main, write, review, caplog):
+    test = write("test.csv", HEADER, *TWINS[2:])
+    sheet = review(test, "sheet.csv", {0: "b", 1: None})
+    for how in ({"more_data": [sheet]}, {"corrections": sheet}):
+        caplog.clear()
+        dataset = Source(main, test_data=test, **how).read()
+        assert (labels_of(dataset.test), len(dataset.train)) == ("aab", len(ROWS))
+        assert "corrections of test rows, which count only if you make them in that file: 1." in caplog.text
+
+
+def test_a_message_of_the_checked_sample_stays_out_of_training(main, write, review):
+    inbox = write("inbox.csv", ["text"], *([f"Message {letter}"] for letter in "abcdefghijkla"))
+    checked = review(inbox, "checked.csv", dict.fromkeys(range(10), "a"))
+    sheets = [review(inbox, "1.csv", {1: "a", 11: "b", 12: "b"}), review(checked, "2.csv", {2: "b"})]
+    dataset = Source(main, checked=checked, more_data=sheets).read()
+    assert list(dataset.train.texts[len(ROWS) :]) == ["Message l", "Message a"]  # The last is a second message.
+    assert labels_of(dataset.test) == "aab" + 7 * "a"
+    assert "2.csv: corrected labels that are in the checked sample: 1." in dataset.notes
+
+
+def test_relabelling_a_class_leaves_none_of_it_in_any_split(main, review):
+    sheet = review(main, "sheet.csv", dict.fromkeys(range(0, len(ROWS), 2), "c"))
+    split = split_dataset(Source(main, more_data=[sheet]).read())
     assert set(split.train.labels) == set(split.dev.labels) == set(split.test.labels) == {("b",), ("c",)}
 
 

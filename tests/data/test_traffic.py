@@ -17,7 +17,7 @@ import tcv_keras
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.held_out import HeldOut
 from tcv_keras.data.renaming import new_name, read_renames, still_needed
-from tcv_keras.data.traffic import folds_by_text
+from tcv_keras.data.splits import folds_by_text
 from tcv_keras.export.edge import EdgeModel
 from tcv_keras.inference.declining import choose_threshold
 from tcv_keras.inference.predictor import Predictor
@@ -45,9 +45,9 @@ def write(path, rows):
 
 @pytest.fixture(scope="module")
 def model(tiny, tmp_path_factory):
-    """Its training texts are signed mails, and only its checked texts show what has no class."""
+    """Its training texts are HTML, and only its checked texts show what has no class."""
     folder, rows = tmp_path_factory.mktemp("traffic"), list(zip(TEXTS, LABELS, strict=True))
-    mails = write(folder / "mails.csv", [(f"{text}\n\nKind regards,\nAnn", label) for text, label in rows[::2]])
+    mails = write(folder / "mails.csv", [(f"<html><p>{text}</p></html>", label) for text, label in rows[::2]])
     checked = write(folder / "checked.csv", [*rows[1::2], *((text, "") for text in CHAT)])
     return tcv_keras.fit(mails, checked=checked, rename=RENAMES, kb=str(PRODUCTS), out=folder / "run", **tiny)
 
@@ -114,7 +114,7 @@ def test_checked_texts_teach_what_has_no_class_and_are_the_headline(model):
     assert model.metrics["test"]["per_class"][NO_CLASS]["support"] == len(CHAT)
     assert model.metrics["test"]["per_class"][NO_CLASS]["recall"] > 0.8 < model.metrics["baseline"]["accuracy"]
     assert "checked texts of real traffic" in (model.run / "report.html").read_text()
-    assert "regards" not in (model.run / "dev.json").read_text()
+    assert "<p>" not in (model.run / "dev.json").read_text()
 
 
 def test_every_runtime_gives_the_same_verdicts(model, tmp_path):

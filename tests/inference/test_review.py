@@ -15,6 +15,7 @@ from tcv_keras.data.in_memory import dataset_from_lists
 from tcv_keras.data.splits import split_dataset
 from tcv_keras.data.user_files import read_dataset
 from tcv_keras.inference import review
+from tcv_keras.jobs.source import Source
 from tcv_keras.tables.columns import Columns
 
 NEW = ["=1+1 is not working", "My Zephra and my Vellix", "It broke", "it  BROKE", "", "My Zephra is not working."]
@@ -95,17 +96,16 @@ def test_a_filled_in_sheet_goes_straight_back(model, tmp_path, suffix):
             write_csv(sheet, [rows[0], *(row.values() for row in rows)])
         else:
             sheet.write_text("\n".join(map(json.dumps, rows)))
-    train = read_dataset(str(TICKETS), None, Columns(), more=[str(sheet)]).train
+    train = Source(TICKETS, more_data=[str(sheet)]).read().train
     assert list(train.labels[len(TEXTS) :]) == [("phones",)] * 3
 
 
-def test_a_later_file_corrects_labels_and_never_joins_the_test_rows(tmp_path):
+def test_a_later_file_adds_rows_that_never_join_the_test_rows(tmp_path):
     added = [(f"A new ticket, number {number}", "billing") for number in range(100)]
-    other = min(set(LABELS) - {LABELS[0]})
-    later = write_csv(tmp_path / "later.csv", [("text", "label"), (TEXTS[0].upper(), other), *added])
-    before, after = (read_dataset(str(TICKETS), None, Columns(), more=more) for more in ([], [str(later)]))
-    assert (len(after.train), after.train.labels[0]) == (len(TEXTS) + 100, (other,))
-    assert "later.csv: rows added: 100; earlier labels corrected: 1." in after.notes
+    later = write_csv(tmp_path / "later.csv", [("text", "label"), *added])
+    before, after = (Source(TICKETS, more_data=more).read() for more in ([], [str(later)]))
+    assert len(after.train) == len(TEXTS) + 100
+    assert "later.csv: rows added: 100; earlier labels corrected: 0." in after.notes
     assert list(split_dataset(after).test.texts) == list(split_dataset(before).test.texts)
 
 
@@ -122,9 +122,7 @@ def test_adding_and_shuffling_rows_moves_no_text_into_or_out_of_the_test_rows(se
 
 def test_corrections_reach_the_test_rows_and_new_labels_are_named(tmp_path, caplog):
     later = write_csv(tmp_path / "later.csv", [("text", "label"), *((text, "biling") for text in TEXTS)])
-    before, after = (
-        split_dataset(read_dataset(str(TICKETS), None, Columns(), more=more)) for more in ([], [str(later)])
-    )
+    before, after = (split_dataset(Source(TICKETS, corrections=file).read()) for file in (None, later))
     assert list(after.test.texts) == list(before.test.texts)
     assert set(after.train.labels) == set(after.test.labels) == {("biling",)}
     assert "later.csv brings new labels, so check their spelling: 'biling'." in caplog.text
@@ -133,7 +131,7 @@ def test_corrections_reach_the_test_rows_and_new_labels_are_named(tmp_path, capl
 def test_a_sheet_before_the_main_file_is_refused(tmp_path):
     sheet = write_csv(tmp_path / "sheet.csv", [("text", "label"), ("It broke", "phones"), ("Pay me back", "billing")])
     with pytest.raises(tcv_keras.InputError, match="main file first"):
-        split_dataset(read_dataset(str(sheet), None, Columns(), more=[str(TICKETS)]))
+        split_dataset(Source(sheet, more_data=[str(TICKETS)]).read())
 
 
 def test_the_models_own_answers_are_not_taken_for_a_persons_in_silence(model, tmp_path, caplog):

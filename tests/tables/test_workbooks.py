@@ -89,7 +89,7 @@ def test_other_sheets_need_the_flag_which_leaves_other_files_alone(tmp_path):
     (tmp_path / "c.csv").write_text("text,label\nf,x\n")
     more = [save(tmp_path / "b.xlsx", {"Sheet": [HEADER, ["e", "y"]]}), str(tmp_path / "c.csv")]
     dataset = read_dataset(source, None, Columns(), more=more, dialect=Dialect(sheet="jan, Feb"))
-    assert list(dataset.train.texts) == list("abcef")
+    assert [*dataset.train.texts, *(file.examples.texts[0] for file in dataset.later_files)] == list("abcef")
 
 
 @pytest.mark.parametrize(("flags", "wanted"), [([], "--sheet"), (["--sheet=Mar"], "no sheet 'Mar'")])

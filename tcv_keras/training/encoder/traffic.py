@@ -1,4 +1,4 @@
-"""Fits the default classifier to a checked sample of real traffic, without spoiling that sample as a test.
+"""A correction to the default classifier's logits, fitted on the texts of --checked.
 
 Real texts differ from tidy training texts, come in other shares, and often have no class. A logistic regression on top
 of the finished model learns that. It is quick enough to cross-validate, so each checked text also gets an answer from a
@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 from scipy import optimize, sparse, special
 
-from tcv_keras.data.traffic import folds_by_text
+from tcv_keras.data.splits import folds_by_text
 from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.layers.class_scores import TrafficScores
 from tcv_keras.layers.indexing import Words
