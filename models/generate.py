@@ -50,7 +50,7 @@ def read_entry(folder: Path) -> dict[str, Any]:
     flags = dict(line.removeprefix("--").partition("=")[::2] for line in lines if line.startswith("--"))
     task = flags["task"]
     values = make_plan(Options.of(flags["recipe"]), data_facts(task)).values
-    defaults = {name: values.get(name, "none") for name in ("kb", "encoder", "vectors")}
+    defaults = {name: values.get(name, "none") for name in ("model", "kb", "encoder", "vectors")}
     return {
         "name": folder.name,
         "variant": folder.name.removeprefix(f"{task}-"),

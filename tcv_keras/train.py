@@ -1,7 +1,7 @@
-"""usage: tcv train (--task=NAME | --data=FILE | --labels=FILE) [FLAGS]
+"""usage: tcv train (--data=FILE | --labels=FILE | --task=BENCHMARK) [FLAGS]
 
 Trains a model, and leaves a run folder with a SavedModel, metrics and a report. After an interruption, the
-same command resumes. A flag overrides the recipe; docs/training.md describes the recipes.
+same command resumes. docs/training.md describes the models and their recipes. A flag overrides the recipe.
 """
 
 from tcv_keras.cli.training_flags import TrainingCommand

@@ -20,16 +20,17 @@ def plan_for(examples=ROWS, recipe=None, **settings):
     return make_plan(Options.of(recipe, **settings), DataFacts.of(examples.kind, examples.texts))
 
 
-def plan_of(source, recipe="default", **settings):
+def plan_of(source, recipe=None, **settings):
     """The plan that `fit` would make and announce for this source."""
     options = Options.of(recipe, **settings)
     return announced_plan(options, prepare(source, options)[1])
 
 
-def outcome_of(texts=TEXTS, labels=LABELS, recipe="default", **settings):
+def outcome_of(texts=TEXTS, labels=LABELS, recipe=None, of_recipe=None, **settings):
+    """`of_recipe` has other values for settings that only a recipe can set."""
     source = Source(texts, labels)
     dataset = source.read()
-    plan = plan_for(dataset.train, recipe, **OFFLINE | settings)
+    plan = plan_for(dataset.train, recipe, **OFFLINE | settings).changed(**of_recipe or {})
     return train_model(plan, split_for(source, dataset, plan), load_knowledge_base(plan.knowledge.kb))
 
 

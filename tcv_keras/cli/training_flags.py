@@ -8,13 +8,13 @@ from tcv_keras.data.tasks import TASKS
 from tcv_keras.errors import InputError
 from tcv_keras.jobs.source import Source
 from tcv_keras.knowledge.columns import ColumnFlags
-from tcv_keras.plan.options import FIELDS, GROUPS, RECIPES, Options
-from tcv_keras.plan.settings import KnowledgeSettings
+from tcv_keras.plan.options import FAMILIES, FIELDS, GROUPS, RECIPES, Options
+from tcv_keras.plan.settings import KnowledgeSettings, Splitting
 
-# `--help` lists these flags, which are all that most people need. The last three are those of `ablate`.
+# `--help` lists these flags, which are all that routing messages needs. The last three are those of `ablate`.
 _COMMON = (
-    "data test_data checked text_column label_column task data_dir kb labels "
-    "recipe model time_budget out overwrite sweep values sizes"
+    "data labels kb checked corrections no_class rename language text_column label_column test_data "
+    "model recipe time_budget out overwrite sweep values sizes"
 )
 CONCEPTUALIZING = ("kb", "unambiguous_percent", "sense_prior", "all_vote", *ColumnFlags._fields)
 
@@ -36,9 +36,19 @@ def knowledge_folder(command: Command) -> Path:
 
 
 def _paths(given: str) -> list[str]:
-    """Commas part several files, unless they are in one file's name."""
+    """Splits a comma-separated list of paths, unless the commas belong to one file's name."""
     parts = [part.strip() for part in given.split(",")]
     return [given] if Path(given).expanduser().exists() or not Path(parts[0]).expanduser().exists() else parts
+
+
+def _titles(flag: str) -> list[str]:
+    """The headings under which `--helpfull` lists a flag."""
+    if flag not in GROUPS:
+        return ["Reading data"]
+    if title := {Splitting: "Test and development data", KnowledgeSettings: "The knowledge base"}.get(GROUPS[flag]):
+        return [title]
+    models = [name for name, family in FAMILIES.items() if flag in family.setting_names]
+    return ["For every model"] if len(models) == len(FAMILIES) else [f"For --model={name}" for name in models]
 
 
 class TrainingCommand(Command):
@@ -53,22 +63,24 @@ class TrainingCommand(Command):
         self.add("labels", str, "A file of class names, with optional descriptions. A class then needs no examples.")
         self.add("test_data", str, "Test texts. Without them, a tenth of --data is scored first and learned after.")
         self.add("checked", str, "A random sample of real traffic with its right labels, empty for no class.")
+        self.add("corrections", str, "A file of texts whose labels replace those of all rows with the same text.")
         self.add("no_class", str, "Rows with this label belong to no class, and texts like them get a null label.")
         self.add_rename()
         self.add_columns(labelled=True)
         self.add_data_dir()
-        self.add("recipe", str, f"The settings to start from: {', '.join(RECIPES)}.")
+        self.add("recipe", str, f"The model's size, as a set of settings to start from: {', '.join(RECIPES)}.")
         add_settings(self, *FIELDS, with_defaults=False)
 
     def _help(self, full: bool) -> str:
         common = [name for name in _COMMON.split() if name in self.flags]
         lines = [self._usage.strip(), "", *self._flag_lines(common)]
         if not full:
-            return "\n".join([*lines, "", "--helpfull lists the other flags."])
+            return "\n".join([*lines, "", "--helpfull lists the other flags, by model."])
         groups: dict[str, list[str]] = {}
         for name in (name for name in self.flags._flags() if name not in common):
-            groups.setdefault(f"For {GROUPS[name].applies_to}" if name in GROUPS else "Reading files", []).append(name)
-        for title, names in groups.items():
+            for title in _titles(name):
+                groups.setdefault(title, []).append(name)
+        for title, names in sorted(groups.items(), key=lambda group: "=" in group[0]):
             lines += ["", f"{title}:", *self._flag_lines(names)]
         return "\n".join(lines)
 
@@ -87,6 +99,7 @@ class TrainingCommand(Command):
             checked=flags.checked or None,
             no_class=flags.no_class,
             rename=flags.rename,
+            corrections=flags.corrections or None,
         )
 
     def options(self) -> Options:

@@ -38,6 +38,17 @@ def _run_before_private_vocabulary(config: Stored) -> Stored:
     return config | plan | {"holds_rare_words": True, "reads_mail": False, "renames": {}, "checked": False}
 
 
+def _run_before_true_model(config: Stored) -> Stored:
+    """Up to version 3, every classifier with an encoder called itself "ccrcnn".
+
+    That is true only of those that have CCRCNN's settings. The `family` says how to train a model like it today.
+    """
+    if config["family"] != "tuned":
+        return config
+    model = "ccrcnn" if "filters" in config["settings"] else "encoder"
+    return config | {"family": "encoder", "settings": config["settings"] | {"model": model}}
+
+
 def _with_own_marks(arrays: Stored) -> Stored:
     """Format 3 marks the user's own entries. Before that, a small knowledge base counted as theirs as a whole.
 
@@ -53,7 +64,11 @@ def _with_own_marks(arrays: Stored) -> Stored:
 
 
 # Step n takes version n to version n + 1. It is given a run's config.json, or a knowledge base's arrays by name.
-RUN_STEPS: dict[int, Step] = {1: _run_before_tuned_default, 2: _run_before_private_vocabulary}
+RUN_STEPS: dict[int, Step] = {
+    1: _run_before_tuned_default,
+    2: _run_before_private_vocabulary,
+    3: _run_before_true_model,
+}
 KNOWLEDGE_STEPS: dict[int, Step] = {1: _with_spellings, 2: _with_own_marks}
 
 RUN_VERSION = len(RUN_STEPS) + 1

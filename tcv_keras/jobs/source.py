@@ -26,7 +26,7 @@ from tcv_keras.files.paths import PathLike
 from tcv_keras.files.streaming import Collector
 from tcv_keras.plan.family import DataFacts
 from tcv_keras.plan.options import Options
-from tcv_keras.plan.planner import Plan, idle_settings, make_plan
+from tcv_keras.plan.planner import Plan, make_plan, unused_settings
 from tcv_keras.plan.settings import KnowledgeSettings
 from tcv_keras.runs.run import Run
 from tcv_keras.startup import load_tensorflow
@@ -193,7 +193,7 @@ def announced_plan(options: Options, data: DataFacts) -> Plan[Any]:
     """Makes the plan, and tells the user of it and of any of their settings that it has no use for."""
     plan = make_plan(options, data)
     _LOG.info("Training %s", plan)
-    for name, models in idle_settings(options, plan).items():
+    for name, models in unused_settings(options, plan).items():
         _LOG.warning("%s has no effect here. It applies to %s.", option(name), models)
     return plan
 

@@ -1,4 +1,4 @@
-"""The settings and recipes of the papers' CCRCNN, which has one vector for each word."""
+"""The settings and recipes of CCRCNN over one vector for each word."""
 
 import dataclasses
 import math
@@ -18,20 +18,20 @@ _CHARACTER_BUDGET = 30e6  # Training reads this many characters in all, unless t
 class CCRCNNSettings(ShortTexts, Attending, EarlyStopping):
     """The defaults of these fields are the recipe `small`."""
 
-    applies_to = "the recipes small and paper of CCRCNN"
+    applies_to = "the model ccrcnn"
 
     projection: int = setting(128, "Learn to narrow word vectors to this width; 0 keeps them.")
     context_units: int = setting(48, "GRU units a direction.", (1, 4096))
-    join_context: bool = setting(True, "Let the CNN read the GRU's states too.")
+    join_context: bool = True  # The CNN reads the GRU's states too.
     filter_widths: tuple[int, ...] = setting((1, 2, 3), "The CNN's filter widths.", (1, 50))
     filters: int = setting(100, "Filters a width.", (1, 4096))
-    mean_pool: bool = setting(True, "Add the mean word and concept vector to the CNN's features.")
+    mean_pool: bool = True  # The mean word and concept vector is added to the CNN's features.
     input_dropout: float = setting(0.2, "Dropout on the word vectors and on what the CNN reads.", FRACTION)
     word_dropout: float = setting(0.1, "Hide whole words, but not their concepts, this often.", FRACTION)
-    max_norm: float = setting(0.0, "Limit each class's output weights to this length; 0 does not.")
+    max_norm: float = 0.0  # Each class's output weights are limited to this length, unless it is 0.
     tune_vectors: bool = setting(False, "Train the word vectors too.")
     add_concepts: bool = setting(True, "Add a word's concept vector to its own, instead of joining them.")
-    stand_in_weight: float = setting(1.0, "Scale the concepts of a word that has no vector by this.", (0, 10))
+    stand_in_weight: float = 1.0  # This scales the concepts of a word that has no vector.
 
     def __post_init__(self) -> None:
         if self.add_concepts and self.concept_width:
@@ -78,10 +78,9 @@ def _values(recipe: str, data: DataFacts, given: Mapping[str, Any]) -> Values:
 
 FAMILY = Family(
     name="ccrcnn",
-    model="ccrcnn",
     title="CCRCNN on word vectors",
     trainer="tcv_keras.training.ccrcnn:train",
-    recipes=lambda _: ("small", "paper"),
+    recipes={"classes": ("small", "paper")},
     values=_values,
     settings_type=lambda *_: CCRCNNSettings,
 )

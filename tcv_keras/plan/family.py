@@ -48,8 +48,8 @@ class DataFacts:
         sizes = collections.Counter(label for own in labels for label in own)
         return cls(kind, len(texts), lengths, language, has_only_names, list(sizes.values()))
 
-    def limited(self, train_size: int, per_class: int) -> "DataFacts":
-        """The facts of the rows that these two settings leave. A limit of 0 is none."""
+    def after_sampling(self, train_size: int, per_class: int) -> "DataFacts":
+        """The facts of the rows that these two settings keep. A setting of 0 keeps all."""
         drawn = sum(min(size, per_class) for size in self.class_sizes)
         return dataclasses.replace(self, rows=min(self.rows, train_size or self.rows, drawn or self.rows))
 
@@ -64,27 +64,31 @@ class DataFacts:
 
 @dataclasses.dataclass(frozen=True)
 class Family:
-    """One family of models.
+    """One value of the option `model`, in all its sizes.
 
     Args:
-        name: How a run's config.json names it.
-        model: The value of the option `model` that goes with it.
+        name: Its value of the option `model`.
         title: How a message names it.
         trainer: Its `train` function, by name, because importing that loads TensorFlow.
-        recipes: Gives its recipes for a kind of data. The first stands in for any other.
+        recipes: Its recipes for each kind of data that it can learn. The first is used if the user names none.
         values: Gives the settings of a recipe, suited to the data. It is told the settings that the user gave.
         settings_type: Gives the family's type of settings for a kind of data and these values.
         is_taught_last: Whether it learns from a teacher only after it has answered its development rows.
     """
 
     name: str
-    model: str
     title: str
     trainer: str
-    recipes: Callable[[str], tuple[str, ...]]
+    recipes: Mapping[str, tuple[str, ...]]
     values: Callable[[str, DataFacts, Mapping[str, Any]], Values]
     settings_type: Callable[[str, Mapping[str, Any]], type[ModelSettings]]
     is_taught_last: bool = False
+
+    @property
+    def setting_names(self) -> set[str]:
+        """The settings that it has for any kind of data."""
+        types = (self.settings_type(kind, {"encoder": "any"}) for kind in self.recipes)
+        return {field.name for each in types for field in dataclasses.fields(each)}
 
 
 def names_encoder(values: Mapping[str, Any]) -> bool:

@@ -9,8 +9,7 @@ from tcv_keras.errors import InputError, option
 from tcv_keras.plan import ccrcnn, tcv, tuned
 from tcv_keras.plan.settings import Settings, checked, setting
 
-FAMILIES = {family.name: family for family in (ccrcnn.FAMILY, tuned.FAMILY, tcv.FAMILY)}
-MODELS = tuple(dict.fromkeys(family.model for family in FAMILIES.values()))
+FAMILIES = {family.name: family for family in (tuned.FAMILY, ccrcnn.FAMILY, tcv.FAMILY)}
 RECIPES = ("default", "small", "paper", "accurate")
 
 
@@ -18,7 +17,11 @@ RECIPES = ("default", "small", "paper", "accurate")
 class ModelChoice(Settings):
     """This declares the option `model`. The planner reads it, and no family needs it afterwards."""
 
-    model: str = setting("ccrcnn", "ccrcnn, or tcv for Text Concept Vector.", MODELS)
+    model: str = setting(
+        "",
+        "What to train: encoder, ccrcnn, or tcv for Text Concept Vector. Default: it is chosen for the data.",
+        tuple(FAMILIES),
+    )
 
 
 def _groups(base: type[Settings]) -> Iterator[type[Settings]]:
@@ -27,18 +30,22 @@ def _groups(base: type[Settings]) -> Iterator[type[Settings]]:
         yield from _groups(group)
 
 
-# These map each setting's name to the group that declares it, and to its field.
-GROUPS = {name: group for group in _groups(Settings) for name in vars(group).get("__annotations__", ())}
+# These map the name of each setting that a user can give to the group that declares it, and to its field.
+GROUPS = {
+    name: group
+    for group in _groups(Settings)
+    for name in vars(group).get("__annotations__", ())
+    if group.__dataclass_fields__[name].metadata
+}
 FIELDS = {name: group.__dataclass_fields__[name] for name, group in GROUPS.items()}
 
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """The name of a recipe, and the settings that the user has `given` on top of it."""
+    """The recipe, if the user named one, and the settings that the user has `given` on top of it."""
 
-    recipe: str
+    recipe: str | None
     given: Mapping[str, Any]
-    names_recipe: bool  # This is false if the user left the recipe open.
 
     @classmethod
     def of(cls, recipe: str | None = None, **given: Any) -> "Options":
@@ -49,11 +56,10 @@ class Options:
         if given.get("folds") == 1:
             raise InputError(f"{option('folds')} must be at least 2. Leave it out to hold out one tenth.")
         given = {name: value for name, value in given.items() if (name, value) != ("model", None)}
-        values = {name: checked(FIELDS[name], value) for name, value in given.items()}
-        return cls(recipe or "default", values, recipe is not None)
+        return cls(recipe, {name: checked(FIELDS[name], value) for name, value in given.items()})
 
     def changed(self, **given: Any) -> "Options":
-        return Options.of(self.recipe if self.names_recipe else None, **{**self.given, **given})
+        return Options.of(self.recipe, **{**self.given, **given})
 
 
 def check_declining(threshold: float | None, min_precision: float | None) -> None:

@@ -1,4 +1,7 @@
-"""The groups of settings that the families share. Each field is also a flag of `tcv train`."""
+"""The groups of settings that the models share.
+
+A field that `setting` declares is also a flag of `tcv train`. Only the recipes set the other fields.
+"""
 
 import dataclasses
 import math
@@ -23,7 +26,7 @@ def setting(default: Any, meaning: str, allowed: tuple[Any, ...] = (0, math.inf)
 
 def checked(field: dataclasses.Field, value: Any) -> Any:
     """Returns `value` in the field's own type, or raises `InputError` if the field cannot have it."""
-    value, allowed = _typed(field.name, value, field.default), field.metadata["allowed"]
+    value, allowed = _typed(field.name, value, field.default), field.metadata.get("allowed", (0, math.inf))
     items = value if isinstance(value, tuple) else (value,)
     if isinstance(allowed[0], str):
         if not items or not set(items) <= set(allowed):
@@ -50,7 +53,7 @@ def is_english(language: str) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """A group of settings. `--helpfull` and warnings say that it `applies_to` some models."""
+    """A group of settings. The warning about an unused one says which models it `applies_to`."""
 
     applies_to: ClassVar[str] = "every model"
 
@@ -118,8 +121,8 @@ class Supervised(ModelSettings):
     batch_size: int = setting(0, "Examples a step; 0 suits it to the data's size.")
     optimizer: str = setting("adam", "The optimizer.", ("adam", "adadelta", "adagrad", "sgd"))
     learning_rate: float = setting(2.5e-3, "The peak learning rate.", (1e-9, 100))
-    cosine_decay: bool = setting(True, "Warm the learning rate up, then lower it along a cosine.")
-    dropout: float = setting(0.5, "Dropout before the output layer.", FRACTION)
+    cosine_decay: bool = True  # The learning rate warms up, and then falls along a cosine.
+    dropout: float = setting(0.5, "Dropout before the output layer of ccrcnn and tcv.", FRACTION)
     teacher: str = setting("", "A finished run whose answers this model learns too.")
     augmentations: int = setting(2, "Altered copies of each training text for a teacher to label.", (0, 50))
     unlabelled: str = setting("", "A file of more texts to learn from, which need no labels.")
@@ -127,7 +130,7 @@ class Supervised(ModelSettings):
 
 @dataclasses.dataclass(frozen=True)
 class EarlyStopping(Settings):
-    applies_to = "models that stop early, which the default classifier does not"
+    applies_to = "the models ccrcnn and tcv, with labels or scores"
 
     patience: int = setting(4, "Stop after this many epochs without progress on development data.", (1, math.inf))
 
@@ -142,14 +145,14 @@ class Classifying(Supervised):
 
 @dataclasses.dataclass(frozen=True)
 class LengthLimit(Settings):
-    applies_to = "the default classifier, CCRCNN, and pairs with an encoder"
+    applies_to = "the models encoder and ccrcnn, and pairs with an encoder"
 
     max_length: int = setting(400, "Tokens of a text that the network reads.", (1, 100_000))
 
 
 @dataclasses.dataclass(frozen=True)
 class ShortTexts(Classifying, LengthLimit):
-    applies_to = "the default classifier and CCRCNN"
+    applies_to = "the models encoder and ccrcnn"
 
     typos: bool = setting(True, "Mend slips in unknown words, and give the linear model characters too.")
     time_budget: float = setting(0.0, "End training after this many seconds; 0 sets no limit.")
@@ -157,10 +160,10 @@ class ShortTexts(Classifying, LengthLimit):
 
 @dataclasses.dataclass(frozen=True)
 class Attending(Settings):
-    applies_to = "the recipes small and paper of CCRCNN, and pairs with an encoder"
+    applies_to = "the model ccrcnn, and pairs with an encoder"
 
     concept_width: int = setting(0, "Narrow joined concept vectors to this width; 0 keeps them.")
-    concept_name_weight: float = setting(0.5, "The share of a concept's own name in its vector.", (0, 1))
+    concept_name_weight: float = 0.5  # This share of a concept's vector comes from its own name.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -168,8 +171,8 @@ class Encoding(LengthLimit):
     applies_to = "models with an encoder"
 
     encoder: str = setting("none", "A Hugging Face model, by name or folder, that represents the words; or none.")
-    encoder_prompt: str = setting("auto", "What it reads before every text. auto is the model's own.")
-    encoder_blocks: int = setting(0, "Its blocks to use. 0 is all, and -1 all but the last.", (-100, 100))
+    encoder_prompt: str = setting("auto", "What the encoder reads before every text. auto is the model's own.")
+    encoder_blocks: int = setting(0, "The encoder's blocks to use. 0 is all, and -1 all but the last.", (-100, 100))
     tune_encoder: bool = setting(False, "Train the encoder too.")
     tuned_blocks: int = setting(
         0, "Tune only this many of its last blocks; 0 tunes all, and the piece table.", (0, 100)

@@ -8,7 +8,6 @@ from tcv_keras.plan.defaults import LARGE_ENCODER, NEAREST_WORDNET, OTHER_WORDS,
 from tcv_keras.plan.family import DataFacts, Family, Values, batch_size_for, names_encoder
 from tcv_keras.plan.settings import (
     AS_IN_THE_PAPERS,
-    FRACTION,
     Attending,
     Classifying,
     EarlyStopping,
@@ -22,7 +21,7 @@ from tcv_keras.plan.tuned import CHARACTER_BUDGET
 
 @dataclasses.dataclass(frozen=True)
 class TextVectorSettings(ModelSettings):
-    applies_to = "Text Concept Vector"
+    applies_to = "the model tcv"
 
     dimensions: int = setting(200, "The width of trained concept and text vectors.", (2, 2048))
     window: int = setting(3, "Neighbours on each side that a concept predicts.", (1, 15))
@@ -33,15 +32,13 @@ class TextVectorSettings(ModelSettings):
     cbow: bool = setting(False, "Predict a concept from its neighbours, instead of them from it.")
     skip_gram_epochs: int = setting(0, "Passes that train concept vectors; 0 suits them to the corpus.")
     text_epochs: int = setting(0, "Passes that train text vectors; 0 suits them to the corpus.")
-    vector_rate: float = setting(0.025, "The first learning rate of those passes.", (1e-9, 1))
     subsample: float = setting(1e-3, "Thin out units more frequent than this share; 0 keeps all.", (0, 1))
     max_units: int = setting(200_000, "The most words, phrases and concepts that get a vector.", (1, 5_000_000))
     workers: int = setting(
         1, "Threads that conceptualize and train vectors. Above 1, a seed no longer fixes the result.", (1, 256)
     )
-    inference_steps: int = setting(0, "Steps that solve for a text's vector; 0 takes the TF-IDF mean.", (0, 50))
-    pretrained_share: float = setting(0.5, "The share of a text's vector that comes from --vectors.", FRACTION)
-    pretrained_width: int = setting(256, "Narrow those vectors to this width; 0 keeps them.")
+    inference_steps: int = 0  # So many steps solve for a text's vector. With 0, it is the TF-IDF mean.
+    pretrained_share: float = 0.5  # This share of a text's vector comes from `vectors`.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +48,7 @@ class DocumentSettings(TextVectorSettings, Classifying, EarlyStopping):
 
 @dataclasses.dataclass(frozen=True)
 class PairSettings(TextVectorSettings, Supervised, EarlyStopping):
-    applies_to = "relatedness of pairs"
+    applies_to = "the model tcv on pairs"
 
     pair_projection: int = setting(512, "Learn to map both vectors of a pair to this width; 0 does not.")
     pair_hidden: int = setting(128, "Hidden units of the relatedness head; 0 is the paper's.")
@@ -102,6 +99,8 @@ _FOR_PAIRS: dict[str, Values] = {
 
 
 def _values(recipe: str, data: DataFacts, given: Mapping[str, Any]) -> Values:
+    if recipe == "default" and data.kind != "pairs":  # Only pairs have an encoder beside the text vectors.
+        recipe = "small"
     values = {"batch_size": batch_size_for(data.rows)} | _RECIPES[recipe]
     if data.kind == "pairs":
         values |= _FOR_PAIRS[recipe]
@@ -130,10 +129,12 @@ def _settings_type(kind: str, values: Mapping[str, Any]) -> type[TextVectorSetti
 
 FAMILY = Family(
     name="tcv",
-    model="tcv",
     title="Text Concept Vector",
     trainer="tcv_keras.training.tcv.training:train",
-    recipes=lambda kind: ("default", "small", "paper", "accurate") if kind == "pairs" else ("small", "paper"),
+    recipes={
+        "pairs": ("default", "small", "paper", "accurate"),
+        **dict.fromkeys(("classes", "unlabelled"), ("small", "paper", "default")),
+    },
     values=_values,
     settings_type=_settings_type,
 )

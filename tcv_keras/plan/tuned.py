@@ -1,4 +1,4 @@
-"""The settings and recipes of the default classifier, which tunes an encoder."""
+"""The settings and recipes of the model `encoder`, which is the default classifier."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -46,11 +46,10 @@ def _values(recipe: str, data: DataFacts, given: Mapping[str, Any]) -> Values:
 
 
 FAMILY = Family(
-    name="tuned",
-    model="ccrcnn",
+    name="encoder",
     title="an encoder with a vector for each class",
     trainer="tcv_keras.training.encoder.tuning:train",
-    recipes=lambda _: ("default", "accurate"),
+    recipes={"classes": ("default", "accurate")},
     values=_values,
     settings_type=lambda *_: TunedSettings,
     is_taught_last=True,

@@ -75,10 +75,12 @@ def drafting(out: Path, config: dict[str, Any], overwrite: bool) -> Iterator[Dra
         folder = out / _REPLACEMENT if (out / METRICS).exists() else out
         if (folder / CONFIG).exists() and not _continues(folder, config):
             if not overwrite and any(folder.glob(f"{PROGRESS}/*/*")):
-                raise InputError(
-                    f"{folder} holds an unfinished run with other settings or data, or of another version. "
-                    f"Repeat its command to resume it, or add {option('overwrite', True)}."
+                advice = (
+                    "with other settings or data. Repeat its command to resume it"
+                    if _config_of(folder).get("format_version") == RUN_VERSION
+                    else "of another version of tcv_keras. Finish it with that version"
                 )
+                raise InputError(f"{folder} holds an unfinished run {advice}, or add {option('overwrite', True)}.")
             shutil.rmtree(folder / PROGRESS, ignore_errors=True)
             own_files.remove(folder, own_files.own_files(folder) - {CONFIG})
         write_json(folder / CONFIG, config | {"format_version": RUN_VERSION})

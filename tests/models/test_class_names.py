@@ -59,7 +59,7 @@ def test_a_list_of_classes_in_python(tmp_path):
     [
         ("billing\n", [], "at least two classes"),
         ("label,description\na,b\n,c\n", [], "line 3"),
-        ("billing\nphones\n", ["--recipe=small"], "default classifier"),
+        ("billing\nphones\n", ["--recipe=small"], "--model=encoder"),
     ],
 )
 def test_bad_lists_are_refused(content, flags, wanted, tmp_path):

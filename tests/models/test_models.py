@@ -290,7 +290,7 @@ def test_the_paper_recipe_replaces_entities_by_their_concepts_and_keeps_the_othe
 
 
 def test_max_norm_limits_the_weights_of_each_class(plain_cnn):
-    limited = train(**SMALL_CNN, max_norm=0.1)[0]
+    limited = train(**SMALL_CNN, of_recipe={"max_norm": 0.1})[0]
     assert np.linalg.norm(plain_cnn.output_layer.kernel, axis=0).min() > 0.2
     assert_allclose(np.linalg.norm(limited.output_layer.kernel, axis=0), 0.1, rtol=1e-3)
     assert limited.replace().output_layer.kernel.constraint.max_value == 0.1

@@ -221,16 +221,16 @@ def test_the_pace_follows_the_steps_or_the_clock_whichever_is_ahead(monkeypatch,
 @pytest.mark.parametrize(
     ("rows", "characters", "settings", "expected"),
     [
-        (400, 60, {}, ("tuned", 4)),
-        (10_000, 110, {}, ("tuned", 2)),
-        (80_000, 45, {}, ("tuned", 1)),
-        (400, 1300, {}, ("tuned", 4)),
+        (400, 60, {}, ("encoder", 4)),
+        (10_000, 110, {}, ("encoder", 2)),
+        (80_000, 45, {}, ("encoder", 1)),
+        (400, 1300, {}, ("encoder", 4)),
         (10_000, 700, {}, ("ccrcnn", 4)),
         (25_000, 1300, {}, ("tcv", 20)),
         (400, 60, {"vectors": "none"}, ("ccrcnn", 29)),
         (400, 60, {"vectors": "glove.txt"}, ("ccrcnn", 29)),
         (400, 60, {"tune_vectors": True}, ("ccrcnn", 29)),
-        (400, 60, {"encoder": "mine", "add_concepts": False}, ("tuned", 4)),
+        (400, 60, {"encoder": "mine", "add_concepts": False}, ("encoder", 4)),
         (400, 60, {"encoder": "none"}, ("ccrcnn", 29)),
     ],
 )
@@ -238,7 +238,7 @@ def test_the_work_follows_from_the_size_of_the_data(rows, characters, settings, 
     data = Examples(["x" * characters] * rows, [("a",)] * rows)
     plan = plan_for(data, **settings)
     assert (plan.family.name, plan.settings.epochs) == expected
-    if plan.family.name != "tuned":
+    if plan.family.name != "encoder":
         assert plan.values == plan_for(data, "small", **settings).values
 
 

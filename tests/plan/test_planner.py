@@ -5,65 +5,89 @@ import json
 
 import pytest
 from bare_training import LABELS, TEXTS, plan_of
+from conftest import ROOT
 
 from tcv_keras.errors import InputError
 from tcv_keras.jobs.source import Source
 from tcv_keras.plan.family import DataFacts
 from tcv_keras.plan.options import Options
 from tcv_keras.plan.planner import Plan, make_plan
+from tcv_keras.plan.rules import RULES, first_rule
 
 SHORT = DataFacts("classes", 400, [60])
 LONG, DOCUMENTS = DataFacts("classes", 10_000, [700]), DataFacts("classes", 25_000, [1300])
 PAIRS, UNLABELLED = (dataclasses.replace(SHORT, kind=kind) for kind in ("pairs", "unlabelled"))
 NAMES = DataFacts("classes", 5, [10], has_only_names=True)
 
-# There is a row for each rule of `choose_family`, in its order.
-RULES = [
+WORD_VECTORS, TOO_LONG = "you ask for word vectors", "the texts are long, with over 2 million"
+CASES = [
     (PAIRS, {}, "tcv", "default", "the data is pairs of texts"),
-    (PAIRS, {"vectors": "none"}, "tcv", "small", "the data is pairs of texts, and you gave --vectors=none"),
-    (PAIRS, {"encoder": "none"}, "tcv", "small", "the data is pairs of texts, and you gave --encoder=none"),
-    (dataclasses.replace(LONG, kind="pairs"), {}, "tcv", "small", "the data is pairs of texts, and an encoder would"),
+    (PAIRS, {"vectors": "none"}, "tcv", "small", f"the data is pairs of texts, and {WORD_VECTORS}"),
+    (PAIRS, {"encoder": "none"}, "tcv", "small", f"the data is pairs of texts, and {WORD_VECTORS}"),
+    (PAIRS, {"vectors": "none", "encoder": "mine"}, "tcv", "default", "the data is pairs of texts"),
+    (dataclasses.replace(DOCUMENTS, kind="pairs"), {}, "tcv", "small", f"the data is pairs of texts, and {TOO_LONG}"),
     (PAIRS, {"recipe": "accurate"}, "tcv", "accurate", "the data is pairs of texts"),
-    (SHORT, {"model": "tcv"}, "tcv", "small", "--model asks for it"),
     (UNLABELLED, {"recipe": "paper"}, "tcv", "paper", "the texts have no labels"),
-    (DOCUMENTS, {"encoder": "mine"}, "tuned", "default", "--encoder asks for an encoder"),
-    (DOCUMENTS, {"recipe": "accurate"}, "tuned", "accurate", "--recipe asks for an encoder"),
-    (DOCUMENTS, {}, "tcv", "small", "the texts are long, and many enough"),
-    (SHORT, {"recipe": "small"}, "ccrcnn", "small", "--recipe asks for it"),
-    (SHORT, {"recipe": "paper"}, "ccrcnn", "paper", "--recipe asks for it"),
-    (
-        SHORT,
-        {"recipe": "accurate", "encoder": "none"},
-        "ccrcnn",
-        "small",
-        "you gave --encoder=none, and named no encoder",
-    ),
-    (SHORT, {"vectors": "glove.txt"}, "ccrcnn", "small", "you gave --vectors=glove.txt, and named no encoder"),
-    (SHORT, {"tune_vectors": True}, "ccrcnn", "small", "you gave --tune_vectors, and named no encoder"),
-    (SHORT, {"add_concepts": True}, "ccrcnn", "small", "you gave --add_concepts, and named no encoder"),
-    (SHORT, {"teacher": "runs/big"}, "ccrcnn", "small", "you gave --teacher=runs/big, and named no recipe"),
-    (LONG, {}, "ccrcnn", "small", "an encoder would take too long"),
-    (DOCUMENTS, {"time_budget": 60}, "ccrcnn", "small", "an encoder would take too long"),
-    (DOCUMENTS, {"model": "ccrcnn"}, "ccrcnn", "small", "an encoder would take too long"),
-    (NAMES, {}, "tuned", "default", "an encoder can compare texts with class names"),
-    (SHORT, {}, "tuned", "default", "that is the most accurate model"),
-    (SHORT, {"teacher": "runs/big", "recipe": "default"}, "tuned", "default", "that is the most accurate model"),
-    (SHORT, {"vectors": "encoder"}, "tuned", "default", "that is the most accurate model"),
+    (DOCUMENTS, {"encoder": "mine"}, "encoder", "default", "you name an --encoder, or give --recipe=accurate"),
+    (DOCUMENTS, {"recipe": "accurate"}, "encoder", "accurate", "you name an --encoder"),
+    (DOCUMENTS, {}, "tcv", "small", "the texts are long, with over 20 million"),
+    (DOCUMENTS, {"recipe": "paper"}, "tcv", "paper", "the texts are long, with over 20 million"),
+    (SHORT, {"recipe": "small"}, "ccrcnn", "small", "you give --recipe=small"),
+    (SHORT, {"recipe": "paper"}, "ccrcnn", "paper", "you give --recipe=small or --recipe=paper"),
+    (SHORT, {"recipe": "accurate", "encoder": "none"}, "ccrcnn", "small", WORD_VECTORS),
+    (SHORT, {"recipe": "default", "vectors": "glove.txt"}, "ccrcnn", "small", WORD_VECTORS),
+    (SHORT, {"tune_vectors": True}, "ccrcnn", "small", WORD_VECTORS),
+    (SHORT, {"add_concepts": True}, "ccrcnn", "small", WORD_VECTORS),
+    (SHORT, {"teacher": "runs/big"}, "ccrcnn", "small", "you give a --teacher and no --recipe"),
+    (LONG, {}, "ccrcnn", "small", TOO_LONG),
+    (DOCUMENTS, {"time_budget": 60}, "ccrcnn", "small", TOO_LONG),
+    (NAMES, {}, "encoder", "default", "nothing calls for another"),
+    (SHORT, {}, "encoder", "default", "nothing calls for another"),
+    (SHORT, {"teacher": "runs/big", "recipe": "default"}, "encoder", "default", "nothing calls for another"),
+    (SHORT, {"vectors": "encoder"}, "encoder", "default", "nothing calls for another"),
+    # A model that the user names is trained whatever the rules say.
+    (SHORT, {"model": "ccrcnn"}, "ccrcnn", "small", "you give --model, and its recipe is small"),
+    (DOCUMENTS, {"model": "ccrcnn", "recipe": "paper"}, "ccrcnn", "paper", "you give --model"),
+    (DOCUMENTS, {"model": "encoder"}, "encoder", "default", "you give --model"),
+    (SHORT, {"model": "encoder", "teacher": "runs/big"}, "encoder", "default", "you give --model"),
+    (SHORT, {"model": "encoder", "recipe": "accurate"}, "encoder", "accurate", "you give --model"),
+    (SHORT, {"model": "tcv"}, "tcv", "small", "you give --model"),
+    (SHORT, {"model": "tcv", "recipe": "default"}, "tcv", "default", "you give --model"),
+    (PAIRS, {"model": "tcv", "vectors": "none"}, "tcv", "small", f"you give --model, and {WORD_VECTORS}"),
 ]
 
 
-@pytest.mark.parametrize(("data", "given", "family", "recipe", "reason"), RULES)
+@pytest.mark.parametrize(("data", "given", "family", "recipe", "reason"), CASES)
 def test_each_rule_gives_its_family_its_recipe_and_its_reason(data, given, family, recipe, reason):
     plan = make_plan(Options.of(**given), data)
-    assert (plan.family.name, plan.recipe) == (family, recipe)
+    assert (plan.family.name, plan.as_config()["settings"]["model"], plan.recipe) == (family, family, recipe)
     assert plan.reason.startswith(reason)
+
+
+def test_the_manual_prints_the_rules_and_each_has_a_case():
+    table = "".join(f"| {rule.condition[0].upper()}{rule.condition[1:]} | `{rule.model}` |\n" for rule in RULES)
+    assert f"| --- | --- |\n{table}\n" in (ROOT / "docs" / "training.md").read_text("utf-8")
+    assert {first_rule(Options.of(**given), data) for data, given, *_ in CASES} == set(RULES)
+
+
+def test_for_single_texts_the_default_of_tcv_is_its_small():
+    default, small = (make_plan(Options.of(recipe, model="tcv"), SHORT) for recipe in ("default", "small"))
+    assert default.values == small.values
 
 
 @pytest.mark.parametrize(
     ("data", "given", "wanted"),
     [
-        (PAIRS, {"model": "ccrcnn"}, "CCRCNN needs single texts with labels"),
-        (UNLABELLED, {"model": "ccrcnn"}, "CCRCNN needs single texts with labels"),
+        (PAIRS, {"model": "ccrcnn"}, "--model=ccrcnn needs single texts with labels"),
+        (UNLABELLED, {"model": "ccrcnn"}, "--model=ccrcnn needs single texts with labels"),
+        (PAIRS, {"model": "encoder"}, "--model=encoder needs single texts with labels"),
+        (SHORT, {"model": "ccrcnn", "recipe": "default"}, "no recipe default .* one of small, paper"),
+        (SHORT, {"model": "ccrcnn", "recipe": "accurate"}, "no recipe accurate"),
+        (SHORT, {"model": "encoder", "recipe": "small"}, "no recipe small .* one of default, accurate"),
+        (SHORT, {"model": "tcv", "recipe": "accurate"}, "no recipe accurate"),
+        (SHORT, {"model": "ccrcnn", "encoder": "mine"}, "--model=ccrcnn takes no encoder"),
+        (SHORT, {"model": "encoder", "encoder": "none"}, "--model=encoder needs an encoder"),
+        (NAMES, {"model": "ccrcnn"}, "need --model=encoder"),
         (SHORT, {"model": "tcv", "encoder": "mine"}, "Leave out --encoder"),
         (SHORT, {"recipe": "paper", "encoder": "mine"}, "The recipe paper has no encoder"),
         (SHORT, {"recipe": "small", "vectors": "encoder"}, "Name one with --encoder"),
@@ -76,7 +100,7 @@ def test_settings_that_no_family_can_meet_are_refused(data, given, wanted):
         make_plan(Options.of(**given), data)
 
 
-@pytest.mark.parametrize(("data", "given"), [rule[:2] for rule in RULES])
+@pytest.mark.parametrize(("data", "given"), [case[:2] for case in CASES])
 def test_a_plan_survives_being_stored(data, given):
     plan = make_plan(Options.of(**given), data)
     assert Plan.from_config(json.loads(json.dumps(plan.as_config())), data.kind) == plan
@@ -85,8 +109,8 @@ def test_a_plan_survives_being_stored(data, given):
 def test_the_plan_is_logged_and_the_run_stores_it(classifier_run, caplog):
     caplog.set_level("INFO")
     plan = plan_of(Source(TEXTS, LABELS), kb="examples/products.csv", vectors="none")
-    reason = "you gave --vectors=none, and named no encoder"
-    assert f"Training CCRCNN on word vectors, with the recipe small, because {reason}." in caplog.messages
+    reason = "you ask for word vectors, as with --vectors or --encoder=none"
+    assert f"Training CCRCNN on word vectors (--model=ccrcnn --recipe=small), because {reason}." in caplog.messages
     config = json.loads((classifier_run / "config.json").read_bytes())
     assert (config["family"], config["recipe"], config["reason"]) == ("ccrcnn", "small", reason)
     assert Plan.from_config(config, "classes") == plan

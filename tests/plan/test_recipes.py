@@ -6,6 +6,7 @@ import pytest
 from bare_training import LABELS, TEXTS, plan_of
 from conftest import run_command
 
+from tcv_keras import InputError, train
 from tcv_keras.files import migrations
 from tcv_keras.jobs.source import Source
 from tcv_keras.plan.options import FIELDS
@@ -40,11 +41,25 @@ def test_without_labels_the_epochs_are_those_of_the_vectors():
     assert (settings.skip_gram_epochs, settings.text_epochs) == (2, 5)
 
 
-def test_help_shows_a_dozen_flags_and_helpfull_every_setting():
+def test_help_shows_what_routing_needs_and_helpfull_the_rest_by_model():
     short, full = (run_command("train", flag).stdout for flag in ("--help", "--helpfull"))
-    assert 10 <= len(re.findall(r"(?m)^  --", short)) <= 14
-    assert FIELDS.keys() <= set(re.findall(r"(?m)^  --(\w+)", full))
-    assert "--window" in full.partition("For Text Concept Vector:")[2].partition("\n\n")[0]
+    common = set(re.findall(r"(?m)^  --(\w+)", short))
+    assert {"data", "kb", "no_class", "rename", "language", "checked", "corrections", "model", "recipe"} <= common
+    assert len(common) <= 16
+    groups = {part.partition(":")[0]: set(re.findall(r"(?m)^  --(\w+)", part)) for part in full.split("\n\n")}
+    assert set.union(*groups.values()) == set(train.COMMAND.flags) > FIELDS.keys()
+    assert [title for title, flags in groups.items() if "window" in flags] == ["For --model=tcv"]
+    assert [title for title, flags in groups.items() if "typos" in flags] == [
+        "For --model=encoder",
+        "For --model=ccrcnn",
+    ]
+    assert "seed" in groups["For every model"]
+
+
+def test_what_only_a_recipe_sets_is_recorded_but_cannot_be_given():
+    assert [plan_of(CLASSES, recipe).values["max_norm"] for recipe in ("small", "paper")] == [0, 3]
+    with pytest.raises(InputError, match="no setting 'max_norm'"):
+        plan_of(CLASSES, max_norm=1.0)
 
 
 @pytest.mark.parametrize(("version", "path"), [(1, "abc"), (2, "ac"), (3, "a")])

@@ -13,7 +13,7 @@ from conftest import ROOT
 from tcv_keras import train
 from tcv_keras.plan.family import DataFacts
 from tcv_keras.plan.options import FIELDS
-from tcv_keras.plan.planner import idle_settings, make_plan
+from tcv_keras.plan.planner import make_plan, unused_settings
 
 # A module belongs to the first part that names it, and may import its own part and those before it.
 ORDER = [
@@ -108,4 +108,4 @@ def test_every_flag_of_a_flagfile_takes_effect(file):
     plan = make_plan(options, DataFacts(kind, 25_000, lengths))
     given = {name: train.COMMAND.parse_setting(name, value) for name, _, value in lines if value and name in FIELDS}
     assert plan == plan.changed(**given)
-    assert idle_settings(options, plan) == {}
+    assert unused_settings(options, plan) == {}

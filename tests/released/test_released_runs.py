@@ -14,6 +14,8 @@ from numpy.testing import assert_allclose
 from released_files import ANSWERS, STORED, assert_holds, unpack
 
 import tcv_keras
+from tcv_keras.models import CCRCNN, TunedClassifier
+from tcv_keras.plan.planner import Plan
 from tcv_keras.runs.older_runs import publishable
 from tcv_keras.text.tokens import normal_forms
 
@@ -98,6 +100,15 @@ def test_a_run_keeps_its_settings_and_metrics(folder, load, name):
     del config["settings"]["model"]  # The releases called the default classifier "ccrcnn".
     assert_holds(load(name).config, {key: config[key] for key in ("dataset", "columns", "recipe", "settings")}, 0)
     assert_holds(load(name).metrics, metrics, 0)
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_run_names_the_model_whose_layers_answer(load, name):
+    run = load(name)
+    model = {TunedClassifier: "encoder"}.get(type(run.keras_model), "tcv")
+    assert run.config["settings"]["model"] == ("ccrcnn" if isinstance(run.keras_model, CCRCNN) else model)
+    kind = "pairs" if run.takes_pairs else "classes" if run.labels else "unlabelled"
+    assert Plan.from_config(run.config, kind).family.name in (run.config["settings"]["model"], "encoder")
 
 
 @pytest.mark.parametrize(

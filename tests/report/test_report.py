@@ -18,10 +18,10 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 CONFIG = {
     "dataset": "tickets.csv",
-    "family": "tuned",
+    "family": "encoder",
     "recipe": "default",
     "checked": False,
-    "settings": {"model": "ccrcnn", "kb": "wordnet", "ngrams": True, "filter_widths": (1, 2, 3)},
+    "settings": {"model": "encoder", "kb": "wordnet", "ngrams": True, "filter_widths": (1, 2, 3)},
     "versions": {"keras": "3.16.0"},
 }
 DATA = {

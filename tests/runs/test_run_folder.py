@@ -61,6 +61,17 @@ def test_an_unfinished_run_is_replaced_likewise(tmp_path):
     assert contents(tmp_path) == dict.fromkeys(USERS, "mine") | expected
 
 
+@pytest.mark.parametrize(("is_older", "advice"), [(False, "Repeat its command"), (True, "with that version")])
+def test_the_progress_of_another_run_is_neither_resumed_nor_deleted(tmp_path, is_older, advice):
+    train(tmp_path, "old", ["progress/fold-0-seed-0/epoch-1"], finish=False)
+    config = json.loads((tmp_path / "config.json").read_bytes())
+    changes = {"format_version": 3} if is_older else {"settings": {}}
+    (tmp_path / "config.json").write_text(json.dumps(config | changes))
+    with pytest.raises(InputError, match=advice), drafts.drafting(tmp_path, config, overwrite=False):
+        pass
+    assert (tmp_path / "progress/fold-0-seed-0/epoch-1").exists()
+
+
 @pytest.mark.parametrize("moves", range(1, 6))
 def test_the_served_folder_is_never_empty_wherever_the_replacing_stops(tmp_path, monkeypatch, moves):
     train(tmp_path, "old")

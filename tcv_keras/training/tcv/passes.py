@@ -24,6 +24,7 @@ _WINDOW_RUN = 16  # Windows use runs of half the length, which halves the work a
 _RUNS_A_STEP = 24  # From 1,024 rows up, TensorFlow scatters in parallel, and no longer in a fixed order.
 _NOISE_A_RUN = 8
 _NOISE_TABLE = 2**21
+_FIRST_RATE = 0.025  # The learning rate starts as in word2vec.
 _LAST_RATE = 0.004  # The learning rate falls to this share of its first value.
 
 Progress = tuple[float, float]  # These are the shares of training that are done before and after a pass.
@@ -135,7 +136,7 @@ class Passes:
         self, corpus: Corpus, units: Units, counts: np.ndarray, settings: TextVectorSettings, progress: TrainingProgress
     ) -> None:
         self.layer = SkipGram(units.count, settings.dimensions, settings.window, settings.loss, settings.cbow)
-        self._trainer = VectorTrainer(self.layer, counts, settings.vector_rate, settings.subsample, settings.workers)
+        self._trainer = VectorTrainer(self.layer, counts, _FIRST_RATE, settings.subsample, settings.workers)
         self._shards, self._counts, self._settings, self._progress = corpus.shards, counts, settings, progress
         self._in_windows = ~is_phrase(units.array("keys"))
         self._bag = tf.function(

@@ -28,6 +28,7 @@ from tcv_keras.training.tcv.passes import Passes
 
 _LARGE_CORPUS = 10_000  # Among more texts than this, units that occur in only a few are noise.
 _INFERENCE_SAMPLE = 2048
+_PRETRAINED_WIDTH = 256
 
 
 def train_text_vectors(
@@ -35,7 +36,7 @@ def train_text_vectors(
 ) -> TextModel:
     """Trains the model, and writes its skip-gram vectors to `vectors.txt` in the folder of `progress`."""
     settings = plan.settings
-    use_pretrained = settings.vectors.lower() != "none" and settings.pretrained_share > 0
+    use_pretrained = settings.vectors.lower() != "none"
     needs_vectors = use_pretrained or isinstance(settings, EncodedPairSettings)
     lexicon = build_lexicon(texts, knowledge, building.vector_source(settings) if needs_vectors else None)
     conceptualizer = building.conceptualizer(lexicon, plan.knowledge)
@@ -62,7 +63,7 @@ def train_text_vectors(
         idf = inverse_frequencies(spread, len(texts))
         inference = None
         pool = UnitPool(units, idf, _whitened(layer.outputs.numpy(), spread * idf), distinct=True)
-    pretrained = building.pooled_table(lexicon, settings.pretrained_width) if use_pretrained else None
+    pretrained = building.pooled_table(lexicon, _PRETRAINED_WIDTH) if use_pretrained else None
     model = TextConceptVector(conceptualizer, pool, inference, pretrained, settings.pretrained_share)
     if isinstance(settings, EncodedPairSettings):
         return EncodedText(model, building.encoder(settings, knowledge.rule), building.concept_table(lexicon, settings))
