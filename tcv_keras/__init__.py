@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tcv_keras.errors import InputError
 from tcv_keras.process.interrupts import exit_at_interrupt
+from tcv_keras.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from tcv_keras.api import fit, load
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from tcv_keras.trained import TrainedModel
 
 __all__ = ["Columns", "InputError", "TextClassifier", "TrainedModel", "fit", "load"]
-__version__ = "0.4.0"
 
 # Python sets the first argument to "-m" while it imports the package of `python -m tcv_keras.COMMAND`.
 if sys.argv[:1] == ["-m"] and sys.orig_argv[-len(sys.argv)].removeprefix("-m").startswith(__name__):

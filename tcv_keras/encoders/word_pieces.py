@@ -10,13 +10,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-import tcv_keras
 from tcv_keras.files.cache import cached_arrays
 from tcv_keras.knowledge.packing import hash_layout, narrowed
 from tcv_keras.layers.indexing import distinct_hashes, find, longest_list, size, take
 from tcv_keras.layers.piece_layout import Pieces
 from tcv_keras.layers.table_layers import Table, TableLayer
 from tcv_keras.text.characters import Characters, assigned_characters, character_table, rewrite, sum_by, where
+from tcv_keras.version import __version__
 
 _SPACE, _LETTER, _ALONE = range(3)
 _CONTINUES = "##"
@@ -100,7 +100,7 @@ class WordPieceTokenizer(TableLayer):
 
 @functools.cache
 def _normaliser_table(*settings: bool) -> dict[str, np.ndarray]:
-    versions = tcv_keras.__version__, unicodedata.unidata_version
+    versions = __version__, unicodedata.unidata_version
     return cached_arrays(["word pieces", *settings, *versions], lambda: _bert_table(*settings))
 
 

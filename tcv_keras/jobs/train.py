@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-import tcv_keras
 from tcv_keras.data.audit import audit
 from tcv_keras.data.examples import Dataset
 from tcv_keras.data.splits import Split
@@ -36,6 +35,7 @@ from tcv_keras.runs.draft import Draft, drafting, drop_working_files, free_folde
 from tcv_keras.runs.run import ANSWERS, MODEL, PROGRESS
 from tcv_keras.training import devices
 from tcv_keras.training.progress import Epoch, TrainingProgress, log_epoch
+from tcv_keras.version import __version__
 
 _LOG = logging.getLogger(__name__)
 _LIBRARIES = ("tensorflow", "tensorflow-text", "keras", "numpy", "scikit-learn")
@@ -120,7 +120,7 @@ class _Job:
             "reads_mail": dataset.train.kind == "classes",
             **self._plan.as_config(),
             "checksums": input_checksums(dataset, plan, folder),
-            "versions": {"tcv_keras": tcv_keras.__version__, "python": platform.python_version()}
+            "versions": {"tcv_keras": __version__, "python": platform.python_version()}
             | {name: importlib.metadata.version(name) for name in _LIBRARIES},
         }
         cut, first_seed = plan.splitting, plan.settings.seed

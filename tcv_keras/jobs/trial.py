@@ -2,8 +2,8 @@
 
 import dataclasses
 import logging
-import pkgutil
 import time
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -25,10 +25,14 @@ from tcv_keras.report.baseline import score_baseline
 from tcv_keras.report.details import details, suspects
 from tcv_keras.report.worth import worth_of_sources
 from tcv_keras.runs.run import Run
+from tcv_keras.training import ccrcnn
 from tcv_keras.training.distilling import teach
+from tcv_keras.training.encoder import tuning
 from tcv_keras.training.progress import Outcome, TrainingProgress, log_epoch
+from tcv_keras.training.tcv import training as tcv
 
 _LOG = logging.getLogger(__name__)
+_TRAINERS: dict[str, Callable[..., Outcome]] = {"encoder": tuning.train, "ccrcnn": ccrcnn.train, "tcv": tcv.train}
 _CHECKED_CHARACTERS = 50_000  # The report checks the labels of training texts that have this many in all.
 
 
@@ -43,7 +47,7 @@ def train_model(
         teacher = _teacher(Run(settings.teacher), split, progress, may_know_dev=plan.family.is_taught_last)
         taught = teach(teacher, split, knowledge, settings.augmentations, plan.splitting.split_seed)
     keras.utils.set_random_seed(settings.seed)
-    return pkgutil.resolve_name(plan.family.trainer)(plan, split, knowledge, progress, taught)
+    return _TRAINERS[plan.family.name](plan, split, knowledge, progress, taught)
 
 
 def _teacher(run: Run, split: Split, progress: TrainingProgress, may_know_dev: bool) -> TextModel:

@@ -79,7 +79,6 @@ def _values(recipe: str, data: DataFacts, given: Mapping[str, Any]) -> Values:
 FAMILY = Family(
     name="ccrcnn",
     title="CCRCNN on word vectors",
-    trainer="tcv_keras.training.ccrcnn:train",
     recipes={"classes": ("small", "paper")},
     values=_values,
     settings_type=lambda *_: CCRCNNSettings,

@@ -69,7 +69,6 @@ class Family:
     Args:
         name: Its value of the option `model`.
         title: How a message names it.
-        trainer: Its `train` function, by name, because importing that loads TensorFlow.
         recipes: Its recipes for each kind of data that it can learn. The first is used if the user names none.
         values: Gives the settings of a recipe, suited to the data. It is told the settings that the user gave.
         settings_type: Gives the family's type of settings for a kind of data and these values.
@@ -78,7 +77,6 @@ class Family:
 
     name: str
     title: str
-    trainer: str
     recipes: Mapping[str, tuple[str, ...]]
     values: Callable[[str, DataFacts, Mapping[str, Any]], Values]
     settings_type: Callable[[str, Mapping[str, Any]], type[ModelSettings]]

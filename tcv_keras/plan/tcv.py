@@ -130,7 +130,6 @@ def _settings_type(kind: str, values: Mapping[str, Any]) -> type[TextVectorSetti
 FAMILY = Family(
     name="tcv",
     title="Text Concept Vector",
-    trainer="tcv_keras.training.tcv.training:train",
     recipes={
         "pairs": ("default", "small", "paper", "accurate"),
         **dict.fromkeys(("classes", "unlabelled"), ("small", "paper", "default")),

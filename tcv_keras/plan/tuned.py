@@ -48,7 +48,6 @@ def _values(recipe: str, data: DataFacts, given: Mapping[str, Any]) -> Values:
 FAMILY = Family(
     name="encoder",
     title="an encoder with a vector for each class",
-    trainer="tcv_keras.training.encoder.tuning:train",
     recipes={"classes": ("default", "accurate")},
     values=_values,
     settings_type=lambda *_: TunedSettings,

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-import tcv_keras
 from tcv_keras.files.cache import cached_arrays
 from tcv_keras.text import tokens
 from tcv_keras.text.characters import Characters, assigned_characters, character_table, rewrite, sum_by, where
+from tcv_keras.version import __version__
 
 # A run of LETTER is a token, and so is a run of KOREAN. ATTACHED is a mark that stays with the SYMBOL before it.
 SPACE, LETTER, SYMBOL, DOT, KOREAN, ATTACHED = range(6)
@@ -84,7 +84,7 @@ def _among(points: tf.Tensor, first: str, last: str) -> tf.Tensor:
 
 @functools.cache
 def _character_table(rule: int) -> dict[str, np.ndarray]:
-    versions = tcv_keras.__version__, tf.__version__  # TensorFlow brings its own version of Unicode.
+    versions = __version__, tf.__version__  # TensorFlow brings its own version of Unicode.
     return cached_arrays(["tokens", rule, *versions], lambda: _folding_table(rule))
 
 

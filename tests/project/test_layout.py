@@ -1,7 +1,8 @@
 """The project's own rules: imports run one way, and the docs and the zoo are true to the code."""
 
 import ast
-import fnmatch
+import collections
+import graphlib
 import re
 import runpy
 import subprocess
@@ -15,8 +16,9 @@ from tcv_keras.plan.family import DataFacts
 from tcv_keras.plan.options import FIELDS
 from tcv_keras.plan.planner import make_plan, unused_settings
 
-# A module belongs to the first part that names it, and may import its own part and those before it.
+# A module may import its own part and those before it.
 ORDER = [
+    "version",
     "errors",
     "process",
     "startup",
@@ -43,29 +45,42 @@ ENTRY_POINTS = {"export.__main__", "jobs.beam"}
 PACKAGE = ROOT / "tcv_keras"
 
 
+MODULES = {
+    ".".join(file.relative_to(PACKAGE).with_suffix("").parts).removesuffix("__init__").rstrip("."): file
+    for file in PACKAGE.rglob("*.py")
+}
+
+
 def imports(file):
-    """All that a file imports of the package, at any depth, without the package's name."""
+    """The package's modules that a file imports, inside functions and for type checking too. "" is the root."""
     for node in ast.walk(ast.parse(file.read_bytes())):
         if isinstance(node, ast.Import | ast.ImportFrom):
+            assert not getattr(node, "level", 0), f"{file} has a relative import."
             start = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            names = (start + alias.name for alias in node.names)
-            yield from (name.removeprefix("tcv_keras.") for name in names if name.startswith("tcv_keras."))
+            for package, _, name in ((start + alias.name).partition(".") for alias in node.names):
+                if package == "tcv_keras":
+                    yield name if name in MODULES else name.rpartition(".")[0]
 
 
-def rank(name):
-    """The place in `ORDER` of a module, or of a name in one. An entry point comes after every part."""
-    for place, part in enumerate(ORDER):
-        if name not in ENTRY_POINTS and any(fnmatch.fnmatch(f"{name}.", f"{each}.*") for each in part.split()):
-            return place
-    return len(ORDER)
+def rank(module):
+    """The place in `ORDER` of a module. An entry point comes after every part."""
+    part = module.partition(".")[0]
+    return ORDER.index(part) if part in ORDER and module not in ENTRY_POINTS else len(ORDER)
 
 
-def test_imports_run_one_way():
-    modules = {".".join(file.relative_to(PACKAGE).with_suffix("").parts): file for file in PACKAGE.rglob("*.py")}
-    unplaced = {module for module in modules if "." in module and rank(module) == len(ORDER)}
-    assert unplaced == ENTRY_POINTS
-    upward = [(module, name) for module, file in modules.items() for name in imports(file) if rank(name) > rank(module)]
+def test_imports_run_one_way_between_folders():
+    assert {module for module in MODULES if "." in module and rank(module) == len(ORDER)} == ENTRY_POINTS
+    upward = [(module, name) for module, file in MODULES.items() for name in imports(file) if rank(name) > rank(module)]
     assert upward == []
+
+
+@pytest.mark.parametrize("depth", [3, 2], ids=["files", "inner folders"])
+def test_imports_make_no_cycle(depth):
+    graph = collections.defaultdict(set)
+    for module, file in MODULES.items():
+        own, *others = (".".join(name.split(".")[:depth]) for name in (module, *imports(file)))
+        graph[own] |= set(others) - {own}
+    graphlib.TopologicalSorter(graph).prepare()  # This raises an error that lists the cycle.
 
 
 def test_predicting_imports_nothing_that_trains(classifier_run):

@@ -1,0 +1,3 @@
+"""The package's version, which a run records."""
+
+__version__ = "0.4.0"
