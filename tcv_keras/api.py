@@ -1,7 +1,8 @@
 """The functions at the package root. TensorFlow is imported only when one is called."""
 
+import contextlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from tcv_keras.process.threads import refuse_forked_process
 from tcv_keras.runs.run import Run
 from tcv_keras.startup import load_tensorflow
 from tcv_keras.tables.columns import Columns
-from tcv_keras.tables.formats import Frame, frame_as_file, is_frame
+from tcv_keras.tables.frames import Frame, frame_as_file, is_frame
 from tcv_keras.tables.text_files import Dialect
 
 if TYPE_CHECKING:
@@ -92,7 +93,8 @@ def fit(
         rename,
         corrections,
     )
-    run = launch(source, options_of(recipe, settings), out, overwrite)
+    with options_of(recipe, settings) as options:
+        run = launch(source, options, out, overwrite)
     if run is None:
         raise SystemExit  # A worker other than the chief has done its part, and has no run to go on with.
     return load(run)
@@ -111,7 +113,10 @@ def load(run: PathLike) -> "TrainedModel":
     return TrainedModel(Path(run))
 
 
-def options_of(recipe: str | None, settings: dict[str, Any]) -> Options:
-    """A run records its settings as JSON, so a data frame among them is written to the cache and given by its path."""
+@contextlib.contextmanager
+def options_of(recipe: str | None, settings: dict[str, Any]) -> Iterator[Options]:
+    """A run records its settings as JSON, so a data frame among them is a file until the block ends."""
     framed = [name for name in ("kb", "unlabelled") if is_frame(settings.get(name))]
-    return Options.of(recipe, **settings | {name: str(frame_as_file(settings[name])) for name in framed})
+    with contextlib.ExitStack() as stack:
+        paths = {name: str(stack.enter_context(frame_as_file(settings[name]))) for name in framed}
+        yield Options.of(recipe, **settings | paths)

@@ -22,7 +22,7 @@ from tcv_keras.plan.options import FIELDS
 from tcv_keras.process.threads import refuse_forked_process
 from tcv_keras.startup import load_tensorflow
 from tcv_keras.tables.columns import Columns
-from tcv_keras.tables.formats import is_frame
+from tcv_keras.tables.frames import is_frame
 from tcv_keras.tables.labels import label_key
 from tcv_keras.tables.text_files import Dialect
 from tcv_keras.text.mail import sender_text
@@ -120,10 +120,10 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         places = {name: settings.pop(name, None) for name in ("data_dir", "classes")}
         source = Source(texts, labels, weights=weights, dialect=dialect, **places)
         recipe = settings.pop("recipe", None)
-        options = api.options_of(recipe, {name: value for name, value in settings.items() if name in FIELDS})
-        dataset, facts = prepare(source, options)
-        untested = dataclasses.replace(dataset, test=Examples([], []))
-        return train_in_memory(source, untested, announced_plan(options, facts))
+        with api.options_of(recipe, {name: value for name, value in settings.items() if name in FIELDS}) as options:
+            dataset, facts = prepare(source, options)
+            untested = dataclasses.replace(dataset, test=Examples([], []))
+            return train_in_memory(source, untested, announced_plan(options, facts))
 
     @functools.cached_property
     def _predictor(self) -> Any:

@@ -30,7 +30,7 @@ from tcv_keras.plan.options import check_declining
 from tcv_keras.process.threads import refuse_forked_process
 from tcv_keras.runs.run import Run
 from tcv_keras.tables.columns import Columns
-from tcv_keras.tables.formats import Frame, is_frame
+from tcv_keras.tables.frames import Frame, is_frame
 from tcv_keras.tables.labels import NO_CLASS
 from tcv_keras.tables.text_files import Dialect, names_a_file
 from tcv_keras.text.batching import stretches
@@ -335,11 +335,11 @@ class TrainedModel:
         from tcv_keras.runs.draft import free_folder
 
         given = {name: column for name in ColumnFlags._fields if (column := reading.pop(name, None))}
-        given = dict(options_of("default", given | {"kb": kb}).given)
         beside = self.run.resolve().with_name(f"{self.run.resolve().name}-updated")
         path = Path(out).expanduser() if out else free_folder(beside, self.config)
         source = Source(data_dir=data_dir, dialect=self._reading(reading)[1])
-        update_run(self._run, self._predictor, given, source, path, overwrite)
+        with options_of("default", given | {"kb": kb}) as options:
+            update_run(self._run, self._predictor, dict(options.given), source, path, overwrite)
         updated = TrainedModel(path)
         export_again(self._run, path, updated.export)
         return updated

@@ -13,7 +13,7 @@ from tcv_keras.errors import InputError, option
 from tcv_keras.files.cache import value_digest
 from tcv_keras.tables import formats
 from tcv_keras.tables.cells import plain
-from tcv_keras.tables.formats import frame_rows, is_frame
+from tcv_keras.tables.frames import frame_rows, is_frame
 from tcv_keras.tables.guessing import columns_with_names
 from tcv_keras.tables.labels import label_key
 from tcv_keras.tables.names import readable_name

@@ -10,7 +10,7 @@ from tcv_keras.data.examples import Dataset, Examples
 from tcv_keras.errors import InputError
 from tcv_keras.files.cache import value_digest
 from tcv_keras.tables.cells import plain
-from tcv_keras.tables.formats import frame_rows, is_frame
+from tcv_keras.tables.frames import frame_rows, is_frame
 from tcv_keras.tables.labels import MISSING, Labels, choose_spellings, from_matrix, ticked, warn_of_ambiguous
 
 _LOG = logging.getLogger(__name__)

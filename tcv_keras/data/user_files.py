@@ -29,7 +29,7 @@ from tcv_keras.tables.columns import (
     choose_for_training,
     columns_of,
 )
-from tcv_keras.tables.formats import Frame, frame_digest, frame_rows, is_frame
+from tcv_keras.tables.frames import Frame, frame_digest, frame_rows, is_frame
 from tcv_keras.tables.rows import has_more_rows
 from tcv_keras.tables.table import SAMPLE_ROWS, Table
 from tcv_keras.tables.text_files import UNSTATED, Dialect, checked_lines

@@ -12,7 +12,7 @@ from tcv_keras.errors import InputError, option
 from tcv_keras.export import portable, web_runtime
 from tcv_keras.export.request import Request
 from tcv_keras.export.tflite import export_tflite
-from tcv_keras.files.writing import write_json
+from tcv_keras.files.writing import inherit_permissions, write_json
 from tcv_keras.inference.verdicts import Threshold
 from tcv_keras.models.base import Classifier, TextModel
 
@@ -40,6 +40,7 @@ def export_web(
         targets = {file: folder / file.relative_to(draft) for file in draft.rglob("*") if file.is_file()}
         for file, target in targets.items():
             target.parent.mkdir(parents=True, exist_ok=True)
+            inherit_permissions(file, target)
             file.replace(target)
     return result | {"path": str(folder)}, list(targets.values())
 

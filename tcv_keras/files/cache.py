@@ -24,7 +24,7 @@ KINDS = {
     "tables": "tables of characters",
     "tfds": "prepared benchmarks",
     "unpacked": "unpacked archives",
-    "frames": "data frames that were given in place of files",
+    "frames": "data frames that a running job reads",
     "downloads": "downloaded benchmarks and taxonomies",
 }
 _WORKING_KINDS = ("locks", "spool", "frames")  # These folders are of no use unless they can be written.

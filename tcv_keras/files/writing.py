@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -17,11 +18,23 @@ def staged(target: Path) -> Iterator[Path]:
     try:
         draft = scratch / target.name
         yield draft
+        inherit_permissions(draft, target)
         if draft.is_dir() and target.is_dir():
             target.rename(scratch / f"{target.name}.replaced")
         draft.replace(target)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def inherit_permissions(new: Path, old: Path) -> None:
+    """Gives a file or folder the mode, access list and owner of the one that it is about to replace, if any."""
+    if old.exists() and old.is_dir() == new.is_dir():
+        for owner in ((-1, old.stat().st_gid), (old.stat().st_uid, -1)):
+            with contextlib.suppress(OSError):  # Only root may give a file away.
+                os.chown(new, *owner)
+        with contextlib.suppress(PermissionError):  # Some network drives have no permissions to set.
+            shutil.copystat(old, new)
+            os.utime(new)
 
 
 def write_json(path: Path, value: object) -> None:

@@ -31,7 +31,7 @@ from tcv_keras.plan.settings import KnowledgeSettings
 from tcv_keras.runs.run import Run
 from tcv_keras.startup import load_tensorflow
 from tcv_keras.tables.columns import Columns
-from tcv_keras.tables.formats import is_frame
+from tcv_keras.tables.frames import is_frame
 from tcv_keras.tables.text_files import Dialect
 from tcv_keras.text.language import ENGLISH, find_language
 

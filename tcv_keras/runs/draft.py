@@ -17,7 +17,7 @@ from tcv_keras.data.held_out import HeldOut
 from tcv_keras.errors import InputError, option
 from tcv_keras.files.cache import lock_file, value_digest
 from tcv_keras.files.migrations import RUN_VERSION
-from tcv_keras.files.writing import staged, write_json
+from tcv_keras.files.writing import inherit_permissions, staged, write_json
 from tcv_keras.runs import own_files
 from tcv_keras.runs.run import CONFIG, DEV, HELD_OUT, METRICS, MODEL, PROGRESS, SAVED_MODEL, SEEN, saved_model_versions
 
@@ -117,6 +117,7 @@ def _move(source: Path, target: Path) -> None:
     """The target appears all at once, even if a link has put its folder on another disk."""
     target.parent.mkdir(parents=True, exist_ok=True)
     if source.stat().st_dev == target.parent.stat().st_dev:
+        inherit_permissions(source, target)
         source.replace(target)
         return
     with staged(target) as copy:

@@ -1,4 +1,4 @@
-"""Shows each format of file, and each kind of data frame, as a table."""
+"""Shows each format of file as a table."""
 
 import dataclasses
 import itertools
@@ -6,13 +6,11 @@ import json
 import logging
 import mimetypes
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from tcv_keras.errors import InputError
-from tcv_keras.files.cache import cache_dir, value_digest
-from tcv_keras.files.writing import staged
 from tcv_keras.tables import labelling_tools
 from tcv_keras.tables.cells import Cells, Record, Row, as_cell
 from tcv_keras.tables.labels import WHOLE
@@ -27,44 +25,11 @@ from tcv_keras.tables.text_files import (
     read_lines,
 )
 
-Frame = Any  # Data frames have no type here, because none of their libraries is a dependency.
-
 _LOG = logging.getLogger(__name__)
 
 _JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 _JSON_SUFFIXES = (*_JSON_LINES_SUFFIXES, ".json")
 _SYSTEM_FILES = ("thumbs.db", "desktop.ini", "__macosx")
-
-
-def is_frame(value: object) -> bool:
-    return isinstance(value, Mapping) or hasattr(value, "columns") or hasattr(value, "column_names")
-
-
-def frame_rows(frame: Frame) -> Iterator[dict[str, Any]]:
-    """Each row's values by the name of their column."""
-    names = list(frame if isinstance(frame, Mapping) else getattr(frame, "column_names", None) or frame.columns)
-    columns = [frame[name] for name in names]
-    # pandas gives a frame for a name that two columns have.
-    if any(isinstance(each, str | bytes) or is_frame(each) or not isinstance(each, Iterable) for each in columns):
-        raise InputError(f"This {type(frame).__name__} is not a table. Give each column its own name and a list.")
-    if len({len(column) for column in columns}) > 1:
-        raise InputError(f"The columns of this {type(frame).__name__} differ in length. Give a value for each row.")
-    return (dict(zip(map(str, names), values, strict=True)) for values in zip(*columns, strict=True))
-
-
-def frame_digest(frame: Frame) -> str:
-    return value_digest([{name: as_cell(value) for name, value in row.items()} for row in frame_rows(frame)])
-
-
-def frame_as_file(frame: Frame) -> Path:
-    """Copies a frame to the cache, for a setting that a run records as a path. The same rows give the same path."""
-    import polars as pl
-
-    path = cache_dir("frames") / f"{frame_digest(frame)[:20]}.parquet"
-    rows = [{name: as_cell(value) for name, value in row.items()} for row in frame_rows(frame)]
-    with staged(path) as draft:
-        pl.DataFrame(rows).write_parquet(draft)
-    return path
 
 
 def open_file(path: Path, dialect: Dialect, names_columns: HeaderTest, exactly: bool = False) -> Table:

@@ -14,10 +14,7 @@ from tcv_keras.data.examples import Examples
 from tcv_keras.data.user_files import Columns, read_dataset, read_examples, stream_texts
 from tcv_keras.errors import InputError
 from tcv_keras.jobs.source import Source
-from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.knowledge.sources import load_knowledge_base
-from tcv_keras.knowledge.taxonomy import open_taxonomy
-from tcv_keras.tables.formats import frame_as_file
 from tcv_keras.tables.text_files import Dialect
 
 TEXTS = ["The app will not start", "I was charged twice", "It crashes on every login", "Please send a refund"]
@@ -372,14 +369,6 @@ def test_parquet_and_data_frames_read_as_a_file_does(tmp_path, make):
     assert dataset.train == dataset.test == EXPECTED
     assert "1 row set aside for having no text, the first at line 5" in dataset.notes[0]
     assert list(stream_texts(source, Columns(), False)) == [(text,) for text in [*TEXTS, ""]]
-
-
-def test_a_data_frame_can_be_a_taxonomy():
-    path = frame_as_file(pd.DataFrame({"product": ["Aurora 9", "Nimbus"], "category": ["phone", "speaker"]}))
-    assert open_taxonomy(path, None, ColumnFlags()).rows.select("instance", "concept").rows() == [
-        ("Aurora 9", "phone"),
-        ("Nimbus", "speaker"),
-    ]
 
 
 @pytest.mark.parametrize("choice", ["subject,body", "Subject, Body", ("subject", "body"), "2,3", [2, "body"]])
