@@ -1,4 +1,11 @@
-"""usage: tcv COMMAND [FLAGS]
+"""The command `tcv`, which hands over to the module that its first argument names."""
+
+import runpy
+import sys
+
+from tcv_keras.process.interrupts import exit_at_interrupt
+
+_USAGE = """usage: tcv COMMAND [FLAGS]
 
   train          train a model and export it
   predict        label texts, or score pairs
@@ -17,28 +24,7 @@
 
 `tcv COMMAND --help` lists a command's flags. `python -m tcv_keras.COMMAND` is the same command.
 """
-
-import runpy
-import sys
-
-from tcv_keras.process.interrupts import exit_at_interrupt
-
-_COMMANDS = (
-    "train",
-    "predict",
-    "evaluate",
-    "compare",
-    "review",
-    "update",
-    "embed",
-    "conceptualize",
-    "export",
-    "serve",
-    "kb",
-    "ablate",
-    "beam",
-    "cache",
-)
+_COMMANDS = [line.split()[0] for line in _USAGE.splitlines() if line.startswith("  ")]
 
 
 def main() -> None:
@@ -47,7 +33,7 @@ def main() -> None:
         exit_at_interrupt()
         runpy.run_module(f"tcv_keras.{name}", run_name="__main__")
     elif name in ("-h", "--help", "help"):
-        print(__doc__.strip())
+        print(_USAGE.strip())
     else:
         sys.exit(f"Error: There is no command {name!r}. Choose from {', '.join(_COMMANDS)}.")
 

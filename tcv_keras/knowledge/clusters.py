@@ -34,7 +34,7 @@ def cluster_concepts(members: sparse.csr_array) -> np.ndarray:
     if not len(core):
         return central
     unit = sparse.csr_array(normalize(members.sqrt()))
-    alike = sparse.vstack([block for _, block in _close(unit[core], unit[core])], format="csr")
+    alike = sparse.vstack([block for _, block in _close_cosines(unit[core], unit[core])], format="csr")
     is_medoid = np.zeros(len(core), bool)
     for concept in range(len(core)):
         is_medoid[concept] = not is_medoid[alike.indices[alike.indptr[concept] : alike.indptr[concept + 1]]].any()
@@ -50,7 +50,7 @@ def cluster_concepts(members: sparse.csr_array) -> np.ndarray:
         if np.array_equal(moved, medoids):
             break
         medoids = moved
-    for start, block in _close(unit, unit[core[medoids]]):
+    for start, block in _close_cosines(unit, unit[core[medoids]]):
         nearest = _nearest(block)
         placed = np.flatnonzero(nearest >= 0)
         central[start + placed] = core[medoids[nearest[placed]]]
@@ -95,7 +95,7 @@ def _products(left: sparse.csr_array, right: sparse.csr_array) -> Iterator[tuple
         yield int(start), left[start:end] @ transposed
 
 
-def _close(left: sparse.csr_array, right: sparse.csr_array) -> Iterator[tuple[int, sparse.csr_array]]:
+def _close_cosines(left: sparse.csr_array, right: sparse.csr_array) -> Iterator[tuple[int, sparse.csr_array]]:
     """Yields the `_products` of unit rows, keeping only the cosines at which two concepts may share a cluster."""
     # A concept with one member is spared the stricter cosine, since it has nothing else to go by.
     left_peak, right_peak = (rows.max(axis=1).toarray() * (np.diff(rows.indptr) > 1) for rows in (left, right))

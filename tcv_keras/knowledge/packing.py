@@ -1,10 +1,10 @@
-"""Integer-array forms of strings, lists and dictionaries, which graphs can hold and files can map."""
+"""Packs strings, lists and dictionaries into integer arrays, which a graph can hold and a file can memory-map."""
 
 from collections.abc import Iterable
 
 import numpy as np
 
-SCALE = 10_000  # Probabilities and similarities are stored in these parts, so that sums and ties are exact.
+SCALE = 10_000  # Probabilities and similarities are stored as integers times this, so sums and ties are exact.
 SIMILAR_CLUSTERS = 24  # A cluster keeps this many of its most similar clusters.
 PAIR = 2**32  # Two ids make one key as first * PAIR + second.
 

@@ -1,4 +1,4 @@
-"""The direct way from a knowledge base to the answer: a linear model over the ancestors of what a text names."""
+"""A linear model over the ancestors of the entities that a text names."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -24,7 +24,7 @@ class SourceScores(Composite, keras.layers.Layer):
 
     Args:
         source: The source's number in `KnowledgeBase.lists`.
-        factor: The weight that the source has earned.
+        factor: The source's weight, which cross-validation chose.
         depth: The most concepts that any entity has.
         concepts: Each concept's scores. A concept counts once in a text, however many of its entities have it.
         name_words: The scores of words that several of a list's names have. They stand in where no whole name matches.

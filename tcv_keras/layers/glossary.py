@@ -21,7 +21,7 @@ class Glossary(TableLayer):
     """Writes a concept's name after its entity: "My Zephra broke" becomes "My Zephra (phone) broke"."""
 
     @classmethod
-    def saying(cls, wordings: Sequence[str]) -> "Glossary":
+    def of(cls, wordings: Sequence[str]) -> "Glossary":
         """Builds a glossary from the words to write for each concept. An empty string gives a concept no gloss."""
         has_gloss = np.array(list(map(bool, wordings)))
         glosses = ["", *(f" ({wording})" for wording in wordings if wording)]
@@ -68,7 +68,7 @@ class Glossary(TableLayer):
             ancestor = next((known[above] for above in new.concepts[start + 1 : end] if known[above]), None)
             if nearest in own and ancestor and not known[nearest]:
                 wordings[nearest] = f"{new.concept_names[nearest]} {ancestor}"
-        return Glossary.saying(wordings)
+        return Glossary.of(wordings)
 
     def subset(self, concepts: np.ndarray) -> "Glossary":
         """A copy for a knowledge base that keeps only the marked concepts."""

@@ -1,4 +1,4 @@
-"""Spares TensorFlow the tracing of graphs, which takes longer than answering a few texts does."""
+"""Avoids tracing a function twice, since tracing takes longer than answering a few texts does."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

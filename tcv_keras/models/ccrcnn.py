@@ -168,7 +168,7 @@ class CCRCNN(NetworkClassifier):
         linear = words.reading.linear_scores(self.ngrams, self.characters, self.ancestors)
         return tf.stack([self.logits(self.features(words), training), *linear]), words.reading.informed()
 
-    def folded(self) -> Self:
+    def fold_projection(self) -> Self:
         """The same function with the projection multiplied into the vectors, which makes them smaller."""
         if not self.projection:
             return self

@@ -129,8 +129,8 @@ class Siamese(TextModel):
         features = self.pair_features(*map(self.vector_and_states, texts))
         scores, vectors = self.score(self.logits(features)), (features[name] for name in self.text_inputs)
         # Two zero vectors do not differ, which the head would take for likeness.
-        informed = tf.minimum(*(tf.reduce_max(tf.abs(vector), 1) for vector in vectors)) > 0
-        return {"score": tf.where(informed, scores, float(self.score_range[0]))}
+        is_known = tf.minimum(*(tf.reduce_max(tf.abs(vector), 1) for vector in vectors)) > 0
+        return {"score": tf.where(is_known, scores, float(self.score_range[0]))}
 
     def call(self, texts: Sequence[tf.Tensor]) -> tf.Tensor:
         return self.answer(*map(self.conceptualizer.read, texts))["score"]

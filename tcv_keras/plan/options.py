@@ -7,7 +7,7 @@ from typing import Any
 
 from tcv_keras.errors import InputError, option
 from tcv_keras.plan import ccrcnn, tcv, tuned
-from tcv_keras.plan.settings import Settings, checked, setting
+from tcv_keras.plan.settings import Settings, setting, validate
 
 FAMILIES = {family.name: family for family in (tuned.FAMILY, ccrcnn.FAMILY, tcv.FAMILY)}
 RECIPES = ("default", "small", "paper", "accurate")
@@ -56,7 +56,7 @@ class Options:
         if given.get("folds") == 1:
             raise InputError(f"{option('folds')} must be at least 2. Leave it out to hold out one tenth.")
         given = {name: value for name, value in given.items() if (name, value) != ("model", None)}
-        return cls(recipe, {name: checked(FIELDS[name], value) for name, value in given.items()})
+        return cls(recipe, {name: validate(FIELDS[name], value) for name, value in given.items()})
 
     def changed(self, **given: Any) -> "Options":
         return Options.of(self.recipe, **{**self.given, **given})

@@ -24,7 +24,7 @@ def setting(default: Any, meaning: str, allowed: tuple[Any, ...] = (0, math.inf)
     return dataclasses.field(default=default, metadata={"help": meaning, "allowed": allowed})
 
 
-def checked(field: dataclasses.Field, value: Any) -> Any:
+def validate(field: dataclasses.Field, value: Any) -> Any:
     """Returns `value` in the field's own type, or raises `InputError` if the field cannot have it."""
     value, allowed = _typed(field.name, value, field.default), field.metadata.get("allowed", (0, math.inf))
     items = value if isinstance(value, tuple) else (value,)
@@ -61,7 +61,7 @@ class Settings:
     def of(cls, values: Mapping[str, Any]) -> Self:
         """Takes those of the `values` that the group has, and checks them."""
         given = (field for field in dataclasses.fields(cls) if field.name in values)
-        return cls(**{field.name: checked(field, values[field.name]) for field in given})
+        return cls(**{field.name: validate(field, values[field.name]) for field in given})
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Makes up for what runs before version 3 lack.
+"""Supplies what runs before version 3 did not store.
 
 `held_out_of` rebuilds their record of held-out answers, and `publishable` takes the rare words out of their exports.
 """

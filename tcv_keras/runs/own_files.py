@@ -1,4 +1,4 @@
-"""Which files of a run folder are the run's own. Replacing a run touches these, and no others."""
+"""Lists the files of a run folder that the package wrote. Replacing a run touches these, and none of the user's."""
 
 import contextlib
 import glob
@@ -11,7 +11,7 @@ import filelock
 
 from tcv_keras.files.cache import lock_file
 from tcv_keras.files.writing import write_json
-from tcv_keras.runs.run import ANSWERS, CONFIG, DEV, EXPORTS, HELD_OUT, METRICS, MODEL, SAVED_MODEL, SEEN, reading
+from tcv_keras.runs.run import ANSWERS, CONFIG, DEV, EXPORTS, HELD_OUT, METRICS, MODEL, SAVED_MODEL, SEEN, run_file
 
 FILES = "files.json"
 
@@ -37,13 +37,13 @@ def own_files(run: Path) -> set[str]:
     """
     if not (run / FILES).exists():
         return _matching(run, [*_WRITTEN_BY_TRAINING, *_older_exports(run)])
-    with reading(run, FILES) as file:
+    with run_file(run, FILES) as file:
         return {_inside(name) for name in json.loads(file.read_bytes())}
 
 
 def recorded_exports(run: Path) -> dict[str, dict[str, Any]]:
     """The arguments of each export that is still in the run, by its path."""
-    with reading(run, EXPORTS) as file:
+    with run_file(run, EXPORTS) as file:
         recorded = json.loads(file.read_bytes()) if file.exists() else {}
         return {name: dict(arguments) for name, arguments in recorded.items() if (run / _inside(name)).exists()}
 

@@ -34,12 +34,12 @@ class Run:
             )
         if not (self.folder / METRICS).is_file():
             raise InputError(f"The run in {folder} is not finished. Repeat its training command to resume it.")
-        with reading(self.folder, CONFIG) as file:
+        with run_file(self.folder, CONFIG) as file:
             stored = json.loads(file.read_bytes())
             if stored["format_version"] > migrations.RUN_VERSION:
                 raise InputError(f"{folder} was trained by a newer tcv_keras. Upgrade to open it.")
             self.config: dict[str, Any] = migrations.upgraded(stored, stored["format_version"], migrations.RUN_STEPS)
-        with reading(self.folder, METRICS) as file:
+        with run_file(self.folder, METRICS) as file:
             self.metrics: dict[str, Any] = json.loads(file.read_bytes())
 
     def load_model(self) -> "TextModel":
@@ -49,7 +49,7 @@ class Run:
 
         from tcv_keras.models.base import TextModel
 
-        with reading(self.folder, MODEL) as file:
+        with run_file(self.folder, MODEL) as file:
             model = keras.saving.load_model(file.resolve(), compile=False, safe_mode=True)
             if not isinstance(model, TextModel):
                 raise TypeError(type(model))
@@ -57,7 +57,7 @@ class Run:
 
     def dev(self) -> Examples:
         """Some development texts, for exports to check themselves on."""
-        with reading(self.folder, DEV) as file:
+        with run_file(self.folder, DEV) as file:
             return Examples.from_json(json.loads(file.read_bytes()))
 
     def has_learned(self, examples: Examples) -> np.ndarray:
@@ -66,7 +66,7 @@ class Run:
 
     def seen(self) -> np.ndarray:
         """The `repeat_keys` of the learned and calibrating texts. Up to format 3, they are only the fingerprints."""
-        with reading(self.folder, SEEN) as file:
+        with run_file(self.folder, SEEN) as file:
             return np.load(file)
 
     def held_out(self, predictor: "Predictor") -> HeldOut:
@@ -75,12 +75,12 @@ class Run:
             from tcv_keras.runs.older_runs import held_out_of
 
             return held_out_of(self.folder / MODEL, self.dev(), predictor)
-        with reading(self.folder, HELD_OUT) as file:
+        with run_file(self.folder, HELD_OUT) as file:
             return HeldOut.from_json(json.loads(file.read_bytes()))
 
 
 @contextlib.contextmanager
-def reading(folder: Path, name: str) -> Iterator[Path]:
+def run_file(folder: Path, name: str) -> Iterator[Path]:
     """Yields a file of a run, and turns a failure to make sense of it into an `InputError`."""
     try:
         yield folder / name

@@ -1,10 +1,12 @@
 """Batches of texts whose size in memory is bounded."""
 
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 Row = TypeVar("Row", str, tuple[str, ...])
+
+# A graph takes several hundred bytes of memory for each byte of text, so it reads no more of one text than this.
+MOST_TEXT_BYTES = 2_000_000
 
 _MOST_TEXTS, _MOST_CHARACTERS = 256, 200_000
 _ENCODED_CHARACTERS = 3_000  # An encoder is fastest while the states of a batch fit in the processor's cache.
@@ -30,9 +32,7 @@ def batches(
 
 def stretches(rows: Iterable[Row]) -> Iterator[list[Row]]:
     """Groups rows several `batches` at a time, which is enough to sort by length and little to hold in memory."""
-    remaining = batches(rows)
-    while stretch := [row for batch in itertools.islice(remaining, _BATCHES_PER_STRETCH) for row in batch]:
-        yield stretch
+    return batches(rows, _BATCHES_PER_STRETCH * _MOST_TEXTS, _BATCHES_PER_STRETCH * _MOST_CHARACTERS)
 
 
 def batches_by_length(lengths: Sequence[int], for_encoder: bool = False) -> Iterator[list[int]]:

@@ -1,4 +1,4 @@
-"""Tells the language of the training texts, since the English defaults serve no other well."""
+"""Detects the language of the training texts, since the defaults for English do badly on others."""
 
 import functools
 from collections.abc import Sequence

@@ -49,14 +49,16 @@ def train(
     ancestors = AncestorTrainer(network) if settings.ngrams and network.concept_vectors else None
     if ancestors:
         ancestors.cross_validate(rows, _mean_vectors(network, [rows.texts[row] for row in folded_rows(len(rows))]))
-    model = _with_linear(network.folded(), rows, settings, ancestors)
+    model = _with_linear(network.fold_projection(), rows, settings, ancestors)
     answers = calibrate(model, split.dev, *dev_scores(model, split.dev))
 
     def learn_rest() -> CCRCNN:
         rest = Labelled.of(split.rest(), task, settings.class_weights)
         fitting.catch_up(feed(rest))
         everything = rows + rest
-        shipped = _with_linear(with_words_of(network.folded(), everything.counted), everything, settings, ancestors)
+        shipped = _with_linear(
+            with_words_of(network.fold_projection(), everything.counted), everything, settings, ancestors
+        )
         shipped.calibration.set_weights(model.calibration.get_weights())
         return shipped
 

@@ -57,7 +57,7 @@ def join() -> Devices:
 
 
 def describe() -> str:
-    """Says what training runs on, since TensorFlow's own word on that is hidden with the rest of its noise."""
+    """Says what training runs on, since TensorFlow's own messages are hidden."""
     if count := len(tf.config.list_logical_devices("GPU")):
         return f"Using {count} GPUs." if count > 1 else "Using the GPU."
     if shutil.which("nvidia-smi"):

@@ -44,7 +44,7 @@ class TeacherAnswers:
 
 def teach(teacher: TextModel, split: Split, knowledge: KnowledgeBase, copies: int, seed: int) -> TeacherAnswers:
     columns = [
-        [*column, *_altered(column, knowledge, copies, seed), *(row[place] for row in split.unlabelled)]
+        [*column, *_augmented_texts(column, knowledge, copies, seed), *(row[place] for row in split.unlabelled)]
         for place, column in enumerate(split.train.text_columns)
     ]
     _LOG.info("The teacher answers %s rows, of which %s are labelled.", f"{len(columns[0]):,}", f"{len(split.train):,}")
@@ -53,7 +53,7 @@ def teach(teacher: TextModel, split: Split, knowledge: KnowledgeBase, copies: in
     return TeacherAnswers(examples, answers, [text for row in split.unlabelled for text in row])
 
 
-def _altered(texts: Sequence[str], knowledge: KnowledgeBase, copies: int, seed: int) -> list[str]:
+def _augmented_texts(texts: Sequence[str], knowledge: KnowledgeBase, copies: int, seed: int) -> list[str]:
     conceptualizer = Conceptualizer(knowledge)
     find = BatchRunner(conceptualizer, lambda words: find_entities(conceptualizer, words))
     entities: list[list[tuple[str, int]]] = []

@@ -1,4 +1,4 @@
-"""What training saves as it goes, so that it can resume, and what it gives back at the end."""
+"""The checkpoints from which training resumes, and the result that it returns."""
 
 import contextlib
 import dataclasses
@@ -28,7 +28,7 @@ def log_epoch(number: int, epochs: int, values: Epoch) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class TrainingProgress:
-    """Where a trial keeps its progress, and who hears of each epoch. By default, nothing is kept or told."""
+    """The folder for a trial's checkpoints, and a callback for each epoch. By default it has neither."""
 
     folder: Path | None = None
     on_epoch: Callable[[int, int, Epoch], None] = lambda number, epochs, metrics: None
