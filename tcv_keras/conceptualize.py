@@ -18,10 +18,8 @@ def main(arguments: list[str]) -> None:
     folder = knowledge_folder(COMMAND)
     from tcv_keras.inference.entities import EntityDescriber
     from tcv_keras.knowledge.store import KnowledgeBase
-    from tcv_keras.layers.conceptualizer import Conceptualizer
 
-    conceptualizer = Conceptualizer(KnowledgeBase.open(folder), *settings.conceptualizing)
-    print_json_lines(EntityDescriber(conceptualizer).describe(texts))
+    print_json_lines(EntityDescriber.of(KnowledgeBase.open(folder), *settings.conceptualizing).describe(texts))
 
 
 if __name__ == "__main__":

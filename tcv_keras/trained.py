@@ -387,7 +387,7 @@ class TrainedModel:
 
     @functools.cached_property
     def _describer(self) -> EntityDescriber:
-        return EntityDescriber(self.keras_model.conceptualizer)
+        return EntityDescriber(self.keras_model.conceptualizer, self.keras_model.speller)
 
     @functools.cached_property
     def _explainer(self) -> Explainer:

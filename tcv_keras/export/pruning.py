@@ -72,16 +72,15 @@ def needs_rare_words(model: TextModel, dev: Examples) -> bool:
 
 
 def without_rare_words(model: TextModel) -> TextModel:
-    """Drops the words of a public source that are neither in training nor whole pieces of the encoder."""
+    """Drops the words of a public source that are not common, not listed, and no slip away from a correction."""
     knowledge = model.conceptualizer.knowledge()
     if 0 not in knowledge.sources:
         return model
-    is_listed = np.zeros(len(knowledge.lemmas), bool)
-    is_listed[knowledge.entity_words[(knowledge.listings > 0) | (knowledge.if_supported > 0)]] = True
-    is_listed[knowledge.spelling_words], is_listed[0] = True, False
-    is_listed |= is_listed[knowledge.lemmas]
     ranks = model.conceptualizer.array("word_ranks")
-    return _with_words(model, np.flatnonzero(is_listed | (ranks < ranks.max())))
+    kept = knowledge.listed_words() | (ranks < ranks.max())
+    if model.speller:
+        kept |= model.speller.would_mend(knowledge.words, np.ones_like(kept))
+    return _with_words(model, np.flatnonzero(kept))
 
 
 def commonest_words(model: TextModel) -> list[str]:
@@ -100,6 +99,10 @@ def _with_words(model: TextModel, kept: np.ndarray) -> TextModel:
     knowledge = model.conceptualizer.knowledge()
     words = knowledge.reserved_words()
     words[kept] = True
+    # A word that is gone can no longer keep a text from being matched or mended to a listed name.
+    words[knowledge.entity_words[knowledge.rivals_of(words)]] = True
+    if model.speller:
+        words |= model.speller.would_mend(knowledge.words, words & knowledge.listed_words())
     words[knowledge.lemmas[words]] = True
     return model.subset(words)
 

@@ -103,7 +103,8 @@ def endpoints(model: TextModel, threshold: Threshold) -> dict[str, tuple[tuple[s
 
     def concepts(column: tf.Tensor) -> Tensors:
         # The reader needs at least one text, and an empty one has no entities.
-        found = find_entities(model.conceptualizer, *reader.read_with_tokens(tf.concat([column, [""]], 0)))
+        words, tokens = reader.read_with_tokens(tf.concat([column, [""]], 0))
+        found = find_entities(model.conceptualizer, model.read_once(words), tokens)
         strings = {"entities": found["words"], "concepts": tf.gather(tf.constant(concept_names), found["concept"])}
         return padded_tables(strings, found["in"], tf.size(column))
 

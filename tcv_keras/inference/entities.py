@@ -21,6 +21,9 @@ from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.indexing import Words, list_places, take
 from tcv_keras.layers.matching import match_entities
+from tcv_keras.layers.speller import Speller
+from tcv_keras.models import own_lists
+from tcv_keras.models.reading import Reading
 from tcv_keras.plan.defaults import TYPICAL_CONCEPTS
 from tcv_keras.text.batching import batches
 from tcv_keras.text.english import FUNCTION_WORDS
@@ -35,12 +38,14 @@ def find_entities(
     """Gives, for each entity in order, the text it is `in`, its `id`, its `words` as found, and its `sense`.
 
     Its `concept` names that sense. For a listed thing it is a concept that the list gave it, if the sense has one.
+    It is `guessed` if the words came with a model's reading, which mended a slip in them.
 
     `tokens` are the strings of the words, where the caller has them already.
     """
     if tokens is None:
         tokens = tokenize(words.raw, conceptualizer.rule).values
-    matches = conceptualizer.match(words)
+    reading = words.reading or Reading(conceptualizer, words)
+    matches = reading.matches
     ends = tf.cast(tf.where(matches.lengths > 0)[:, 0], tf.int32)
     back = tf.range(conceptualizer.longest - 1, -1, -1)
     tokens = tf.gather(tokens, tf.maximum(ends[:, None] - back, 0))
@@ -50,6 +55,7 @@ def find_entities(
         "in": tf.gather(words.text, ends),
         "id": entities,
         "words": tf.strings.strip(tf.strings.reduce_join(spelt, 1, separator=" ")),
+        "guessed": tf.gather(reading.guessed, ends),
         "sense": senses,
         "concept": _listed_concepts(conceptualizer, entities, senses) if conceptualizer.has_listings else senses,
     }
@@ -67,10 +73,22 @@ def _listed_concepts(conceptualizer: Conceptualizer, entities: tf.Tensor, senses
 
 
 class EntityDescriber:
-    def __init__(self, conceptualizer: Conceptualizer) -> None:
+    """Finds entities as a model with this conceptualizer and speller does."""
+
+    def __init__(self, conceptualizer: Conceptualizer, speller: Speller | None = None) -> None:
+        def read(words: Words) -> Words:
+            return words._replace(reading=Reading(conceptualizer, words, speller))
+
         self._knowledge = conceptualizer.knowledge()
-        self._find = BatchRunner(conceptualizer, lambda words: find_entities(conceptualizer, words))
-        self._things = ThingFinder(conceptualizer, conceptualizer.match) if conceptualizer.has_listings else None
+        self._find = BatchRunner(conceptualizer, lambda words: find_entities(conceptualizer, read(words)))
+        finder = ThingFinder(conceptualizer, lambda words: read(words).reading.matches)
+        self._things = finder if conceptualizer.has_listings else None
+
+    @classmethod
+    def of(cls, knowledge: KnowledgeBase, *settings: Any) -> "EntityDescriber":
+        """Needs no model, and mends slips only in listed names. `settings` are the conceptualizer's."""
+        speller = own_lists.speller(knowledge, ()) if len(knowledge.own_entities) else None
+        return cls(Conceptualizer(knowledge, *settings), speller)
 
     def describe(self, texts: Iterable[str]) -> Iterator[dict[str, Any]]:
         """Each text with its entities: their words, chosen concept, entropy, and the senses that they could have.
@@ -84,11 +102,13 @@ class EntityDescriber:
             things = itertools.chain(*self._things(batch) if self._things else ())
             # A long text names an entity many times over, and its senses are described once.
             candidates = functools.cache(functools.partial(_senses, knowledge))
-            for text, entity, words, concept in zip(*map(found.get, ("in", "id", "words", "concept")), strict=True):
+            columns = (found[name] for name in ("in", "id", "words", "concept", "guessed"))
+            for text, entity, words, concept, guessed in zip(*columns, strict=True):
                 rows[text]["entities"].append(
                     {
                         "text": words.decode(),
                         "concept": knowledge.concept_names[concept],
+                        "guessed": bool(guessed),
                         "entropy": int(knowledge.entropies[entity]) / 1000,
                         "candidates": list(candidates(entity)),
                     }

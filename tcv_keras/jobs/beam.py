@@ -53,14 +53,11 @@ class Answer(beam.DoFn):
         optimize_graphs(False)  # The commands do the same, and Grappler would change a vector's last digit.
         from tcv_keras.inference.entities import EntityDescriber
         from tcv_keras.knowledge.store import KnowledgeBase
-        from tcv_keras.layers.conceptualizer import Conceptualizer
 
         self._rows: Callable[[list[str]], Iterator[dict]] = (
             TrainedModel(self._folder).vector_rows
             if self._job == "embed"
-            else EntityDescriber(
-                Conceptualizer(KnowledgeBase.open(self._folder), *self._settings.conceptualizing)
-            ).describe
+            else EntityDescriber.of(KnowledgeBase.open(self._folder), *self._settings.conceptualizing).describe
         )
 
     def process(self, shard: Shard) -> None:

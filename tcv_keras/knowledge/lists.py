@@ -12,7 +12,7 @@ import polars as pl
 from tcv_keras.knowledge import naming
 from tcv_keras.knowledge.hierarchy import Concept, Hierarchy, Path, path_steps
 from tcv_keras.knowledge.notes import LOSSES, Notes
-from tcv_keras.knowledge.ordinary import Dictionary, share_a_word, title_starts
+from tcv_keras.knowledge.ordinary import Dictionary, everyday_singulars, share_a_word, title_starts
 from tcv_keras.knowledge.spellings import other_spellings
 from tcv_keras.knowledge.taxonomy import NO_CONCEPT, Taxonomy
 from tcv_keras.plan.defaults import LONGEST_NAME
@@ -60,7 +60,8 @@ def expand_lists(
     aliases, derived = _claims(lists, terms_written, entities, notes)
     starts = {start: {title} for start, title in title_starts(entities, aliases.keys(), dictionary).items()}
     known = dictionary.concepts(derived | aliases)
-    if_supported = _ordinary_words({word: derived[word] for word in derived.keys() - aliases.keys()}, things, known)
+    ordinary = {word: {word} for word in everyday_singulars(derived, entities)} if dictionary.is_empty else known
+    if_supported = _ordinary_words({word: derived[word] for word in derived.keys() - aliases.keys()}, things, ordinary)
     claims = starts | {word: owners for word, owners in derived.items() if word not in if_supported} | aliases
     taken = entities | known.keys()
     spellings, named = [], {key: [things[key]] for key in entities}
@@ -75,6 +76,9 @@ def expand_lists(
             by_weight = sorted((pair for meaning in meanings for pair in meaning.items()), key=lambda pair: pair[1])
             if by_weight:
                 terms_of_list[spelling] = dict(by_weight)
+    for word in if_supported.keys() - known.keys():  # Matching can only weigh a word that is an entity.
+        for terms_of_list in weights.values():
+            terms_of_list[word] = terms_of_list.get(if_supported[word], {})
     tables = {source: _table(terms_of_list) for source, terms_of_list in weights.items()}
     return tables, Listed(pl.DataFrame(sorted(spellings), naming.SPELLINGS, orient="row"), named, if_supported)
 

@@ -25,7 +25,7 @@ from tcv_keras.knowledge.wordnet import WordNet
 from tcv_keras.plan.defaults import NEAREST_WORDNET, TYPICAL_CONCEPTS
 from tcv_keras.tables.text_files import UNSTATED, Dialect
 
-_COMPILER_REVISION = 12  # Raise it when the same sources compile to something else.
+_COMPILER_REVISION = 13  # Raise it when the same sources compile to something else.
 _UNCOUNTED_SHARE = 3.0
 _MOST_SOURCES = 255  # A source's number is stored in one byte.
 _NO_FLAGS = ColumnFlags()

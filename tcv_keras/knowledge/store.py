@@ -247,6 +247,21 @@ class KnowledgeBase:
         marks = len(MARK_WORDS) if self.rule > 1 else 0
         return np.arange(len(self.lemmas)) < len(RESERVED_WORDS) + marks
 
+    def listed_words(self) -> np.ndarray:
+        """Returns a mask over the vocabulary that is true for each word by which a text may name a listed thing."""
+        is_listed = np.zeros(len(self.lemmas), bool)
+        is_listed[self.entity_words[self.own_entities]] = is_listed[self.entity_words[self.if_supported > 0]] = True
+        is_listed[self.spelling_words], is_listed[0] = True, False
+        return is_listed | is_listed[self.lemmas]
+
+    def rivals_of(self, words: np.ndarray) -> np.ndarray:
+        """Marks the entities that hide one of the marked words from a list, as "team spirit" hides `Teams`."""
+        is_ordinary = np.zeros(len(self.lemmas), bool)
+        is_ordinary[self.entity_words[self.if_supported > 0, 0]] = True
+        return (words & (is_ordinary | is_ordinary[self.lemmas]) & (np.arange(len(words)) > 0))[self.entity_words].any(
+            1
+        )
+
     def save(
         self,
         folder: Path,

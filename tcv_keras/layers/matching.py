@@ -46,11 +46,18 @@ def match_lists_first(
     possible = take(tables["if_supported"], others.entities)
     places = select(listed.entities + possible > 0)
     text = tf.gather(tf.cumsum(tf.cast(tf.equal(words, END_ID), tf.int32), exclusive=True), places)
-    nearest = take(tables["concepts"], take(tables["concept_starts"], tf.gather(listed.entities + possible, places)))
+    nearest = _nearest_concepts(tf.gather(listed.entities + possible, places), tables)
     kind = tf.unique(pair_keys(text, nearest))[1]
     support = tf.gather(sum_by(kind, tf.gather(listed.lengths, places), size(kind)), kind)
     is_supported = (possible > 0) & (sum_by(places, support, size(words)) > 0)
-    return Matches(listed.entities + tf.where(is_supported, possible, others.entities), listed.lengths + others.lengths)
+    # Where a list stands alone, such a word has only the concepts of the listed thing, and is otherwise no entity.
+    is_borrowed = tf.equal(_nearest_concepts(others.entities, tables), _nearest_concepts(possible, tables))
+    entities = tf.where(is_supported, possible, others.entities * tf.cast(~is_borrowed, tf.int32))
+    return Matches(listed.entities + entities, listed.lengths + others.lengths * tf.minimum(entities, 1))
+
+
+def _nearest_concepts(entities: tf.Tensor, tables: Mapping[str, keras.Variable]) -> tf.Tensor:
+    return take(tables["concepts"], take(tables["concept_starts"], entities))
 
 
 def match_entities(

@@ -20,7 +20,7 @@ from tcv_keras.models.reading import Reading
 from tcv_keras.models.task import Classes, Task, Vectors, classes
 
 UNKNOWN_TEXT = -1e9  # This is the familiarity of a text in which the model knows nothing.
-
+_PLAIN_PROBABILITY = 0.9  # A guessed name cannot change an answer that the rest of the text makes this likely.
 
 Tensors = dict[str, tf.Tensor]
 
@@ -150,6 +150,19 @@ class Classifier(TextModel):
     def scores(self, words: Words, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         """Scores [sources, batch, classes], and whether anything in each text is known."""
         raise NotImplementedError
+
+    def with_guesses(self, scores: Sequence[tf.Tensor], reading: Reading, place: int = -1) -> tf.Tensor:
+        """Stacks the scores. Those of the ancestors, at `place`, gain the guessed names that overrule nothing."""
+        sure = tf.stack(scores)
+        if not (reading.guesses_names and self.ancestors):
+            return sure
+        guessing = list(scores)
+        guessing[place] = reading.ancestor_scores(self.ancestors, reading.matches)
+        before, after = self.calibration.logits(sure), self.calibration.logits(tf.stack(guessing))
+        is_plain = tf.reduce_max((tf.sigmoid if self.multi_label else tf.nn.softmax)(before), 1) >= _PLAIN_PROBABILITY
+        overrules = is_plain & tf.not_equal(tf.argmax(before, 1), tf.argmax(after, 1))
+        guessing[place] = tf.where(tf.expand_dims(overrules, 1), scores[place], guessing[place])
+        return tf.stack(guessing)
 
     def answer(self, *texts: Words) -> Tensors:
         return {"probabilities": self.calibration(*self.scores(texts[0]))}

@@ -166,7 +166,8 @@ class CCRCNN(NetworkClassifier):
     def scores(self, words: Words, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         words = self.read_once(words)
         linear = words.reading.linear_scores(self.ngrams, self.characters, self.ancestors)
-        return tf.stack([self.logits(self.features(words), training), *linear]), words.reading.informed()
+        scores = [self.logits(self.features(words), training), *linear]
+        return self.with_guesses(scores, words.reading), words.reading.informed()
 
     def fold_projection(self) -> Self:
         """The same function with the projection multiplied into the vectors, which makes them smaller."""

@@ -6,7 +6,7 @@ Compiling decides what a text names, and what that is:
   unless the option `kb` names both.
 - Its terms are matched before any others (`layers/matching.py`), and its concepts outweigh the others' three to one
   (`knowledge/sources.py`). A model keeps all of them, however large the knowledge base is.
-- The speller mends typos to its names.
+- The speller mends typos to its names. Such a guess overrules no plain text (`with_guesses` in `models/base.py`).
 
 The list then reaches the answer in one way: the ancestors of what a text names add scores to the logits
 (`layers/ancestors.py`). `training/ancestors.py` fits those scores, and finds the weight that each list has earned.
@@ -27,8 +27,9 @@ from tcv_keras.text import english
 
 def speller(knowledge: KnowledgeBase, seen: Sequence[int]) -> Speller:
     """Mends typos to the `seen` words, and after them to the words of the user's own names."""
-    name_words = np.unique(knowledge.entity_words[knowledge.own_entities]).tolist()
-    return Speller.of(knowledge.words, list(dict.fromkeys([*seen, *name_words])))
+    other_forms = np.intersect1d(np.array(seen, int), np.flatnonzero(knowledge.listed_words()))
+    listed = np.union1d(knowledge.entity_words[knowledge.own_entities], other_forms)
+    return Speller.of(knowledge.words, seen, listed.tolist())
 
 
 def named_classes(knowledge: KnowledgeBase, labels: Sequence[str]) -> np.ndarray:

@@ -33,10 +33,11 @@ class Reading:
     ) -> None:
         self._conceptualizer, self.words, self._typed_ids = conceptualizer, words, words.ids
         self._ends: dict[Encoder, tuple[Layout, tf.Tensor]] = {}
+        self._mended_ids, self.guesses_names = words.ids, speller is not None and speller.guesses_names
         if speller is not None:
-            self.words, self.written = speller.mend(words, self.spelling, self.written)
+            self.words, self.written, self._mended_ids = speller.mend(words, self.spelling, self.written)
         if stand_ins is not None:
-            self.written = stand_ins.rewrite(self.words, self.matches, self.written)
+            self.written = stand_ins.rewrite(self.words, self.sure_matches, self.written)
 
     @functools.cached_property
     def _spelt(self) -> tuple[Characters, Spelling]:
@@ -53,16 +54,27 @@ class Reading:
 
     @functools.cached_property
     def matches(self) -> Matches:
-        return self._conceptualizer.match(self.words)
+        return self._conceptualizer.match(self.words._replace(ids=self._mended_ids))
 
     @functools.cached_property
     def guessed(self) -> tf.Tensor:
         """True [tokens] at the last word of each entity that was found only after a slip was mended."""
-        return self.matches.sum_within(tf.cast(tf.not_equal(self.words.ids, self._typed_ids), tf.int32)) > 0
+        return self.matches.sum_within(tf.cast(tf.not_equal(self._mended_ids, self._typed_ids), tf.int32)) > 0
+
+    @functools.cached_property
+    def sure_matches(self) -> Matches:
+        """The `matches` without the guessed names of the user's lists."""
+        if not self.guesses_names:
+            return self.matches
+        is_listed = take(self._conceptualizer.tables["listings"], self.matches.entities) > 0
+        return Matches(*(part * tf.cast(~(self.guessed & is_listed), tf.int32) for part in self.matches))
+
+    def ancestor_scores(self, ancestors: Sequence[SourceScores], matches: Matches) -> tf.Tensor:
+        return tf.add_n([each.scores(self._conceptualizer, self.words, matches) for each in ancestors])
 
     def token_features(self, max_length: int) -> dict[str, tf.Tensor]:
         """The `words` and `entities` of each text's first tokens, each [batch, length]."""
-        by_token = {"words": self.words.ids, "entities": self.matches.spread(self.matches.entities)}
+        by_token = {"words": self.words.ids, "entities": self.sure_matches.spread(self.sure_matches.entities)}
         return {name: self.words.padded(values, max_length) for name, values in by_token.items()}
 
     def informed(self) -> tf.Tensor:
@@ -118,5 +130,5 @@ class Reading:
         if characters is not None:
             scores[0] += characters.pool_keys(self.words, character_keys(self.spelling), self.spelling.text)
         if ancestors:
-            scores.append(tf.add_n([each.scores(self._conceptualizer, self.words, self.matches) for each in ancestors]))
+            scores.append(self.ancestor_scores(ancestors, self.sure_matches))
         return scores

@@ -55,7 +55,8 @@ class NgramClassifier(Classifier):
 
     def scores(self, words: Words, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         reading = self.reading(words)
-        return tf.stack(reading.linear_scores(self.ngrams, self.characters, self.ancestors)), reading.informed()
+        scores = reading.linear_scores(self.ngrams, self.characters, self.ancestors)
+        return self.with_guesses(scores, reading), reading.informed()
 
     def subset(self, words: np.ndarray) -> Self:
         return self.replace(**linear_subset(self, words)[0])
@@ -117,16 +118,16 @@ class TunedClassifier(Classifier):
         scores = [self.cosines(vector), *reading.linear_scores(self.ngrams, self.characters, self.ancestors)]
         if self.traffic is not None:
             scores.append(self.traffic.scores(self.cosines.centred(vector), reading.words, reading.spelling))
-        return tf.stack(scores), reading.informed()
+        return self.with_guesses(scores, reading, -1 if self.traffic is None else -2), reading.informed()
 
     def digest(self, words: Words) -> tf.Tensor:
         """Numbers [batch, n] that change if a knowledge base changes a text's answer. They need no encoder."""
         reading = self.reading(words)
         ids = tf.cast(reading.both_ends(self.word_vectors)[0].ids, tf.float64)
         pieces = tf.reduce_sum(ids * tf.math.sqrt(2 + tf.range(tf.shape(ids)[1], dtype=tf.float64)), 1)
-        scores = [
-            tf.cast(each, tf.float64) for each in reading.linear_scores(self.ngrams, self.characters, self.ancestors)
-        ]
+        linear = reading.linear_scores(self.ngrams, self.characters, self.ancestors)
+        linear += [reading.ancestor_scores(self.ancestors, reading.matches)] if self.ancestors else []
+        scores = [tf.cast(each, tf.float64) for each in linear]
         return tf.concat([pieces[:, None], tf.cast(reading.informed(), tf.float64)[:, None], *scores], 1)
 
     def is_cut(self, words: Words) -> tf.Tensor:

@@ -87,7 +87,8 @@ def _labels(task: Classes, scored: Scored, row: int) -> dict[str, Any]:
 def _with_texts(predictor: Predictor, scored: Scored, rows: np.ndarray, answers: list[dict]) -> list[dict[str, Any]]:
     """Adds `texts`: one or two of `EntityDescriber`'s rows, each with the number of `hidden_characters`."""
     texts = scored.examples.take(rows).all_texts
-    found = EntityDescriber(predictor.model.conceptualizer).describe(text[:_SHOWN_CHARACTERS] for text in texts)
+    describer = EntityDescriber(predictor.model.conceptualizer, predictor.model.speller)
+    found = describer.describe(text[:_SHOWN_CHARACTERS] for text in texts)
     shown = [row | {"hidden_characters": len(text) - len(row["text"])} for row, text in zip(found, texts, strict=True)]
     return [
         answer | {"texts": shown[index :: len(rows)], "place": scored.examples.place(rows[index])}

@@ -15,10 +15,10 @@ from tcv_keras.data.examples import Examples
 from tcv_keras.data.held_out import HeldOut
 from tcv_keras.inference.predictor import Predictor
 from tcv_keras.knowledge.packing import PAIR
+from tcv_keras.layers.speller import Speller
 from tcv_keras.layers.units import UnitPool, is_phrase
 from tcv_keras.models.base import Classifier, TextModel
 from tcv_keras.models.ccrcnn import CCRCNN
-from tcv_keras.models.own_lists import speller
 from tcv_keras.models.text_concept_vector import TextConceptVector
 from tcv_keras.text.privacy import is_long_number
 
@@ -66,7 +66,7 @@ def publishable(model: TextModel, config: Mapping[str, Any]) -> TextModel:
     if isinstance(model, CCRCNN) and model.speller:
         # The speller has its words in order of appearance, so the rare ones go even if they are public.
         kept = [word for word in model.speller.array("ids")[1:].tolist() if not is_rare[word]]
-        model = model.replace(speller=speller(knowledge, kept))
+        model = model.replace(speller=Speller.of(knowledge.words, kept))
     return model.subset(is_listed | ~is_private)
 
 

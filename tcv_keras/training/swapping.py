@@ -40,7 +40,7 @@ def with_knowledge(model: Model, knowledge: KnowledgeBase, settings: KnowledgeSe
         "conceptualizer": Conceptualizer(
             new, *settings.conceptualizing, new_ranks, known[old_word], longest=settings.longest_name
         ),
-        "speller": model.speller and speller(new, new_word[model.speller.array("ids")]),
+        "speller": model.speller and speller(new, new_word[model.speller.real_word_ids()]),
         "ngrams": model.ngrams and model.ngrams.renumbered(new_word, new_concept),
         "ancestors": [
             _source_scores(model, Source(new, number), new_concept) for number in new.sources if model.ancestors

@@ -1,22 +1,16 @@
-"""The encoders' tokenisers in the graph, held to the `tokenizers` library; and the speller."""
+"""The encoders' tokenisers in the graph, held to the `tokenizers` library."""
 
 import unicodedata
 
-import numpy as np
 import pytest
 import tensorflow as tf
 from bare_training import TEXTS
 from checkpoints import write_checkpoint
-from conftest import PRODUCTS
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tcv_keras.encoders.checkpoint import Checkpoint
 from tcv_keras.encoders.loading import build_encoder
-from tcv_keras.knowledge.sources import load_knowledge_base
-from tcv_keras.layers.conceptualizer import Conceptualizer
-from tcv_keras.layers.speller import Speller
-from tcv_keras.models.reading import Reading
 
 # The library and Python follow different versions of Unicode, so characters whose category has changed are left out.
 SETTLED = st.characters(codec="utf-8", exclude_categories=["Cn"]).filter(
@@ -72,49 +66,3 @@ def test_unspaced_text_is_read_as_far_as_the_model_has_room(reader):
     (found,), (expected,) = pieces_of(encoder, [text]), tokenizer.encode_batch([text])
     assert len(found) == min(len(expected.ids), encoder.transformer.positions) > 60
     assert found[:-1] == list(expected.ids)[: len(found) - 1]
-
-
-@pytest.fixture(scope="module")
-def mend():
-    words = ["transfer", "account", "declined", "card", "cart", "passwort", "überweisung", "the"]
-    knowledge = load_knowledge_base("none").with_words(words)
-    conceptualizer, speller = (
-        Conceptualizer(knowledge),
-        Speller.of(knowledge.words, list(map(knowledge.words.index, words))),
-    )
-
-    def mend(*texts):
-        reading = Reading(conceptualizer, conceptualizer.read(tf.constant(texts)), speller)
-        written = "".join(map(chr, reading.written.characters.points))
-        spans = [written[first : last + 1] for first, last in zip(*reading.written[1:3], strict=True)]
-        return [knowledge.words[word] for word in reading.words.ids], written, spans
-
-    return mend
-
-
-@pytest.mark.parametrize(
-    ("typed", "meant"),
-    [
-        *((slip, "transfer") for slip in ("tranfer", "ransfer", "transfe", "transffer", "trasnfer", "trensfer")),
-        ("car", "card"),  # The commoner of two.
-        ("cart", "cart"),
-        *((other, "<unknown>") for other in ("cord", "th", "trnsfr", "transfer2", "transfer" * 5)),
-    ],
-)
-def test_one_slip_is_mended_and_no_more(mend, typed, meant):
-    assert mend("", f"the {typed}")[0] == ["<end>", "the", meant, "<end>"]
-
-
-def test_the_encoder_gets_the_mended_words_and_all_else_as_written(mend):
-    _, written, spans = mend("Acount  DECLINED, Zoë!", "my tranfer")
-    assert written == "account  DECLINED, Zoë! my transfer "
-    assert np.delete(spans, [5, 8]).tolist() == ["account", "DECLINED", ",", "Zoë", "!", "my", "transfer"]
-
-
-def test_an_entity_is_guessed_if_any_of_its_words_was_mended():
-    knowledge = load_knowledge_base(str(PRODUCTS)).with_words(["broke"])
-    conceptualizer = Conceptualizer(knowledge)
-    words = conceptualizer.read(["Velix brokke", "Nimbsu Mini", "Vellix"])
-    reading = Reading(conceptualizer, words, Speller.of(knowledge.words, range(len(knowledge.words))))
-    assert np.flatnonzero(reading.matches.entities).tolist() == [0, 4, 6]
-    assert np.flatnonzero(reading.guessed).tolist() == [0, 4]

@@ -67,29 +67,48 @@ def names(found):
     return [entity["name"] for entity in found if "name" in entity]
 
 
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("My Tintero Jet black edition", ["Tintero Jet"]),
-        ("For Priora Club members", ["Priora Club"]),
-        ("The window is dirty, and our team is cold", []),
-        ("windows wont start", ["Windows"]),
-        ("Slack and team both crash", ["Slack", "Teams"]),
-        ("Windows crashed for my team", ["Windows"]),
-        ("The meeting is over", []),
-        ("strawberry jam", ["Strawberries"]),
-        ("my left earbud", ["earbuds"]),
-        ("the printer", ["Printers"]),
-        ("My Vellix 300 is jammed", ["Vellix 300 Wireless Laser Printer - White"]),
-        ("My Vellix is jammed", ["Vellix 300 Wireless Laser Printer - White"]),
-        ("My Sonara is silent", []),
-        ("My Sonara Max is silent", ["Sonara Max | Portable Speaker"]),
-        ("a wireless laser, and portable", []),
-        ("Off to San Diego", []),
-    ],
-)
+EXPECTED = [
+    ("My Tintero Jet black edition", ["Tintero Jet"]),
+    ("For Priora Club members", ["Priora Club"]),
+    ("The window is dirty, and our team is cold", []),
+    ("windows wont start", ["Windows"]),
+    ("Slack and team both crash", ["Slack", "Teams"]),
+    ("Windows crashed for my team", ["Windows"]),
+    ("The meeting is over", []),
+    ("strawberry jam", ["Strawberries"]),
+    ("my left earbud", ["earbuds"]),
+    ("the printer", ["Printers"]),
+    ("My Vellix 300 is jammed", ["Vellix 300 Wireless Laser Printer - White"]),
+    ("My Vellix is jammed", ["Vellix 300 Wireless Laser Printer - White"]),
+    ("My Sonara is silent", []),
+    ("My Sonara Max is silent", ["Sonara Max | Portable Speaker"]),
+    ("a wireless laser, and portable", []),
+    ("Off to San Diego", []),
+]
+
+
+@pytest.mark.parametrize(("text", "expected"), EXPECTED)
 def test_a_text_names_the_right_things(entities, text, expected):
     assert names(entities(text)[0]) == expected
+
+
+def test_a_list_alone_names_the_same_things(tmp_path):
+    (tmp_path / "list.csv").write_text(LIST)
+    rows = EntityDescriber(Conceptualizer(load_knowledge_base(str(tmp_path / "list.csv")))).describe(dict(EXPECTED))
+    assert [(row["text"], [each["name"] for each in row["entities"]]) for row in rows] == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("rows", "text", "expected"),
+    [
+        ("Eggs,Food\nApples,Food\nChairs,Home\nBeds,Home\nMilk,Food", "an egg", ["Eggs"]),
+        ("Kabelloser Drucker Vellix,Büro\nTragbarer Lautsprecher Sonara,Ton", "ein kabelloser Hörer", []),
+    ],
+)
+def test_a_lone_list_of_kinds_or_in_another_language_is_not_read_as_english_names(tmp_path, rows, text, expected):
+    (tmp_path / "list.csv").write_text(f"product,category\n{rows}\n", encoding="utf-8")
+    (row,) = EntityDescriber(Conceptualizer(load_knowledge_base(str(tmp_path / "list.csv")))).describe([text])
+    assert names(row["entities"]) == expected
 
 
 def test_the_words_beside_a_thing_are_still_entities(entities):
