@@ -96,7 +96,7 @@ class Command:
         )
         self.add("text_b_column", list, "The column of each pair's second text.")
         if labelled:
-            self.add("label_column", list, "The column of the labels, or several columns with 0 or 1 for a class each.")
+            self.add("label_column", list, "The column of the labels, several with 0 or 1 for a class each, or none.")
             self.add("score_column", list, "The column of each pair's score.")
             self.add("label_separator", str, "What separates several labels in one cell, or none.")
 

@@ -1,5 +1,6 @@
 """Sheets that give a user's own rows back, with a model's answers or its suggestions beside them."""
 
+import contextlib
 import dataclasses
 import itertools
 import logging
@@ -12,24 +13,28 @@ from tcv_keras.data.renaming import new_name
 from tcv_keras.data.table_examples import label_reader
 from tcv_keras.data.user_files import MOST_ROWS, Data, stream_rows
 from tcv_keras.errors import InputError, option
+from tcv_keras.files.streaming import gathered
 from tcv_keras.tables.cells import Cells, Row
 from tcv_keras.tables.columns import Columns, Roles, columns_of, holds_guesses
 from tcv_keras.tables.guessing import columns_with_names
 from tcv_keras.tables.labels import Labels
-from tcv_keras.tables.rows import find_separator
-from tcv_keras.tables.sheets import write_sheet
+from tcv_keras.tables.rows import find_separator, has_more_rows
+from tcv_keras.tables.sheets import check_fits_workbook, write_sheet
 from tcv_keras.tables.table import Table
 from tcv_keras.tables.text_files import UNSTATED, Dialect, format_suffix
 from tcv_keras.tables.workbook_copies import Additions, write_chosen_rows, write_with_columns
+from tcv_keras.tables.workbooks import WORKBOOK_SUFFIXES, hidden_columns
 
 _LOG = logging.getLogger(__name__)
 
 Texts = tuple[str, ...]
 
-_TEXT_KEYS = ("text", "text_a", "text_b")
-_MARKS = ("reason", "truncated", "unfamiliar")
 MOST_REVIEWED_ROWS = MOST_ROWS // 10
-_ADDED = ("suggestion", "probability", "suggestion_2", "row", LABEL_WAS)
+
+# Programs read these columns, so they are written even if they are empty throughout.
+_VERDICT = ("label", "probability", "score", "vector")
+_CAUTIONS = ("reason", "truncated", "unfamiliar")
+_REVIEW_COLUMNS = ("suggestion", "probability", "suggestion_2", "row", LABEL_WAS)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,15 +56,17 @@ class Sheet:
 
     def write(self, path: Path, names: Sequence[str], additions: Additions, has_every_row: bool) -> None:
         """Writes rows as they came in, each followed by its values for the added columns of those `names`."""
-        table, header = self.table, self.header
+        table, header, source = self.table, self.header, Path(self.table.source)
         if not table.sheets or path.suffix.lower() != ".xlsx":
             rows = ([*_originals(row, header), *values] for row, values in additions)
-            source = Path(table.source)
             is_csv = table.encoding and format_suffix(source) == ".csv"
             separator = find_separator(source, table.dialect) if is_csv else None
             write_sheet(path, [*header, *names], rows, separator or ",", table.encoding)
+            if table.sheets and (hidden := hidden_columns(source, table.sheets, table.width)):
+                shown = ", ".join(map(table.describe, hidden))
+                _LOG.warning("%s shows columns that %s hides: %s. Only .xlsx can hide them.", path, source.name, shown)
         elif has_every_row and table.header:
-            write_with_columns(path, table, names, additions)
+            write_with_columns(path, table, [*header, *names], additions, self.roles["text"])
         else:
             write_chosen_rows(path, table, [*header, *names], additions)
 
@@ -79,62 +86,82 @@ def sheet_of_file(source: str, columns: Columns, pairs: bool, dialect: Dialect =
     return Sheet(*stream_rows(source, columns, pairs, dialect=dialect))
 
 
-def free_names(names: Sequence[str], header: Sequence[str]) -> list[str]:
-    """Names for added columns, with a prefix if the `header` has any of them."""
-    taken, prefix = {name.strip().casefold() for name in header}, ""
-    while any(prefix + name in taken for name in names if name not in _MARKS):
+def write_answers(path: Path, sheet: Sheet, answer: Callable[[Iterator[Texts]], Iterator[dict[str, Any]]]) -> None:
+    """Writes the sheet with the answers' columns added. `answer` yields one for each row, in order."""
+    is_used: dict[str, bool] = {}
+
+    def answered(rows: Iterator[tuple[Row, Texts]]) -> Iterator[tuple[Row, dict[str, Any]]]:
+        rows, asked = itertools.tee(rows)
+        for (row, _), found in zip(rows, answer(texts for _, texts in asked), strict=True):
+            columns = _as_columns(found)
+            for name, value in columns.items():
+                is_used[name] = is_used.get(name) or bool(value) or name in _VERDICT + _CAUTIONS
+            # A text that is a formula with no stored value is unknown, so its row gets no answer.
+            has_text = not row.is_total and set(sheet.roles.values()).isdisjoint(row.uncomputed)
+            yield row, columns if has_text else {}
+
+    with contextlib.ExitStack() as stack:
+        rows = sheet.rows
+        if path.suffix.lower() == ".xlsx" and not sheet.table.sheets:  # What cannot fit is refused before the work.
+            rows = stack.enter_context(gathered(_fitting_a_workbook(sheet)))
+        results = stack.enter_context(gathered(answered(rows)))
+        # The columns of one family, such as those of entities or of the runners-up, are written all or none.
+        families = {name.partition("_")[0] for name, used in is_used.items() if used}
+        names = [name for name in is_used if name.partition("_")[0] in families]
+        additions = ((row, [columns.get(name) for name in names]) for row, columns in results)
+        sheet.write(path, _answer_names(names, sheet.header), additions, has_every_row=True)
+
+
+def _fitting_a_workbook(sheet: Sheet) -> Iterator[tuple[Row, Texts]]:
+    for line, (row, texts) in enumerate(sheet.rows, start=2):
+        check_fits_workbook(line, row.cells)
+        yield row, texts
+
+
+def _answer_names(names: Sequence[str], header: Sequence[str]) -> list[str]:
+    """The names of the answers' columns, all with a prefix if the `header` has any of them."""
+    taken, prefix = _folded(header), ""
+    # A file's own column named "reason" is no cause to rename `label`, which programs look for.
+    while any(prefix + name in taken for name in names if name not in _CAUTIONS):
         prefix += "predicted_"
     if prefix:
         _LOG.info("The file has such a column already, so the answers are in %r.", prefix + names[0])
-    # A file's own column named "reason" is no cause to rename `label`, which programs look for.
     return [_unused(prefix + name, taken) for name in names]
 
 
-def _unused(name: str, taken: set[str]) -> str:
-    return _unused(f"predicted_{name}", taken) if name in taken else name
+def _folded(header: Iterable[str]) -> set[str]:
+    return {name.strip().casefold() for name in header}
 
 
-def write_answers(path: Path, sheet: Sheet, answer: Callable[[Iterator[Texts]], Iterator[dict[str, Any]]]) -> None:
-    """Writes the sheet with the answers' columns added. `answer` yields one for each row, in order."""
-    rows, asked = itertools.tee(sheet.rows)
-    answers = map(_as_columns, answer(texts for _, texts in asked))
-    first = list(itertools.islice(answers, 1))
-    names = list(first[0]) if first else []
-    text_columns = set(sheet.roles.values())
-    # A text that is a formula with no stored value is unknown, so its row gets no answer.
-    additions = (
-        (row, [columns.get(name) if text_columns.isdisjoint(row.uncomputed) else None for name in names])
-        for (row, _), columns in zip(rows, itertools.chain(first, answers), strict=True)
-    )
-    sheet.write(path, free_names(names, sheet.header), additions, has_every_row=True)
+def _unused(name: str, taken: set[str], prefix: str = "predicted_") -> str:
+    return _unused(prefix + name, taken, prefix) if name.casefold() in taken else name
 
 
 def _as_columns(answer: dict[str, Any]) -> dict[str, Any]:
-    columns = {
-        key: value for key, value in answer.items() if key not in (*_TEXT_KEYS, "runners_up", "entities", *_MARKS)
+    """The cells for an answer. A key that is not named here gets no column."""
+    columns = {key: answer[key] for key in _VERDICT if key in answer}
+    columns["labels"] = list(answer.get("labels") or ())  # Training reads several labels as a list.
+    for rank, other in enumerate(answer.get("runners_up") or (), start=2):
+        columns |= {f"{key}_{rank}": other[key] for key in ("label", "probability")}
+    entities = answer.get("entities") or ()
+    lists = {
+        "entity_names": map(_with_alternatives, entities),
+        "entity_codes": (code for entity in entities for code in _sure(entity, "codes")),
+        "entity_concepts": (name for entity in entities for name in _sure(entity, "concepts")[:1]),
+        "guessed_names": (entity["name"] for entity in entities if entity.get("guessed")),
     }
-    if "labels" in columns:
-        columns["labels"] = list(columns["labels"] or ())  # Training reads several labels as a list.
-    for rank, other in enumerate(answer.get("runners_up", ()), start=2):
-        columns |= {f"{key}_{rank}": value for key, value in other.items()}
-    if (things := answer.get("entities")) is not None:
-        columns |= {
-            "entity_names": "; ".join(dict.fromkeys(map(_with_alternatives, things))),
-            "entity_codes": "; ".join(dict.fromkeys(code for thing in things for code in _sure(thing, "codes"))),
-            "entity_concepts": "; ".join(
-                dict.fromkeys(name for thing in things for name in _sure(thing, "concepts")[:1])
-            ),
-        }
-    return columns | ({name: answer.get(name) for name in _MARKS} if "truncated" in answer else {})
+    columns |= {name: "; ".join(dict.fromkeys(values)) for name, values in lists.items()}
+    cautions = {name: answer.get(name) for name in _CAUTIONS} if "label" in answer and "truncated" in answer else {}
+    return columns | cautions | {"explanation": answer.get("explanation")}
 
 
-def _with_alternatives(thing: dict[str, Any]) -> str:
-    return " or ".join(each["name"] for each in (thing, *thing.get("alternatives", ())))
+def _with_alternatives(entity: dict[str, Any]) -> str:
+    return " or ".join(each["name"] for each in (entity, *(entity.get("alternatives") or ())))
 
 
-def _sure(thing: dict[str, Any], key: str) -> list[str]:
+def _sure(entity: dict[str, Any], key: str) -> list[str]:
     """The codes or concepts that hold whichever of its alternatives the text means."""
-    return [value for value in thing[key] if all(value in other[key] for other in thing.get("alternatives", ()))]
+    return [value for value in entity[key] if all(value in other[key] for other in entity.get("alternatives") or ())]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -150,9 +177,14 @@ class ReviewedFile:
 
     @classmethod
     def read(cls, source: Data, columns: Columns, dialect: Dialect = UNSTATED) -> "ReviewedFile":
+        # A workbook is read whole before its first row comes, so its rows are counted first.
+        path = Path(source).expanduser() if isinstance(source, str) else Path()
+        if format_suffix(path) in WORKBOOK_SUFFIXES and has_more_rows(path, MOST_REVIEWED_ROWS, dialect):
+            raise _too_many(source)
         table, roles, rows = stream_rows(source, columns, pairs=False, joins_sheets=True, dialect=dialect)
         label_columns = _label_columns(table, columns, list(roles.values()))
-        _warn_of_labels(table, label_columns, set(roles.values()))
+        if not columns.is_unlabelled:
+            _warn_of_labels(table, label_columns, set(roles.values()))
         read_labels = label_reader(table, label_columns, columns.label_separator)
         if label_columns:
             roles = roles | {"label": label_columns[0]}
@@ -161,7 +193,7 @@ class ReviewedFile:
         found = cls(Sheet(table, roles, iter(())), missing, [], [], [])
         for row, (text,) in rows:
             if len(found.rows) == MOST_REVIEWED_ROWS:
-                raise InputError(f"{table.source} has over {MOST_REVIEWED_ROWS:,} rows. Review a sample of it.")
+                raise _too_many(table.source)
             found.rows.append(row)
             found.texts.append(text)
             found.labels.append(read_labels(*map(row.cell, label_columns)) if label_columns else None)
@@ -179,8 +211,19 @@ class ReviewedFile:
             (self.rows[at], [*blanks, *added, self._place(at), self._label_cell(at)])
             for at, added in suggestions.items()
         )
-        names = [*self.missing, *free_names(_ADDED, self.sheet.header)]
-        self.sheet.write(path, names, additions, has_every_row=False)
+        sheet, header = self.sheet, self.sheet.header
+        earlier = [name.removeprefix("suggestion_") for name in header[-len(_REVIEW_COLUMNS) :]]
+        if earlier == [
+            name.removeprefix("suggestion_") for name in _REVIEW_COLUMNS
+        ]:  # These replace an earlier review.
+            header = header[: -len(_REVIEW_COLUMNS)]
+            sheet = dataclasses.replace(sheet, table=dataclasses.replace(sheet.table, header=header))
+        taken = _folded(header)
+        names = [_unused(name, taken, "checked_") for name in self.missing]
+        names += [
+            _unused(name, taken, "suggestion_" if name == "probability" else "predicted_") for name in _REVIEW_COLUMNS
+        ]
+        sheet.write(path, names, additions, has_every_row=False)
 
     def _place(self, at: int) -> int | str:
         row = self.rows[at]
@@ -193,12 +236,16 @@ class ReviewedFile:
         return labels[0] if len(labels) == 1 else list(labels)
 
 
+def _too_many(source: str) -> InputError:
+    return InputError(f"{source} has over {MOST_REVIEWED_ROWS:,} rows. Review a sample of it.")
+
+
 def _label_columns(table: Table, columns: Columns, text_columns: list[int]) -> list[int]:
     """Returns the label columns that the user or the training file named, or else the one called label.
 
     In a file without a header, the label is in the only column that holds no text.
     """
-    if given := columns_of(columns.found_in(table, ("label",)), "label"):
+    if (given := columns_of(columns.found_in(table, ("label",)), "label")) or columns.is_unlabelled:
         return given
     free = [column for column in range(table.width) if column not in text_columns]
     if table.header is None:

@@ -264,7 +264,7 @@ def _read_splits(
         splits[split] = examples
         cells = [cell for column in columns_of(roles_by_shape[shape], "label") for cell in table.values(column)]
         # The items of a list are whole labels already, whatever separators they hold.
-        has_lists = all(re.match(r"""\[['"\]]""", cell) for cell in cells)
+        has_lists = all(re.match(r"""[\[{]['"\]{]""", cell) for cell in cells)
         expected_separators.add(labels.WHOLE if has_lists else table.label_separator)
     separator = columns.label_separator
     # A model with one label for a text may have a class with any name.
@@ -286,11 +286,9 @@ def _load(source: Data, columns: Columns, dialect: Dialect) -> Table:
         f"{name} is over the limit of {MOST_BYTES / 1e9:g} GB or {MOST_ROWS:,} rows: use a sample of it."
     )
     is_file = not is_frame(source) and _path(source).is_file()
-    if is_file and _path(source).stat().st_size > MOST_BYTES:
+    if is_file and (_path(source).stat().st_size > MOST_BYTES or has_more_rows(_path(source), MOST_ROWS, dialect)):
         raise too_large
     table = _open(source, columns, dialect)
-    if is_file and has_more_rows(_path(source), MOST_ROWS, dialect):
-        raise too_large
     rows, sample = list[Row](), list[tuple[int, Row]]()
     filled, size, width, rng, fits = 0, 0, table.width, random.Random(0), True
     for index, row in enumerate(table.rows):

@@ -2,8 +2,10 @@
 
 import array
 import concurrent.futures
+import contextlib
 import copy
 import os
+import pickle
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -74,6 +76,15 @@ class Collector:
 
     def done(self) -> Sequence[str]:
         return self._held if isinstance(self._held, list) else Spool(self._held)
+
+
+@contextlib.contextmanager
+def gathered(items: Iterable[Piece]) -> Iterator[Iterator[Piece]]:
+    """Takes all the items at once, and yields an iterator over them. They wait in a file that has no name."""
+    with tempfile.TemporaryFile(dir=cache_dir("spool")) as stream:
+        count = sum(1 for item in items if stream.write(pickle.dumps(item)))
+        stream.seek(0)
+        yield (pickle.load(stream) for _ in range(count))
 
 
 def read_ahead(read: Callable[[Source], Piece], sources: Iterable[Source]) -> Iterator[Piece]:

@@ -174,7 +174,8 @@ def prepare(source: Source, options: Options) -> tuple[Dataset, DataFacts]:
     """Reads and checks the data, and returns it with what a plan needs to know of it."""
     if teacher := options.given.get("teacher"):
         Run(teacher)  # A wrong path is refused before the data is read.
-    dataset = source.read(allow_unlabelled=options.given.get("model") == "tcv")
+    model = options.given.get("model") or (source.columns.is_unlabelled and "tcv")
+    dataset = source.read(allow_unlabelled=model == "tcv")
     kind, texts = dataset.train.kind, dataset.train.texts
     if kind != "unlabelled":
         dataset = without_repeats(dataset)

@@ -45,7 +45,7 @@ _UPPER_LEVELS = (
     rf"(parent|broader)s?({_KIND}| term| name)?",
 )
 _LOWER_LEVELS = (rf"(sub|child){_KIND}", rf"sub ?sub{_KIND}")
-_REMARK = r"(\w+ )?(id|description|definition|notes?|comments?|url|slug|image)"
+_REMARK = r"(\w+ )?(id|description|definition|notes?|comments?|url|slug|image|variants)"
 
 
 class ColumnFlags(NamedTuple):

@@ -20,6 +20,8 @@ from tcv_keras.text.english import FUNCTION_WORDS
 from tcv_keras.text.tokens import CAPITALS, DOTTED, MARK_WORDS, normal_forms
 
 _SHORTEST_NUMBER = 4  # A code of fewer digits would be found in every price and date.
+_SHORTEST_FREE_CODE = 6  # A shorter code, respelt, could be a size or a part of a date.
+_SHORTEST_FREE_NUMBER = 7  # From this many digits, a number is a code even without the marks between its groups.
 _SCHEMA = {"instance": pl.String, "concept": pl.String, "count": pl.Float64}
 
 Weights = dict[str, dict[str, float]]  # Weights are held by term, and then by concept.
@@ -161,7 +163,11 @@ def _claims(
 ) -> tuple[dict[str, set[str]], dict[str, set[str]]]:
     """Maps each listed alias, and each spelling that is derived from a name, to the entities that it may mean."""
     aliases = [(source, *pair) for source, taxonomy in lists.items() for pair in taxonomy.aliases if pair[0] in terms]
+    codes = {code for taxonomy in lists.values() for _, code in taxonomy.codes}
     variants = {name: other_spellings(name) for name in {*terms, *(alias for *_, alias in aliases)}}
+    for name, spellings in variants.items():
+        if name in codes or not re.search("[a-z ]", name):
+            spellings |= _code_spellings(name)
     keys = _keys(itertools.chain(variants, *variants.values()))
     listed, derived, lost = collections.defaultdict(set), collections.defaultdict(set), collections.defaultdict(list)
     for source, term, alias in aliases:
@@ -177,6 +183,23 @@ def _claims(
             if key not in entities and not _fault(key) and _stands_out(key):
                 derived[key].add(terms[term])
     return listed, derived
+
+
+def _code_spellings(code: str) -> set[str]:
+    """People drop the marks between a code's groups, or write others: "ZK-480-B" is also "ZK480-B" and "zk480b"."""
+    groups = re.split(r"([A-Za-z]+|[0-9]+)", code)[1:-1]
+    parts, marks = groups[::2], groups[1::2]
+    is_code = re.fullmatch(r"[\w./ #:-]{,40}", code, re.ASCII) and any(map(str.isdigit, parts))
+    if not is_code or len("".join(parts)) < _SHORTEST_FREE_CODE:
+        return set()
+    # All combinations would be too many for a long code, so at most one mark differs from a regular way to write it.
+    choices = [
+        [*regular[:at], mark, *regular[at + 1 :], ""]
+        for regular in (marks, [""] * len(marks), [" "] * len(marks))
+        for at in range(len(marks))
+        for mark in ("", " ")
+    ]
+    return {"".join(itertools.chain(*zip(parts, choice, strict=True))) for choice in choices}
 
 
 def _keys(names: Iterable[str]) -> dict[str, str]:
@@ -205,8 +228,10 @@ def _fault(key: str) -> str | None:
 def _stands_out(key: str) -> bool:
     """Whether a derived spelling is safe: "S20" must not be found in "it's 20", nor "12-34" in "1234"."""
     words = key.split()
-    return "&" in words or not all(
-        word in FUNCTION_WORDS or word.isdigit() or word in string.punctuation for word in words
+    return (
+        "&" in words
+        or sum(map(str.isdigit, key)) >= _SHORTEST_FREE_NUMBER
+        or not all(word in FUNCTION_WORDS or word.isdigit() or word in string.punctuation for word in words)
     )
 
 

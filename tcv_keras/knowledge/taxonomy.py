@@ -22,7 +22,7 @@ from tcv_keras.knowledge.columns import (
 from tcv_keras.knowledge.hierarchy import path_steps
 from tcv_keras.knowledge.notes import LOSSES
 from tcv_keras.tables.cells import Row, parse_number
-from tcv_keras.tables.list_exports import PATH_ID, as_exported, list_records
+from tcv_keras.tables.list_exports import PATH_ID, as_exported, list_records, with_variant_codes
 from tcv_keras.tables.names import name_words
 from tcv_keras.tables.rows import find_separator, read_rows
 from tcv_keras.tables.table import Table, find_table
@@ -46,6 +46,7 @@ _TOLERATED_BAD_COUNTS = 0.001
 # A plain table with more rows than this is taken to be mined from text. The lower limit is for a table with counts.
 _LONGEST_COUNTED_LIST, _LONGEST_LIST = 100_000, 1_000_000
 _JSON = r'^(\[["{]|\{")'
+_KIND_OF_CODE = re.compile(r"\b(?:ean|upc|gtin|isbn|jan|asin|mpn|sku)(?:[-_ ]?(?:\d\d?|[ae]))?\s*:", re.IGNORECASE)
 _NO_ALIAS = ["", "-", "n/a", "#n/a", "nan", "null", "none"]
 
 
@@ -79,6 +80,7 @@ def open_taxonomy(
     is_header = functools.partial(names_columns, flags=given)
     table = None if dump_start else list_records(path, dialect)
     table = table or find_table(path, iter(dump_start) if dump_start else read_rows(path, dialect), is_header, dialect)
+    table = table if dump_start else with_variant_codes(table)
     used = set(given.places(table.header or [], table.width))
     if is_alone:
         check_flags_used(flags, used, f"{path} has no such column among ({table.list_columns()})")
@@ -88,6 +90,13 @@ def open_taxonomy(
     columns = sorted({*roles.taken, *([] if key is None else [key])})
     cells = _read_dump(path, table, columns) if dump_start else _read_cells(table, columns, roles)
     cells = _by_role(cells, table, roles, key)
+    for role, places in (("instance", roles.instance), ("concept", roles.concept)):
+        if table.sample and (cells[role] == "").all():
+            raise InputError(
+                f"{path} has no isA rows, because no row has its {role} in "
+                f"{' or '.join(map(table.describe, places or roles.concept))}. "
+                f"Fill that in, or give {option(f'{role}_column')} another of {table.list_columns()}."
+            )
     taxonomy = _usable_rows(path, cells)
     aliases = {column: _aliases(cells["instance"], cells[str(column)]) for column in roles.alias}
     taxonomy.aliases = [pair for pairs in aliases.values() for pair in pairs]
@@ -207,7 +216,7 @@ def _json_names(cell: str) -> list[str]:
     except ValueError:
         return []
     items = value if isinstance(value, list) else [value]
-    return [str(each.get("name", "") if isinstance(each, dict) else each) for each in items if each]
+    return [str(each.get("name", each.get("title", "")) if isinstance(each, dict) else each) for each in items if each]
 
 
 def _paths(levels: list[pl.Series], is_outline: bool) -> list[list[str]]:
@@ -226,8 +235,9 @@ def _aliases(instances: pl.Series, cells: pl.Series) -> list[tuple[str, str]]:
     return [
         (instance, alias)
         for instance, cell in zip(instances, cells, strict=True)
-        for part in _json_names(cell) or re.split(mark, cell)
-        if instance and (alias := part.strip(" \r[]'\"")).casefold() not in _NO_ALIAS
+        for item in _json_names(cell) or re.split(mark, cell)
+        for part in _KIND_OF_CODE.split(item)  # Shopify writes "ean:" before a barcode.
+        if instance and (alias := part.strip(" ,\r[]'\"")).casefold() not in _NO_ALIAS
     ]
 
 

@@ -32,6 +32,7 @@ class Row(NamedTuple):
     cells: list[str]
     sheet: str = ""  # Only a workbook's rows have a sheet.
     uncomputed: Sequence[int] = ()  # The cells in these columns are formulas with no stored value.
+    is_total: bool = False  # A workbook's row of totals has empty cells, and its values only among their originals.
 
     @property
     def place(self) -> str:

@@ -11,12 +11,14 @@ from typing import Any, TypeVar
 from tcv_keras.errors import InputError, option
 from tcv_keras.tables.cells import Row, parse_number
 from tcv_keras.tables.guessing import (
+    are_metadata,
     are_numbers,
     are_placeholders,
     column_numbered,
     columns_called,
     columns_with_names,
     holds_data,
+    names_metadata,
     plain_name,
 )
 from tcv_keras.tables.labels import tick
@@ -50,7 +52,7 @@ class Columns:
 
     Args:
         text: The column of the text. Several columns are joined into one text.
-        label: The column of the label. Several columns hold one class each.
+        label: The column of the label. Several columns hold one class each, and "none" says that there is no label.
         text_b: The column of the second text of a pair.
         score: The column of a pair's score.
         label_separator: The mark between several labels in one cell, such as ";".
@@ -79,6 +81,10 @@ class Columns:
         separator = names.pop("label_separator", None)
         return dataclasses.replace(self, label_separator=self.label_separator or separator, trained=names)
 
+    @property
+    def is_unlabelled(self) -> bool:
+        return str(self.label).casefold() == "none" and self.label is not None
+
     def found_in(self, table: Table, roles: Sequence[str]) -> Roles:
         """Returns the columns of those `roles` that the user or the training file has named."""
         given: dict[str, list[int]] = {role: [] for role in roles}
@@ -92,6 +98,8 @@ class Columns:
         return {key: column for role in roles for key, column in _numbered(role, dict.fromkeys(chosen[role])).items()}
 
     def _trained_in(self, table: Table, role: str, taken: set[int]) -> list[int]:
+        if (role == "text" and table.is_mail) or (role == "label" and self.is_unlabelled):
+            return []
         header = [words_and_signs(name) for name in table.header or ()]
         names = list(dict.fromkeys(name for key, name in self.trained.items() if _role(key) == role))
         wanted = list(map(words_and_signs, names))
@@ -104,7 +112,7 @@ class Columns:
     def by_role(self) -> dict[str, str]:
         named: dict[str, str] = {}
         for role in _ROLES:
-            choice = getattr(self, role)
+            choice = None if role == "label" and self.is_unlabelled else getattr(self, role)
             names = choice if isinstance(choice, list | tuple) else [choice]
             named |= _numbered(role, (str(name) for name in names if name not in (None, "")))
         return named
@@ -141,7 +149,11 @@ def _numbered(role: str, values: Iterable[T]) -> dict[str, T]:
 def choose_for_training(table: Table, columns: Columns, allow_unlabelled: bool) -> Roles:
     given = columns.found_in(table, _ROLES)
     roles = dict(given)
-    if given.keys() & {"text_b", "score"} or ("label" not in given and _holds_pairs(table, given)):
+    if columns.is_unlabelled and "score" not in given:
+        if not allow_unlabelled:
+            raise InputError(f"Labels are needed here. Name their column in place of {option('label_column', 'none')}.")
+        _add_text(table, roles)
+    elif given.keys() & {"text_b", "score"} or ("label" not in given and _holds_pairs(table, given)):
         if "label 2" in roles:
             raise _unclear(table, "a pair has only one score", "score")
         if "label" in roles:
@@ -162,7 +174,7 @@ def choose_for_training(table: Table, columns: Columns, allow_unlabelled: bool) 
 
 def holds_guesses(table: Table, column: int) -> bool:
     """Says whether a column is one in which `predict --out` or `review` wrote a model's answers."""
-    names = [re.sub("^(predicted_)+", "", name.casefold()) for name in table.header or ()]
+    names = [re.sub("^(predicted_|suggestion_(?=probability))+", "", name.casefold()) for name in table.header or ()]
     if not names:
         return False
     before, name, after = ["", *names, ""][column : column + 3]
@@ -201,8 +213,8 @@ def _add_text(table: Table, roles: Roles) -> None:
 
 
 def _add_label(table: Table, roles: Roles, allow_unlabelled: bool) -> None:
-    free = [column for column in _may_be_labels(table, _free(table, roles)) if table.values(column)]
-    others = [column for column in free if not _is_id(table, column)]
+    free = [column for column in _free(table, roles) if column not in table.never_labels and table.values(column)]
+    others = [column for column in free if not (table.is_mail or _is_id(table, column) or _is_metadata(table, column))]
     candidates = [
         column
         for column in others
@@ -216,12 +228,14 @@ def _add_label(table: Table, roles: Roles, allow_unlabelled: bool) -> None:
         roles |= _numbered("label", ticks)
     elif allow_unlabelled and len(_prefer_named(table, "label", candidates)) != 1:
         _LOG.info("%s is read without labels. If it has some, give %s.", table.source, option("label_column"))
-    elif not free and table.never_labels:
+    elif not others and table.never_labels:
         raise InputError(f"{table.source} has no choices that a person made. Label some texts, and export it again.")
-    elif not free:
+    elif not others:
+        advice = "add a column named label, split from the text by a comma, semicolon or tab on every line"
+        if free:
+            advice = f"add a column named label, or give {option('label_column')} one of {table.list_columns()}"
         raise InputError(
-            f"{table.source} has texts but no labels: add a column named label, split from the text by "
-            "a comma, semicolon or tab on every line. "
+            f"{table.source} has texts but no labels: {advice}. "
             f"To learn text vectors without labels, add {option('model', 'tcv')}."
         )
     else:
@@ -230,10 +244,6 @@ def _add_label(table: Table, roles: Roles, allow_unlabelled: bool) -> None:
         if table.never_labels and len(preferred) > 1:
             raise _unclear(table, "cannot tell which column holds the annotations", "label")
         roles |= _numbered("label", _only_name(table, preferred))
-
-
-def _may_be_labels(table: Table, columns: list[int]) -> list[int]:
-    return [column for column in columns if column not in table.never_labels]
 
 
 def _only_name(table: Table, candidates: list[int]) -> list[int]:
@@ -338,6 +348,13 @@ def _is_id(table: Table, column: int) -> bool:
     values = table.values(column)
     counts_up = len(values) > 5 and all(map(str.isdigit, values)) and len(set(values)) == len(values)
     return counts_up or (_words(table, column)[-1:] == ["id"] and not _repeats(values))
+
+
+def _is_metadata(table: Table, column: int) -> bool:
+    """Whether a column says when or by whom a text was written. Such values repeat, and still are no classes."""
+    if _USUAL_NAMES["label"].intersection(_words(table, column)) or _share_of_ticks(table.values(column)) > 2 / 3:
+        return False
+    return names_metadata(_words(table, column)) or are_metadata(table.values(column))
 
 
 def _repeats(values: Sequence[str]) -> bool:

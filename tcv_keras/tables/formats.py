@@ -14,6 +14,7 @@ from tcv_keras.errors import InputError
 from tcv_keras.tables import labelling_tools
 from tcv_keras.tables.cells import Cells, Record, Row, as_cell
 from tcv_keras.tables.labels import WHOLE
+from tcv_keras.tables.mail_files import is_mail_source, mail_records
 from tcv_keras.tables.rows import read_rows, refuse_other_format
 from tcv_keras.tables.table import SAMPLE_ROWS, TABLE_SUFFIXES, HeaderTest, Table, find_table
 from tcv_keras.tables.text_files import (
@@ -35,8 +36,10 @@ _SYSTEM_FILES = ("thumbs.db", "desktop.ini", "__macosx")
 def open_file(path: Path, dialect: Dialect, names_columns: HeaderTest, exactly: bool = False) -> Table:
     """Opens a file or folder as a table. With `exactly`, the rows' cells are `Cells`, with the original values."""
     suffix = format_suffix(path)
-    if path.is_dir():
-        return table_of_records(str(path), _folder_records(path, dialect))
+    if path.is_dir() or is_mail_source(path):
+        records = mail_records(path, dialect) if is_mail_source(path) else _folder_records(path, dialect)
+        table = table_of_records(str(path), enumerate(records, start=1))
+        return dataclasses.replace(table, is_mail="message_id" in (table.header or ()))
     refuse_other_format(path)
     if suffix == ".ss":
         return table_of_records(str(path), _ss_records(path, dialect))
@@ -154,7 +157,7 @@ def _ss_records(path: Path, dialect: Dialect) -> Iterator[Record]:
         yield number, {"text": re.sub(" ?<sssss> ?", "\n", fields[3]), "label": fields[2]}
 
 
-def _folder_records(folder: Path, dialect: Dialect) -> Iterator[Record]:
+def _folder_records(folder: Path, dialect: Dialect) -> Iterator[dict[str, str]]:
     """Labels each file by the subfolder it is in."""
     files = sorted(
         file
@@ -163,20 +166,14 @@ def _folder_records(folder: Path, dialect: Dialect) -> Iterator[Record]:
         if file.is_file()
         and not any(part[0] == "." or part.lower() in _SYSTEM_FILES for part in file.relative_to(folder).parts)
     )
-    if table := next(
-        (
-            file
-            for file in files
-            if format_suffix(file) in TABLE_SUFFIXES + _JSON_SUFFIXES + labelling_tools.RASA_SUFFIXES
-        ),
-        None,
-    ):
+    table_suffixes = TABLE_SUFFIXES + _JSON_SUFFIXES + labelling_tools.RASA_SUFFIXES
+    if table := next((file for file in files if format_suffix(file) in table_suffixes), None):
         raise InputError(f"{folder} holds tables, not one text a file: give one of them, such as {table}.")
     has_classes = any(file.parent != folder for file in files)
     texts = [
         file
         for file in files
-        if (mimetypes.guess_type(file)[0] or "text").startswith(("text", "message"))
+        if ((mimetypes.guess_type(file)[0] or "text").startswith(("text", "message")) or is_mail_source(file))
         and (file.parent != folder or not has_classes)
     ]
     if left_out := sorted(set(files) - set(texts)):
@@ -186,9 +183,12 @@ def _folder_records(folder: Path, dialect: Dialect) -> Iterator[Record]:
             len(left_out),
             left_out[0].name,
         )
-    for number, file in enumerate(texts, start=1):
-        with open_text(file, dialect) as stream:
-            text = stream.read(2 * MOST_TEXT_CHARACTERS)  # A longer text is refused anyway.
-        label = file.relative_to(folder).parts[0]
+    for file in texts:
+        name = file.relative_to(folder).parts[0]
         # IMDB's archive keeps its unlabelled reviews beside the classes.
-        yield number, {"text": text} | ({"label": "" if label == "unsup" else label} if has_classes else {})
+        label = {"label": "" if name == "unsup" else name} if has_classes else {}
+        if is_mail_source(file):
+            yield from ({"file": file.name} | mail | label for mail in mail_records(file, dialect))
+        else:
+            with open_text(file, dialect) as stream:
+                yield {"text": stream.read(2 * MOST_TEXT_CHARACTERS)} | label  # A longer text is refused anyway.

@@ -7,6 +7,22 @@ from tcv_keras.tables.cells import Row, parse_number
 from tcv_keras.tables.names import name_words
 
 _PLACEHOLDER = re.compile(r"(|v|x|_?c|var|col|column|field|unnamed:|spalte|colonne|columna)[ _]?(\d+)", re.IGNORECASE)
+_METADATA_NAME = re.compile(
+    r"(.+ )?(date|datetime|time|timestamp|ts|day|week|month|year|created|updated|modified|\w+ed (at|on)"
+    r"|id|uuid|guid|e ?mail|address|url|link|ip|phone|telephone|zip|postcode|(postal|zip|post) code"
+    r"|(ticket|order|case|account|customer|phone) (no|nr|number))|(date|time) .+"
+    r"|from|sender|user|user ?name|customer|requester|reporter|((first|last|full|customer|sender) name)"
+)
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_METADATA_VALUE = re.compile(
+    rf"(\w+,? )?((19|20)\d\d[-/.]\d\d?([-/.]\d\d?)?|\d\d?[-/.]\d\d?[-/.](19|20)\d\d|\d\d?/\d\d?/\d\d"
+    rf"|\d\d?\w{{0,2}}[-/. ]+{_MONTH}[-/ ,]+\d{{2,4}}|{_MONTH} \d\d?\w{{0,2}},? \d{{4}}|\d\d?:\d\d(:\d\d)?)"
+    r"([T ,.+Z].*)?"
+    r"|20\d\d[01]\d[0-3]\d|1\d{9}(\d{3}|\.\d+)?|\+\d[\d ()-]{7,}|(\d{1,3}\.){3}\d{1,3}"
+    r"|(.*<)?[^@\s]+@[^@\s]+\.\w+>?|(https?://|www\.)\S+|[\da-f]{8}(-?[\da-f]{4}){4,}"
+    r"|\d+\w? .+ (street|st|road|rd|avenue|ave|lane|drive)\b.*",
+    re.IGNORECASE,
+)
 
 
 def plain_name(name: str) -> str:
@@ -37,6 +53,16 @@ def columns_called(choice: str, header: Sequence[str], width: int, spell: Callab
 def are_numbers(cells: Sequence[str]) -> bool:
     """Says whether most of the cells are numbers."""
     return sum(parse_number(cell) is not None for cell in cells) > len(cells) / 2
+
+
+def names_metadata(words: Sequence[str]) -> bool:
+    """Says whether a column's name, given as its words, is that of a time, an id, a person or an address."""
+    return _METADATA_NAME.fullmatch(" ".join(words)) is not None
+
+
+def are_metadata(cells: Sequence[str]) -> bool:
+    """Says whether most of the cells are times, ids or addresses."""
+    return sum(_METADATA_VALUE.fullmatch(cell[:100]) is not None for cell in cells) > len(cells) / 2
 
 
 def holds_data(cells: list[str], below: Sequence[Row]) -> bool:

@@ -174,16 +174,27 @@ def _items(cell: str, separator: str | None) -> Sequence[object]:
     if (scores := cell_scores(cell)) is not None:
         return ticked(scores)
     if cell[:1] + cell[-1:] in ("[]", "{}"):
-        with contextlib.suppress(ValueError):
-            value = json.loads(cell)
+        with contextlib.suppress(ValueError, SyntaxError, TypeError):
+            # pandas writes objects into a CSV file as Python spells them.
+            value = ast.literal_eval(cell) if re.match(r"\[?\{'\w+':", cell) else json.loads(cell)
+            value = value.get("nodes", value) if isinstance(value, dict) else value  # GraphQL wraps its lists.
             if (chosen := chosen_labels(value)) or isinstance(value, list):
-                return chosen or list(plain(value))
+                return chosen or list(map(_name_of, plain(value)))
+            if (name := _name_of(value)) is not value:
+                return [name]
     if cell[:1] + cell[-1:] in ("[]", "()", "{}") and _COLLECTION.fullmatch(cell):
         with contextlib.suppress(ValueError, SyntaxError):
             return [None if item == "nan" else ast.literal_eval(item) for item in _ITEM.findall(cell)]
     if separator != WHOLE and (listed := re.fullmatch(r"\[[^\[\]]*\]|\{[^{}:]+\}", cell)):
         return [part.strip(' "') for part in _split(listed[0][1:-1], separator or ",")]
     return _split(cell, separator) if separator and cell.casefold() not in NO_VALUE else [cell]
+
+
+def _name_of(item: object) -> object:
+    """GitHub, Jira and others give a label as an object with a name. An object with a start marks a span."""
+    if not isinstance(item, dict) or any(str(key).startswith("start") for key in item):
+        return item
+    return item.get("name", item.get("title", item))
 
 
 def _tidy(label: str) -> str:

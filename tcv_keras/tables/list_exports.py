@@ -4,21 +4,22 @@ Each adapter mends a table's rows in passing, and says which of its columns hold
 """
 
 import collections
+import contextlib
 import dataclasses
 import html
 import itertools
 import json
 import logging
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from tcv_keras.errors import InputError, option
-from tcv_keras.tables.cells import Cells, Row, as_cell
+from tcv_keras.tables.cells import Row, as_cell
 from tcv_keras.tables.formats import filled_lines, record_table, table_of_records
 from tcv_keras.tables.guessing import plain_name
-from tcv_keras.tables.labelling_tools import RASA_SUFFIXES, json_objects, rasa_examples
+from tcv_keras.tables.labelling_tools import RASA_SUFFIXES, rasa_examples
 from tcv_keras.tables.table import Table
 from tcv_keras.tables.text_files import Dialect, format_suffix
 
@@ -62,6 +63,11 @@ def _several(paths: list[str]) -> str:
     return "|".join(path for path in given if not any(other.startswith(f"{path} >") for other in given))
 
 
+def _tags(row: Row, places: Places) -> str:
+    cell = _get(row, places, "tags")
+    return _several(re.findall(r'"([^"]*)"', cell) if re.match(r'\[["\]]', cell) else cell.split(","))
+
+
 def _is_woocommerce(table: Table, places: Places) -> object:
     """Anyone's list may have names and categories, and commas in them, so it takes a sign of WooCommerce's own."""
     if not {"name", "categories"} <= places.keys():
@@ -86,7 +92,7 @@ def _woocommerce(rows: Iterator[Row], places: Places) -> Iterator[Row]:
     def mended(row: Row) -> Row:
         own = re.split(r"(?<!\\),", _get(row, places, "categories"))
         paths = _several([html.unescape(path.replace("\\,", ",")) for path in own])
-        paths = paths or paths_of.get(_get(row, places, "parent"), "")
+        paths = paths or paths_of.get(_get(row, places, "parent")) or _tags(row, places)
         paths_of.update(dict.fromkeys(filter(None, (_get(row, places, "sku"), f"id:{_get(row, places, 'id')}")), paths))
         return _with(row, {places["name"]: html.unescape(_get(row, places, "name")), places["categories"]: paths})
 
@@ -99,16 +105,21 @@ def _woocommerce(rows: Iterator[Row], places: Places) -> Iterator[Row]:
 
 
 def _shopify(rows: Iterator[Row], places: Places) -> Iterator[Row]:
-    """A product's further rows have its handle, and no title. Its category and its type are both concepts."""
+    """A product's further rows have its handle, and no title. Its category and its type are both concepts.
+
+    Tags such as "sale" say less, so they are the concepts only of a product that has neither.
+    """
     concepts = [places[name] for name in sorted(_SHOPIFY_CONCEPTS) if name in places]
+    tag_columns = [places["tags"]] if "tags" in places else []
     shared = [*concepts, *(places[name] for name in ("title", "vendor") if name in places)]
     products: dict[str, dict[int, str]] = {}
     orphans: list[Row] = []
     for row in rows:
         handle = _get(row, places, "handle", "url handle")
-        paths = _several(list(map(row.cell, concepts)))
+        paths, tags = _several(list(map(row.cell, concepts))), _tags(row, places)
         if row.cell(places["title"]) and (paths or not handle or handle not in products):
-            products[handle] = {column: row.cell(column) for column in shared} | {concepts[0]: paths}
+            products[handle] = {column: row.cell(column) for column in shared} | dict.fromkeys(tag_columns, tags)
+            products[handle] |= {concepts[0]: paths or tags}
         if handle not in products:
             orphans.append(row)  # A spreadsheet may have sorted it above its product.
         elif any(row.cells):
@@ -197,25 +208,28 @@ def list_records(path: Path, dialect: Dialect) -> Table | None:
             lines = (each for each in filled_lines(path, dialect) if not each[1].startswith("#"))
             _LOG.info("%s is read as a taxonomy with one path on each line.", path)
             return table_of_records(str(path), ((number, {"path": line}) for number, line in lines))
-    table = record_table(path, dialect, with_every_key=True)
-    return table and _with_variant_codes(table)
+    return record_table(path, dialect, with_every_key=True)
 
 
-def _with_variant_codes(table: Table) -> Table:
-    """A shop's feed keeps a product's codes in its list of `variants`, which becomes a column of codes."""
+def with_variant_codes(table: Table) -> Table:
+    """A shop's feed keeps a product's codes in its list of `variants`. They are added as a column of their own."""
     header = table.header or []
     at = next((column for column, name in enumerate(header) if plain_name(name) == "variants"), None)
-    if at is None or not any(cell.startswith("[{") for cell in table.values(at)):
+    if at is None or not any(cell.startswith(("[", "{")) for cell in table.values(at)):
         return table
 
-    def mended(row: Row) -> Row:
-        assert isinstance(row.cells, Cells) and isinstance(row.cells.originals, Mapping)
-        fields = (field for each in json_objects(row.cells.originals.get(header[at])) for field in each.items())
-        codes = [as_cell(value) for name, value in fields if plain_name(name) in _VARIANT_CODES]
-        return _with(row, {at: as_cell(list(filter(None, codes)))})
+    def with_codes(row: Row) -> Row:
+        codes: list[str] = []
 
-    renamed = [*header[:at], "variant sku", *header[at + 1 :]]
-    return Table(table.source, renamed, list(map(mended, table.sample)), map(mended, table.rows))
+        def collect(variant: dict[str, object]) -> None:
+            codes.extend(as_cell(value) for name, value in variant.items() if plain_name(name) in _VARIANT_CODES)
+
+        with contextlib.suppress(ValueError):
+            json.loads(row.cell(at), object_hook=collect)
+        return _with(row, {len(header): as_cell(list(filter(None, codes)))})
+
+    sample, rows = list(map(with_codes, table.sample)), map(with_codes, table.rows)
+    return dataclasses.replace(table, header=[*header, "variant sku"], sample=sample, rows=rows)
 
 
 def _rasa_things(path: Path, dialect: Dialect) -> Iterator[dict[str, object]]:

@@ -1,5 +1,6 @@
 """Streams the rows of a delimited file, a workbook or a Parquet file as lists of strings."""
 
+import contextlib
 import csv
 import functools
 import io
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from tcv_keras.errors import InputError, option
 from tcv_keras.tables.cells import Cells, Row, as_cell
+from tcv_keras.tables.mail_files import is_mail_source
 from tcv_keras.tables.text_files import (
     ONE_COLUMN,
     UNSTATED,
@@ -22,7 +24,7 @@ from tcv_keras.tables.text_files import (
     read_lines,
     read_start,
 )
-from tcv_keras.tables.workbooks import WORKBOOK_SUFFIXES, workbook_rows
+from tcv_keras.tables.workbooks import WORKBOOK_SUFFIXES, has_more_filled_rows, workbook_rows
 
 QUOTING_SUFFIXES = (".csv", ".tsv")
 DECLARATION = re.compile(r'"?sep=(.)"?$', re.IGNORECASE)  # Excel takes the separator from such a first line.
@@ -35,7 +37,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 _OTHER_FORMATS = (
-    *(".xls", ".xlsb", ".ods", ".numbers", ".pdf", ".doc", ".docx", ".odt", ".rtf"),
+    *(".xls", ".xlsb", ".ods", ".numbers", ".pdf", ".doc", ".docx", ".odt", ".rtf", ".msg", ".pst"),
     *(".feather", ".arrow", ".pkl", ".pickle", ".sqlite", ".db", ".sav", ".dta"),
     *(".zip", ".tar", ".tgz", ".7z", ".rar", ".bz2", ".xz", ".zst"),
 )
@@ -48,6 +50,7 @@ _SIGNATURES = {
 # Spreadsheets and `write_sheet` put this apostrophe before a text that looks like a formula.
 _ESCAPED_FORMULA = re.compile(r"^'(?=[-=+@][^'])")
 _BLOCK_CHARACTERS = 1 << 20
+_ROWS_ABOVE = 100  # Titles and a header do not count as rows.
 _WIDE_CUTS = 6  # Prose does not have this many marks on line after line.
 
 csv.field_size_limit(2**31 - 1)  # The default refuses a text of more than 128 kB.
@@ -121,13 +124,18 @@ def refuse_other_format(path: Path) -> None:
 
 
 def has_more_rows(path: Path, most: int, dialect: Dialect = UNSTATED) -> bool:
-    """Says quickly whether a file has over `most` rows. It may miss some, and never counts a workbook or JSON array."""
+    """Says quickly whether a file has over `most` rows. It may miss some, and never counts mails or a JSON array."""
+    refuse_other_format(path)
     suffix = format_suffix(path)
     if suffix == ".parquet":
         import polars as pl
 
-        return bool(_scan_parquet(path).select(pl.len()).collect().item() > most)
+        with contextlib.suppress(pl.exceptions.PolarsError):  # Reading the rows will say what is wrong.
+            return bool(_scan_parquet(path).select(pl.len()).collect().item() > most)
+        return False
     if suffix in WORKBOOK_SUFFIXES:
+        return has_more_filled_rows(path, most + _ROWS_ABOVE, dialect.sheet)
+    if is_mail_source(path):
         return False
     rows, in_quotes = 0, 0
     with open_text(path, dialect) as stream:
@@ -137,7 +145,7 @@ def has_more_rows(path: Path, most: int, dialect: Dialect = UNSTATED) -> bool:
             parts = block.split('"') if suffix in QUOTING_SUFFIXES else [block]
             rows += "".join(parts[in_quotes::2]).count("\n")
             in_quotes = (in_quotes + len(parts) - 1) % 2
-            if rows > most + 100:  # Titles and a header are no rows.
+            if rows > most + _ROWS_ABOVE:
                 return True
     return False
 

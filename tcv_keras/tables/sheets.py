@@ -5,6 +5,7 @@ import csv
 import datetime
 import decimal
 import logging
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -36,6 +37,19 @@ def check_sheet_path(path: Path, overwrite: bool, source: object = None) -> None
         raise InputError(f"{option('out')} takes a file whose name ends in {', '.join(SHEET_SUFFIXES)}, unlike {path}.")
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists. Choose another {option('out')}, or add {option('overwrite', True)}.")
+    if not os.access(folder := next(filter(Path.exists, path.absolute().parents)), os.W_OK):
+        raise InputError(f"{folder} cannot be written to. Choose another {option('out')}.")
+
+
+def check_fits_workbook(line: int, values: Iterable[Any]) -> None:
+    """Refuses a row that a workbook cannot hold in this line."""
+    if line > _MOST_WORKBOOK_ROWS:
+        raise InputError(f"A workbook holds only {_MOST_WORKBOOK_ROWS:,} rows. Write a .csv or .jsonl file.")
+    if any(isinstance(value, str) and len(value) > _MOST_CELL_CHARACTERS for value in values):
+        raise InputError(
+            f"Row {line:,} does not fit a workbook, which holds {_MOST_CELL_CHARACTERS:,} characters a cell. "
+            "Write a .csv or .jsonl file."
+        )
 
 
 def write_sheet(
@@ -100,8 +114,6 @@ def _write_workbook(path: Path, rows: Iterator[list[Any]]) -> None:
     sheet.freeze_panes = "A2"
     try:
         for number, row in enumerate(rows, start=1):
-            if number > _MOST_WORKBOOK_ROWS:
-                raise InputError(f"A workbook holds only {_MOST_WORKBOOK_ROWS:,} rows. Write a .csv or .jsonl file.")
             cells = [openpyxl.cell.WriteOnlyCell(sheet) for _ in row]
             for cell, value in zip(cells, row, strict=True):
                 cell.row = number
@@ -114,11 +126,7 @@ def _write_workbook(path: Path, rows: Iterator[list[Any]]) -> None:
 def fill_cell(cell: Any, value: Any) -> None:
     """Puts a value into a workbook's cell, where a text is never a formula or an error, whatever it starts with."""
     value = _workbook_value(_without_half_characters(plain(value)))
-    if isinstance(value, str) and len(value) > _MOST_CELL_CHARACTERS:
-        raise InputError(
-            f"Row {cell.row:,} does not fit a workbook, which holds {_MOST_CELL_CHARACTERS:,} characters a cell. "
-            "Write a .csv or .jsonl file."
-        )
+    check_fits_workbook(cell.row, [value])
     cell.value = value
     if isinstance(value, str):
         cell.data_type = "s"

@@ -35,6 +35,7 @@ class Table:
     encoding: str | None = None  # Only a delimited file has an encoding.
     dialect: Dialect = UNSTATED  # A delimited file was read in this dialect.
     never_labels: frozenset[int] = frozenset()  # These columns are a labelling tool's own bookkeeping.
+    is_mail: bool = False  # The rows are mails, whose headers are no labels and whose text has its subject already.
     label_separator: str | None = None  # The tool that wrote the file joins a text's labels with this, or WHOLE.
 
     @property

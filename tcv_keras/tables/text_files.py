@@ -27,7 +27,9 @@ MOST_TEXT_CHARACTERS = 20_000_000
 MOST_LINE_CHARACTERS = 45_000_000  # One line must have room for a pair of texts.
 _BLOCK_BYTES = 1 << 16
 _START_CHARACTERS = 1 << 18
-_DATA_ENDING = re.compile(r"\.(csv|tsv|txt|xlsx|xlsm|xls|json|jsonl|ndjson|parquet|ya?ml)(\.gz)?$", re.IGNORECASE)
+_DATA_ENDING = re.compile(
+    r"\.(csv|tsv|txt|xlsx|xlsm|xls|json|jsonl|ndjson|parquet|ya?ml|mbox|eml)(\.gz)?$", re.IGNORECASE
+)
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1a]")
 
 

@@ -5,7 +5,7 @@ import io
 import logging
 import re
 import zipfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import escape
@@ -14,6 +14,8 @@ from tcv_keras.files.writing import staged
 from tcv_keras.tables.cells import Row
 from tcv_keras.tables.sheets import fill_cell
 from tcv_keras.tables.table import Table
+from tcv_keras.tables.text_files import open_bytes
+from tcv_keras.tables.workbook_layout import add_columns, copy_columns
 from tcv_keras.tables.workbooks import read_workbook
 
 _LOG = logging.getLogger(__name__)
@@ -22,20 +24,43 @@ Results = dict[str, dict[str, Any]]  # These are the stored values of formulas, 
 Additions = Iterable[tuple[Row, Sequence[Any]]]  # Each row of the table comes with its values for the added columns.
 
 _FORMULA_CELL = re.compile(r'<c r="([A-Z]+\d+)"([^>]*)>(<f\b[^>]*?(?:/>|>[^<]*</f>))<v\s*(?:/>|></v>)')
+# openpyxl drops some or all of these. Each is counted by its tag in a workbook's markup, or by its type of content.
+_DROP_DOWNS = "drop-down lists and other checks of input"
+_FEATURES = {
+    _DROP_DOWNS: rb"[<:]dataValidation\s",
+    "conditional formats": rb"[<:]cfRule\s",
+    "sparklines": rb"[<:]sparkline>",
+    "shapes and text boxes": rb"[<:]sp[\s>]",
+    "pictures": rb"[<:]pic[\s>]",
+    "charts": rb"\.chart(?:ex)?\+xml",
+    "macros": rb"\.vbaProject",
+    "slicers and timelines": rb"\.(?:slicer|timeline)\+xml",
+    "threaded comments": rb"\.threadedcomments\+xml",
+    "buttons and other controls": rb"[<:]control\s",
+    "embedded files": rb"[<:]oleObject\s",
+    "connections to data": rb"\.connections\+xml",
+}
+_MEMBER_WITH_FEATURES = re.compile(r"\[Content_Types]\.xml|xl/(?:worksheets|drawings)/[^/]+\.xml")
 
 
-def write_with_columns(path: Path, table: Table, names: Sequence[str], additions: Additions) -> None:
+def write_with_columns(path: Path, table: Table, header: Sequence[str], additions: Additions, text_column: int) -> None:
     """Writes the whole workbook, with further columns beside a table that has a header and is on one sheet."""
     workbook, results = read_workbook(Path(table.source), _load)
     sheet = workbook[table.sheets[0]]
-    start = 1 + max([table.width, *(merged.max_col for merged in sheet.merged_cells.ranges)])
-    for column, name in enumerate(names, start):
-        fill_cell(sheet.cell(table.header_line, column), name)
-        sheet.cell(table.header_line, column)._style = copy.copy(sheet.cell(table.header_line, table.width)._style)
+    if (start := add_columns(sheet, table, text_column + 1, header[table.width :])) is None:
+        _LOG.warning("%s has no room beside its table, so %s has only the rows and answers.", table.source, path.name)
+        write_chosen_rows(path, table, header, additions)
+        return
     for row, values in additions:
         for column, value in enumerate(values, start):
             fill_cell(sheet.cell(row.line, column), value)
+    for each in (each for own in workbook.worksheets for each in own.tables.values()):
+        # openpyxl drops the query that fills a table, and Excel must not look for it.
+        each.tableType = each.connectionId = None
+        for column in each.tableColumns:
+            column.queryTableFieldId = column.uniqueName = None
     _save(path, workbook, results)
+    _warn_of_losses(Path(table.source), path, _FEATURES)
 
 
 def write_chosen_rows(path: Path, table: Table, header: Sequence[str], additions: Additions) -> None:
@@ -43,9 +68,6 @@ def write_chosen_rows(path: Path, table: Table, header: Sequence[str], additions
     workbook, results = read_workbook(Path(table.source), _load)
     old_sheets, sheet = workbook.sheetnames, workbook.create_sheet()
     sheet.freeze_panes = "A2"
-    for letter, old in workbook[table.sheets[0]].column_dimensions.items():
-        new = sheet.column_dimensions[letter]
-        new.width, new.min, new.max = old.width, old.min, old.max
     for column, name in enumerate(header, start=1):
         fill_cell(sheet.cell(1, column), name)
     moved_results, frozen = {}, 0
@@ -64,6 +86,7 @@ def write_chosen_rows(path: Path, table: Table, header: Sequence[str], additions
                     frozen += 1
         for column, value in enumerate(values, table.width + 1):
             fill_cell(sheet.cell(line, column), value)
+    copy_columns([workbook[title] for title in table.sheets], sheet, table, sheet.max_row)
     for title in old_sheets:
         del workbook[title]
     workbook.defined_names.clear()
@@ -71,6 +94,25 @@ def write_chosen_rows(path: Path, table: Table, header: Sequence[str], additions
     if frozen:
         _LOG.warning("%s: formulas that need cells outside their row are written as values (%d).", path.name, frozen)
     _save(path, workbook, {sheet.title: moved_results})
+    _warn_of_losses(Path(table.source), path, [_DROP_DOWNS])
+
+
+def _warn_of_losses(source: Path, written: Path, features: Collection[str]) -> None:
+    def counts(path: Path) -> dict[str, int]:
+        with open_bytes(path) as stream, zipfile.ZipFile(io.BytesIO(stream.read())) as archive:
+            members = map(archive.read, filter(_MEMBER_WITH_FEATURES.fullmatch, archive.namelist()))
+            markup = b"".join(map(_without_cells, members))
+        return {name: len(re.findall(_FEATURES[name], markup)) for name in features}
+
+    before, after = counts(source), counts(written)
+    if lost := [name for name in features if after[name] < before[name]]:
+        _LOG.warning(
+            "%s lacks some things of %s that cannot be copied: %s.", written.name, source.name, "; ".join(lost)
+        )
+
+
+def _without_cells(markup: bytes) -> bytes:
+    return markup.rpartition(b"sheetData>")[2]
 
 
 def _source_cell(sheet: Any, line: int, column: int) -> Any:

@@ -22,6 +22,9 @@ T = TypeVar("T")
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 _MERGED_RANGE = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
+_FILLED_ROW = re.compile(rb"</(?:\w+:)?c>\s*</(?:\w+:)?row>")
+_HIDDEN_COLUMN = re.compile(rb"""<(?:\w+:)?col\s[^>]*hidden=["'](?:1|true)[^>]*""")
+_TOTAL = re.compile(r"=(?:SUM\(|AVERAGE\(|SUBTOTAL\((?:10)?[19],\s*)\$?([A-Z]+)\$?\d+:\$?\1\$?\d+\)")
 _FORMULA_TAG = re.compile(rb"<(?:\w+:)?f[\s>/]")
 # A workbook spells the characters that XML cannot hold by their codes, as in `_x000D_`.
 _ESCAPE = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF]|D[89A-F][0-9A-F]{2})_", re.IGNORECASE)
@@ -41,6 +44,7 @@ class _Cell(NamedTuple):
     text: str = ""  # A model reads this.
     seen: Any = None  # The workbook's owner sees this.
     is_uncomputed: bool = False
+    is_total: bool = False
 
 
 _EMPTY = _Cell()
@@ -118,10 +122,8 @@ def workbook_rows(path: Path, choice: str | None) -> Iterator[Row]:
 
     def read(load: Callable[..., Any]) -> tuple[list[str], dict[str, dict[int, list[_Cell]]]]:
         workbook, with_formulas = load(read_only=True, data_only=True), load(read_only=True)
-        titles = [sheet.title for sheet in workbook.worksheets]
-        named = _named_sheets(path, titles, choice)
-        visible = [title for title in titles if workbook[title].sheet_state == "visible"]
-        filled = {title: _filled(workbook[title], with_formulas[title]) for title in named or visible}
+        named = _named_sheets(path, workbook, choice)
+        filled = {title: _filled(workbook[title], with_formulas[title]) for title in named or _visible(workbook)}
         return named, {title: rows for title, rows in filled.items() if rows}
 
     named, sheets = read_workbook(path, read)
@@ -131,15 +133,65 @@ def workbook_rows(path: Path, choice: str | None) -> Iterator[Row]:
     for title, rows in sheets.items():
         _warn_of_uncomputed(path, title, rows)
         for line in range(min(rows), max(rows) + 1):
-            texts, seen, flags = zip(*_padded(rows.get(line, []), width), strict=True)
+            texts, seen, flags, totals = zip(*_padded(rows.get(line, []), width), strict=True)
             uncomputed = tuple(column for column, is_uncomputed in enumerate(flags) if is_uncomputed)
-            yield Row(line, Cells(list(texts), seen), title, uncomputed)
+            if any(totals):
+                yield Row(line, Cells([""] * width, seen), title, is_total=True)
+            else:
+                yield Row(line, Cells(list(texts), seen), title, uncomputed)
 
 
-def _named_sheets(path: Path, titles: list[str], choice: str | None) -> list[str]:
+def has_more_filled_rows(path: Path, most: int, choice: str | None) -> bool:
+    """Counts the rows in the sheets' markup, which takes seconds where reading their cells takes many minutes."""
+
+    def count(load: Callable[..., Any]) -> int:
+        workbook = load(read_only=True)
+        titles = _named_sheets(path, workbook, choice) or _visible(workbook)
+        return sum(1 for title in titles for _ in _FILLED_ROW.finditer(_markup(workbook[title])))
+
+    return path.stat().st_size > most and read_workbook(path, count) > most  # Even packed, a row takes over a byte.
+
+
+def hidden_columns(path: Path, titles: Iterable[str], width: int) -> list[int]:
+    """Those of the first columns, counted from 0, that any of these sheets hides."""
+
+    def read(load: Callable[..., Any]) -> list[bytes]:
+        workbook = load(read_only=True)
+        return [tag for title in titles for tag in _HIDDEN_COLUMN.findall(_markup(workbook[title]))]
+
+    spans = [sorted(map(int, re.findall(rb"""\bm(?:in|ax)=["'](\d+)""", tag))) for tag in read_workbook(path, read)]
+    return [column for column in range(width) if any(span[0] <= column + 1 <= span[-1] for span in spans if span)]
+
+
+def _visible(workbook: Any) -> list[str]:
+    return [sheet.title for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
+
+
+def _markup(sheet: Any) -> bytes:
+    """openpyxl lists merged cells and columns only outside its streaming mode, where a workbook can take gigabytes."""
+    with sheet._get_source() as source:
+        return source.read()
+
+
+def _total_lines(sheet: Any) -> Iterator[int]:
+    """The lines in which the sheet's tables have their totals."""
+    from openpyxl.packaging.relationship import get_dependents, get_rels_path
+    from openpyxl.utils import range_boundaries
+    from openpyxl.xml.functions import fromstring
+
+    archive, links = sheet.parent._archive, get_rels_path(sheet._worksheet_path)
+    for link in get_dependents(archive, links) if links in archive.namelist() else ():
+        if (
+            link.Type.endswith("/table")
+            and (table := fromstring(archive.read(link.target))).get("totalsRowCount") == "1"
+        ):
+            yield range_boundaries(table.get("ref"))[3]
+
+
+def _named_sheets(path: Path, workbook: Any, choice: str | None) -> list[str]:
     """Returns the sheets that the user chose. A choice that is no sheet's name is split at its commas."""
     given = (choice or "").strip()
-    by_name = {title.strip().casefold(): title for title in titles}
+    by_name = {sheet.title.strip().casefold(): sheet.title for sheet in workbook.worksheets}
     names = [given] if given.casefold() in by_name else [name.strip() for name in given.split(",")]
     found = [by_name[name.casefold()] for name in names if name.casefold() in by_name]
     if found and (lacking := [name for name in names if name.casefold() not in by_name]):
@@ -154,9 +206,7 @@ def _filled(sheet: Any, with_formulas: Any) -> dict[int, list[_Cell]]:
     """
     from openpyxl.utils import range_boundaries
 
-    # openpyxl lists merged cells only outside its streaming mode, where a large workbook takes gigabytes.
-    with sheet._get_source() as source:
-        markup = source.read()
+    markup, total_lines = _markup(sheet), set(_total_lines(sheet))
     for each in (sheet, with_formulas):
         each.reset_dimensions()  # Some writers record a wrong size, which would cut the sheet.
     pairs = zip(sheet.rows, with_formulas.rows, strict=True) if _FORMULA_TAG.search(markup) else None
@@ -165,13 +215,20 @@ def _filled(sheet: Any, with_formulas: Any) -> dict[int, list[_Cell]]:
         cells = list(map(_read_cell, stored, written))
         while cells and cells[-1] is _EMPTY:
             cells.pop()
-        if cells:
+        if cells and (line in total_lines or (pairs and any(map(_sums_its_column, written)))):
+            rows[line] = [_Cell(seen=cell.seen, is_total=True) for cell in cells]
+        elif cells:
             rows[line] = cells
     for column, top, _, bottom in (range_boundaries(cells.decode()) for cells in _MERGED_RANGE.findall(markup)):
         for line in filter(rows.__contains__, range(top + 1, bottom + 1)):
             rows[line] = _padded(rows[line], column)
             rows[line][column - 1] = _padded(rows.get(top, []), column)[column - 1]
     return rows
+
+
+def _sums_its_column(cell: Any) -> bool:
+    total = cell.data_type == "f" and _TOTAL.fullmatch(str(cell.value))
+    return bool(total and total[1] == cell.column_letter)
 
 
 def _read_cell(stored: Any, written: Any) -> _Cell:

@@ -11,7 +11,7 @@ from conftest import assert_refused, run_command
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tcv_keras.data.answer_sheets import sheet_of_file, write_answers
+from tcv_keras.data.answer_sheets import ReviewedFile, sheet_of_file, sheet_of_texts, write_answers
 from tcv_keras.data.user_files import Columns, stream_texts
 from tcv_keras.errors import InputError
 from tcv_keras.tables.sheets import write_sheet
@@ -165,3 +165,38 @@ def test_ascii_becomes_utf8_for_excel_and_a_label_that_an_encoding_lacks_is_refu
     assert not (tmp_path / "out.csv").exists()
     route(b"text\nabc\n")
     assert (tmp_path / "out.csv").read_bytes() == "text,label\r\nabc,請求\r\n".encode("utf-8-sig")
+
+
+KETTLE = {"name": "Boil 2", "codes": ["KT-9"], "concepts": ["Kettles", "Kitchen"], "guessed": False}
+ANSWER = {"text": "a", "label": "x", "probability": 0.5, "reason": None, "labels": None, "entities": []}
+ANSWER |= {"truncated": False, "paragraph": {"start": 0, "end": 1, "text": "a", "quoted": False}, "new": 1}
+ENTITY = {"entity_names": "Boil 2", "entity_codes": "KT-9", "entity_concepts": "Kettles"}
+
+
+@pytest.mark.parametrize(
+    ("second", "added"),
+    [
+        ({}, {}),
+        ({"labels": {"x": 0.9, "y": 0.8}}, {"labels": ["x", "y"]}),
+        ({"entities": [KETTLE | {"codes": []}]}, ENTITY | {"entity_codes": ""}),
+        ({"entities": [KETTLE | {"guessed": True}]}, ENTITY | {"guessed_names": "Boil 2"}),
+    ],
+)
+def test_only_what_some_answer_has_gets_a_column(tmp_path, second, added):
+    sheet = sheet_of_texts([("a",), ("b",)], pairs=False)
+    write_answers(tmp_path / "out.jsonl", sheet, lambda _: iter([ANSWER, ANSWER | second]))
+    header, _, last = read_back(tmp_path / "out.jsonl")
+    wanted = {"text": "b", "label": "x", "probability": 0.5, **added, "reason": None, "truncated": False}
+    assert list(zip(header, last, strict=True)) == [*wanted.items(), ("unfamiliar", None)]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+@pytest.mark.parametrize(("label", "added"), [(None, []), ("none", ["checked_label"])])
+def test_a_review_of_a_routed_file_or_of_a_review_has_plain_columns(tmp_path, suffix, label, added):
+    routed, first, second = (tmp_path / f"{name}{suffix}" for name in ("routed", "first", "second"))
+    answered(save(tmp_path / "in.csv", [["text"], ["It leaks"]]), routed)
+    ReviewedFile.read(str(routed), Columns(label=label)).write(first, {0: ("x", 0.9, "y")})
+    ReviewedFile.read(str(first), Columns()).write(second, {0: ("z", 0.9, "y")})
+    review = ["suggestion", "suggestion_probability", "suggestion_2", "row", "label_was"]
+    assert read_back(first)[0] == read_back(second)[0] == ["text", "label", "probability", *added, *review]
+    assert read_back(second)[1][-5] == "z"

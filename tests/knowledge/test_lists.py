@@ -259,3 +259,19 @@ def test_a_subset_and_the_shuffled_control_keep_spellings_with_their_entity(save
     moved = concepts_by_term(sources.shuffled(knowledge, 0))
     assert moved != concepts_by_term(knowledge) and moved.keys() == concepts_by_term(knowledge).keys()
     assert (moved["grazr"], moved["scratcher"]) == (moved["grazer"], moved["the big old blue steel garden rake"])
+
+
+def test_a_code_is_found_with_any_marks_between_its_groups(save):
+    codes = {"QX-215-C": "kettles", "HT.4410/72": "pumps", "5521-9034-17": "mowers", "rm_310_z": "drills"}
+    codes |= {"12-34": "saws", "A-20": "rakes", "2X4": "planks"}
+    found = read(
+        save("sku,product,category\n" + "".join(f"{code},My {kind}x,{kind}\n" for code, kind in codes.items()))
+    )
+    written = {
+        "kettles": ["qx 215c", "qx215 c", "qx215c", "qx 215 c"],
+        "pumps": ["ht441072", "ht 4410 72", "ht4410 / 72", "ht4410 72"],
+        "mowers": ["5521903417", "5521 9034 17", "55219034 17"],
+        "drills": ["rm310z", "rm 310z"],
+    }
+    assert {kind: [each for each in spelt if found.get(each) == [kind]] for kind, spelt in written.items()} == written
+    assert not found.keys() & {"1234", "2 x 4", "qx", "qx 215", "215", "5521", "5521 9034", "4410 72", "rm310", "310"}

@@ -4,6 +4,7 @@ import io
 import json
 import re
 import zipfile
+from pathlib import Path
 
 import openpyxl
 import pytest
@@ -14,6 +15,7 @@ from tcv_keras.data.user_files import Columns, read_dataset, read_examples, stre
 from tcv_keras.errors import InputError
 from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.knowledge.sources import load_knowledge_base
+from tcv_keras.knowledge.taxonomy import open_taxonomy
 
 ROWS = [
     ("The app will not start", ("bug",)),
@@ -375,6 +377,63 @@ def test_workbooks_that_openpyxl_refuses_are_read_and_written_back(changes, tmp_
     with pytest.raises((TypeError, ValueError, IndexError)):
         openpyxl.load_workbook(file).worksheets[0]
     write_answers(
-        tmp_path / "b.xlsx", sheet_of_file(str(file), Columns(), False), lambda rows: ({"a": 1} for _ in rows)
+        tmp_path / "b.xlsx", sheet_of_file(str(file), Columns(), False), lambda rows: ({"score": 1} for _ in rows)
     )
     assert list(openpyxl.load_workbook(tmp_path / "b.xlsx").active.values)[1:] == [(text, 1) for text in TEXTS]
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda names: [{"id": "LA_1", "name": name, "color": "d73a4a"} for name in names],
+        lambda names: {"nodes": [{"name": name} for name in names]},
+        lambda names: [{"id": 4, "title": name} for name in names],
+        lambda names: str([{"name": name, "default": True} for name in names]),
+    ],
+)
+def test_a_label_that_is_an_object_is_its_name(write, spell):
+    wanted = [("bug", "C#; .NET"), ("bug",), ("docs",)]
+    issues = [{"number": at, "title": "It fails", "body": None, "labels": spell(row)} for at, row in enumerate(wanted)]
+    dataset = read_dataset(write("issues.json", issues), None, Columns(text="title,body", label="labels"))
+    assert dataset.train.labels == wanted
+
+
+def test_a_single_object_is_a_label_and_a_span_is_none(write):
+    rows = [{"text": "It fails", "label": {"id": "3", "name": "Bug"}}]
+    assert read_examples(write("a.json", rows), Columns()).labels == [("Bug",)]
+    with pytest.raises(InputError, match="may mark spans"):
+        read_examples(write("a.json", [rows[0] | {"label": [{"name": "x", "start_offset": 0}]}]), Columns())
+
+
+@pytest.mark.parametrize(
+    ("content", "twin"),
+    [
+        (
+            "Handle,Title,Type,Variant Barcode\na,Zephra,Phones,ean:4000000000013; UPC: '040000000006\n"
+            "b,Vellix,Printers,GTIN-13:4000000000020 isbn:9780000000002\nc,Brumo,Speakers,bean:12\n",
+            "Zephra,4000000000013|040000000006,Phones\nVellix,4000000000020|9780000000002,Printers\nBrumo,bean:12,Speakers\n",
+        ),
+        (
+            'Handle,Title,Type,Tags,Variant SKU\na,Zephra,,"phones, sale",ZP-1\na,,,,ZP-2\nb,Vellix,Printers,sale,\n',
+            "Zephra,ZP-1|ZP-2,phones|sale\nVellix,,Printers\n",
+        ),
+        ('SKU,Name,Categories,Tags\nZP-1,Zephra,Uncategorized,"phones, sale"\n', "Zephra,ZP-1,phones|sale\n"),
+    ],
+)
+def test_a_shops_barcodes_and_tags(write, content, twin):
+    assert things(write("shop.csv", content)) == things(write("twin.csv", f"name,sku,category\n{twin}")) != {}
+
+
+def test_a_list_without_concepts_is_told_which_column_is_empty(write):
+    with pytest.raises(InputError, match=r"no row has its concept in 'category'.*--concept_column.*'shelf'"):
+        things(write("shop.csv", "name,category,shelf\nZephra,,phones\n"))
+
+
+def test_a_list_of_variants_gives_its_codes_wherever_they_stand_and_keeps_its_names(write):
+    def read(products, **flags):
+        path = write("feed.json", [{"title": "Zephra", "type": "Phones", "variants": each} for each in products])
+        return [alias for _, alias in open_taxonomy(Path(path), None, ColumnFlags(**flags)).aliases]
+
+    assert read([[]] * 1001 + [[{"sku": "ZP-1"}]]) == ["ZP-1"]
+    assert read([{"edges": [{"node": {"sku": "ZP-1"}}]}, None]) == ["ZP-1"]
+    assert read([[{"name": "Zephra Mini"}], ["Zeph"], []], alias_column="variants") == ["Zephra Mini", "Zeph"]
