@@ -38,7 +38,10 @@ def outcome_of(held_out: HeldOut, precision: float, test: Scored, unfit: Scored)
         threshold = choose_threshold(test.task, held_out, None, precision)
     except InputError:
         return None
-    answered, let_in = (threshold.passes(part.outputs.max(axis=1), part.familiarity) for part in (test, unfit))
+    answered, let_in = (
+        (part.outputs.max(axis=1) >= threshold.probability) & (part.familiarity >= threshold.familiarity)
+        for part in (test, unfit)
+    )
     reached = float(top_answers(test.truth, test.outputs)[1][answered].mean())
     return {"met": reached >= precision, "precision": reached, "answered": answered.mean(), "no_class": let_in.mean()}
 

@@ -26,7 +26,7 @@ import numpy as np
 from tcv_keras.data.examples import Dataset, Examples
 from tcv_keras.data.splits import Split
 from tcv_keras.data.tasks import load_task
-from tcv_keras.export.tflite import export_tflite, interpreted
+from tcv_keras.export.tflite import export_tflite, interpreter_runner
 from tcv_keras.inference.predictor import Predictor
 from tcv_keras.jobs.source import Source, split_for
 from tcv_keras.jobs.trial import train_model
@@ -68,7 +68,7 @@ def with_typo(texts: Iterable[str]) -> list[str]:
 def tflite_outputs(model: TextModel, dev: Examples, test: Examples, folder: Path) -> tuple[np.ndarray, float]:
     """The default TFLite file's outputs for the test texts, and its size in MB."""
     size = export_tflite(model, folder / "model.tflite", dev)["size_mb"]
-    return interpreted(folder / "model.tflite")(test.text_columns), size
+    return np.stack([output for _, output in interpreter_runner(folder / "model.tflite")(list(zip(test.texts)))]), size
 
 
 def our_figures(split: Split, tests: dict[str, Examples], plan: Plan[Any], options: Any) -> dict[str, float]:

@@ -1,19 +1,17 @@
 """The functions at the package root. TensorFlow is imported only when one is called."""
 
-import contextlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tcv_keras.data.renaming import Renames
 from tcv_keras.files.paths import PathLike
-from tcv_keras.plan.options import Options
 from tcv_keras.process.threads import refuse_forked_process
 from tcv_keras.runs.run import Run
 from tcv_keras.startup import load_tensorflow
 from tcv_keras.tables.columns import Columns
-from tcv_keras.tables.frames import Frame, frame_as_file, is_frame
+from tcv_keras.tables.frames import Frame
 from tcv_keras.tables.text_files import Dialect
 
 if TYPE_CHECKING:
@@ -67,7 +65,7 @@ def fit(
     """
     # These are imported here, so that `load` imports nothing that trains.
     from tcv_keras.jobs.launch import launch
-    from tcv_keras.jobs.source import Source
+    from tcv_keras.jobs.source import Source, options_of
 
     columns = (columns or Columns()).taken_from(settings)
     if isinstance(labels, os.PathLike) or (isinstance(labels, str) and classes is None):
@@ -111,12 +109,3 @@ def load(run: PathLike) -> "TrainedModel":
     from tcv_keras.trained import TrainedModel
 
     return TrainedModel(Path(run))
-
-
-@contextlib.contextmanager
-def options_of(recipe: str | None, settings: dict[str, Any]) -> Iterator[Options]:
-    """A run records its settings as JSON, so a data frame among them is a file until the block ends."""
-    framed = [name for name in ("kb", "unlabelled") if is_frame(settings.get(name))]
-    with contextlib.ExitStack() as stack:
-        paths = {name: str(stack.enter_context(frame_as_file(settings[name]))) for name in framed}
-        yield Options.of(recipe, **settings | paths)

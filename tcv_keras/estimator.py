@@ -12,12 +12,14 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from tcv_keras import api
+from tcv_keras.answering.answerer import Answerer
+from tcv_keras.answering.engines import model_answerer
 from tcv_keras.data.classes import read_classes
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.in_memory import dataset_from_lists, text_rows
 from tcv_keras.data.user_files import stream_texts
 from tcv_keras.errors import InputError
-from tcv_keras.jobs.source import Source, announced_plan, prepare
+from tcv_keras.jobs.source import Source, announced_plan, options_of, prepare
 from tcv_keras.plan.options import FIELDS
 from tcv_keras.process.threads import refuse_forked_process
 from tcv_keras.startup import load_tensorflow
@@ -25,7 +27,6 @@ from tcv_keras.tables.columns import Columns
 from tcv_keras.tables.frames import is_frame
 from tcv_keras.tables.labels import label_key
 from tcv_keras.tables.text_files import Dialect
-from tcv_keras.text.mail import sender_text
 
 _PARAMETERS = (
     *("recipe", "classes", "out", "overwrite", "data_dir", "columns", "text_column", "random_state"),
@@ -86,13 +87,13 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(f"`y` has no example of {extra[0]!r}. Add one, or train with `tcv_keras.fit`.")
         self.model_ = self._trained(texts, labels, sorted(names), sample_weight)
         self._columns = np.equal.outer(list(map(label_key, self.model_.labels)), keys).astype(np.float32)
-        self.__dict__.pop("_predictor", None)
+        self.__dict__.pop("_answerer", None)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities [texts, classes], in the order of `classes_`."""
         check_is_fitted(self)
-        return self._predictor.outputs(list(map(sender_text, self._texts(X)))) @ self._columns
+        return self._answerer.probabilities(self._texts(X)) @ self._columns
 
     def predict(self, X: Any) -> np.ndarray:
         probabilities = self.predict_proba(X)
@@ -120,19 +121,20 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         places = {name: settings.pop(name, None) for name in ("data_dir", "classes")}
         source = Source(texts, labels, weights=weights, dialect=dialect, **places)
         recipe = settings.pop("recipe", None)
-        with api.options_of(recipe, {name: value for name, value in settings.items() if name in FIELDS}) as options:
+        with options_of(recipe, {name: value for name, value in settings.items() if name in FIELDS}) as options:
             dataset, facts = prepare(source, options)
             untested = dataclasses.replace(dataset, test=Examples([], []))
             return train_in_memory(source, untested, announced_plan(options, facts))
 
     @functools.cached_property
-    def _predictor(self) -> Any:
+    def _answerer(self) -> Answerer:
         from tcv_keras.inference.predictor import Predictor
+        from tcv_keras.inference.verdicts import NO_THRESHOLD
 
-        return Predictor(self.model_)
+        return model_answerer(Predictor(self.model_), "plain_text", NO_THRESHOLD)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_predictor"}
+        return {name: value for name, value in super().__getstate__().items() if name != "_answerer"}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -9,10 +9,10 @@ import functools
 from collections.abc import Callable
 from pathlib import Path
 
+from tcv_keras.answering.engines import file_answerer, is_tflite_file
 from tcv_keras.api import load
 from tcv_keras.cli.command import Command, print_json_lines
 from tcv_keras.data.answer_sheets import sheet_of_file, sheet_of_texts, write_answers
-from tcv_keras.export.edge_answers import FileModel, is_file_model, refuse_for_file
 from tcv_keras.tables.sheets import check_sheet_path
 
 COMMAND = Command(__doc__)
@@ -31,9 +31,8 @@ def main(arguments: list[str]) -> None:
     if out:
         check_sheet_path(out, flags.overwrite, flags.data)
     run, declining = Path(COMMAND.required("run")).expanduser(), COMMAND.declining()
-    if is_file_model(run):
-        refuse_for_file(declining | {"explain": flags.explain})
-        file = FileModel(run)
+    if is_tflite_file(run):
+        file = file_answerer(run, declining | {"explain": flags.explain})
         answer: Callable = functools.partial(file.stream, top=flags.top)
         pairs, config = len(file.inputs) > 1, None
     else:

@@ -6,9 +6,9 @@ Answers over HTTP in the REST protocol of TF Serving, and takes up a new version
 import asyncio
 from pathlib import Path
 
+from tcv_keras.answering.engines import file_answerer, is_tflite_file
 from tcv_keras.cli.command import Command
-from tcv_keras.export.edge_answers import is_file_model, refuse_for_file
-from tcv_keras.serving.served import Served, ServedFile, ServedRun
+from tcv_keras.serving.served import Served, served_run
 from tcv_keras.serving.server import Server
 
 COMMAND = Command(__doc__)
@@ -21,11 +21,10 @@ COMMAND.add_declining()
 
 def main(_: list[str]) -> None:
     flags, path, declining = COMMAND.flags, Path(COMMAND.required("run")).expanduser(), COMMAND.declining()
-    if is_file := is_file_model(path):
-        refuse_for_file(declining)
+    is_file = is_tflite_file(path)
 
     def load(version: int) -> Served:
-        return ServedFile(path, version + 1) if is_file else ServedRun(path, declining)
+        return Served(file_answerer(path, declining), version + 1) if is_file else served_run(path, declining)
 
     asyncio.run(Server(path, flags.model_name, load).run(flags.host or "127.0.0.1", flags.port))
 

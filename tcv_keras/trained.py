@@ -1,42 +1,29 @@
 """A trained model, opened from its run folder. Each method checks its arguments, and hands the work on."""
 
 import dataclasses
-import functools
 import itertools
-import logging
 import os
-import pickle
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
+from tcv_keras.answering.loaded_run import LoadedRun
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.in_memory import dataset_from_lists, text_rows
 from tcv_keras.data.renaming import Renames, still_needed
 from tcv_keras.data.user_files import dataset_from_frame, read_examples, stream_texts
 from tcv_keras.errors import InputError, option
+from tcv_keras.export.edge import Answer
 from tcv_keras.files.paths import PathLike
-from tcv_keras.inference.answers import Answer, class_answers, pair_answers
-from tcv_keras.inference.declining import choose_threshold
-from tcv_keras.inference.entities import EntityDescriber
-from tcv_keras.inference.explaining import Explainer
-from tcv_keras.inference.predictor import Predictor
-from tcv_keras.inference.verdicts import NO_THRESHOLD, Threshold
 from tcv_keras.models.base import Classifier, TextModel
 from tcv_keras.models.task import Pairs
-from tcv_keras.plan.options import check_declining
-from tcv_keras.process.threads import refuse_forked_process
-from tcv_keras.runs.run import Run
 from tcv_keras.tables.columns import Columns
 from tcv_keras.tables.frames import Frame, is_frame
 from tcv_keras.tables.labels import NO_CLASS
 from tcv_keras.tables.text_files import Dialect, names_a_file
 from tcv_keras.text.batching import stretches
-from tcv_keras.text.mail import sender_text
-
-_LOG = logging.getLogger(__name__)
 
 Texts = str | Iterable[str] | Iterable[Sequence[str]] | os.PathLike[str] | Frame
 
@@ -56,24 +43,12 @@ class TrainedModel:
     """
 
     def __init__(self, run: str | Path) -> None:
-        self._run = Run(run)
-        self.run, self.config, self.metrics = self._run.folder, self._run.config, self._run.metrics
-        refuse_forked_process()
-        self._model: TextModel | bytes = self._run.load_model()
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Traced functions are left out. The model stays packed until it is used, since unpacking it in a forked
-        worker must fail, and `multiprocessing` hangs if that happens while a task is received."""
-        traced = {name for name, value in vars(TrainedModel).items() if isinstance(value, functools.cached_property)}
-        state = {name: value for name, value in vars(self).items() if name not in traced}
-        return state | {"_model": self._model if isinstance(self._model, bytes) else pickle.dumps(self._model)}
+        self._loaded = LoadedRun(run)
+        self.run, self.config, self.metrics = self._loaded.run.folder, self._loaded.run.config, self._loaded.run.metrics
 
     @property
     def keras_model(self) -> TextModel:
-        refuse_forked_process()
-        if isinstance(self._model, bytes):
-            self._model = pickle.loads(self._model)
-        return cast(TextModel, self._model)
+        return self._loaded.model
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -94,8 +69,8 @@ class TrainedModel:
     ) -> list[Answer]:
         """Gives each text's `label` and `probability`, or each pair's `score`.
 
-        A classifier's answer says whether its text was `truncated` or is `unfamiliar`, and a label of None has a
-        `reason`. With a list of your own, it also gives the `entities` that the text names.
+        A classifier's answer has a `reason`, which is None unless the label is, and says whether its text was
+        `truncated` or is `unfamiliar`. It may also have the `paragraph` that decided it, and the listed `entities`.
 
         Args:
             top: Above 1, the next likeliest labels follow as `runners_up`.
@@ -106,8 +81,8 @@ class TrainedModel:
 
     def predict_proba(self, texts: Texts, **reading: Any) -> np.ndarray:
         """Gives probabilities [texts, classes], in the order of `labels`."""
-        self._classifier("gives probabilities")
-        return self._predictor.outputs(self._as_read(self._texts(texts, **reading)))
+        self._loaded.classifier("gives probabilities")
+        return self._loaded.answerer().probabilities(self._texts(texts, **reading))
 
     def explain(self, texts: Texts, **reading: Any) -> list[Answer]:
         """Answers as `predict` does, with an `explanation`: the words and concepts that drove the answer."""
@@ -124,27 +99,22 @@ class TrainedModel:
         **reading: Any,
     ) -> Iterator[Answer]:
         """Yields the answers of `predict` or `explain` in order, holding only a few thousand texts in memory."""
-        chosen = self._threshold(threshold, min_precision)
+        chosen = self._loaded.threshold(threshold, min_precision)
         if not self.keras_model.task.main_metric:
             raise InputError(f"{self.run} was trained without labels, so it gives only vectors. Use embed.")
         if explain and self.takes_pairs:
             raise InputError(f"Only classifiers explain their answers. Leave out {option('explain', True)}.")
-        if top < 1 or (top > 1 and self.takes_pairs):
-            raise InputError(f"{option('top')} takes a number from 1 up, and only a classifier has runners-up.")
-        if self.takes_pairs:
-            yield from pair_answers(self._predictor, self._rows(texts, 2, reading))
-        else:
-            given, explainer = self._texts(texts, **reading), self._explainer if explain else None
-            yield from class_answers(self._predictor, given, chosen, top, explainer, self.config["reads_mail"])
+        rows = self._rows(texts, len(self.keras_model.text_inputs), reading)
+        yield from self._loaded.answerer(chosen).stream(rows, top, self._loaded.explainer.explain if explain else None)
 
     def embed(self, texts: Texts, **reading: Any) -> np.ndarray:
         """Gives vectors [texts, width]."""
-        return self._predictor.vectors(self._as_read(self._texts(texts, **reading)))
+        return self._loaded.predictor.vectors(self._loaded.answerer().read(self._texts(texts, **reading)))
 
     def stream_vectors(self, texts: Texts) -> Iterator[tuple[list[str], np.ndarray]]:
         """Yields batches of texts, in order, with their vectors."""
         for batch in stretches(self._texts(texts)):
-            yield batch, self._predictor.vectors(self._as_read(batch))
+            yield batch, self._loaded.predictor.vectors(self._loaded.answerer().read(batch))
 
     def vector_rows(self, texts: Texts) -> Iterator[Answer]:
         """Yields each `text` with its `vector` as a list."""
@@ -160,8 +130,8 @@ class TrainedModel:
             raise InputError(f"{option('nearest')} must be at least 1.")
         if not (queries := list(self._texts(texts))):
             return []
-        candidates = list(dict.fromkeys(self._run.dev().all_texts)) if among is None else among
-        vectors, concepts = self.embed(queries), neighbours.concept_blocks(self._predictor)
+        candidates = list(dict.fromkeys(self._loaded.run.dev().all_texts)) if among is None else among
+        vectors, concepts = self.embed(queries), neighbours.concept_blocks(self._loaded.predictor)
         near_texts = neighbours.nearest(vectors, self.stream_vectors(candidates), count, "text")
         near_concepts = neighbours.nearest(vectors, concepts, count, "concept")
         return [
@@ -171,7 +141,7 @@ class TrainedModel:
 
     def conceptualize(self, texts: Texts, **reading: Any) -> list[Answer]:
         """Gives each text's entities, with the concept chosen for each."""
-        return list(self._describer.describe(self._texts(texts, **reading)))
+        return list(self._loaded.describer.describe(self._texts(texts, **reading)))
 
     def evaluate(
         self,
@@ -195,7 +165,7 @@ class TrainedModel:
         """
         from tcv_keras.jobs.evaluate import evaluate
 
-        chosen, (columns, dialect) = self._threshold(threshold, min_precision), self._reading(reading, columns)
+        chosen, (columns, dialect) = self._loaded.threshold(threshold, min_precision), self._reading(reading, columns)
         if is_frame(data) and labels is not None:
             data = dataset_from_frame(data, labels, columns).train
         elif isinstance(data, str | os.PathLike) or is_frame(data):
@@ -205,7 +175,7 @@ class TrainedModel:
             )
         elif not isinstance(data, Examples):
             data = dataset_from_lists(data, labels).train
-        return evaluate(self._run, self._predictor, data, chosen, rename)
+        return evaluate(self._loaded.run, self._loaded.predictor, self._loaded.as_read(data), chosen, rename)
 
     def compare(
         self,
@@ -233,7 +203,7 @@ class TrainedModel:
         path = Path(out).expanduser() if out else next(each for each in free if not each.exists())
         check_sheet_path(path, overwrite, data)
         models = old if isinstance(old, TrainedModel) else TrainedModel(Path(old)), self
-        classifiers = [each._classifier("can be compared") for each in models]
+        classifiers = [each._loaded.classifier("can be compared") for each in models]
         is_multi_label = any(each.multi_label for each in classifiers)
         (columns, dialect), keeps_blank = (
             self._reading(reading, columns),
@@ -241,7 +211,7 @@ class TrainedModel:
         )
         if data is not None:
             data = read_examples(_source(data), columns, False, is_multi_label, keeps_blank, dialect=dialect)
-        before, after = (Side(each._run, each._predictor) for each in models)
+        before, after = (Side(each._loaded) for each in models)
         return compare_runs(before, after, data, rename, path)
 
     def review(
@@ -266,16 +236,16 @@ class TrainedModel:
         from tcv_keras.inference.review import write_review, write_sample
         from tcv_keras.tables.sheets import check_sheet_path
 
-        self._classifier("can review texts")
+        self._loaded.classifier("can review texts")
         if count < 1:
             raise InputError(f"{option('count')} must be at least 1.")
         check_sheet_path(Path(out).expanduser(), overwrite, data)
         file = ReviewedFile.read(_source(data), *self._reading(reading, columns))
-        file = dataclasses.replace(file, texts=self._as_read(file.texts))
+        file = dataclasses.replace(file, texts=self._loaded.answerer().read(file.texts))
         if sample:
-            return write_sample(self._predictor, file, Path(out).expanduser(), count)
+            return write_sample(self._loaded.predictor, file, Path(out).expanduser(), count)
         file = file.renamed(still_needed(self.config["renames"], self.labels))
-        return write_review(self._predictor, self._run.seen(), file, Path(out).expanduser(), count)
+        return write_review(self._loaded.predictor, self._loaded.run.seen(), file, Path(out).expanduser(), count)
 
     def export(
         self,
@@ -291,6 +261,7 @@ class TrainedModel:
         title: str | None = None,
         description: str | None = None,
         example: str | Sequence[str] | None = None,
+        overwrite: bool = False,
     ) -> dict[str, Any]:
         """Writes a checked artifact, and returns its path, size, latency and agreement, and what it `carries`.
 
@@ -303,13 +274,16 @@ class TrainedModel:
             web_runtime: A folder in which LiteRT.js is installed, for a page that needs no other host.
             threshold, min_precision: As for `predict`.
             title, description, example: A web page's heading, the sentence below it, and texts for visitors to try.
+            overwrite: Whether `out` may hold a TFLite file or a page of another run.
         """
         from tcv_keras.export.request import Request
         from tcv_keras.export.writing import export_run
 
         form = out, format, quantize, max_size_mb, portable, max_bytes, web_runtime
-        request = Request.of(self.run, *form, threshold, min_precision, title, description, example)
-        return export_run(self._run, self._predictor, request, self._threshold(threshold, min_precision))
+        request = Request.of(self.run, *form, threshold, min_precision, title, description, example, overwrite)
+        return export_run(
+            self._loaded.run, self._loaded.predictor, request, self._loaded.threshold(threshold, min_precision)
+        )
 
     def update(
         self,
@@ -328,8 +302,7 @@ class TrainedModel:
             data_dir: A folder with the files of the public knowledge bases.
             reading: The keywords of a dialect, and the taxonomy's columns, such as `concept_column`.
         """
-        from tcv_keras.api import options_of
-        from tcv_keras.jobs.source import Source
+        from tcv_keras.jobs.source import Source, options_of
         from tcv_keras.jobs.update import export_again, update_run
         from tcv_keras.knowledge.columns import ColumnFlags
         from tcv_keras.runs.draft import free_folder
@@ -339,23 +312,10 @@ class TrainedModel:
         path = Path(out).expanduser() if out else free_folder(beside, self.config)
         source = Source(data_dir=data_dir, dialect=self._reading(reading)[1])
         with options_of("default", given | {"kb": kb}) as options:
-            update_run(self._run, self._predictor, dict(options.given), source, path, overwrite)
+            update_run(self._loaded.run, self._loaded.predictor, dict(options.given), source, path, overwrite)
         updated = TrainedModel(path)
-        export_again(self._run, path, updated.export)
+        export_again(self._loaded.run, path, updated.export)
         return updated
-
-    def _classifier(self, ability: str) -> Classifier:
-        if not isinstance(self.keras_model, Classifier):
-            raise InputError(f"Only a classifier {ability}, and {self.run} is none. Train on texts with labels.")
-        return self.keras_model
-
-    def _threshold(self, threshold: float | None, min_precision: float | None) -> Threshold:
-        check_declining(threshold, min_precision)
-        is_wanted = self.labels or threshold is not None or min_precision is not None
-        return self._choose(threshold, min_precision) if is_wanted else NO_THRESHOLD
-
-    def _as_read(self, texts: Iterable[str]) -> list[str]:
-        return list(map(sender_text, texts) if self.config["reads_mail"] else texts)
 
     def _reading(self, keywords: dict[str, Any], columns: Columns | None = None) -> tuple[Columns, Dialect]:
         columns, dialect = (columns or Columns()).taken_from(keywords), Dialect.taken_from(keywords)
@@ -374,24 +334,6 @@ class TrainedModel:
         if isinstance(texts, str) and names_a_file(texts):
             raise InputError(f"{texts!r} looks like a file. Give a Path to read it, or a list if it is a text.")
         return text_rows(texts, width)
-
-    @functools.cached_property
-    def _choose(self) -> Callable[..., Threshold]:
-        task = self._classifier("can decline to answer").task
-        held_out = self._run.held_out(self._predictor)
-        return functools.cache(functools.partial(choose_threshold, task, held_out, metrics=self.metrics))
-
-    @functools.cached_property
-    def _predictor(self) -> Predictor:
-        return Predictor(self.keras_model)
-
-    @functools.cached_property
-    def _describer(self) -> EntityDescriber:
-        return EntityDescriber(self.keras_model.conceptualizer, self.keras_model.speller)
-
-    @functools.cached_property
-    def _explainer(self) -> Explainer:
-        return Explainer(self._predictor)
 
 
 def _source(data: Any) -> Any:

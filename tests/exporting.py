@@ -68,5 +68,6 @@ def shared_page(tmp_path_factory, run):
 def assert_same_answers(found, expected):
     for answer, wanted in zip(found, expected, strict=True):
         assert answer == {
-            name: value if name == "entities" else pytest.approx(value, abs=2e-4) for name, value in wanted.items()
+            name: value if name in ("entities", "paragraph") else pytest.approx(value, abs=2e-4)
+            for name, value in wanted.items()
         }

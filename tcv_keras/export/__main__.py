@@ -19,6 +19,7 @@ COMMAND.add(
 COMMAND.add(
     "out", str, "The folder of numbered versions, the .tflite file, or the page's folder. Default: inside the run."
 )
+COMMAND.add("overwrite", bool, "Replace the TFLite file or the page in --out, even if it is from another run.", False)
 COMMAND.add("quantize", str, "For TFLite and the web: int8, or none for float32.", "int8")
 COMMAND.add("max_size_mb", float, "For TFLite and the web: prune the vocabulary and the knowledge base to this size.")
 COMMAND.add(

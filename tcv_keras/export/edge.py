@@ -1,6 +1,6 @@
 """Runs an exported TFLite file, plain or portable. Needs only ai-edge-litert and numpy, so it can be copied anywhere.
 
-As a script, it prints the outputs for one text, or for one pair, as JSON.
+As a script, it prints the answer for one text, or for one pair, as JSON.
 """
 
 import argparse
@@ -11,17 +11,19 @@ import re
 import sys
 import threading
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
 METADATA_NAME = "tcv_keras"
-REASONS = ("", "unsure", "no_class", "empty")
-NO_CLASS = "(no class)"
+_GAP = "\n\n"  # This stands for the middle of a text that is too long.
+
+Answer = dict[str, Any]
+Tensors = dict[str, np.ndarray]
 
 
 class EdgeModel:
@@ -32,7 +34,7 @@ class EdgeModel:
         threads: How many threads LiteRT may use for one text.
 
     >>> EdgeModel("model.tflite").predict(["A warm, funny film"])
-    [{'text': 'A warm, funny film', 'label': 'positive', 'probability': 0.98, 'truncated': False, ...}]
+    [{'text': 'A warm, funny film', 'label': 'positive', 'probability': 0.98, 'reason': None, ...}]
     """
 
     def __init__(self, path: str | os.PathLike[str], threads: int = 1) -> None:
@@ -41,29 +43,23 @@ class EdgeModel:
             raise ValueError(f"{path} is not a TFLite file. Write one with `tcv export --format=tflite`.")
         self._runner = Interpreter(model_content=content, num_threads=threads).get_signature_runner()
         self._lock = threading.Lock()
-        description = read_description(content) or self._describe_by_running()
+        self.description = description = read_description(content)
+        self._earlier = None if "fields" in description else _EarlierFile(description, self._runner)
         self.inputs: tuple[str, ...] = tuple(description["inputs"])  # They are `text`, or `text_a` and `text_b`.
         self.output: str = description["output"]  # It is `probabilities`, `score` or `vector`.
         self.labels: tuple[str, ...] = tuple(description.get("labels", ()))
         self.multi_label: bool = description.get("multi_label", False)
         self.max_bytes: int | None = description.get("max_bytes")  # It is None if a text may have any length.
-        self.threshold: float | None = description.get("threshold")  # It is None if every text gets a label.
-        self._things: list[dict[str, Any]] = description.get("things", [])
-        self._choices = [(label, [at]) for at, label in enumerate(self.labels)]
-        self._choices += [(branch["name"], branch["labels"]) for branch in description.get("branches", ())]
+        self.threshold: float | None = description.get("threshold")
+        if self.max_bytes and not self.labels:
+            description["fields"].append({"name": "truncated", "kind": "flag"})
 
-    def predict(self, texts: str | Iterable[str] | Iterable[Sequence[str]]) -> list[dict[str, Any]]:
-        """Gives each text its `label` and `probability`, or its `vector`; or each pair its `score`.
-
-        A classifier's answer says whether its text was `truncated` or is `unfamiliar`. A label of None has a `reason`.
-        With a list of your own, it also gives the `entities` that the text names.
-        """
-        answers = []
-        for item in [texts] if isinstance(texts, str) else texts:
-            row = tuple(item) if isinstance(item, tuple | list) else (item,)
-            _, answer = self._run(row)
-            answers.append(dict(zip(self.inputs, row, strict=True)) | answer)
-        return answers
+    def predict(self, texts: str | Iterable[str] | Iterable[Sequence[str]]) -> list[Answer]:
+        """Gives each text its `label` and the other keys of a classifier's answer, or its `vector`; or each pair its
+        `score`."""
+        items = [texts] if isinstance(texts, str) else texts
+        rows = (item if isinstance(item, tuple | list) else (item,) for item in items)
+        return [decode(self.description, self.tensors(row), row) for row in rows]
 
     def embed(self, texts: str | Iterable[str]) -> np.ndarray:
         """Vectors [texts, width], from a model that was trained without labels. It warns if it cuts a text."""
@@ -75,87 +71,140 @@ class EdgeModel:
         return np.stack([vector for vector, _ in results]) if results else self.run("")[0][None][:0]
 
     def run(self, *texts: str) -> tuple[np.ndarray, bool]:
-        """The output for one text or one pair, and whether part of a text went unread."""
-        output, answer = self._run(texts)
-        return output, answer.get("truncated", False)
+        """The main output for one text or one pair, and whether part of a text went unread."""
+        tensors = self.tensors(texts)
+        return tensors[self.output], bool(tensors["truncated"])
 
-    def _run(self, texts: Sequence[str]) -> tuple[np.ndarray, dict[str, Any]]:
+    def tensors(self, texts: Sequence[str]) -> Tensors:
+        """The main output for one text or one pair, and the numbers of each field of its answer."""
         if len(texts) != len(self.inputs) or not all(isinstance(text, str) for text in texts):
             raise ValueError(f"This model takes exactly: {' '.join(self.inputs)}. Each is a string.")
-        # Half a character is read as a space anyway, but as three of them, which would shift the entities' places.
-        encoded = [encode(re.sub("[\ud800-\udfff]", " ", text), self.max_bytes) for text in texts]
-        padded = (np.frombuffer(data.ljust(self.max_bytes or 0, b"\0"), np.uint8) for data, _ in encoded)
+        inputs = [encode(text, self.max_bytes) for text in texts]
+        padded = (np.frombuffer(each.data.ljust(self.max_bytes or 0, b"\0"), np.uint8) for each in inputs)
         with self._lock:
             outputs = self._runner(**dict(zip(self.inputs, padded, strict=True)))
-        output = outputs[self.output][0]
-        if self.threshold is not None and self.max_bytes:
-            output, outputs["answered"] = output[:-1], output[-1:]
-        answer = self._answer(output, outputs) if self.labels else {self.output: output.astype(float).round(6).tolist()}
-        if any(is_cut for _, is_cut in encoded):
-            answer["truncated"] = True
-        if self._things:
-            answer["entities"] = self._entities(texts[0], outputs["things"])
-        return output, answer
-
-    def _entities(self, text: str, rows: np.ndarray) -> list[dict[str, Any]]:
-        return [
-            {"text": text[start:end], "start": start, "end": end} | copy.deepcopy(self._things[number])
-            for start, end, number in rows[rows[:, 2] > 0].tolist()
-        ]
-
-    def _answer(self, output: np.ndarray, outputs: dict[str, np.ndarray]) -> dict[str, Any]:
-        ranking, (choice, reason, marks) = np.argsort(-output, kind="stable"), self._verdict(output, outputs)
-        label, places = self._choices[choice]
-        answer: dict[str, Any] = {
-            "label": None if reason else label,
-            "probability": round(float(output[places].sum()), 6),
-        }
-        if self.multi_label:
-            given = [at for at in ranking if not reason and output[at] >= max(0.5, self.threshold or 0)]
-            answer["labels"] = {
-                self.labels[at]: round(float(output[at]), 6) for at in given if self.labels[at] != NO_CLASS
-            }
-        return answer | ({"reason": reason} if reason else {}) | marks
-
-    def _verdict(self, output: np.ndarray, outputs: dict[str, np.ndarray]) -> tuple[int, str, dict[str, bool]]:
-        """The place of the answer among the labels and branches, the reason for giving none, and the marks."""
-        if "verdict" in outputs:
-            choice, reason, truncated, unfamiliar = outputs["verdict"].tolist()
-            return choice, REASONS[reason], {"truncated": bool(truncated), "unfamiliar": bool(unfamiliar)}
-        if "reason" not in outputs:  # The file is from version 0.2.0 or before.
-            return int(output.argmax()), "" if outputs.get("answered", [1])[0] > 0.5 else "unsure", {}
-        label, choice = outputs["label"][0].decode(), int(output.argmax())
-        if label and (label != self.labels[choice] or output[choice] < (self.threshold or 0)):
-            choice = max(at for at, (name, _) in enumerate(self._choices) if name == label)
-        marks = {name: bool(outputs[name][0]) for name in ("truncated", "unfamiliar")}
-        return choice, outputs["reason"][0].decode(), marks
-
-    def _describe_by_running(self) -> dict[str, Any]:
-        """Files from version 0.1.0 have no description, and give their labels as an output."""
-        inputs = sorted(self._runner.get_input_details())
-        outputs = self._runner(**dict.fromkeys(inputs, np.zeros(0, np.uint8)))
-        (output,) = outputs.keys() & {"probabilities", "score", "vector"}
-        return {"inputs": inputs, "output": output, "labels": [label.decode() for label in outputs.get("labels", ())]}
+        return by_field(self.description, self._earlier.renamed(outputs) if self._earlier else outputs, inputs)
 
 
-def encode(text: str, max_bytes: int | None) -> tuple[bytes, bool]:
-    """As many of the text's characters as fit, in UTF-8, and whether any were left out."""
-    data = text.encode("utf-8", "surrogatepass")
+class Encoded(NamedTuple):
+    """A text as UTF-8. A place beyond its first `head` characters lies `skipped` characters later in the whole text."""
+
+    data: bytes
+    head: int
+    skipped: int
+    is_cut: bool
+
+
+def encode(text: str, max_bytes: int | None) -> Encoded:
+    """A text that does not fit keeps as many characters of its two ends as do."""
+    # Half a character is read as a space anyway, but as three of them, which would shift the places in an answer.
+    data = re.sub("[\ud800-\udfff]", " ", text).encode()
     if max_bytes is None or len(data) <= max_bytes:
-        return data, False
-    end = max_bytes
-    while data[end] & 0xC0 == 0x80:  # This byte continues a character.
-        end -= 1
-    return data[:end], True
+        return Encoded(data, len(text), 0, False)
+    half = (max_bytes - len(_GAP)) // 2
+    head, tail = data[:half].decode(errors="ignore"), data[-half:].decode(errors="ignore")
+    return Encoded((head + _GAP + tail).encode(), len(head), len(text) - len(head + _GAP + tail), True)
+
+
+def by_field(description: Mapping[str, Any], outputs: Tensors, inputs: Sequence[Encoded]) -> Tensors:
+    """Names a file's outputs by the fields that they hold, and makes up for what `encode` left out."""
+    main = outputs[description["output"]][0]
+    tensors = {description["output"]: main[: len(description["labels"])] if "labels" in description else main}
+    for field in (field for field in description["fields"] if "output" in field):
+        tensors[field["name"]] = values = np.array(outputs[field["output"]][0])
+        if field["kind"] in ("span", "spans"):
+            values[..., :2] += inputs[0].skipped * (values[..., :2] > inputs[0].head)
+    return tensors | {"truncated": np.array(tensors.get("truncated", 0) or any(each.is_cut for each in inputs))}
+
+
+def decode(description: Mapping[str, Any], tensors: Tensors, texts: Sequence[str]) -> Answer:
+    """Turns the numbers for one text or one pair into its answer. The graph has made every decision."""
+
+    def value(field: Mapping[str, Any], numbers: np.ndarray) -> Any:
+        match field["kind"]:
+            case "flag":
+                return bool(numbers)
+            case "name":
+                return field["names"][int(numbers)]
+            case "shares":
+                order = np.argsort(-numbers, kind="stable")
+                return {field["names"][at]: round(float(numbers[at]), 6) for at in order if numbers[at]}
+            case "span":
+                return next(iter(decode_spans(description, field, numbers[None], texts[0])), None)
+            case "spans":
+                return decode_spans(description, field, numbers, texts[0])
+        return numbers.astype(float).round(6).tolist()
+
+    answer = dict(zip(description["inputs"], texts, strict=True))
+    return answer | {field["name"]: value(field, tensors[field["name"]]) for field in description["fields"]}
+
+
+def decode_spans(description: Mapping[str, Any], field: Mapping[str, Any], rows: np.ndarray, text: str) -> list[Answer]:
+    """Each row has a start, an end, an entry in the field's table that is 0 for padding, and the field's flags."""
+    return [
+        {"text": text[start:end], "start": start, "end": end}
+        | (copy.deepcopy(description[field["table"]][entry]) if "table" in field else {})
+        | dict(zip(field["flags"], map(bool, flags), strict=True))
+        for start, end, entry, *flags in rows[rows[:, 2] > 0].astype(int).tolist()
+    ]
 
 
 def read_description(content: bytes) -> dict[str, Any]:
-    """The labels, limit and names in a TFLite file's metadata. It is empty if the file has none."""
+    """The description in a TFLite file's metadata. It is empty if the file has none."""
     model = schema.Model.GetRootAs(content)
     for entry in map(model.Metadata, range(model.MetadataLength())):
         if entry.Name() == METADATA_NAME.encode():
             return json.loads(model.Buffers(entry.Buffer()).DataAsNumpy().tobytes())
     return {}
+
+
+class _EarlierFile:
+    """A file from before version 0.4.0, whose outputs hold only part of an answer. This completes its description."""
+
+    _REASONS = (None, "unsure", "no_class", "empty")
+
+    def __init__(self, description: dict[str, Any], runner: Any) -> None:
+        if not description:  # Version 0.1.0 wrote none.
+            inputs = sorted(runner.get_input_details())
+            outputs = runner(**dict.fromkeys(inputs, np.zeros(0, np.uint8)))
+            (output,) = outputs.keys() & {"probabilities", "score", "vector"}
+            description |= {"inputs": inputs, "output": output}
+            description |= {"labels": [label.decode() for label in outputs["labels"]]} if "labels" in outputs else {}
+        self._description, self._labels = description, description.get("labels", [])
+        self._choices = [{"name": label, "labels": [at]} for at, label in enumerate(self._labels)]
+        self._choices += description.get("branches", [])
+        fields: Any = [
+            {"name": "label", "kind": "name", "names": [None, *(each["name"] for each in self._choices)]},
+            {"name": "probability", "kind": "number"},
+            description.get("multi_label") and {"name": "labels", "kind": "shares", "names": self._labels},
+            {"name": "reason", "kind": "name", "names": self._REASONS},
+            {"name": "truncated", "kind": "flag"},
+            {"name": "unfamiliar", "kind": "flag"},
+            "things" in description and {"name": "entities", "kind": "spans", "table": "things", "flags": []},
+        ]
+        fields = filter(None, fields) if self._labels else [{"name": description["output"], "kind": "number"}]
+        description["fields"] = [field | {"output": field["name"]} for field in fields]
+
+    def renamed(self, outputs: Tensors) -> Tensors:
+        if not self._labels:
+            return outputs
+        shares, last = np.split(outputs["probabilities"][0], [len(self._labels)])
+        threshold = self._description.get("threshold") or 0
+        choice, reason, marks = shares.argmax(), int(0 in outputs.get("answered", last)), [0, 0]
+        if "verdict" in outputs:
+            choice, reason, *marks = outputs["verdict"]
+        elif "reason" in outputs:
+            reason = self._REASONS.index(outputs["reason"][0].decode() or None)
+            marks = [outputs["truncated"][0], outputs["unfamiliar"][0]]
+            if not reason and shares.max() < threshold:
+                choice = max(
+                    at for at, each in enumerate(self._choices) if each["name"].encode() == outputs["label"][0]
+                )
+        is_given = (shares >= max(0.5, threshold)) & (np.array(self._labels) != "(no class)") & (not reason)
+        found = {"probabilities": shares, "label": 0 if reason else 1 + choice, "labels": shares * is_given}
+        found |= {"probability": shares[self._choices[choice]["labels"]].sum(), "reason": reason}
+        found |= {"truncated": marks[0], "unfamiliar": marks[1], "entities": outputs.get("things", 0)}
+        return {name: np.array([values]) for name, values in found.items()}
 
 
 def main() -> None:
@@ -165,12 +214,11 @@ def main() -> None:
     flags = parser.parse_args()
     try:
         model = EdgeModel(flags.model)
-        output, answer = model._run(flags.texts)
+        tensors = model.tensors(flags.texts)
     except (OSError, ValueError) as error:
         sys.exit(f"Error: {error}")
-    answer.pop("probability", None)
-    answer |= {model.output: output.tolist()} | ({"labels": model.labels} if model.labels else {})
-    print(json.dumps(answer, ensure_ascii=False, sort_keys=True))
+    answer = decode(model.description, tensors, flags.texts) | {model.output: tensors[model.output].tolist()}
+    print(json.dumps(({"labels": model.labels} if model.labels else {}) | answer, ensure_ascii=False, sort_keys=True))
 
 
 if __name__ == "__main__":

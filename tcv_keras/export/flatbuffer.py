@@ -16,7 +16,6 @@ from tcv_keras.export.four_bits import Layer, rounded
 from tcv_keras.knowledge.packing import int8_codes
 
 _ALIGNMENT = 16
-_LATER = {b"things": 1, b"verdict": 2, b"reason": 2, b"truncated": 2, b"unfamiliar": 2}
 
 
 class _AlignedBuffer(schema.BufferT):
@@ -39,9 +38,9 @@ def rewrite(
     if quantise:
         _quantise_tables(model)
     _drop_inner_names(model)
-    # Phones and browsers find outputs by their order, and expect the answer first.
-    places = {output.tensorIndex: _LATER.get(output.name, 0) for output in model.signatureDefs[0].outputs}
-    model.subgraphs[0].outputs = sorted(model.subgraphs[0].outputs, key=places.__getitem__)
+    # Phones and browsers find an output by its place in the description, which lists them by name.
+    model.signatureDefs[0].outputs.sort(key=lambda output: output.name)
+    model.subgraphs[0].outputs = [output.tensorIndex for output in model.signatureDefs[0].outputs]
     for name, value in (metadata or {}).items():
         model.metadata = [*(model.metadata or []), schema.MetadataT(name=name, buffer=len(model.buffers))]
         model.buffers.append(schema.BufferT(data=np.frombuffer(value, np.uint8)))

@@ -20,6 +20,6 @@ class Narrowing(NamedTuple):
 
 
 # These three layers are half of a block, and rounding them changes the fewest answers.
-USUAL = Narrowing(("query", "key", "contract"), 3, Tolerance(0.03, 0.5))
+USUAL = Narrowing(("query", "key", "contract"), 3, Tolerance(0.03, 0.5, 0.9))
 EIGHT_BITS = USUAL._replace(four_bit_layers=(), tolerance=QUANTISED)
-NARROWEST = Narrowing(("query", "key", "value", "merge", "expand", "contract"), 6, Tolerance(0.15, 0.8))
+NARROWEST = Narrowing(("query", "key", "value", "merge", "expand", "contract"), 6, Tolerance(0.15, 0.8, 0.7))

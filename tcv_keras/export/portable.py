@@ -4,26 +4,20 @@ LiteRT.js, `CompiledModel` and Swift have no string tensors, and the first needs
 """
 
 import hashlib
-import json
 import logging
 import zlib
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.errors import option
-from tcv_keras.export.checking import TextColumns
+from tcv_keras.export.checking import Rows
 from tcv_keras.export.edge import encode, read_description
-from tcv_keras.inference.verdicts import Judge
-from tcv_keras.knowledge.packing import unpack_strings
-from tcv_keras.models.base import Tensors, TextModel
-from tcv_keras.models.task import Classes, Pairs
+from tcv_keras.models.base import Tensors
 
 _LOG = logging.getLogger(__name__)
-_VERDICT = ("choice", "reason", "truncated", "unfamiliar")
 
 
 def unpadded(text: tf.Tensor) -> tf.Tensor:
@@ -32,39 +26,16 @@ def unpadded(text: tf.Tensor) -> tf.Tensor:
     return text[: tf.maximum(tf.reduce_max(places), 1)]
 
 
-def fixed_outputs(model: TextModel, answer: Tensors, max_bytes: int, has_threshold: bool) -> Tensors:
-    """The main output, any `things` and a classifier's `verdict`, in shapes that are known beforehand.
+def fixed_outputs(outputs: Tensors, max_bytes: int) -> Tensors:
+    """Gives each output a fixed shape. A table of spans gets as many rows as a text can have spans."""
+    most = max_bytes // 2 + 1  # A name and the space after it take at least two bytes.
 
-    With a threshold, one more number follows the probabilities: 1 if the text is answered, and otherwise 0.
-    """
-    output = answer[model.main_output]
-    if has_threshold:
-        output = tf.concat([output, tf.cast(answer["reason"] < 1, tf.float32)[:, None]], 1)
-    outputs = {model.main_output: tf.reshape(output, [1, *output.shape[1:]])}
-    if "things" in answer:
-        rows = max_bytes // 2 + 1  # A name and the space after it take at least two bytes.
-        outputs["things"] = tf.reshape(tf.pad(answer["things"], [[0, rows], [0, 0]])[:rows], [rows, 3])
-    if "reason" in answer:
-        outputs["verdict"] = tf.reshape(
-            tf.stack([tf.cast(answer[name], tf.int32) for name in _VERDICT]), [len(_VERDICT)]
-        )
-    return outputs
+    def fixed(values: tf.Tensor) -> tf.Tensor:
+        if values.shape.rank < 3:
+            return tf.reshape(values, [1, *values.shape[1:]])
+        return tf.reshape(tf.pad(values, [[0, 0], [0, most], [0, 0]])[:, :most], [1, most, values.shape[2]])
 
-
-def describe(model: TextModel, max_bytes: int | None) -> dict[str, Any]:
-    """Returns what a client needs to know. Plain and portable files both have it in their metadata."""
-    description: dict[str, Any] = {"inputs": model.text_inputs, "output": model.main_output, "max_bytes": max_bytes}
-    if isinstance(model.task, Classes):
-        description |= {"labels": model.task.labels, "multi_label": model.task.multi_label}
-        judge = Judge(model.task)
-        below = map(np.flatnonzero, judge.covers.T[len(model.task.labels) :])
-        branches = zip(judge.names[len(model.task.labels) :], below, strict=True)
-        description["branches"] = [{"name": name, "labels": places.tolist()} for name, places in branches]
-    if model.names_things:
-        description["things"] = list(map(json.loads, unpack_strings(model.conceptualizer.array("listing_text"))))
-    if isinstance(model.task, Pairs):
-        description["score_range"] = model.task.score_range
-    return description
+    return {name: fixed(values) for name, values in outputs.items()}
 
 
 def describe_file(path: Path) -> dict[str, Any]:
@@ -79,13 +50,13 @@ def description_path(path: Path) -> Path:
     return path.with_name(f"{path.name}.json")
 
 
-def cut_columns(columns: TextColumns, max_bytes: int) -> TextColumns:
+def cut_rows(rows: Rows, max_bytes: int) -> Rows:
     """Cuts the texts to `max_bytes`, as a client would."""
-    return [[encode(text, max_bytes)[0].decode("utf-8", "surrogatepass") for text in column] for column in columns]
+    return [tuple(encode(text, max_bytes).data.decode() for text in row) for row in rows]
 
 
 def report_limit(dev: Examples, max_bytes: int) -> dict[str, int]:
-    cut = sum(encode(text, max_bytes)[1] for column in dev.text_columns for text in column)
+    cut = sum(encode(text, max_bytes).is_cut for column in dev.text_columns for text in column)
     if cut:
         message = "%d development texts are over %d bytes and would be cut. Raise %s."
         _LOG.warning(message, cut, max_bytes, option("max_bytes"))

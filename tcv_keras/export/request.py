@@ -10,7 +10,7 @@ from tcv_keras.export.web_runtime import find_packages
 from tcv_keras.plan.options import check_declining
 
 DEFAULT_MAX_BYTES = 4096  # The graph drops the padding first, so a short text does not pay for the limit.
-_MAX_BYTES_RANGE = range(4, 2**24 + 1)  # A character takes up to 4 bytes.
+_MAX_BYTES_RANGE = range(16, 2**24 + 1)  # Each end of a text that is cut keeps at least one character.
 _DEFAULT_NAMES = {"saved_model": "saved_model", "tflite": "model.tflite", "web": "web"}
 
 
@@ -24,6 +24,7 @@ class Request:
     max_size_mb: float | None
     max_bytes: int | None
     web_packages: Path | None
+    overwrite: bool
     arguments: dict[str, Any]  # With these, `TrainedModel.export` makes the same export of an updated run.
 
     @classmethod
@@ -42,6 +43,7 @@ class Request:
         title: str | None = None,
         description: str | None = None,
         example: str | Sequence[str] | None = None,
+        overwrite: bool = False,
     ) -> "Request":
         """Takes the flags of `tcv export`, and refuses one that would have no effect."""
         check_declining(threshold, min_precision)
@@ -80,4 +82,4 @@ class Request:
         arguments |= {"web_runtime": packages and str(packages)} | {
             name: text for name, text in wording.items() if text
         }
-        return cls(format, target, quantize == "int8", max_size_mb, max_bytes, packages, arguments)
+        return cls(format, target, quantize == "int8", max_size_mb, max_bytes, packages, overwrite, arguments)

@@ -1,30 +1,30 @@
 """Writes and checks the SavedModel, which takes raw strings in TF Serving or `tf.saved_model.load`.
 
-`answering` and `with_label` shape the outputs, for the TFLite file too. `in_groups` and `padded_tables` bound the
-memory of a request. The graph has core TensorFlow ops only, unless the run has an encoder from version 0.1.0.
+`in_groups` and `padded_tables` bound the memory of a request. The graph has core TensorFlow ops only, unless the run
+has an encoder from version 0.1.0.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import filelock
 import keras
-import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.encoders.first_tokenizers import WordPieces
-from tcv_keras.export.checking import AWKWARD_TEXTS, EXACT, Check, TextColumns, check, check_columns
+from tcv_keras.export.checking import AWKWARD_TEXTS, EXACT, Check, Found, Rows, check, check_rows
 from tcv_keras.export.halved_weights import HalvedWeights
+from tcv_keras.export.string_outputs import parsed_outputs, string_outputs
 from tcv_keras.export.string_reader import StringReader
-from tcv_keras.export.things_as_json import things_as_json
 from tcv_keras.files.cache import lock_file
 from tcv_keras.files.writing import staged, write_json
+from tcv_keras.inference.answer_graph import AnswerGraph
 from tcv_keras.inference.entities import find_entities
-from tcv_keras.inference.verdicts import NO_THRESHOLD, REASONS, Judge, Threshold
+from tcv_keras.inference.verdicts import NO_THRESHOLD, Threshold
 from tcv_keras.knowledge.packing import unpack_strings
-from tcv_keras.layers.indexing import Words, size
+from tcv_keras.layers.indexing import size
 from tcv_keras.models.base import Classifier, Tensors, TextModel
 from tcv_keras.runs.run import saved_model_versions
 from tcv_keras.text.batching import batches
@@ -47,59 +47,32 @@ def write_checked(model: TextModel, target: Path, dev: Examples, threshold: Thre
         _write(model, draft, threshold)
         loaded = tf.saved_model.load(str(draft))
 
-        def run(columns: TextColumns) -> np.ndarray:
-            serve = loaded.signatures["serving_default"]
-            inputs = (map(as_strings, zip(*batch, strict=True)) for batch in batches(zip(*columns, strict=True)))
-            return np.concatenate(
-                [serve(**dict(zip(model.text_inputs, texts, strict=True)))[model.main_output] for texts in inputs]
-            )
+        serve, description = loaded.signatures["serving_default"], AnswerGraph(model).describe(threshold)
 
-        return check(model, run, check_columns(dev), draft, target, EXACT)
+        def run(rows: Rows) -> Iterator[Found]:
+            for batch in batches(rows):
+                outputs = serve(**dict(zip(model.text_inputs, map(as_strings, zip(*batch, strict=True)), strict=True)))
+                arrays = {name: values.numpy() for name, values in outputs.items()}
+                for at in range(len(batch)):
+                    own = {name: values[at] for name, values in arrays.items()}
+                    yield parsed_outputs(description, own), own[model.main_output]
 
-
-def answering(model: TextModel, threshold: Threshold) -> Callable[..., Tensors]:
-    """The model's `answer`. A classifier's also has `truncated`, and the verdict of its `Judge`."""
-    if not isinstance(model, Classifier):
-        return model.answer
-
-    def answer(words: Words) -> Tensors:
-        assessed = model.assess(words) | model.gaps(words)
-        verdict = Judge(model.task)(assessed, threshold)
-        marks = {name: verdict[name] for name in ("choice", "reason", "unfamiliar")}
-        return {name: assessed[name] for name in ("probabilities", "truncated")} | marks
-
-    return answer
-
-
-def with_label(model: TextModel, answer: Tensors, threshold: Threshold) -> Tensors:
-    """Spells out a classifier's `label` and `reason`, one of which is empty."""
-    if not isinstance(model, Classifier):
-        return answer
-    judge, is_answered = Judge(model.task), tf.cast(answer["reason"] < 1, tf.int32)
-    spelt = {
-        "label": tf.gather(tf.constant(["", *judge.names]), (1 + answer["choice"]) * is_answered),
-        "reason": tf.gather(tf.constant(REASONS), answer["reason"]),
-    }
-    answered = {"answered": tf.cast(is_answered, tf.float32)} if judge.declines(threshold) else {}
-    return {name: values for name, values in answer.items() if name != "choice"} | spelt | answered
+        return check(model, threshold, [run], check_rows(dev), draft, target, EXACT)
 
 
 def endpoints(model: TextModel, threshold: Threshold) -> dict[str, tuple[tuple[str, ...], Callable[..., Tensors]]]:
     """Each signature's inputs and function."""
-    reader = StringReader(model.conceptualizer)
-    concept_names = unpack_strings(model.conceptualizer.array("concept_text"))
+    reader, graph = StringReader(model.conceptualizer), AnswerGraph(model)
+    concept_names, description = unpack_strings(model.conceptualizer.array("concept_text")), graph.describe(threshold)
 
     def answer_group(*texts: tf.Tensor) -> Tensors:
-        words = [reader.read(column) for column in texts]
-        words[0] = model.read_once(words[0])
-        outputs = answering(model, threshold)(*words)
-        return outputs | {"entities": things_as_json(model, *words)} if model.names_things else outputs
+        return string_outputs(description, graph(threshold, *(model.read(each, reader) for each in texts)), texts[0])
 
     def answer(*columns: tf.Tensor) -> Tensors:
-        return with_label(model, in_groups(answer_group, columns, model.pads), threshold)
+        return in_groups(answer_group, columns, model.pads)
 
     def vector(column: tf.Tensor) -> Tensors:
-        return in_groups(lambda texts: {"vector": model.vector(reader.read(texts))}, [column], model.pads)
+        return in_groups(lambda texts: {"vector": model.vector(model.read(texts, reader))}, [column], model.pads)
 
     def concepts(column: tf.Tensor) -> Tensors:
         # The reader needs at least one text, and an empty one has no entities.

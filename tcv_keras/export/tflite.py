@@ -2,12 +2,13 @@
 
 import dataclasses
 import functools
+import io
 import json
 import logging
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,21 +20,21 @@ from tcv_keras.data.examples import Examples
 from tcv_keras.data.held_out import HeldOut
 from tcv_keras.errors import InputError, option
 from tcv_keras.export import portable
-from tcv_keras.export.checking import EXACT, QUANTISED, Disagreement, TextColumns, check, check_columns
-from tcv_keras.export.edge import METADATA_NAME, EdgeModel, read_description
+from tcv_keras.export.checking import EXACT, QUANTISED, Disagreement, Found, Rows, Runner, check, check_rows
+from tcv_keras.export.edge import METADATA_NAME, EdgeModel, by_field, decode, encode, read_description
 from tcv_keras.export.flatbuffer import rewrite
 from tcv_keras.export.four_bits import observe_layers
 from tcv_keras.export.narrowing import EIGHT_BITS, NARROWEST, USUAL, Narrowing
 from tcv_keras.export.packed_pieces import with_packed_pieces
 from tcv_keras.export.pruning import commonest_words, fit_budget, needs_rare_words, pruning_cost, without_rare_words
-from tcv_keras.export.saved_model import add_endpoint, answering, with_label
+from tcv_keras.export.saved_model import add_endpoint
+from tcv_keras.export.tflite_outputs import describe, tflite_outputs
 from tcv_keras.files.writing import staged, write_json
-from tcv_keras.inference.predictor import Predictor
-from tcv_keras.inference.things import find_things
-from tcv_keras.inference.verdicts import NO_THRESHOLD, Judge, Threshold
+from tcv_keras.inference.answer_graph import AnswerGraph
+from tcv_keras.inference.verdicts import NO_THRESHOLD, Threshold
 from tcv_keras.knowledge.packing import unpack_strings
 from tcv_keras.layers.byte_reader import ByteReader
-from tcv_keras.models.base import Classifier, Tensors, TextModel
+from tcv_keras.models.base import Classifier, TextModel
 from tcv_keras.startup import silenced
 
 _LOG = logging.getLogger(__name__)
@@ -49,10 +50,12 @@ def export_tflite(
     max_bytes: int | None = None,
     threshold: Threshold = NO_THRESHOLD,
     held_out: HeldOut | None = None,
+    origin: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
     """Writes the file if it agrees with the model. Returns the check and, after pruning, what that cost.
 
-    With `max_bytes` the file has the portable form, and its description is also written beside it.
+    With `max_bytes` the file has the portable form, and its description is also written beside it. The `origin` goes
+    into the description: the `run` that the model is from, and the `reader` of its texts.
     """
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give {option('out')} a file name, such as {path / 'model.tflite'}.")
@@ -61,10 +64,10 @@ def export_tflite(
     if model.encoder is not None and not model.encoder.fits_tflite:
         raise InputError("This model's encoder exports only as a SavedModel. Distil it with `tcv train --teacher`.")
 
-    write = functools.partial(_write, model, path, dev, max_size_mb, max_bytes, threshold, held_out)
+    write = functools.partial(_write, model, path, dev, max_size_mb, max_bytes, threshold, held_out, origin or {})
     if not quantise:
         return write(None)
-    # A precision was granted for the model's own answers, which eight bits keep best.
+    # A precision was measured on the model's own answers, which eight bits keep best.
     if not _can_narrow(model) or threshold.precision:
         return write(EIGHT_BITS)
     try:
@@ -86,6 +89,7 @@ def _write(
     max_bytes: int | None,
     threshold: Threshold,
     held_out: HeldOut | None,
+    origin: Mapping[str, str],
     narrowing: Narrowing | None,
 ) -> dict[str, Any]:
     """Without a `narrowing`, the weights stay floats."""
@@ -95,7 +99,7 @@ def _write(
         has_lost_encoder = model.encoder is not None and own.encoder is None
         if narrowing and own.encoder and (max_size_mb is not None or not needs_rare_words(own, dev)):
             own = without_rare_words(own)
-        return _convert(own, narrowing, max_bytes, NO_THRESHOLD if has_lost_encoder else threshold)
+        return _convert(own, narrowing, max_bytes, NO_THRESHOLD if has_lost_encoder else threshold, origin)
 
     exported, content = model, convert(model)
     if max_size_mb is not None:
@@ -111,15 +115,17 @@ def _write(
 
     with staged(path) as draft:
         draft.write_bytes(content)
-        run = interpreted(draft)
-        columns = check_columns(dev) if max_bytes is None else portable.cut_columns(check_columns(dev), max_bytes)
-        others = [] if max_bytes is None else [compiled(draft)]
+        rows = check_rows(dev) if max_bytes is None else portable.cut_rows(check_rows(dev), max_bytes)
+        runners = [interpreter_runner(draft), *([compiled_runner(draft)] if max_bytes else [])]
         tolerance = EXACT if narrowing is None else narrowing.tolerance if exported.encoder else QUANTISED
-        result = dataclasses.asdict(check(exported, run, columns, draft, path, tolerance, others))
-        if threshold:
-            result["agreement"] = min(result["agreement"], _same_verdicts(exported, draft, columns[0], threshold))
+        has_lost_encoder = model.encoder is not None and exported.encoder is None
+        checked = check(
+            exported, NO_THRESHOLD if has_lost_encoder else threshold, runners, rows, draft, path, tolerance
+        )
+        result = dataclasses.asdict(checked)
         if exported is not model or narrowing is NARROWEST:
-            result["pruning"] = cost = pruning_cost(model, exported, dev, run(dev.text_columns), held_out)
+            outputs = np.stack([output for _, output in runners[0](list(zip(*dev.text_columns, strict=True)))])
+            result["pruning"] = cost = pruning_cost(model, exported, dev, outputs, held_out)
             if threshold and threshold.precision and cost["answers_kept_by_fewer_words"] < _LEAST_KEPT_ANSWERS:
                 raise InputError(
                     "At this size the model gives other answers, so its precision is no longer known. "
@@ -131,22 +137,19 @@ def _write(
     return result
 
 
-def _same_verdicts(model: TextModel, path: Path, texts: Sequence[str], threshold: Threshold) -> float:
-    """The share of the texts that the file declines if, and only if, the model does."""
-    with silenced():
-        found = EdgeModel(path).predict(texts)
-    assert isinstance(model, Classifier)
-    reasons = Judge(model.task)(Predictor(model).assess_with_cuts(texts), threshold)["reason"].numpy()
-    return float(np.mean((reasons > 0) == [answer["label"] is None for answer in found]))
-
-
 def _is_tflite(path: Path) -> bool:
     with path.open("rb") as stream:
         start = stream.read(8)
     return not start or start[4:] == b"TFL3"
 
 
-def _convert(model: TextModel, narrowing: Narrowing | None, max_bytes: int | None, threshold: Threshold) -> bytes:
+def _convert(
+    model: TextModel,
+    narrowing: Narrowing | None,
+    max_bytes: int | None,
+    threshold: Threshold,
+    origin: Mapping[str, str],
+) -> bytes:
     _LOG.info("Converting a model of %s words.", f"{model.conceptualizer.vocabulary_size:,}")
     quantise, four_bit_layers = narrowing is not None, []
     if narrowing and model.encoder and _can_narrow(model):
@@ -154,18 +157,13 @@ def _convert(model: TextModel, narrowing: Narrowing | None, max_bytes: int | Non
         four_bit_layers = observe_layers(model.encoder, narrowing.four_bit_layers, common)
         model = model.with_encoder(with_packed_pieces(model.encoder, narrowing.piece_group, common))
     reader = ByteReader(unpack_strings(model.conceptualizer.array("word_text")))
-    answer = answering(model, threshold)
+    graph = AnswerGraph(model)
+    description = describe(graph, threshold, max_bytes) | dict(origin)
 
-    def serve(*texts: tf.Tensor) -> Tensors:
-        words = [reader.read(text if max_bytes is None else portable.unpadded(text)) for text in texts]
-        words[0] = model.read_once(words[0])
-        outputs = answer(*words)
-        if model.names_things:
-            outputs["things"] = find_things(model.conceptualizer, words[0], model.reading(words[0]).matches)[:, 1:]
-        if max_bytes is not None:
-            return portable.fixed_outputs(model, outputs, max_bytes, bool(threshold))
-        outputs = with_label(model, outputs, threshold)
-        return outputs | {"labels": tf.constant(model.labels)} if isinstance(model, Classifier) else outputs
+    def serve(*texts: tf.Tensor) -> dict[str, tf.Tensor]:
+        outputs = tflite_outputs(graph, threshold, description, reader, *texts)
+        description["outputs"] = sorted(outputs)
+        return outputs
 
     specs = [tf.TensorSpec([max_bytes], tf.uint8, name=name) for name in model.text_inputs]
     archive = keras.export.ExportArchive()
@@ -177,33 +175,45 @@ def _convert(model: TextModel, narrowing: Narrowing | None, max_bytes: int | Non
         if quantise and model.encoder is not None:  # An encoder's weights are most of the file, and in no table.
             converter.optimizations = [tf.lite.Optimize.DEFAULT]
         content = converter.convert()
-    description = portable.describe(model, max_bytes) | ({"threshold": threshold.probability} if threshold else {})
     return rewrite(content, quantise, {METADATA_NAME: json.dumps(description).encode()}, four_bit_layers)
 
 
-def interpreted(path: Path) -> Callable[[TextColumns], np.ndarray]:
-    """Returns a function that runs the file in LiteRT's `Interpreter`, through `EdgeModel`."""
+def interpreter_runner(path: Path) -> Runner:
+    """Runs the file in LiteRT's `Interpreter`, through `EdgeModel`."""
     with silenced():
         model = EdgeModel(path)
         model.run(*[""] * len(model.inputs))  # The first call announces its delegate.
-    return lambda columns: np.stack([model.run(*row)[0] for row in zip(*columns, strict=True)])
+
+    def run(rows: Rows) -> Iterator[Found]:
+        for row, tensors in zip(rows, map(model.tensors, rows), strict=True):
+            yield decode(model.description, tensors, row), tensors[model.output]
+
+    return run
 
 
-def compiled(path: Path) -> Callable[[TextColumns], np.ndarray]:
-    """Returns a function that runs a portable file in LiteRT's `CompiledModel`, on texts that fit it."""
+def compiled_runner(path: Path) -> Runner:
+    """Runs a portable file in LiteRT's `CompiledModel`."""
     description = read_description(path.read_bytes())
-    own = np.s_[:, :-1] if "threshold" in description else np.s_[:]
-    return lambda columns: _run_compiled(path, columns)[own]
+
+    def run(rows: Rows) -> Iterator[Found]:
+        inputs = [[encode(text, description["max_bytes"]) for text in row] for row in rows]
+        outputs = _run_compiled(path, [[each.data.decode() for each in row] for row in inputs])
+        for at, row in enumerate(rows):
+            own = dict(zip(description["outputs"], (values[at] for values in outputs), strict=True))
+            tensors = by_field(description, own, inputs[at])
+            yield decode(description, tensors, row), tensors[description["output"]]
+
+    return run
 
 
-def _run_compiled(path: Path, columns: TextColumns) -> np.ndarray:
+def _run_compiled(path: Path, rows: list[list[str]]) -> list[np.ndarray]:
     # The file runs in a process of its own, because LiteRT logs until its process ends and cannot be silenced.
     command = [sys.executable, "-P", str(Path(__file__).with_name("in_compiled_model.py")), str(path)]
-    done = subprocess.run(command, input=json.dumps(list(zip(*columns, strict=True))).encode(), capture_output=True)
+    done = subprocess.run(command, input=json.dumps(rows).encode(), capture_output=True)
     if done.returncode:
         cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise InputError(
             f"CompiledModel cannot run the export ({cause}), so nothing was written. "
             "Check that the installed versions are the supported ones."
         )
-    return np.array(json.loads(done.stdout), np.float32)
+    return list(np.load(io.BytesIO(done.stdout)).values())

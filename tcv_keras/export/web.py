@@ -17,12 +17,17 @@ from tcv_keras.inference.verdicts import Threshold
 from tcv_keras.models.base import Classifier, TextModel
 
 _PAGE = Path(__file__).with_name("page")
-_MODEL = "model.tflite"
+PAGE_MODEL = "model.tflite"
 _MARK = "tcv-worker.js"  # A folder with this file holds an earlier export.
 
 
 def export_web(
-    model: TextModel, dev: Examples, request: Request, threshold: Threshold, held_out: HeldOut | None
+    model: TextModel,
+    dev: Examples,
+    request: Request,
+    threshold: Threshold,
+    held_out: HeldOut | None,
+    origin: Mapping[str, str],
 ) -> tuple[dict[str, Any], list[Path]]:
     """Replaces an earlier export's files, and leaves everything else in the folder alone. Also returns its files."""
     folder = request.out
@@ -32,11 +37,11 @@ def export_web(
     with tempfile.TemporaryDirectory(prefix=".staging-", dir=folder if folder.is_dir() else folder.parent) as scratch:
         draft = Path(scratch)
         limits = request.max_size_mb, request.max_bytes
-        result = export_tflite(model, draft / _MODEL, dev, request.quantise, *limits, threshold, held_out)
+        result = export_tflite(model, draft / PAGE_MODEL, dev, request.quantise, *limits, threshold, held_out, origin)
         for file in _PAGE.iterdir():
             shutil.copyfile(file, draft / file.name)
         for_page = wording | {"runtime": web_runtime.provide(request.web_packages, draft)}
-        write_json(portable.description_path(draft / _MODEL), portable.describe_file(draft / _MODEL) | for_page)
+        write_json(portable.description_path(draft / PAGE_MODEL), portable.describe_file(draft / PAGE_MODEL) | for_page)
         targets = {file: folder / file.relative_to(draft) for file in draft.rglob("*") if file.is_file()}
         for file, target in targets.items():
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -59,6 +64,6 @@ def _refuse_other_files(folder: Path) -> None:
         raise InputError(f"{folder} is a file. Give {option('out')} a folder for the page.")
     if (folder / _MARK).exists():
         return
-    for name in (*sorted(file.name for file in _PAGE.iterdir()), _MODEL):
+    for name in (*sorted(file.name for file in _PAGE.iterdir()), PAGE_MODEL):
         if (folder / name).exists():
             raise InputError(f"The page would replace {folder / name}. Give {option('out')} a folder of its own.")

@@ -1,5 +1,6 @@
 """Writes the artifact that was asked for, and says what can be read from it."""
 
+import contextlib
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,19 +8,21 @@ from typing import Any
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.held_out import HeldOut
+from tcv_keras.errors import InputError, option
 from tcv_keras.export import portable
+from tcv_keras.export.edge import read_description
 from tcv_keras.export.request import Request
 from tcv_keras.export.saved_model import export_saved_model, write_checked
 from tcv_keras.export.tflite import export_tflite
-from tcv_keras.export.web import export_web
+from tcv_keras.export.web import PAGE_MODEL, export_web
 from tcv_keras.files.writing import staged, write_json
 from tcv_keras.inference.declining import closest_threshold
 from tcv_keras.inference.predictor import Predictor
 from tcv_keras.inference.verdicts import NO_THRESHOLD, Threshold
 from tcv_keras.models.base import Classifier, TextModel
-from tcv_keras.runs.draft import Draft
+from tcv_keras.runs.draft import Draft, identity
 from tcv_keras.runs.older_runs import publishable
-from tcv_keras.runs.own_files import record_export, recorded_exports
+from tcv_keras.runs.own_files import own_files, record_export, recorded_exports
 from tcv_keras.runs.run import EXPORTS, MODEL, SAVED_MODEL, Run
 
 _CHECKED_TEXTS = 100
@@ -27,21 +30,38 @@ _CHECKED_TEXTS = 100
 
 def export_run(run: Run, predictor: Predictor, request: Request, threshold: Threshold) -> dict[str, Any]:
     """Returns the artifact's path, size, latency and agreement, and what it `carries`."""
+    origin = {"run": identity(run.config), "reader": run.config["reader"]}
+    _refuse_to_replace_another_run(run, request, origin["run"])
     model, dev = publishable(predictor.model, run.config), run.dev()
     held_out = run.held_out(predictor) if request.max_size_mb is not None and model.task.main_metric else None
     if request.format == "saved_model":
         result = dataclasses.asdict(export_saved_model(model, request.out, dev, threshold))
         written = list(Path(result["path"]).rglob("*"))
     elif request.format == "web":
-        result, written = export_web(model, dev, request, threshold, held_out)
+        result, written = export_web(model, dev, request, threshold, held_out, origin)
     else:
         limits = request.max_size_mb, request.max_bytes
-        result = export_tflite(model, request.out, dev, request.quantise, *limits, threshold, held_out)
+        result = export_tflite(model, request.out, dev, request.quantise, *limits, threshold, held_out, origin)
         written = [request.out, portable.description_path(request.out)] if request.max_bytes else [request.out]
     record_export(run.folder, request.out, written, request.arguments)
     if threshold:
         result["threshold"] = threshold.probability
     return result | {"carries": describe_contents(model, run.config)}
+
+
+def _refuse_to_replace_another_run(run: Run, request: Request, own_identity: str) -> None:
+    """A SavedModel needs no such care, since it is always written as a further version."""
+    file = request.out / PAGE_MODEL if request.format == "web" else request.out
+    if request.overwrite or request.format == "saved_model" or not file.is_file() or not file.stat().st_size:
+        return
+    is_own = any(file.resolve() == (run.folder / name).resolve() for name in own_files(run.folder))
+    with contextlib.suppress(Exception):  # Whatever cannot be read as an export is not this run's.
+        is_own = is_own or read_description(file.read_bytes())["run"] == own_identity
+    if not is_own:
+        raise InputError(
+            f"{file} exists, and is not an export of this run. "
+            f"Choose another {option('out')}, or add {option('overwrite', True)}."
+        )
 
 
 def save_model(

@@ -49,6 +49,11 @@ def _run_before_true_model(config: Stored) -> Stored:
     return config | {"family": "encoder", "settings": config["settings"] | {"model": model}}
 
 
+def _run_before_paragraphs(config: Stored) -> Stored:
+    """In version 3, a classifier was given only what the rules for mail took for the sender's own words."""
+    return config | {"reader": "sender_text" if config["reads_mail"] else "as_given"}
+
+
 def _with_own_marks(arrays: Stored) -> Stored:
     """Format 3 marks the user's own entries. Before that, a small knowledge base counted as theirs as a whole.
 
@@ -67,7 +72,7 @@ def _with_own_marks(arrays: Stored) -> Stored:
 RUN_STEPS: dict[int, Step] = {
     1: _run_before_tuned_default,
     2: _run_before_private_vocabulary,
-    3: _run_before_true_model,
+    3: lambda config: _run_before_paragraphs(_run_before_true_model(config)),
 }
 KNOWLEDGE_STEPS: dict[int, Step] = {1: _with_spellings, 2: _with_own_marks}
 

@@ -6,7 +6,6 @@
 
 import collections
 import functools
-import itertools
 import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -14,8 +13,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tcv_keras.inference.things import ThingFinder
-from tcv_keras.knowledge.packing import SCALE
+from tcv_keras.inference.answer_graph import JsonLines
+from tcv_keras.inference.listed_entities import listed_entities
+from tcv_keras.knowledge.packing import SCALE, unpack_strings
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.layers.conceptualizer import Conceptualizer
@@ -27,7 +27,7 @@ from tcv_keras.models.reading import Reading
 from tcv_keras.plan.defaults import TYPICAL_CONCEPTS
 from tcv_keras.text.batching import batches
 from tcv_keras.text.english import FUNCTION_WORDS
-from tcv_keras.text.tokens import END, TERMINATORS, tokenize
+from tcv_keras.text.tokens import END, TERMINATORS, tokenize, whole_characters
 
 _LISTED_WORDS = 50
 
@@ -81,8 +81,8 @@ class EntityDescriber:
 
         self._knowledge = conceptualizer.knowledge()
         self._find = BatchRunner(conceptualizer, lambda words: find_entities(conceptualizer, read(words)))
-        finder = ThingFinder(conceptualizer, lambda words: read(words).reading.matches)
-        self._things = finder if conceptualizer.has_listings else None
+        self._locate = BatchRunner(conceptualizer, lambda words: listed_entities(conceptualizer, read(words)))
+        self._listings = JsonLines(unpack_strings(conceptualizer.array("listing_text")))
 
     @classmethod
     def of(cls, knowledge: KnowledgeBase, *settings: Any) -> "EntityDescriber":
@@ -99,7 +99,7 @@ class EntityDescriber:
         for batch in batches(texts):
             rows: list[dict[str, Any]] = [{"text": text, "entities": []} for text in batch]
             found = self._find.batch(batch)
-            things = itertools.chain(*self._things(batch) if self._things else ())
+            things = self._listed(batch)
             # A long text names an entity many times over, and its senses are described once.
             candidates = functools.cache(functools.partial(_senses, knowledge))
             columns = (found[name] for name in ("in", "id", "words", "concept", "guessed"))
@@ -115,6 +115,12 @@ class EntityDescriber:
                     | (next(things) if knowledge.listings[entity] else {})
                 )
             yield from rows
+
+    def _listed(self, texts: list[str]) -> Iterator[dict[str, Any]]:
+        for text, rows in zip(texts, self._locate(list(map(whole_characters, texts))).tolist(), strict=True):
+            for start, end, entry, guessed in (row for row in rows if row[2]):
+                place = {"text": text[start:end], "start": start, "end": end}
+                yield place | self._listings[entry] | {"guessed": bool(guessed)}
 
 
 def describe_term(knowledge: KnowledgeBase, term: str) -> dict[str, Any] | None:

@@ -25,6 +25,7 @@ _LEAST_ATTENTION = 0.01  # A concept needs this share of the attention to be lis
 _LEAST_EFFECT = 0.1  # A smaller change of the log-odds moves no probability by more than 0.025.
 # These characters make one word of several tokens, as in "won't" and "Wi-Fi".
 _INNER_JOINT = re.compile(r"(?<=\w)['’ʼ.‐_-](?=\w)")
+_LINE_START = re.compile(r"[\n\u2028\u2029][\s>]*")
 
 
 def concepts_mattered(probability: np.ndarray, with_them_hidden: np.ndarray) -> bool:
@@ -58,12 +59,19 @@ class Explainer:
         self._names = unpack_strings(self._model.conceptualizer.array("concept_text"))
         self._read = BatchRunner(self._model.conceptualizer, self._concepts)
 
-    def explain(self, text: str, label: str) -> dict[str, Any]:
-        """Gives the leading `concepts`, and the `words` by weight, each with its `position` among the tokens."""
+    def explain(self, text: str, label: str, paragraph: dict[str, Any] | None = None) -> dict[str, Any]:
+        """Gives the leading `concepts`, and the `words` by weight, each with its `position` among the text's tokens.
+
+        If the answer has a `paragraph`, that alone is explained.
+        """
         rule = self._model.conceptualizer.rule
         spans = token_spans(text, rule)
-        unexplained = max(len(spans) - MOST_TOKENS, 0)
-        if unexplained:
+        token_count, skipped = len(spans), 0
+        if paragraph:
+            skipped = sum(start < paragraph["start"] for start, _ in spans)
+            text = _LINE_START.sub(" ", paragraph["text"])
+            spans = token_spans(text, rule)
+        if len(spans) > MOST_TOKENS:
             text, spans = text[: spans[MOST_TOKENS - 1][1]], spans[:MOST_TOKENS]
         lengths, concepts, attention = self._read.batch([text])
         if isinstance(self._model, TunedClassifier) and self._model.ancestors:
@@ -88,13 +96,13 @@ class Explainer:
                     by_concept[name] += effects.get(token, weight) * share
                     if share >= _LEAST_ATTENTION:
                         listed.append({"concept": name, "attention": round(share, 4)})
-            written, position = text[word.start : word.end], word.tokens.start
+            written, position = text[word.start : word.end], skipped + word.tokens.start
             described.append({"text": written, "position": position, "weight": round(weight, 4), "concepts": listed})
         leading = sorted(by_concept.items(), key=lambda item: -item[1])[:_TOP_CONCEPTS]
         return {
             "words": sorted(described, key=lambda word: -word["weight"]),
             "concepts": [{"concept": name, "weight": round(weight, 4)} for name, weight in leading if weight > 0],
-            "unexplained_tokens": unexplained,
+            "unexplained_tokens": token_count - len(spans),
         }
 
     def _shares(self, concepts: np.ndarray, label: str) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The one way to apply a model. The Python API, the commands, scoring, teaching and the exports' checks all use it."""
+"""Runs a Keras model over Python strings. Scoring and teaching use it directly, and it is the `Answerer`'s engine."""
 
 import dataclasses
 import functools
@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from tcv_keras.data.examples import Examples
-from tcv_keras.inference.things import ThingFinder
+from tcv_keras.inference.answer_graph import AnswerGraph
+from tcv_keras.inference.verdicts import Threshold
 from tcv_keras.layers.batch_runner import BatchRunner
-from tcv_keras.layers.indexing import Words
-from tcv_keras.models.base import Tensors, TextModel
+from tcv_keras.models.base import TextModel
 from tcv_keras.models.task import Task
+from tcv_keras.text.tokens import whole_characters
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,24 +35,27 @@ class Scored:
 
 
 class Predictor:
-    """Runs a model over Python strings, in batches. Threads may share it.
-
-    A model of pairs takes two columns of texts, and any other takes one.
-    """
+    """Works in batches, and threads may share it. A model of pairs takes two columns of texts, and any other one."""
 
     def __init__(self, model: TextModel) -> None:
-        self.model, self.task = model, model.task
-        runner = functools.partial(BatchRunner, model.conceptualizer, has_encoder=model.pads)
+        self.model, self.task, self.graph = model, model.task, AnswerGraph(model)
+        runner = functools.partial(BatchRunner, model, has_encoder=model.pads)
         self._assess = runner(model.assess, len(model.text_inputs))
-
-        def assess_with_cuts(first: Words, *others: Words) -> Tensors:
-            first = model.read_once(first)
-            return model.assess(first, *others) | model.gaps(first)
-
-        # Scoring has no use for the `gaps`, and answering gets them without reading the texts a second time.
-        self.assess_with_cuts = runner(assess_with_cuts, len(model.text_inputs))
+        self._observe = runner(self.graph.observe, len(model.text_inputs))
         self._vectors = runner(model.vector)
-        self.things = ThingFinder(model.conceptualizer, lambda words: model.reading(words).matches)
+
+    def answer_tensors(self, threshold: Threshold, rows: Sequence[Sequence[str]]) -> list[dict[str, np.ndarray]]:
+        """The outputs of the `AnswerGraph` for each text or pair."""
+        columns = [list(map(whole_characters, column)) for column in zip(*rows, strict=True)]
+        found = {}
+        for places, observed in self._observe.batches(*columns) if rows else ():
+            decided = tf.nest.map_structure(np.asarray, self.graph.decide(observed, threshold))
+            found |= {row: {name: values[at] for name, values in decided.items()} for at, row in enumerate(places)}
+        return [found[row] for row in range(len(rows))]
+
+    def trace(self) -> None:
+        """Builds the graph of `answer_tensors` now, which would otherwise hold up one of the first calls."""
+        self._observe.trace()
 
     def assess(self, *columns: Sequence[str], **options: Any) -> dict[str, np.ndarray]:
         """The model's main output, and a classifier's `familiarity`.

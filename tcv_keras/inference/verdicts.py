@@ -1,6 +1,6 @@
 """Turns a classifier's probabilities into its verdict: a class, a branch, or no label and the reason for that.
 
-Python and every export share `Judge`, so they decline and mark the same texts.
+`Judge` is part of the graph of every export, and scoring applies it to recorded probabilities.
 """
 
 import dataclasses
@@ -11,19 +11,18 @@ import numpy as np
 import tensorflow as tf
 
 from tcv_keras.models.base import UNKNOWN_TEXT, Tensors
-from tcv_keras.models.metrics import decide
 from tcv_keras.models.task import Classes
 from tcv_keras.tables.labels import NO_CLASS, branches_of
 
-REASONS = ("", "unsure", "no_class", "empty")  # A verdict's `reason` is a place in this list.
+REASONS = (None, "unsure", "no_class", "empty", "markup")  # A verdict's `reason` is a place in this list.
 
 
 @dataclasses.dataclass(frozen=True)
 class Threshold:
     """The least `probability` and `familiarity` of an answer. `Classifier.assess` gives both.
 
-    Without a probability it is false, and declines no text, though it still marks the unfamiliar ones.
-    `precision` is what was granted, if the threshold was chosen for one.
+    Without a probability it is false, and only marks the unfamiliar texts. `precision` is the one that it was chosen
+    for, if any.
     """
 
     probability: float | None
@@ -32,9 +31,6 @@ class Threshold:
 
     def __bool__(self) -> bool:
         return self.probability is not None
-
-    def passes(self, probability: np.ndarray, familiarity: np.ndarray) -> np.ndarray:
-        return (probability >= (self.probability or 0)) & (familiarity >= self.familiarity)
 
 
 NO_THRESHOLD = Threshold(None, UNKNOWN_TEXT / 2)
@@ -55,13 +51,16 @@ class Judge:
         self._depths = np.array([1 + len(branches_of(name)) for name in branches], np.float32)
 
     def declines(self, threshold: Threshold) -> bool:
-        """Whether any text may go without a label."""
+        """Whether a readable text may go without a label."""
         return bool(threshold or self.is_no_class.any())
 
     def __call__(self, assessed: Mapping[str, Any], threshold: Threshold) -> Tensors:
         """Gives each text its `choice` among the `names` with that one's `probability`, a `reason`, and `unfamiliar`.
 
-        `assessed` has `probabilities`, `familiarity` and, if known, `is_empty`.
+        `label` is the choice counted from 1, or 0 if there is a reason. With several labels for a text, `labels`
+        [texts, classes] has the probability of each one that is given, and 0 for the others.
+
+        `assessed` has `probabilities` and `familiarity` and, if they are known, `is_empty` and `is_markup`.
         """
         probabilities = tf.convert_to_tensor(assessed["probabilities"], tf.float32)
         choice, probability = tf.argmax(probabilities, 1, tf.int32), tf.reduce_max(probabilities, 1)
@@ -69,7 +68,8 @@ class Judge:
         has_no_class = tf.gather(self.is_no_class.astype(np.int32), choice) > 0
         reason = tf.zeros_like(choice)
         if threshold and len(self._depths):
-            sums = tf.matmul(probabilities, self.covers[:, len(self._task.labels) :])
+            # As a product of matrices, this sum would be quantised along with an encoder's layers.
+            sums = tf.reduce_sum(tf.expand_dims(probabilities, 2) * self.covers[:, len(self._task.labels) :], 1)
             # The narrowest branch that is sure enough wins, and among equals the likeliest.
             ranks = (self._depths + sums) * tf.cast(sums >= threshold.probability, tf.float32)
             branch = tf.argmax(ranks, 1, tf.int32)
@@ -81,15 +81,19 @@ class Judge:
             reason = tf.where(probability < threshold.probability, REASONS.index("unsure"), reason)
             has_no_class |= unfamiliar
         reason = tf.where(has_no_class, REASONS.index("no_class"), reason)
-        if self.declines(threshold) and "is_empty" in assessed:
-            reason = tf.where(assessed["is_empty"], REASONS.index("empty"), reason)
-        return {"choice": choice, "probability": probability, "reason": reason, "unfamiliar": unfamiliar}
+        for cause in ("markup", "empty"):
+            if f"is_{cause}" in assessed:
+                reason = tf.where(assessed[f"is_{cause}"], REASONS.index(cause), reason)
+        is_answered = tf.cast(reason < 1, tf.int32)
+        verdict = {"choice": choice, "probability": probability, "reason": reason, "unfamiliar": unfamiliar}
+        verdict["label"] = (1 + choice) * is_answered
+        if self._task.multi_label:
+            passes = tf.cast(probabilities >= max(0.5, threshold.probability or 0), tf.float32) * ~self.is_no_class
+            verdict["labels"] = probabilities * passes * tf.expand_dims(tf.cast(is_answered, tf.float32), 1)
+        return verdict
 
     def given(self, assessed: Mapping[str, Any], threshold: Threshold) -> np.ndarray:
-        """Marks [texts, names] the labels that are given. Of several labels for a text, each must pass by itself."""
+        """Marks [texts, names] the `label` and the `labels` of each verdict."""
         verdict = self(assessed, threshold)
-        given = np.arange(len(self.names)) == verdict["choice"].numpy()[:, None]
-        if self._task.multi_label:
-            probabilities = assessed["probabilities"]
-            given |= decide(probabilities, True) & (probabilities >= (threshold.probability or 0)) & ~self.is_no_class
-        return given & (verdict["reason"].numpy() == 0)[:, None]
+        given = np.arange(1, 1 + len(self.names)) == verdict["label"].numpy()[:, None]
+        return given | (verdict["labels"].numpy() > 0) if self._task.multi_label else given

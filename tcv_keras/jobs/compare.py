@@ -1,22 +1,19 @@
 """Says whether one classifier is better than another, on texts that neither had learned when it answered them."""
 
 import collections
-import dataclasses
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
+from tcv_keras.answering.loaded_run import LoadedRun
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.renaming import Renames, labels_in, new_name, read_renames, renamed, still_needed
 from tcv_keras.errors import InputError, option
-from tcv_keras.inference.predictor import Predictor
 from tcv_keras.models.metrics import decide, difference_interval
-from tcv_keras.runs.run import Run
 from tcv_keras.tables.labels import NO_CLASS, label_key
 from tcv_keras.tables.sheets import write_sheet
-from tcv_keras.text.mail import sender_text
 
 _SIGNIFICANCE = 0.05
 # Runs that differ only in their seed are often this far apart, and enough texts would show even that.
@@ -30,9 +27,9 @@ Answer = frozenset[str]  # An answer has the keys of its labels, and is empty fo
 class Side:
     """One of the two runs, and the answers that it gave to its test rows before it learned them."""
 
-    def __init__(self, run: Run, predictor: Predictor) -> None:
-        self.run, self.predictor = run, predictor
-        held_out = run.held_out(self.predictor)
+    def __init__(self, loaded: LoadedRun) -> None:
+        self.run, self.predictor, self._as_read = loaded.run, loaded.predictor, loaded.as_read
+        held_out = self.run.held_out(self.predictor)
         self.labels, self.tested = self.predictor.model.labels, held_out.where(held_out.is_test)
 
     def can_answer(self, examples: Examples) -> np.ndarray:
@@ -54,11 +51,6 @@ class Side:
         if "update" in self.run.metrics:  # Another model gave those answers.
             return {}
         return dict(zip(self.tested.examples.fingerprints(), self.tested.outputs, strict=True))
-
-    def _as_read(self, examples: Examples) -> Examples:
-        if not self.run.config["reads_mail"]:
-            return examples
-        return dataclasses.replace(examples, texts=list(map(sender_text, examples.texts)))
 
 
 def compare_runs(old: Side, new: Side, data: Examples | None, rename: Renames, out: Path) -> dict[str, Any]:

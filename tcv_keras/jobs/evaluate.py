@@ -1,6 +1,5 @@
 """Scores a run on texts that it has not learned."""
 
-import dataclasses
 import logging
 from typing import Any
 
@@ -16,7 +15,6 @@ from tcv_keras.inference.verdicts import NO_THRESHOLD, Threshold
 from tcv_keras.models.task import Classes
 from tcv_keras.runs.run import Run
 from tcv_keras.tables.labels import NO_CLASS
-from tcv_keras.text.mail import sender_text
 
 _LOG = logging.getLogger(__name__)
 
@@ -30,8 +28,6 @@ def evaluate(
         data = renamed(
             data, still_needed(run.config["renames"], task.labels) | read_renames(rename, labels_in(data)), blank
         )
-        if run.config["reads_mail"]:
-            data = dataclasses.replace(data, texts=list(map(sender_text, data.texts)))
     if not threshold:
         predictor.task.truth(data)  # This refuses data that the model cannot be scored on.
     is_learned = rows_to_leave_out(data, run.seen())

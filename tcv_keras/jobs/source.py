@@ -1,9 +1,10 @@
 """Reads what a user asks to train on, and refuses a bad request before TensorFlow is imported."""
 
+import contextlib
 import dataclasses
 import logging
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ from tcv_keras.plan.settings import KnowledgeSettings
 from tcv_keras.runs.run import Run
 from tcv_keras.startup import load_tensorflow
 from tcv_keras.tables.columns import Columns
-from tcv_keras.tables.frames import is_frame
+from tcv_keras.tables.frames import frame_as_file, is_frame
 from tcv_keras.tables.text_files import Dialect
 from tcv_keras.text.language import ENGLISH, find_language
 
@@ -214,3 +215,12 @@ def split_for(source: Source, dataset: Dataset, plan: Plan[Any], fold: int = 0) 
     if len(kept) < len(rows):
         _LOG.info("%s: left out %d texts that repeat a development or test text.", file, len(rows) - len(kept))
     return dataclasses.replace(split, unlabelled=kept)
+
+
+@contextlib.contextmanager
+def options_of(recipe: str | None, settings: dict[str, Any]) -> Iterator[Options]:
+    """A run records its settings as JSON, so a data frame among them is a file until the block ends."""
+    framed = [name for name in ("kb", "unlabelled") if is_frame(settings.get(name))]
+    with contextlib.ExitStack() as stack:
+        paths = {name: str(stack.enter_context(frame_as_file(settings[name]))) for name in framed}
+        yield Options.of(recipe, **settings | paths)

@@ -117,7 +117,7 @@ class _Job:
             "columns": dataset.columns,
             "renames": dataset.renames,
             "checked": dataset.test_is_checked,
-            "reads_mail": dataset.train.kind == "classes",
+            "reader": "plain_text" if dataset.train.kind == "classes" else "as_given",
             **self._plan.as_config(),
             "checksums": input_checksums(dataset, plan, folder),
             "versions": {"tcv_keras": __version__, "python": platform.python_version()}

@@ -1,6 +1,6 @@
 """Runs a model over Python strings, in batches."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,10 @@ import tensorflow as tf
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-from tcv_keras.layers.conceptualizer import Conceptualizer
-from tcv_keras.layers.indexing import Words, size
+from tcv_keras.layers.indexing import Reader, Words, size
 from tcv_keras.process.threads import refuse_forked_process
 from tcv_keras.text.batching import batches_by_length
+from tcv_keras.text.characters import max_by
 from tcv_keras.text.tokens import as_strings
 
 HIDE_NOTHING, HIDE_ALL = -1, -2
@@ -26,14 +26,15 @@ class BatchRunner:
     """
 
     def __init__(
-        self, conceptualizer: Conceptualizer, function: Callable[..., Any], columns: int = 1, has_encoder: bool = False
+        self, reader: Reader, function: Callable[..., Any], columns: int = 1, has_encoder: bool = False
     ) -> None:
         self._has_encoder = has_encoder
 
         def read(texts: tf.Tensor, hidden: tf.Tensor) -> Words:
-            words = conceptualizer.read(texts)
-            wanted = tf.gather(hidden, words.text)
-            place = tf.range(size(words.ids)) - tf.gather(words.starts, words.text)
+            words = reader.read(texts)
+            text = words.text if words.paragraphs is None else tf.gather(words.paragraphs.text, words.text)
+            number = tf.range(size(text)) - words.text  # This count leaves out the END of each text or paragraph.
+            place, wanted = number + tf.gather(max_by(text, -number, size(hidden)), text), tf.gather(hidden, text)
             return words._replace(hidden=tf.cast(tf.equal(wanted, place) | tf.equal(wanted, HIDE_ALL), tf.int32))
 
         self._apply = lambda hidden, *texts: function(*(read(column, hidden) for column in texts))
@@ -56,13 +57,24 @@ class BatchRunner:
         """The function's results, which have one row a text, in the order of the texts."""
         if not columns[0]:
             return tf.nest.map_structure(lambda array: array[:0], self.batch(*[[""]] * len(columns)))
+        groups, results = zip(*self.batches(*columns, progress=progress, hidden=hidden), strict=True)
+        restore = np.argsort(np.concatenate(groups))
+        return tf.nest.map_structure(lambda *parts: np.concatenate(parts)[restore], *results)
+
+    def batches(
+        self, *columns: Sequence[str], progress: str | None = None, hidden: ArrayLike = HIDE_NOTHING
+    ) -> Iterator[tuple[list[int], Any]]:
+        """Yields the numbers of some rows of like length, and the function's result for them."""
         groups = list(batches_by_length([sum(map(len, row)) for row in zip(*columns, strict=True)], self._has_encoder))
         if len(groups) > self._untraced_left:
             self._untraced_left = 0
-        results, by_text, is_silent = [], np.broadcast_to(hidden, len(columns[0])), None if progress else True
+        by_text, is_silent = np.broadcast_to(hidden, len(columns[0])), None if progress else True
         with tqdm(total=len(columns[0]), desc=progress, unit="text", delay=3, leave=False, disable=is_silent) as bar:
             for rows in groups:
-                results.append(self.batch(*([column[row] for row in rows] for column in columns), hidden=by_text[rows]))
+                yield rows, self.batch(*([column[row] for row in rows] for column in columns), hidden=by_text[rows])
                 bar.update(len(rows))
-        restore = np.argsort(np.concatenate(groups))
-        return tf.nest.map_structure(lambda *parts: np.concatenate(parts)[restore], *results)
+
+    def trace(self) -> None:
+        """Builds the graph now, and uses it from the first batch on."""
+        self._untraced_left = 0
+        self._traced.get_concrete_function()

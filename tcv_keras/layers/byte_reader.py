@@ -52,11 +52,14 @@ class ByteReader(TableLayer):
 
     def read(self, text: tf.Tensor) -> Words:
         """Reads one text, given as uint8 [bytes], in ops that TFLite has builtin."""
-        characters = Characters.of_bytes(text)
+        words = self.read_characters(Characters.of_bytes(text))
+        # The fixed shape of `starts` tells the layers that there is exactly one text.
+        return words._replace(starts=tf.stack([0, size(words.ids)]))
+
+    def read_characters(self, characters: Characters) -> Words:
         spelling, marks = spell_with_marks(characters, self.rule)
         factors = take(self.tables["factors"], spelling.place % _LONGEST_WORD, tf.int64)
         keys = spelling.by_token(tf.cast(spelling.points, tf.int64) * factors)
         ids = take(self.tables["ids"], find(keys, self.tables["keys"], self.tables["buckets"], self.bucket_width))
         ids *= tf.cast(tf.not_equal(keys, 0), tf.int32)
-        # The fixed shape of `starts` tells the layers that there is exactly one text.
-        return Words(ids, spelling.token_texts()[0], tf.stack([0, size(ids)]), characters=characters, marks=marks)
+        return Words(ids, *spelling.token_texts(), characters=characters, marks=marks)

@@ -5,14 +5,15 @@ nothing, and selections always keep the last element.
 """
 
 import itertools
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from tcv_keras.knowledge.packing import PAIR
-from tcv_keras.text.characters import Characters, expand
+from tcv_keras.text.characters import Characters, expand, sum_by
+from tcv_keras.text.paragraphs import Paragraphs
 
 
 class Words(NamedTuple):
@@ -27,6 +28,7 @@ class Words(NamedTuple):
     marks: tf.Tensor | None = None  # [tokens] These are the `token_marks`, if any entity needs them.
     hidden: tf.Tensor | None = None  # [tokens] An entity that ends at a 1 is read as plain words.
     reading: Any = None  # This is a model's `Reading` of the words, where several outputs share one.
+    paragraphs: Paragraphs | None = None  # If a model reads by paragraphs, each of them is one of the texts here.
 
     @classmethod
     def of(cls, ids: np.ndarray | tf.Tensor) -> "Words":
@@ -55,6 +57,8 @@ class Words(NamedTuple):
         """Each text's weighted sum of the table's rows, given the text, row and weight [n] of each term."""
         if self.starts.shape[0] == 2:  # TFLite reads one text at a time, and has no sparse product.
             return tf.reduce_sum(weights[:, None] * tf.gather(table.value, rows), 0, keepdims=True)
+        if self.paragraphs is not None:
+            return sum_by(text, weights[:, None] * tf.gather(table.value, rows), self.text_count)
         # A sparse product never holds a vector for every token, which a long text could not afford.
         entries = tf.cast(tf.stack([text, rows], 1), tf.int64)
         shape = tf.cast([self.text_count, table.shape[0]], tf.int64)
@@ -63,11 +67,17 @@ class Words(NamedTuple):
 
     def sum_rows(self, text: tf.Tensor, rows: tf.Tensor, table: keras.Variable, weights: keras.Variable) -> tf.Tensor:
         """Computes `weighted_sum` twice as fast, provided that `text` ascends and each row has a fixed weight."""
-        if self.starts.shape[0] == 2:
+        if self.starts.shape[0] == 2 or self.paragraphs is not None:
             return self.weighted_sum(text, rows, take(weights, rows, tf.float32), table)
         distinct, places = tf.unique(rows)
         weighted = tf.gather(table.value, distinct) * take(weights, distinct, tf.float32)[:, None]
         return tf.sparse.segment_sum(weighted, places, text, num_segments=self.text_count)
+
+
+class Reader(Protocol):
+    """A model, a conceptualizer, or the reader of an export."""
+
+    def read(self, texts: tf.Tensor, /) -> Words: ...
 
 
 def size(values: tf.Tensor) -> tf.Tensor:

@@ -1,7 +1,7 @@
 """The base classes. `TextModel` is what training and the exports ask of any model, and the others add classes."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import keras
 import numpy as np
@@ -9,20 +9,33 @@ import tensorflow as tf
 
 from tcv_keras.encoders.encoder import Encoder
 from tcv_keras.layers.ancestors import SourceScores
+from tcv_keras.layers.byte_reader import ByteReader
 from tcv_keras.layers.class_scores import Calibration
 from tcv_keras.layers.conceptualizer import Conceptualizer
-from tcv_keras.layers.indexing import Words
+from tcv_keras.layers.indexing import Reader, Words
+from tcv_keras.layers.paragraph_pooling import ParagraphPooling
 from tcv_keras.layers.speller import Speller
 from tcv_keras.layers.stand_ins import StandIns
 from tcv_keras.layers.table_layers import Composite
 from tcv_keras.layers.units import UnitPool
 from tcv_keras.models.reading import Reading
 from tcv_keras.models.task import Classes, Task, Vectors, classes
+from tcv_keras.tables.labels import NO_CLASS
+from tcv_keras.text.characters import Characters, sum_by
+from tcv_keras.text.paragraphs import MOST_CHARACTERS
 
 UNKNOWN_TEXT = -1e9  # This is the familiarity of a text in which the model knows nothing.
 _PLAIN_PROBABILITY = 0.9  # A guessed name cannot change an answer that the rest of the text makes this likely.
 
 Tensors = dict[str, tf.Tensor]
+
+
+class Pooled(NamedTuple):
+    """A classifier's scores for whole texts."""
+
+    scores: tf.Tensor  # [sources, texts, classes]
+    informed: tf.Tensor  # [texts] This is true if the model knows anything in the text.
+    shares: tf.Tensor | None = None  # [paragraphs] This is the share that each paragraph has in its text's scores.
 
 
 class TextModel(Composite, keras.Model):
@@ -32,6 +45,7 @@ class TextModel(Composite, keras.Model):
     conceptualizer: Conceptualizer
     speller: Speller | None = None
     stand_ins: StandIns | None = None
+    pooling: ParagraphPooling | None = None  # A classifier that has this reads each paragraph as a text of its own.
     max_length: int  # A model that overrides `is_cut` sets this to the most tokens that it reads.
     width: int  # A model that can be a backbone sets this to the width of its vectors.
 
@@ -59,9 +73,21 @@ class TextModel(Composite, keras.Model):
         return self.encoder is not None
 
     @property
-    def names_things(self) -> bool:
-        """Whether an answer also says which things of the user's lists its text names."""
+    def lists_entities(self) -> bool:
+        """Whether an answer also says which entities of the user's lists its text names."""
         return False
+
+    def read(self, texts: tf.Tensor, reader: Reader | None = None, most_characters: int = MOST_CHARACTERS) -> Words:
+        """Turns texts into the words that the other methods take. An export has a `reader` of its own."""
+        reader = reader or self.conceptualizer
+        if self.pooling is None:
+            return reader.read(texts)
+        if isinstance(reader, ByteReader):
+            paragraphs = self.pooling.split(Characters.of_bytes(texts), most_characters)
+            return reader.read_characters(paragraphs.characters)._replace(paragraphs=paragraphs)
+        paragraphs = self.pooling.split(Characters.of_strings(tf.reshape(texts, [-1])), most_characters)
+        words = reader.read(paragraphs.characters.strings())
+        return words._replace(characters=paragraphs.characters, paragraphs=paragraphs)
 
     def reading(self, words: Words) -> Reading:
         return words.reading or Reading(self.conceptualizer, words, self.speller, self.stand_ins)
@@ -87,8 +113,15 @@ class TextModel(Composite, keras.Model):
         return words.lengths < 0
 
     def gaps(self, words: Words) -> Tensors:
-        """Marks the texts that the model cannot read in full: those that are `truncated`, and those with no token."""
-        return {"truncated": self.is_cut(words), "is_empty": words.lengths < 1}
+        """Marks the texts that the model cannot read in full: those that are `truncated`, empty or raw markup."""
+        is_cut, paragraphs = self.is_cut(words), words.paragraphs
+        if paragraphs is None:
+            return {"truncated": is_cut, "is_empty": words.lengths < 1}
+        return {
+            "truncated": paragraphs.any_by_text(is_cut) | paragraphs.is_cut,
+            "is_empty": ~paragraphs.any_by_text(words.lengths > 0),
+            "is_markup": paragraphs.is_markup,
+        }
 
     def with_encoder(self, encoder: Encoder) -> Self:
         """A copy that has this `encoder` in place of its own."""
@@ -105,7 +138,7 @@ class TextModel(Composite, keras.Model):
         raise NotImplementedError
 
     def call(self, texts: tf.Tensor) -> tf.Tensor:
-        return self.answer(self.conceptualizer.read(texts))[self.main_output]
+        return self.answer(self.read(texts))[self.main_output]
 
     def compute_output_spec(self, texts: keras.KerasTensor) -> keras.KerasTensor:
         return keras.KerasTensor((texts.shape[0], self.width))
@@ -144,11 +177,11 @@ class Classifier(TextModel):
         self.calibration = Calibration(sources + further_sources, multi_label)
 
     @property
-    def names_things(self) -> bool:
+    def lists_entities(self) -> bool:
         return self.conceptualizer.has_listings
 
     def scores(self, words: Words, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
-        """Scores [sources, batch, classes], and whether anything in each text is known."""
+        """Scores [sources, batch, classes] for each text or paragraph, and whether anything in it is known."""
         raise NotImplementedError
 
     def with_guesses(self, scores: Sequence[tf.Tensor], reading: Reading, place: int = -1) -> tf.Tensor:
@@ -164,22 +197,50 @@ class Classifier(TextModel):
         guessing[place] = tf.where(tf.expand_dims(overrules, 1), scores[place], guessing[place])
         return tf.stack(guessing)
 
+    def pooled(self, words: Words, training: bool = False) -> Pooled:
+        """The `scores` of each whole text."""
+        scores, informed = self.scores(words, training)
+        if self.pooling is None:
+            return Pooled(scores, informed)
+        assert words.paragraphs is not None, "The words must come from this model's `read`."
+        paragraphs, by_paragraph = words.paragraphs, tf.transpose(scores, [1, 0, 2])
+        # The pooling's settings are in the units of the first source, before its calibration.
+        logits = self.calibration.logits(scores) / self.calibration.factors.value[0]
+        lengths = paragraphs.lengths * tf.cast(informed, tf.int32)
+        shares = self.paragraph_shares(logits, paragraphs.text, lengths, paragraphs.is_quoted)
+        summed = sum_by(paragraphs.text, by_paragraph * tf.expand_dims(shares, 1), paragraphs.text_count)
+        if self.multi_label:  # Each label has its own paragraphs, and those of the likeliest stand for the text.
+            best = tf.argmax(sum_by(paragraphs.text, logits * shares, paragraphs.text_count), 1, tf.int32)
+            shares *= tf.one_hot(tf.gather(best, paragraphs.text), len(self.labels))
+        return Pooled(tf.transpose(summed, [1, 0, 2]), paragraphs.any_by_text(informed), tf.reduce_sum(shares, 1))
+
+    def paragraph_shares(self, logits: tf.Tensor, *paragraphs: tf.Tensor) -> tf.Tensor:
+        """The shares [paragraphs, 1] of `ParagraphPooling`, or with several labels a text [paragraphs, classes]."""
+        assert self.pooling is not None
+        # A greeting has no class, and must not outweigh a request because that is so plain.
+        is_class = np.array(self.labels) != NO_CLASS
+        highest = tf.reduce_max(logits + np.where(is_class, 0, UNKNOWN_TEXT).astype(np.float32), 1, keepdims=True)
+        return self.pooling.shares(tf.where(is_class, logits, highest) if self.multi_label else highest, *paragraphs)
+
     def answer(self, *texts: Words) -> Tensors:
-        return {"probabilities": self.calibration(*self.scores(texts[0]))}
+        return {"probabilities": self.calibration(*self.pooled(texts[0])[:2])}
 
     def assess(self, *texts: Words) -> Tensors:
         """Gives the answer with its `familiarity`, which is the highest logit.
 
         Unlike a probability, that is low for a text that fits no class, even if one fits it better than the others.
+        A model that reads by paragraphs also gives the `paragraph` that had the greatest share in the answer.
         """
-        return self.assess_scores(*self.scores(texts[0]))
+        scores, informed, shares = self.pooled(texts[0])
+        assessed, paragraphs = self.assess_scores(scores, informed), texts[0].paragraphs
+        return assessed if paragraphs is None else assessed | {"paragraph": paragraphs.greatest(shares)}
 
     def assess_scores(self, scores: tf.Tensor, informed: tf.Tensor) -> Tensors:
         familiarity = tf.where(informed, tf.reduce_max(self.calibration.logits(scores), 1), UNKNOWN_TEXT)
         return {"probabilities": self.calibration(scores, informed), "familiarity": familiarity}
 
     def call(self, texts: tf.Tensor, training: bool = False) -> tf.Tensor:
-        return self.calibration(*self.scores(self.conceptualizer.read(texts), training))
+        return self.calibration(*self.pooled(self.read(texts), training)[:2])
 
     def compute_output_spec(self, texts: keras.KerasTensor, training: bool = False) -> keras.KerasTensor:
         return keras.KerasTensor((texts.shape[0], len(self.labels)))

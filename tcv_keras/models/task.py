@@ -1,4 +1,4 @@
-"""What a model is asked to do. A task owns the loss, the metrics and the shape of an answer."""
+"""What a model is asked to do. A task owns the loss and the metrics."""
 
 import dataclasses
 import reprlib
@@ -36,10 +36,6 @@ class Task:
         """Gives one loss for each row."""
         raise NotImplementedError
 
-    def answer(self, output: np.ndarray) -> dict[str, Any]:
-        """One row of the outputs, as a user gets it."""
-        raise NotImplementedError
-
     def compare(self, found: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Says for each row of two sets of outputs whether they give the same answer, and how far apart they are."""
         raise NotImplementedError
@@ -70,10 +66,6 @@ class Classes(Task):
     def losses(self, targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
         return keras.losses.categorical_crossentropy(targets, logits, from_logits=True)
 
-    def answer(self, output: np.ndarray) -> dict[str, Any]:
-        best = int(output.argmax())
-        return {"label": self.labels[best], "probability": round(float(output[best]), 6)}
-
     def compare(self, found: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return found.argmax(1) == expected.argmax(1), np.abs(found - expected).max(1)
 
@@ -86,10 +78,6 @@ class SeveralLabels(Classes):
 
     def losses(self, targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(tf.nn.sigmoid_cross_entropy_with_logits(targets, logits), -1)
-
-    def answer(self, output: np.ndarray) -> dict[str, Any]:
-        chosen = [index for index in np.argsort(-output, kind="stable") if output[index] >= 0.5]
-        return super().answer(output) | {"labels": {self.labels[at]: round(float(output[at]), 6) for at in chosen}}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -115,9 +103,6 @@ class Pairs(Task):
         """Computes equation 13 of the TCV paper for each pair."""
         return keras.losses.kl_divergence(targets, tf.nn.softmax(logits))
 
-    def answer(self, output: np.ndarray) -> dict[str, Any]:
-        return {"score": round(float(output), 6)}
-
     def compare(self, found: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         distance = np.abs(found - expected) / (np.ptp(self.score_range) or 1)
         return distance <= 0.005, distance
@@ -131,9 +116,6 @@ class Vectors(Task):
 
     def __str__(self) -> str:
         return "none"
-
-    def answer(self, output: np.ndarray) -> dict[str, Any]:
-        return {"vector": output.astype(float).round(6).tolist()}
 
     def compare(self, found: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         distance = np.linalg.norm(found - expected, axis=1)

@@ -61,7 +61,7 @@ class Server:
             try:
                 if (found := stamp(self._path)) == self._stamp:
                     continue
-                self._stamp = found
+                self._stamp = found  # A version that fails to load is tried again when more of it has arrived.
                 served = await asyncio.to_thread(self._load, self._served.version)
                 if stamp(self._path) == found:  # Otherwise it may be made of the files of two versions.
                     self._served = served

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tcv_keras.files.cache import cached_arrays
 from tcv_keras.text import tokens
-from tcv_keras.text.characters import Characters, assigned_characters, character_table, rewrite, sum_by, where
+from tcv_keras.text.characters import Characters, assigned_characters, between, character_table, rewrite, sum_by, where
 from tcv_keras.version import __version__
 
 # A run of LETTER is a token, and so is a run of KOREAN. ATTACHED is a mark that stays with the SYMBOL before it.
@@ -70,16 +70,12 @@ def spell_with_marks(characters: Characters, rule: int) -> tuple[Spelling, tf.Te
     place = tf.cumsum(visible, exclusive=True) - tf.gather(tf.cumsum(lengths, exclusive=True), token)
     spelling = Spelling(folded.points * visible, token, place, ends, origin, folded.text)
 
-    capitals = spelling.by_token(tf.cast(_among(tf.gather(characters.points, origin), "A", "Z"), tf.int32))
+    capitals = spelling.by_token(tf.cast(between(tf.gather(characters.points, origin), "A", "Z"), tf.int32))
     next_point = tf.pad(folded.points, [[0, 1]])[1:]
     opens_word = is_dot & tf.not_equal(previous, LETTER) & tf.not_equal(previous, DOT)
-    opens_word &= _among(next_point, "a", "z") | _among(next_point, "0", "9")
+    opens_word &= between(next_point, "a", "z") | between(next_point, "0", "9")
     in_capitals = tokens.CAPITALS * tf.cast(tf.equal(capitals, lengths) & (lengths > 0), tf.int32)
     return spelling, tf.where(spelling.by_token(tf.cast(opens_word, tf.int32)) > 0, tokens.DOTTED, in_capitals)
-
-
-def _among(points: tf.Tensor, first: str, last: str) -> tf.Tensor:
-    return (points >= ord(first)) & (points <= ord(last))
 
 
 @functools.cache

@@ -42,6 +42,15 @@ class Characters(NamedTuple):
         """Each text's first character, and then the number of all characters [texts + 1]."""
         return tf.pad(where(self.closes) + 1, [[1, 0]])
 
+    def strings(self) -> tf.Tensor:
+        """Encodes the texts as strings [batch], in core TensorFlow ops."""
+        starts = self.starts
+        return tf.raw_ops.UnicodeEncode(
+            input_values=tf.gather(self.points, where(~self.closes)),
+            input_splits=starts - tf.range(tf.size(starts)),
+            output_encoding="UTF-8",
+        )
+
     def first(self, count: int) -> "Characters":
         """Each text's first `count` characters."""
         places = tf.range(tf.size(self.points)) - tf.gather(self.starts, self.text)
@@ -54,11 +63,24 @@ def where(mask: tf.Tensor) -> tf.Tensor:
 
 
 def sum_by(indices: tf.Tensor, values: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
-    """The sums [length] of the values [n] that have each index."""
+    """The sums [length, ...] of the values [n, ...] that have each index."""
     if values.dtype == tf.int64:  # TFLite has no segment sum for int64.
         return tf.scatter_nd(indices[:, None], values, [length])
     # This is ten times as fast as `scatter_nd`. Without the reshape, TFLite's converter loses its rank.
-    return tf.reshape(tf.math.unsorted_segment_sum(values, indices, length), [length])
+    return tf.reshape(tf.math.unsorted_segment_sum(values, indices, length), [length, *values.shape[1:]])
+
+
+def max_by(indices: tf.Tensor, values: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
+    """The greatest [length, ...] of the values [n, ...] that have each index."""
+    return tf.reshape(tf.math.unsorted_segment_max(values, indices, length), [length, *values.shape[1:]])
+
+
+def among(points: tf.Tensor, characters: str) -> tf.Tensor:
+    return tf.reduce_any(tf.equal(tf.expand_dims(points, 1), list(map(ord, characters))), 1)
+
+
+def between(points: tf.Tensor, first: str, last: str) -> tf.Tensor:
+    return (points >= ord(first)) & (points <= ord(last))
 
 
 def expand(counts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -12,6 +12,7 @@ A knowledge base, and so a run, keeps the version of the rule that it was made w
 
 import functools
 import logging
+import re
 import string
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
@@ -63,6 +64,11 @@ def as_strings(texts: Sequence[str | bytes]) -> tf.Tensor:
         message = "Only the first %g MB are read of the text that starts with %r. Split it to have it all read."
         logging.getLogger(__name__).warning(message, MOST_TEXT_BYTES / 1e6, text[:40].decode(errors="ignore"))
     return tf.constant([text[:MOST_TEXT_BYTES] for text in encoded], tf.string, [len(encoded)])
+
+
+def whole_characters(text: str) -> str:
+    """Half a character is read as a space anyway, but as three of them, which would shift the places in an answer."""
+    return re.sub("[\ud800-\udfff]", " ", text)
 
 
 def fold(texts: tf.Tensor, rule: int = RULE) -> tf.Tensor:

@@ -14,9 +14,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tcv_keras
+from tcv_keras.answering.engines import model_answerer
 from tcv_keras.export import tflite
 from tcv_keras.export.edge import EdgeModel, encode, read_description
-from tcv_keras.inference.answers import class_answers
 from tcv_keras.inference.predictor import Predictor
 from tcv_keras.runs.older_runs import publishable
 
@@ -45,10 +45,14 @@ def test_the_file_has_fixed_inputs_and_numeric_outputs_and_describes_itself(kind
     further = (
         [("things", np.int32, [MAX_BYTES // 2 + 1, 3]), ("verdict", np.int32, [4])] if kind == "classifier" else []
     )
-    assert [(other, each["dtype"], list(each["shape_signature"])) for other, each in others] == further
+    assert [
+        (other, each["dtype"], list(each["shape_signature"])) for other, each in others[:1] + others[-1:]
+    ] == further
+    assert all(each["dtype"] == np.float32 and min(each["shape_signature"]) > 0 for _, each in others[1:-1])
     assert (name, output["dtype"], min(output["shape_signature"])) == (OUTPUTS[kind], np.float32, 1)
     inside = read_description(files[kind].read_bytes())
     assert (inside["inputs"], inside["max_bytes"]) == (names, MAX_BYTES)
+    assert inside["outputs"] == list(runner.get_output_details())
     assert inside.get("labels", []) == pages[kind]["labels"]
     assert inside.items() <= json.loads(files[kind].with_name("model.tflite.json").read_bytes()).items()
 
@@ -56,17 +60,16 @@ def test_the_file_has_fixed_inputs_and_numeric_outputs_and_describes_itself(kind
 @pytest.mark.parametrize("kind", OUTPUTS)
 def test_the_client_and_compiled_model_answer_as_the_run_does(kind, pages, files):
     model, rows = EdgeModel(files[kind]), pages[kind]["rows"]
-    assert_same_answers(model.predict(rows), pages[kind]["answers"])
-    columns = list(zip(*rows, strict=True)) if kind == "pair" else [rows]
-    outputs = (runtime(files[kind])(columns) for runtime in (tflite.compiled, tflite.interpreted))
-    np.testing.assert_allclose(*outputs, atol=1e-5)
+    assert_same_answers(model.predict(rows), [{"truncated": False} | answer for answer in pages[kind]["answers"]])
+    compiled = tflite.compiled_runner(files[kind])(rows if kind == "pair" else list(zip(rows)))
+    assert_same_answers([{"truncated": False} | answer for answer, _ in compiled], model.predict(rows))
 
 
 def test_the_file_runs_by_index_and_without_a_delegate_as_in_swift(pages, files):
     without_delegate = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
     interpreter = Interpreter(str(files["classifier"]), experimental_op_resolver_type=without_delegate)
     interpreter.allocate_tensors()
-    (text,), (output, things, _) = interpreter.get_input_details(), interpreter.get_output_details()
+    (text,), (output, things, *_) = interpreter.get_input_details(), interpreter.get_output_details()
     for answer in pages["classifier"]["answers"]:
         interpreter.set_tensor(text["index"], np.frombuffer(answer["text"].encode().ljust(MAX_BYTES, b"\0"), np.uint8))
         interpreter.invoke()
@@ -76,24 +79,26 @@ def test_the_file_runs_by_index_and_without_a_delegate_as_in_swift(pages, files)
 
 
 @settings(derandomize=True)
-@given(st.text(), st.integers(4, 24))
-def test_a_text_is_cut_after_the_last_whole_character_that_fits(text, limit):
-    data, truncated = encode(text, limit)
+@given(st.text(), st.integers(16, 40))
+def test_a_long_text_keeps_as_many_whole_characters_of_each_end_as_fit(text, limit):
+    data, head, skipped, is_cut = encode(text, limit)
     kept = data.decode()
-    assert text.startswith(kept) and len(data) <= limit and truncated == (kept != text)
-    assert not truncated or len(text[: len(kept) + 1].encode()) > limit
+    assert len(data) <= limit and is_cut == (len(text.encode()) > limit) and (is_cut or kept == text)
+    if is_cut:
+        assert (kept[:head], kept[head + 2 :]) == (text[:head], text[head + 2 + skipped :])
+        assert min(len(each.encode()) for each in (text[: head + 1], text[head + 1 + skipped :])) > limit // 2 - 1
 
 
 def test_the_client_says_when_it_has_cut_a_text(files):
     start = "Vellix " + "🙂" * 62  # One byte short of the limit.
-    whole, full, cut = EdgeModel(files["classifier"]).predict([start, start + " ", start + "é Zephra Zephra"])
-    assert not whole["truncated"] and not full["truncated"]
-    assert cut == whole | {"text": cut["text"], "truncated": True}
+    whole, full, cut = EdgeModel(files["classifier"]).predict([start, start + " ", start + "é Zephra"])
+    assert not whole["truncated"] and not full["truncated"] and cut["truncated"]
+    assert [(each["text"], each["start"]) for each in cut["entities"]] == [("Vellix", 0), ("Zephra", 71)]
     assert EdgeModel(files["pair"]).predict([("short", "long " * 60)])[0]["truncated"]
     vectors = EdgeModel(files["vector"])
     with pytest.warns(UserWarning, match="1 of the texts were cut to 256 bytes"):
         found = vectors.embed([start, start + "é Zephra"])
-    np.testing.assert_array_equal(*found)
+    assert np.abs(found[0] - found[1]).max() > 0.01
     assert vectors.embed([]).shape == (0, found.shape[1])
 
 
@@ -111,7 +116,7 @@ def test_the_plain_form_gives_several_labels_as_predict_does_and_needs_no_descri
     trained = tcv_keras.load(stored_run("several_labels", tmp_path))
     path, texts = trained.export(tmp_path / "plain.tflite", quantize="none")["path"], [*rows_for(trained), "a " * 3000]
     exported = Predictor(publishable(trained.keras_model, trained.config))  # An old run's export has no rare words.
-    expected = list(class_answers(exported, texts, trained._threshold(None, None)))
+    expected = list(model_answerer(exported, "as_given", trained._loaded.threshold(None, None)).stream(zip(texts)))
     assert any(answer["labels"] for answer in expected)
     assert_same_answers(EdgeModel(path).predict(texts), expected)
     assert sorted(file.name for file in tmp_path.iterdir()) == ["plain.tflite", "several_labels"]
@@ -148,7 +153,7 @@ def test_the_command_writes_a_portable_file_and_warns_of_texts_that_would_be_cut
 
 def test_a_file_that_fails_in_compiled_model_is_not_written(pair_run, files, tmp_path, monkeypatch):
     monkeypatch.setattr(tflite, "_convert", lambda *_, **__: files["pair"].read_bytes())
-    monkeypatch.setattr(tflite, "_run_compiled", lambda _, columns: np.zeros(len(columns[0])))
+    monkeypatch.setattr(tflite, "_run_compiled", lambda _, rows: [np.zeros((len(rows), 1))])
     with pytest.raises(tcv_keras.InputError, match="differs from the model"):
         tcv_keras.load(pair_run).export(tmp_path / "pairs.tflite", portable=True, max_bytes=MAX_BYTES)
     assert not list(tmp_path.iterdir())
@@ -160,7 +165,7 @@ def test_a_file_that_fails_in_compiled_model_is_not_written(pair_run, files, tmp
         ("--format=onnx", "saved_model, tflite or web"),
         ("--format=saved_model --portable", "--portable is for --format=tflite"),
         ("--format=tflite --max_bytes=100", "--max_bytes is for --portable"),
-        ("--portable --max_bytes=0", "from 4 to"),
+        ("--portable --max_bytes=0", "from 16 to"),
         ("--portable --web_runtime=.", "--web_runtime is for --format=web"),
         ("--format=web --web_runtime=.", "npm install @litertjs/core@"),
     ],

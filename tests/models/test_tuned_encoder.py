@@ -175,7 +175,7 @@ def test_several_labels_a_text_train(tiny):
     texts = [*TEXTS, *(f"Urgent! {text}" for text in TEXTS)]
     labels = [*([label] for label in LABELS), *([label, "urgent"] for label in LABELS)]
     model, _ = train(texts, labels, **tiny | {"kb": "none", "epochs": 2})
-    calm, urgent = (model.task.answer(row)["labels"] for row in outputs(model, [TEXTS[6], f"Urgent! {TEXTS[6]}"]))
+    calm, urgent = (np.array(model.labels)[row >= 0.5] for row in outputs(model, [TEXTS[6], f"Urgent! {TEXTS[6]}"]))
     assert (set(calm), set(urgent)) == ({LABELS[6]}, {LABELS[6], "urgent"})
 
 

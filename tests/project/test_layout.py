@@ -36,6 +36,7 @@ ORDER = [
     "training",
     "report",
     "export",
+    "answering",
     "serving",
     "jobs",
     "cli",

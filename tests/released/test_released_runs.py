@@ -151,7 +151,9 @@ def test_a_run_gives_its_explanations(load, name):
             assert places[0] == places[1]
         # The releases explained a text's folded tokens with spaces between them, which an encoder reads differently.
         if model.keras_model.encoder or not has_same_words:
-            found = model._explainer.explain(" ".join(word["text"] for word in by_position(wanted)), stored["label"])
+            found = model._loaded.explainer.explain(
+                " ".join(word["text"] for word in by_position(wanted)), stored["label"]
+            )
         assert_explains_alike(found, wanted)
 
 

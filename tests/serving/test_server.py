@@ -57,7 +57,11 @@ def ask(url, body=None, ending=":predict"):
 
 def assert_answers(predictions, expected):
     for found, answer in zip(predictions, expected, strict=True):
-        assert (found["label"] or None, found["reason"] or None) == (answer["label"], answer.get("reason"))
+        assert (found["label"] or None, found["reason"] or None) == (answer["label"], answer["reason"])
+        assert found["probability"] == pytest.approx(
+            dict(zip(found["classes"], found["probabilities"], strict=True)).get(found["label"], found["probability"]),
+            abs=1e-5,
+        )
         assert max(found["probabilities"]) == pytest.approx(answer["probability"], abs=1e-4)
         assert json.loads(found["entities"]) == answer["entities"]
 
@@ -123,7 +127,7 @@ def test_a_new_version_is_taken_up_while_every_request_is_answered(url, run):
     def labels_until_declined(_):
         labels, deadline = [], time.monotonic() + 300
         while "" not in labels and time.monotonic() < deadline:
-            status, answer = ask(url, {"instances": [TEXTS[0], ""]})
+            status, answer = ask(url, {"instances": [TEXTS[0], "zzqx"]})
             assert (status, answer["predictions"][0]["label"]) == (200, "printing")
             labels.append(answer["predictions"][1]["label"])
             time.sleep(0.2)

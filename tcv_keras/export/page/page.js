@@ -5,7 +5,7 @@ const SHOWN_LABELS = 5;
 const NAMED_LABELS = 6;
 const STALLED_MILLISECONDS = 15_000;
 const NO_CLASS = "(no class)";
-const READABLE = /[\p{L}\p{N}\p{Extended_Pictographic}]/u;
+const UNREADABLE = { empty: "There is no word in this text.", markup: "This is the source of a page or a mail. Paste its text." };
 const UNFAMILIAR = "This text is unlike those that the model learned from.";
 
 const element = (id) => document.getElementById(id);
@@ -19,10 +19,7 @@ const VIEWS = {
     title: description.multi_label ? "Which labels apply to a text?" : "Which label fits a text?",
     purpose: `This model ${description.multi_label ? "tags a text with any of" : "sorts a text into"} ${namesOf(description.labels)}.`,
     boxes: ["text"],
-    answer: async (model, [text]) =>
-      READABLE.test(text)
-        ? classified(await model.predict(text), description)
-        : { verdict: "No label", isDoubtful: true, reason: "There is no word in this text.", rows: [] },
+    answer: async (model, [text]) => classified(await model.predict(text), text, description),
   }),
   score: ({ score_range: [low, high] }) => ({
     title: "How related are two texts?",
@@ -56,8 +53,9 @@ function namesOf(labels) {
   return oneOf.format(rest > 1 ? [...names.slice(0, NAMED_LABELS), `${rest} others`] : names);
 }
 
-function classified(answer, { multi_label: several, threshold }) {
-  const { label, probability, labels, ranking, unfamiliar, truncated, entities } = answer;
+function classified(answer, text, { multi_label: several, threshold }) {
+  const { label, probability, labels, ranking, unfamiliar, truncated, entities, paragraph } = answer;
+  if (answer.reason in UNREADABLE) return { verdict: "No label", isDoubtful: true, reason: UNREADABLE[answer.reason] };
   const given = label === null ? [] : several ? Object.keys(labels) : [label];
   const isBranch = given.length && !several && probability > ranking[0].probability;
   const rows = [...(isBranch ? [{ label, probability }] : []), ...ranking].map((each) => ({
@@ -79,6 +77,7 @@ function classified(answer, { multi_label: several, threshold }) {
     reason,
     truncated,
     entities,
+    paragraph: given.length && paragraph?.text !== text.trim() ? paragraph : null,
   };
 }
 
@@ -171,7 +170,7 @@ function follow(model, view, signal) {
 }
 
 function show(answer, milliseconds) {
-  const { verdict = "", isDoubtful = false, reason = "", heading = "", rows = [], entities = [], truncated } = answer ?? {};
+  const { verdict = "", isDoubtful = false, reason = "", heading = "", rows = [], entities = [], truncated, paragraph } = answer ?? {};
   const list = element("rows");
   // The items are kept, so that their bars slide.
   while (list.children.length > rows.length) list.lastElementChild.remove();
@@ -189,19 +188,22 @@ function show(answer, milliseconds) {
   write("time", rows.length ? `${Math.ceil(milliseconds)} ms` : "");
   element("verdict").classList.toggle("doubtful", isDoubtful);
   element("things").replaceChildren(...[...new Map(entities.map((each) => [each.name, each])).values()].map(thingItem));
+  write("paragraph-title", paragraph?.quoted ? "Decided by this part of the quoted message" : "Decided by this paragraph");
+  write("paragraph-text", paragraph?.text ?? "");
+  element("paragraph").hidden = !paragraph;
   element("truncated").hidden = !truncated;
   element("answer").hidden = !answer;
   element("hint").hidden = Boolean(answer);
 }
 
-function thingItem({ text, name, concepts: [concept], alternatives = [] }) {
+function thingItem({ text, name, concepts: [concept], alternatives = [], guessed }) {
   const [item, mark] = ["li", "mark"].map((tag) => document.createElement(tag));
   mark.textContent = text;
   const isCountable = /^\p{Ll}.*[^s]$/u.test(concept);
   const kind = isCountable ? `${/^[aeiou]/.test(concept) ? "an" : "a"} ${concept}` : `listed under ${concept}`;
   const names = [name, ...alternatives.map((other) => other.name)];
   const isNamed = name.toLowerCase() === text.toLowerCase();
-  item.append(mark, alternatives.length ? ` may be ${oneOf.format(names)}` : ` is ${isNamed ? "" : `${name}, `}${kind}`);
+  item.append(mark, alternatives.length ? ` may be ${oneOf.format(names)}` : ` ${guessed ? "may be" : "is"} ${isNamed ? "" : `${name}, `}${kind}`);
   return item;
 }
 

@@ -3,8 +3,10 @@
 //   const model = await load();
 //   const { label, probability } = await model.predict("A warm, funny film");
 
-const REASONS = ["", "unsure", "no_class", "empty"];
+import { plainText } from "./markup.js";
+
 export const NO_CLASS = "(no class)";
+const GAP = "\n\n"; // This stands for the middle of a text that is too long.
 
 /**
  * Loads the model beside this file, or the model.tflite of another web export at `url`.
@@ -22,11 +24,63 @@ export async function load({ url = new URL("model.tflite", import.meta.url), onP
   }
 }
 
-/** The text's UTF-8 bytes, padded with zeros. A longer text is cut after the last whole character that fits. */
+/**
+ * The text's UTF-8 `bytes`, padded with zeros. A text that does not fit keeps as many characters of its two ends as do.
+ * `place` turns the number of a character that the model read into an index of the text.
+ */
 export function encode(text, maxBytes) {
-  const bytes = new Uint8Array(maxBytes);
-  const { read } = new TextEncoder().encodeInto(text, bytes);
-  return { bytes, truncated: read < text.length };
+  const [encoder, bytes] = [new TextEncoder(), new Uint8Array(maxBytes)];
+  const truncated = encoder.encodeInto(text, bytes).read < text.length;
+  let [head, read] = [text, text];
+  if (truncated) {
+    const half = Math.floor((maxBytes - GAP.length) / 2);
+    head = text.slice(0, encoder.encodeInto(text, new Uint8Array(half)).read);
+    const end = encoder.encode(text.slice(-half - 1)).slice(-half);
+    const tail = new TextDecoder("utf-8", { ignoreBOM: true }).decode(end.slice(end.findIndex((byte) => byte >> 6 !== 2)));
+    encoder.encodeInto((read = head + GAP + tail), bytes.fill(0));
+  }
+  // The model counts whole characters, and a JavaScript string counts an emoji as two.
+  const indices = [0];
+  for (const character of read) indices.push(indices.at(-1) + character.length);
+  const place = (count) => indices[count] + (indices[count] > head.length ? text.length - read.length : 0);
+  return { bytes, truncated, place };
+}
+
+/** Turns the model's outputs into the fields of an answer. The model has made every decision. */
+function decode(description, outputs, spanAt) {
+  function spans({ flags, table }, numbers) {
+    const found = [];
+    for (let at = 0; numbers[at + 2]; at += 3 + flags.length) {
+      const marks = Object.fromEntries(flags.map((name, column) => [name, numbers[at + 3 + column] > 0]));
+      const entry = table && structuredClone(description[table][numbers[at + 2]]);
+      found.push({ ...spanAt(numbers[at], numbers[at + 1]), ...entry, ...marks });
+    }
+    return found;
+  }
+  const kinds = {
+    number: (_, [number]) => number,
+    vector: (_, numbers) => numbers,
+    flag: (_, [number]) => number > 0,
+    name: ({ names }, [number]) => names[number],
+    shares: ({ names }, numbers) =>
+      Object.fromEntries(ranked(names, numbers).flatMap(({ label, probability }) => (probability ? [[label, probability]] : []))),
+    span: (field, numbers) => spans(field, numbers)[0] ?? null,
+    spans,
+  };
+  return Object.fromEntries(description.fields.map((field) => [field.name, kinds[field.kind](field, outputs[field.output])]));
+}
+
+function ranked(labels, probabilities) {
+  return labels.map((label, at) => ({ label, probability: probabilities[at] })).sort((a, b) => b.probability - a.probability);
+}
+
+/** Moves a span of the plain text to where it next stands in the HTML or mail. One that is encoded there has no place. */
+function placer(source) {
+  let after = 0;
+  return ({ text }) => {
+    const start = source.indexOf(text, after);
+    return start < 0 ? { start: null, end: null } : { start, end: (after = start + text.length) };
+  };
 }
 
 class Model {
@@ -39,58 +93,33 @@ class Model {
   }
 
   /**
-   * For one text, a classifier gives `label`, `probability` and `ranking`, which has every label with its
-   * probability, the likeliest first. Text vectors give `vector`. For two texts, a relatedness model gives `score`.
-   * A `label` of null has a `reason`: "unsure", "no_class" or "empty". `unfamiliar` marks a text unlike any in training.
-   * With a list of your own it also gives `entities`, whose `start` and `end` suit `text.slice`.
-   * `truncated` says whether part of a text went unread.
+   * For one text, a classifier gives the answer of `tcv predict`, and a `ranking` of every label with its probability.
+   * Text vectors give `vector`. For two texts, a relatedness model gives `score`. A `start` and an `end` suit `slice`.
    */
   async predict(...texts) {
-    const { inputs, output, max_bytes: maxBytes } = this.description;
+    const { inputs, outputs, labels, reader, max_bytes: maxBytes } = this.description;
     if (texts.length !== inputs.length || texts.some((text) => typeof text !== "string")) {
       throw new TypeError(`This model takes ${inputs.length === 1 ? "one string" : "two strings"}.`);
     }
-    const encoded = texts.map((text) => encode(text, maxBytes));
-    const [values, ...others] = await this.#worker.ask({ run: encoded.map(({ bytes }) => bytes) });
-    const truncated = encoded.some((text) => text.truncated);
-    if (output === "score") return { score: values[0], truncated };
-    if (output === "vector") return { vector: values, truncated };
-    const [choice, reason, wasCut, unfamiliar] = others.at(-1);
-    return {
-      ...this.#rank(values, choice, REASONS[reason]),
-      truncated: truncated || wasCut > 0,
-      unfamiliar: unfamiliar > 0,
-      ...(this.description.things && { entities: this.#entities(texts[0], others[0]) }),
-    };
+    const read = reader === "as_given" ? texts : texts.map(plainText);
+    const encoded = read.map((text) => encode(text, maxBytes));
+    const arrays = await this.#worker.ask({ run: encoded.map(({ bytes }) => bytes) });
+    const named = Object.fromEntries(outputs.map((name, at) => [name, arrays[at]]));
+    const answer = decode(this.description, named, (...counts) => {
+      const [start, end] = counts.map(encoded[0].place);
+      return { text: read[0].slice(start, end), start, end };
+    });
+    for (const { name, kind } of read[0] === texts[0] ? [] : this.description.fields) {
+      const place = placer(texts[0]);
+      if (kind.startsWith("span")) [answer[name] ?? []].flat().forEach((span) => Object.assign(span, place(span)));
+    }
+    answer.truncated ||= encoded.some((text) => text.truncated);
+    return labels ? { ...answer, ranking: ranked(labels, named.probabilities) } : answer;
   }
 
   /** Frees the model's memory. */
   close() {
     this.#worker.close();
-  }
-
-  #entities(text, rows) {
-    // The model counts whole characters, and a JavaScript string counts an emoji as two.
-    const characters = [...text.slice(0, this.description.max_bytes)];
-    const entities = [];
-    for (let at = 0; rows[at + 2]; at += 3) {
-      const [start, end] = [rows[at], rows[at + 1]].map((place) => characters.slice(0, place).join("").length);
-      entities.push({ text: text.slice(start, end), start, end, ...structuredClone(this.description.things[rows[at + 2]]) });
-    }
-    return entities;
-  }
-
-  #rank(probabilities, choice, reason) {
-    const { labels, branches } = this.description;
-    const ranking = labels.map((label, at) => ({ label, probability: probabilities[at] }));
-    const { name, labels: below } = branches[choice - labels.length] ?? { name: labels[choice], labels: [choice] };
-    const probability = below.reduce((sum, at) => sum + probabilities[at], 0);
-    const best = reason ? { label: null, probability, reason } : { label: name, probability };
-    ranking.sort((one, other) => other.probability - one.probability);
-    if (!this.description.multi_label) return { ...best, ranking };
-    const least = Math.max(0.5, this.description.threshold ?? 0);
-    const chosen = ranking.filter((each) => !reason && each.probability >= least && each.label !== NO_CLASS);
-    return { ...best, ranking, labels: Object.fromEntries(chosen.map((each) => [each.label, each.probability])) };
   }
 }
 

@@ -1,0 +1,64 @@
+"""Gives a text the scores of the paragraphs that say most about its class."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tcv_keras.layers.table_layers import Composite
+from tcv_keras.layers.tracing import shared_trace
+from tcv_keras.text.characters import Characters, max_by, sum_by
+from tcv_keras.text.paragraphs import MOST_CHARACTERS, Paragraphs, split_paragraphs
+
+_LEFT_OUT = -1e4
+
+
+@keras.saving.register_keras_serializable("tcv_keras")
+class ParagraphPooling(Composite, keras.layers.Layer):
+    """Weighs the paragraphs of each text by their length and by their highest logit.
+
+    A request then outweighs the greeting, form or signature around it, while the paragraphs of a review, which are all
+    to the point, are averaged. Quoted paragraphs count only if the sender's own say too little.
+
+    Args:
+        window: A paragraph of more letters than this is read in parts.
+        sharpness: A paragraph's weight grows by e to this power with each unit of its highest logit.
+        telling: The sender's own words say enough if one of their paragraphs has a logit this high.
+
+    >>> ParagraphPooling(window=512, sharpness=1.0, telling=4.0).shares(
+    ...     tf.constant([[9.0], [-9.0]]), tf.constant([0, 0]), tf.constant([30, 30]), tf.constant([False, False])
+    ... ).numpy().round(2).tolist()
+    [[1.0], [0.0]]
+    """
+
+    def __init__(self, window: int, sharpness: float, telling: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.window, self.sharpness, self.telling = window, sharpness, telling
+        self.built = True
+
+    def split(self, texts: Characters, most_characters: int = MOST_CHARACTERS) -> Paragraphs:
+        return self._split(texts, most_characters)
+
+    @functools.cached_property
+    def _split(self) -> Callable[..., Paragraphs]:
+        signature = [Characters(tf.TensorSpec([None], tf.int32), tf.TensorSpec([None], tf.bool))]
+        return shared_trace(
+            lambda texts, most: split_paragraphs(texts, self.window, most), [*signature, tf.TensorSpec([], tf.int32)]
+        )
+
+    def shares(self, logits: tf.Tensor, text: tf.Tensor, lengths: tf.Tensor, is_quoted: tf.Tensor) -> tf.Tensor:
+        """Each paragraph's share [paragraphs, n] in its `text`, by each column of its `logits` [paragraphs, n].
+
+        A paragraph of length 0 counts only if its text has no other.
+        """
+        count, is_read = text[-1] + 1, lengths > 0
+        is_telling = (tf.reduce_max(logits, 1) >= self.telling) & is_read & ~is_quoted
+        is_outranked = is_quoted & (tf.gather(sum_by(text, tf.cast(is_telling, tf.int32), count), text) > 0)
+        priors = tf.math.log(tf.cast(lengths + 1, tf.float32)) + _LEFT_OUT * tf.cast(
+            is_outranked | ~is_read, tf.float32
+        )
+        ranks = self.sharpness * logits + tf.expand_dims(priors, 1)
+        weights = tf.exp(ranks - tf.gather(tf.stop_gradient(max_by(text, ranks, count)), text))
+        return weights / tf.gather(sum_by(text, weights, count), text)
