@@ -266,4 +266,4 @@ def load_yelp_stand_in(data_dir: Path | None) -> Dataset | None:
         "so figures are not comparable with those published for it."
     )
     name = papers_set[0] if papers_set else "yelp-sample"
-    return dataclasses.replace(dataset, name=name, notes=(note, *dataset.notes))
+    return dataclasses.replace(dataset, name=name, notes=(note, *dataset.notes), grows=is_export)

@@ -16,6 +16,7 @@ _LOG = logging.getLogger(__name__)
 
 HELD_OUT_FOLDS = 10
 _MOST_DEV_ROWS = 20_000
+_FEW_WORDINGS = 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,6 +111,13 @@ def _cut(
     return Split(train.joined(described), dev, test, True, learns_test, (), dataset.test_is_checked)
 
 
+def is_few_wordings_repeated(dataset: Dataset) -> bool:
+    """Whether the test part would be copies of a handful of texts, whose score is mostly luck."""
+    if dataset.test is not None or not dataset.grows or dataset.train.kind == "unlabelled":
+        return False
+    return HELD_OUT_FOLDS <= len(np.unique(dataset.train.copy_groups())) <= min(_FEW_WORDINGS, len(dataset.train) / 2)
+
+
 def folds_by_text(texts: Sequence[str], count: int) -> np.ndarray:
     """Each text's fold for a cross-validation. Near copies share one."""
     distinct, groups = np.unique([fingerprint((texts[first],)) for first in copy_groups(texts)], return_inverse=True)
@@ -143,9 +151,10 @@ def _in_dev(examples: Examples, groups: np.ndarray, share: float, rng: np.random
     shuffled = groups[distinct[_interleaved(texts, rng)]]
     # A group stands where its earliest text does, so that a large one is seldom among the last.
     earliest = np.sort(np.unique(shuffled, return_index=True)[1])
-    spare = int((earliest >= len(set(_strata(texts)))).sum())
-    count = min(max(1, round(share * len(earliest))), _MOST_DEV_ROWS, spare)
-    return np.isin(groups, shuffled[earliest[len(earliest) - count :]])
+    # Not every model learns its development rows, so a group with a quarter of the texts stays in training.
+    is_small = np.bincount(shuffled)[shuffled[earliest]] <= max(len(texts) / 4, 1)
+    spare = shuffled[earliest[is_small & (earliest >= len(set(_strata(texts))))]]
+    return np.isin(groups, spare[-min(max(1, round(share * len(earliest))), _MOST_DEV_ROWS) :])
 
 
 def _test_groups(examples: Examples, groups: np.ndarray, seed: int) -> np.ndarray:

@@ -1,9 +1,11 @@
 """Starts a training job. All that can be refused is refused here, before TensorFlow is imported."""
 
 import contextlib
+import logging
 import os
 from pathlib import Path
 
+from tcv_keras.data.splits import is_few_wordings_repeated
 from tcv_keras.data.tasks import DOCUMENT_TASKS
 from tcv_keras.jobs.source import Source, announced_plan, prepare
 from tcv_keras.plan import tcv
@@ -11,6 +13,8 @@ from tcv_keras.plan.options import Options
 from tcv_keras.process.threads import each_op_on_one_thread
 from tcv_keras.runs.draft import refuse_to_overwrite
 from tcv_keras.startup import load_tensorflow, tune_for_skip_gram
+
+_LOG = logging.getLogger(__name__)
 
 
 def launch(source: Source, options: Options, out: str | os.PathLike[str] | None, overwrite: bool) -> Path | None:
@@ -31,6 +35,9 @@ def launch(source: Source, options: Options, out: str | os.PathLike[str] | None,
             refuse_to_overwrite(folder, overwrite)
         dataset, facts = prepare(source, options)
         plan = announced_plan(options, facts)
+        if not plan.splitting.folds and is_few_wordings_repeated(dataset):
+            _LOG.info("The rows are copies of a few texts, so five folds are trained to test every one of them.")
+            plan = plan.changed(folds=5)
         if plan.family is tcv.FAMILY:
             tune_for_skip_gram()
         load_tensorflow()

@@ -31,7 +31,8 @@ _CODE = re.compile(r"(?<![a-z\d])(?:[a-z]{1,6}+[-_]){0,2}+[a-z]*+\d[a-z\d]*+(?:[
 _NAME = r"[A-ZÀ-ÖØ-Þ][a-zß-öø-ÿ]++"
 _CAPITALISED = re.compile(rf"\b{_NAME}")
 _ANNOUNCED_NAME = re.compile(
-    rf"\b((?i:hi|hello|dear|thanks|thank you|regards|cheers|sincerely|i am|i'm|my name is))[,!.]?\s++"
+    r"(\b(?i:hi|hello|dear|thanks|thank you|regards|cheers|sincerely|i am|i'm|my name is)|\bBest|(?m:^Name:|^--))"
+    r"[,!.]?\s++"
     rf"{_NAME}(?:[ .-]{{1,2}}{_NAME}){{0,2}}(?=[,.!:\n]|\Z)"
     r"|\b((?i:ticket|order|booking|ref|reference|code|case))(?: ?[:#]++ ?| (?=[A-Z]{0,4}[^\WAEIOUY]{4}))[A-Z]{5,8}\b"
 )

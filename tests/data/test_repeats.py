@@ -11,7 +11,7 @@ from tcv_keras.data.audit import audit, check_labels
 from tcv_keras.data.checked import with_checked
 from tcv_keras.data.examples import Dataset, Examples, LabelledFile
 from tcv_keras.data.repeats import without_repeats
-from tcv_keras.data.splits import folds_by_text, split_dataset
+from tcv_keras.data.splits import folds_by_text, is_few_wordings_repeated, split_dataset
 from tcv_keras.errors import InputError
 from tcv_keras.inference.review import with_peers
 from tcv_keras.jobs.compare import paired_test
@@ -44,10 +44,23 @@ def test_texts_without_copies_are_cut_like_a_benchmarks():
     assert (own.train, own.dev, own.test) == (benchmark.train, benchmark.dev, benchmark.test)
 
 
+def test_only_copies_of_a_few_texts_are_cross_validated_unasked():
+    assert is_few_wordings_repeated(Dataset("d", COPIES, grows=True))
+    assert not is_few_wordings_repeated(Dataset("d", COPIES, test=ROWS, grows=True))
+    for rows in (COPIES.take(range(70)), ROWS.joined(ROWS), COPIES.take([0, 1] * 20)):
+        assert not is_few_wordings_repeated(Dataset("d", rows, grows=True))
+
+
 def test_one_wording_is_still_trained_on(caplog):
     rows = Examples([f"The display shows error {at}" for at in range(40)], [("a",), ("b",)] * 20)
     assert split_dataset(Dataset("codes", rows, grows=True)).test
     assert "its scores are of near copies" in caplog.text
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_wording_with_half_the_rows_is_not_set_aside_for_development(seed):
+    rows = Examples([f"The lamp is {('red', 'blue')[at % 2]} {at}" for at in range(24)], [("a",)] * 12 + [("b",)] * 12)
+    assert len(split_dataset(Dataset("d", rows, test=ROWS, grows=True), seed=seed).dev) == 2
 
 
 def test_a_test_file_loses_its_near_copies_but_a_benchmark_keeps_them():

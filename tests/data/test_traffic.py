@@ -34,6 +34,7 @@ from tcv_keras.training.encoder.traffic import fit_correction
 PATHS = Classes((NO_CLASS, "billing > cards > lost", "billing > cards > new", "billing > refunds", "phones"))
 RENAMES = {"phones": "devices > phones", "audio": "devices > audio"}
 CHAT = [f"{start} {end}" for start in ("hello", "good morning", "thanks", "ok", "bye") for end in (*"123456", "you")]
+NEW_CLASS = [("Erase my data", "privacy"), ("Erase all my data now", "privacy")]
 HEADER = ("text", "label")
 
 
@@ -48,7 +49,7 @@ def model(tiny, tmp_path_factory):
     """Its training texts are HTML, and only its checked texts show what has no class."""
     folder, rows = tmp_path_factory.mktemp("traffic"), list(zip(TEXTS, LABELS, strict=True))
     mails = write(folder / "mails.csv", [(f"<html><p>{text}</p></html>", label) for text, label in rows[::2]])
-    checked = write(folder / "checked.csv", [*rows[1::2], *((text, "") for text in CHAT)])
+    checked = write(folder / "checked.csv", [*rows[1::2], *((text, "") for text in CHAT), *NEW_CLASS])
     return tcv_keras.fit(mails, checked=checked, rename=RENAMES, kb=str(PRODUCTS), out=folder / "run", **tiny)
 
 
@@ -103,7 +104,8 @@ def test_the_correction_finds_the_share_of_a_class_that_training_never_saw():
 
 
 def test_checked_texts_teach_what_has_no_class_and_are_the_headline(model):
-    assert model.labels == (NO_CLASS, "billing", "devices > audio", "devices > phones", "network", "printing")
+    classes = NO_CLASS, "billing", "devices > audio", "devices > phones", "network", "printing", "privacy"
+    assert (model.labels, model.metrics["test"]["per_class"]["privacy"]["support"]) == (classes, 2)
     chat, request = model.predict(["hello 9", "My Vellix is not working."])
     assert (chat["label"], chat["reason"], request["label"], "reason" in request) == (
         None,
@@ -216,7 +218,7 @@ def test_the_paired_test(fixed, broken, texts, verdict, p):
 
 
 def test_compare_names_what_gained_and_writes_what_changed(model, classifier_run, pair_run, tmp_path):
-    chat = [(f"{text} 7", "") for text in CHAT]
+    chat = [(f"{text} ok", "") for text in CHAT]
     write(tmp_path / "new.csv", [*chat, ("So my Zephra broke", "phones"), (TEXTS[0], LABELS[0])])
     done = run_command("compare", classifier_run, model.run, "--data=new.csv", cwd=tmp_path)
     found = json.loads(done.stdout)

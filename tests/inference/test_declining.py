@@ -49,7 +49,7 @@ def test_a_repeated_text_is_no_further_evidence():
         choose_threshold(TWO, held_out, None, 0.9)
 
 
-def test_a_granted_precision_is_met_in_nine_of_ten_draws():
+def test_a_promised_precision_is_met_in_nine_of_ten_draws():
     rng, met = np.random.default_rng(0), []
     for _ in range(200):
         stated = rng.uniform(0.5, 1, 300)

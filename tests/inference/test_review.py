@@ -53,7 +53,7 @@ def test_the_chosen_texts_are_varied_though_the_most_doubtful_are_alike():
 
 
 def test_a_wrong_label_that_the_model_learned_is_given_away_by_the_other_rows():
-    texts, truth = ["aa", "aa", "aa", "bb", "bb", "aa", "cc"], np.eye(3)[[0, 0, 0, 1, 1, 1, 2]]
+    texts, truth = ["aa", "aa aa", "aa aa aa", "bb", "bb bb", "aa", "cc"], np.eye(3)[[0, 0, 0, 1, 1, 1, 2]]
     learned = 0.01 + 0.97 * truth
     suspicion = review.suspicions(truth, review.with_peers(texts, truth, learned), False)
     # Row 5 has a cosine of 1 with class 0 and of 0 with its own. Row 6 has no other row to be compared with.

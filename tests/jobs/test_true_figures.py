@@ -94,6 +94,8 @@ def test_evaluate_scores_only_what_the_model_has_not_learned(classifier_run):
     model, new = tcv_keras.load(classifier_run), ["My Vellix broke down", "My Zephra broke down"]
     mixed = model.evaluate([*map(str.upper, TEXTS), *new], [*LABELS, "printing", "billing"])
     assert (mixed["accuracy"], mixed["examples"], mixed["left_out"]) == (0.5, 2, len(TEXTS))
+    assert (mixed["all_rows"]["examples"], mixed["all_rows"]["accuracy"] > 0.9) == (len(TEXTS) + 2, True)
+    assert model.evaluate([f"#17: {TEXTS[0]}", *new], [LABELS[0], "printing", "billing"])["left_out"] == 1
     own, tested = model.evaluate(TICKETS), model.metrics["test"]
     assert (own["accuracy"], own["left_out"]) == (tested["accuracy"], len(TEXTS) - tested["examples"])
     with pytest.raises(tcv_keras.InputError, match="has learned all 200"):
