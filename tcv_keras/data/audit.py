@@ -2,14 +2,12 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterable
 
 from tcv_keras.data.examples import Dataset, Examples
-from tcv_keras.errors import InputError, option
+from tcv_keras.errors import InputError, listed, option
 from tcv_keras.tables.labels import NO_CLASS
 
 FEWEST_ROWS = 10
-_MOST_LISTED = 12
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,12 +29,11 @@ class DataAudit:
         dev = f" ({self.dev_rows:,} of them for development)" if self.dev_rows else ""
         lines = [f"{self.train_rows:,} training rows{dev}{test}."]
         if self.class_counts:
-            counts = _listed(f"{label} {count:,}" for label, count in self.class_counts.items())
+            counts = listed(f"{label} {count:,}" for label, count in self.class_counts.items())
             lines.append(f"{len(self.class_counts):,} classes: {counts}.")
         findings = {
             "Training rows that repeat an earlier text": self.duplicates,
-            f"Training texts with conflicting labels, all of which are learned unless {option('corrections')} "
-            "chooses one": self.conflicts,
+            f"Training texts with conflicting labels, which {option('corrections')} can settle": self.conflicts,
             "Test rows that are also in training": self.overlap,
         }
         return lines + [f"{finding}: {count:,}." for finding, count in findings.items() if count]
@@ -83,7 +80,7 @@ def check_labels(dataset: Dataset) -> None:
         raise InputError(f"{name}: every row has the label {constant[0][:60]!r}, so it tells nothing. Remove it.")
     if not has_class_list and (lone := [label for label, count in counts.items() if count == 1]):
         raise InputError(
-            f"{name} has classes with only one example ({_listed(map(repr, lone))}): add examples, "
+            f"{name} has classes with only one example ({listed(map(repr, lone))}): add examples, "
             f"correct the spelling, or list the classes with {option('labels')}."
         )
     if train.scores and len(set(train.scores)) == 1:
@@ -93,16 +90,10 @@ def check_labels(dataset: Dataset) -> None:
     for split, examples in (("development", dataset.dev), ("test", None if dataset.test_is_checked else dataset.test)):
         if examples and (unknown := [label for label in _class_counts(examples) if label not in {*counts, NO_CLASS}]):
             raise InputError(
-                f"The {split} data has labels that training lacks ({_listed(map(repr, unknown))}). Correct their "
-                f"spelling, or add examples of them to {name}, which has {_listed(map(repr, counts))}."
+                f"The {split} data has labels that training lacks ({listed(map(repr, unknown))}). Correct their "
+                f"spelling, or add examples of them to {name}, which has {listed(map(repr, counts))}."
             )
 
 
 def _class_counts(*parts: Examples) -> collections.Counter[str]:
     return collections.Counter(label for part in parts for labels in part.labels or () for label in labels)
-
-
-def _listed(items: Iterable[str]) -> str:
-    every = list(items)
-    rest = f" and {len(every) - _MOST_LISTED:,} more" if len(every) > _MOST_LISTED else ""
-    return ", ".join(item[:60] for item in every[:_MOST_LISTED]) + rest

@@ -9,7 +9,7 @@ from typing import Any
 
 from tcv_keras.data.examples import Dataset, Examples
 from tcv_keras.data.table_examples import check_row
-from tcv_keras.errors import InputError, option
+from tcv_keras.errors import InputError, listed, option
 from tcv_keras.files.cache import value_digest
 from tcv_keras.tables import formats
 from tcv_keras.tables.cells import plain
@@ -36,8 +36,8 @@ def read_classes(source: Any, dialect: Dialect = UNSTATED) -> Classes:
     if isinstance(source, str | Path):
         rows = _rows(formats.open_file(Path(source).expanduser(), dialect, _is_header))
     elif isinstance(source, Mapping) and not (columns_with_names(map(str, source), _NAMES) and _is_columns(source)):
-        listed = {name: [own or ""] if isinstance(own, str | None) else own or [""] for name, own in source.items()}
-        rows = [(str(name), description) for name, own in listed.items() for description in own]
+        given = {name: [own or ""] if isinstance(own, str | None) else own or [""] for name, own in source.items()}
+        rows = [(str(name), description) for name, own in given.items() for description in own]
     elif is_frame(source):
         rows = _rows(formats.table_of_records("The classes", enumerate(frame_rows(source), start=1)))
     else:
@@ -118,7 +118,7 @@ def with_classes(dataset: Dataset, classes: Classes) -> Dataset:
     own = Examples([text for text, _ in rows], [label for _, label in rows])
     notes = [f"Training texts that are a class's name or description: {len(own):,}."] if own else []
     if unlisted:
-        notes.append(f"Labels that the list of classes lacks: {', '.join(map(repr, unlisted[:10]))}.")
+        notes.append(f"Labels that the list of classes lacks: {listed(map(repr, unlisted))}.")
     checksums = dataset.checksums | {"classes": value_digest(classes)}
     dataset = dataclasses.replace(dataset, checksums=checksums, notes=(*dataset.notes, *notes), described=own)
     if can_hold_out:

@@ -6,13 +6,12 @@ import logging
 from collections.abc import Collection, Iterable, Mapping
 
 from tcv_keras.data.examples import Examples, LabelledFile
-from tcv_keras.errors import InputError, option
+from tcv_keras.errors import InputError, listed, option
 from tcv_keras.tables.labels import NO_CLASS, branches_of, label_key
 
 Renames = Mapping[str, str] | Iterable[str] | str | None  # Each string is OLD=NEW.
 
 _LOG = logging.getLogger(__name__)
-_MOST_LISTED = 12
 
 
 def read_renames(given: Renames, labels: Iterable[str], no_class: str | None = None) -> dict[str, str]:
@@ -31,8 +30,8 @@ def read_renames(given: Renames, labels: Iterable[str], no_class: str | None = N
         if not new.strip():
             raise InputError(f"{option(flag)} gives {old!r} no new name. Write OLD=NEW.")
         if label_key(old) not in known:
-            listed = ", ".join(map(repr, names[:_MOST_LISTED])) + (" and more" if names[_MOST_LISTED:] else "")
-            raise InputError(f"{option(flag)} names {old!r}, and there is no such class. Choose from {listed}.")
+            choice = listed(map(repr, names))
+            raise InputError(f"{option(flag)} names {old!r}, and there is no such class. Choose from {choice}.")
         # A new name that is already a class takes that class's spelling.
         new = (
             " ".join(new.split()) if label_key(new) == label_key(old) else known.setdefault(label_key(new), new.strip())
@@ -84,9 +83,9 @@ def labels_in(*parts: Examples | None) -> set[str]:
 
 def warn_of_new_labels(file: LabelledFile, *known: Examples | None) -> str:
     """Warns of the file's labels that the `known` examples lack, and returns them as a list for a message."""
-    if listed := repr(sorted(labels_in(file.examples) - labels_in(*known) - {NO_CLASS})[:_MOST_LISTED])[1:-1]:
-        _LOG.warning("%s brings new labels, so check their spelling: %s.", file.name, listed)
-    return listed
+    if new := listed(map(repr, sorted(labels_in(file.examples) - labels_in(*known) - {NO_CLASS}))):
+        _LOG.warning("%s brings new labels, so check their spelling: %s.", file.name, new)
+    return new
 
 
 def _split(text: str, known: Mapping[str, str]) -> tuple[str, str]:

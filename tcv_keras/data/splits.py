@@ -10,7 +10,7 @@ import numpy as np
 from tcv_keras.data.examples import Dataset, Examples, fingerprint
 from tcv_keras.errors import InputError, option
 from tcv_keras.plan.defaults import DEV_SHARE
-from tcv_keras.text.near_copies import copy_groups
+from tcv_keras.text.near_copies import copy_groups, first_of_equals
 
 _LOG = logging.getLogger(__name__)
 
@@ -59,11 +59,11 @@ def split_dataset(
         )
     cut = functools.partial(_cut, dataset, fold, folds, dev_share, train_size, seed, per_class)
     if not dataset.grows:  # A benchmark's figures rest on its folds, and one near copy would shift them all.
-        return cut(_first_of_equals)
+        return cut(_exact_groups)
     try:
         return cut(Examples.copy_groups)
     except _TooFewTexts:
-        split = cut(_first_of_equals)
+        split = cut(_exact_groups)
     message = "%s has too few wordings to hold any out, so its scores are of near copies. Add texts in other words."
     _LOG.warning(message, dataset.name)
     return split
@@ -132,10 +132,9 @@ def _drawn_by_class(examples: Examples, count: int, rng: np.random.Generator) ->
     return np.sort(np.concatenate([order[strata[order] == stratum][:count] for stratum in np.unique(strata)]))
 
 
-def _first_of_equals(examples: Examples) -> np.ndarray:
+def _exact_groups(examples: Examples) -> np.ndarray:
     """For each row, the first row that has its text."""
-    _, first, equals = np.unique(examples.fingerprint_array(), return_index=True, return_inverse=True)
-    return first[equals]
+    return first_of_equals(examples.fingerprint_array())
 
 
 def _in_fold(examples: Examples, groups: np.ndarray, fold: int, folds: int, rng: np.random.Generator) -> np.ndarray:
@@ -146,7 +145,7 @@ def _in_fold(examples: Examples, groups: np.ndarray, fold: int, folds: int, rng:
 
 def _in_dev(examples: Examples, groups: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
     """A mask of a `share` of the groups, which leaves each class a text to learn from."""
-    distinct = np.unique(_first_of_equals(examples))
+    distinct = np.unique(_exact_groups(examples))
     texts = examples.take(distinct)
     shuffled = groups[distinct[_interleaved(texts, rng)]]
     # A group stands where its earliest text does, so that a large one is seldom among the last.

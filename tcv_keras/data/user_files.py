@@ -16,7 +16,7 @@ from tcv_keras.data.corrections import read_review_cells
 from tcv_keras.data.examples import Dataset, Examples, LabelledFile, ReviewCells
 from tcv_keras.data.in_memory import dataset_from_lists
 from tcv_keras.data.table_examples import check_row, joined_text, table_examples
-from tcv_keras.errors import InputError, option
+from tcv_keras.errors import InputError, listed, option
 from tcv_keras.files.cache import content_digest
 from tcv_keras.files.streaming import MOST_CHARACTERS_IN_MEMORY
 from tcv_keras.tables import formats, labels
@@ -317,8 +317,7 @@ def _respell(splits: dict[str, Examples], separator: str | None, notes: list[str
         part for examples in splits.values() for row in examples.labels or () for label in row for part in parts(label)
     )
     if changed := [f"{label!r} as {chosen!r}" for label, chosen in spellings.items() if label != chosen]:
-        more = f", and {len(changed) - 10:,} more" if len(changed) > 10 else ""
-        notes.append(f"Labels respelled: {', '.join(changed[:10])}{more}.")
+        notes.append(f"Labels respelled: {listed(changed)}.")
     labels.warn_of_ambiguous(spellings.values())
     respell = functools.cache(
         lambda row: tuple(dict.fromkeys(spellings[part] for label in row for part in parts(label)))

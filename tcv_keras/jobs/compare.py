@@ -134,9 +134,7 @@ def paired_test(was_right: np.ndarray, is_right: np.ndarray, groups: np.ndarray 
     fixed, broken = int((is_right & ~was_right).sum()), int((was_right & ~is_right).sum())
     changes = np.bincount(groups, is_right.astype(int) - was_right)
     p = float(stats.binomtest((changes > 0).sum(), (changes != 0).sum()).pvalue) if changes.any() else 1.0
-    gain = (fixed - broken) / len(is_right)
-    widening = np.sqrt(max((changes**2).sum() / max(fixed + broken, 1), 1))  # This is the root of the design effect.
-    low, high = np.clip(gain + widening * (np.array(difference_interval(is_right, was_right)) - gain), -1, 1).tolist()
+    gain, (low, high) = (fixed - broken) / len(is_right), difference_interval(is_right, was_right, groups)
     if p < _SIGNIFICANCE and abs(gain) > _SEED_GAP:
         verdict, summary = ("better", "The new run is better.") if gain > 0 else ("worse", "The new run is worse.")
     elif max(-low, high) <= _CLOSE_ENOUGH:

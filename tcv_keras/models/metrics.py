@@ -93,11 +93,18 @@ def confusion(truth: np.ndarray, probabilities: np.ndarray, multi_label: bool) -
     return truth.astype(int).T @ decide(probabilities, multi_label).astype(int)
 
 
-def difference_interval(is_right: np.ndarray, was_right: np.ndarray) -> tuple[float, float]:
-    """A 95% interval for the gain in accuracy between two sets of answers to the same texts (Bonett and Price 2012)."""
+def difference_interval(
+    is_right: np.ndarray, was_right: np.ndarray, groups: np.ndarray | None = None
+) -> tuple[float, float]:
+    """A 95% interval for the gain in accuracy between two sets of answers to the same texts (Bonett and Price 2012).
+
+    It is wider as far as the near copies in one of the `groups` changed together.
+    """
+    changes = is_right.astype(int) - was_right
+    design_effect = 1 if groups is None else (np.bincount(groups, changes) ** 2).sum() / max(abs(changes).sum(), 1)
     count = len(is_right) + 2
     gained, lost = (float(marks.sum() + 1) / count for marks in (is_right & ~was_right, was_right & ~is_right))
-    margin = 1.96 * ((gained + lost - (gained - lost) ** 2) / count) ** 0.5
+    margin = 1.96 * float(max(design_effect, 1) * (gained + lost - (gained - lost) ** 2) / count) ** 0.5
     return max(gained - lost - margin, -1.0), min(gained - lost + margin, 1.0)
 
 

@@ -21,10 +21,10 @@ def worth_of_sources(scored: Scored, changes: Mapping[int, np.ndarray], multi_la
     def is_right(own: np.ndarray) -> np.ndarray:
         return (decide(special.expit(own) if multi_label else own, multi_label) == scored.truth).all(axis=1)
 
-    worth = {}
+    worth, groups = {}, scored.examples.copy_groups()
     for number, change in changes.items():
         with_it, without = is_right(logits), is_right(logits + change)
-        low, high = difference_interval(with_it, without)
+        low, high = difference_interval(with_it, without, groups)
         gain = float(with_it.mean() - without.mean())
         worth[str(number)] = {"without": float(without.mean()), "gain": gain, "low": low, "high": high}
     return worth

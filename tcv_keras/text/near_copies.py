@@ -55,7 +55,7 @@ def copy_groups(texts: Iterable[str]) -> np.ndarray:
     Adding texts at the end therefore changes no earlier number.
     """
     wordings, templates = copy_keys(texts).T
-    return _first_of_equals(templates[_first_of_equals(wordings)])
+    return first_of_equals(templates[first_of_equals(wordings)])
 
 
 def copy_keys(texts: Iterable[str]) -> np.ndarray:
@@ -75,7 +75,8 @@ def _hash(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).digest(), signed=True)
 
 
-def _first_of_equals(keys: np.ndarray) -> np.ndarray:
+def first_of_equals(keys: np.ndarray) -> np.ndarray:
+    """For each key, the index of the first that equals it."""
     _, first, equals = np.unique(keys, return_index=True, return_inverse=True)
     return first[equals]
 
