@@ -31,8 +31,6 @@ Texts = tuple[str, ...]
 
 MOST_REVIEWED_ROWS = MOST_ROWS // 10
 
-# Programs read these columns, so they are written even if they are empty throughout.
-_VERDICT = ("label", "probability", "score", "vector")
 _CAUTIONS = ("reason", "truncated", "unfamiliar")
 _REVIEW_COLUMNS = ("suggestion", "probability", "suggestion_2", "row", LABEL_WAS)
 
@@ -88,27 +86,19 @@ def sheet_of_file(source: str, columns: Columns, pairs: bool, dialect: Dialect =
 
 def write_answers(path: Path, sheet: Sheet, answer: Callable[[Iterator[Texts]], Iterator[dict[str, Any]]]) -> None:
     """Writes the sheet with the answers' columns added. `answer` yields one for each row, in order."""
-    is_used: dict[str, bool] = {}
-
-    def answered(rows: Iterator[tuple[Row, Texts]]) -> Iterator[tuple[Row, dict[str, Any]]]:
-        rows, asked = itertools.tee(rows)
-        for (row, _), found in zip(rows, answer(texts for _, texts in asked), strict=True):
-            columns = _as_columns(found)
-            for name, value in columns.items():
-                is_used[name] = is_used.get(name) or bool(value) or name in _VERDICT + _CAUTIONS
-            # A text that is a formula with no stored value is unknown, so its row gets no answer.
-            has_text = not row.is_total and set(sheet.roles.values()).isdisjoint(row.uncomputed)
-            yield row, columns if has_text else {}
-
-    with contextlib.ExitStack() as stack:
-        rows = sheet.rows
-        if path.suffix.lower() == ".xlsx" and not sheet.table.sheets:  # What cannot fit is refused before the work.
-            rows = stack.enter_context(gathered(_fitting_a_workbook(sheet)))
-        results = stack.enter_context(gathered(answered(rows)))
-        # The columns of one family, such as those of entities or of the runners-up, are written all or none.
-        families = {name.partition("_")[0] for name, used in is_used.items() if used}
-        names = [name for name in is_used if name.partition("_")[0] in families]
-        additions = ((row, [columns.get(name) for name in names]) for row, columns in results)
+    # What a workbook cannot hold is refused before the work begins.
+    is_new_workbook = path.suffix.lower() == ".xlsx" and not sheet.table.sheets
+    with gathered(_fitting_a_workbook(sheet)) if is_new_workbook else contextlib.nullcontext(sheet.rows) as every_row:
+        rows, asked = itertools.tee(every_row)
+        answers = map(_as_columns, answer(texts for _, texts in asked))
+        first = list(itertools.islice(answers, 1))
+        names = list(first[0]) if first else []
+        text_columns = set(sheet.roles.values())
+        # A row of totals has no text, and a formula with no stored value has an unknown one, so neither is answered.
+        additions = (
+            (row, [None if row.is_total or text_columns & set(row.uncomputed) else cells.get(name) for name in names])
+            for (row, _), cells in zip(rows, itertools.chain(first, answers), strict=True)
+        )
         sheet.write(path, _answer_names(names, sheet.header), additions, has_every_row=True)
 
 
@@ -138,21 +128,26 @@ def _unused(name: str, taken: set[str], prefix: str = "predicted_") -> str:
 
 
 def _as_columns(answer: dict[str, Any]) -> dict[str, Any]:
-    """The cells for an answer. A key that is not named here gets no column."""
-    columns = {key: answer[key] for key in _VERDICT if key in answer}
-    columns["labels"] = list(answer.get("labels") or ())  # Training reads several labels as a list.
+    """The cells for an answer. A key that is not named here gets no column.
+
+    The columns depend on the model and not on the texts, so that a program finds the same ones in every day's sheet.
+    """
+    columns = {key: answer[key] for key in ("label", "probability", "score", "vector") if key in answer}
+    if answer.get("labels") is not None:
+        columns["labels"] = list(answer["labels"])  # Training reads several labels as a list.
+    if answer.get("explanation") is not None:
+        columns["explanation"] = answer["explanation"]
     for rank, other in enumerate(answer.get("runners_up") or (), start=2):
         columns |= {f"{key}_{rank}": other[key] for key in ("label", "probability")}
-    entities = answer.get("entities") or ()
-    lists = {
-        "entity_names": map(_with_alternatives, entities),
-        "entity_codes": (code for entity in entities for code in _sure(entity, "codes")),
-        "entity_concepts": (name for entity in entities for name in _sure(entity, "concepts")[:1]),
-        "guessed_names": (entity["name"] for entity in entities if entity.get("guessed")),
-    }
-    columns |= {name: "; ".join(dict.fromkeys(values)) for name, values in lists.items()}
-    cautions = {name: answer.get(name) for name in _CAUTIONS} if "label" in answer and "truncated" in answer else {}
-    return columns | cautions | {"explanation": answer.get("explanation")}
+    if (entities := answer.get("entities")) is not None:
+        lists = {
+            "entity_names": map(_with_alternatives, entities),
+            "entity_codes": (code for entity in entities for code in _sure(entity, "codes")),
+            "entity_concepts": (name for entity in entities for name in _sure(entity, "concepts")[:1]),
+            "entity_guessed": (entity["name"] for entity in entities if entity.get("guessed")),
+        }
+        columns |= {name: "; ".join(dict.fromkeys(values)) for name, values in lists.items()}
+    return columns | {name: answer[name] for name in _CAUTIONS if name in answer}
 
 
 def _with_alternatives(entity: dict[str, Any]) -> str:

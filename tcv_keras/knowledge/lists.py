@@ -186,7 +186,7 @@ def _claims(
 
 
 def _code_spellings(code: str) -> set[str]:
-    """People drop the marks between a code's groups, or write others: "ZK-480-B" is also "ZK480-B" and "zk480b"."""
+    """People drop the marks between a code's groups, or write others: "QX-215-C" is also "QX215-C" and "qx215c"."""
     groups = re.split(r"([A-Za-z]+|[0-9]+)", code)[1:-1]
     parts, marks = groups[::2], groups[1::2]
     is_code = re.fullmatch(r"[\w./ #:-]{,40}", code, re.ASCII) and any(map(str.isdigit, parts))

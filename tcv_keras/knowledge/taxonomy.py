@@ -99,6 +99,8 @@ def open_taxonomy(
             )
     taxonomy = _usable_rows(path, cells)
     aliases = {column: _aliases(cells["instance"], cells[str(column)]) for column in roles.alias}
+    for column in code_columns(table, roles):
+        aliases[column] = _mended_codes(aliases[column], taxonomy.doubts)
     taxonomy.aliases = [pair for pairs in aliases.values() for pair in pairs]
     taxonomy.codes = [pair for column in code_columns(table, roles) for pair in aliases[column]]
     del cells
@@ -239,6 +241,25 @@ def _aliases(instances: pl.Series, cells: pl.Series) -> list[tuple[str, str]]:
         for part in _KIND_OF_CODE.split(item)  # Shopify writes "ean:" before a barcode.
         if instance and (alias := part.strip(" ,\r[]'\"")).casefold() not in _NO_ALIAS
     ]
+
+
+def _mended_codes(codes: list[tuple[str, str]], doubts: list[str]) -> list[tuple[str, str]]:
+    """Spells as digits the barcodes that a spreadsheet took for numbers, and leaves out those that it rounded."""
+    mended, rounded = [], []
+    for instance, code in codes:
+        power = re.fullmatch(r"(\d)(?:[.,](\d+))?[eE]\+(\d\d)", code)
+        if power and len(power[2] or "") < int(power[3]):
+            rounded.append(code)
+        elif power or re.fullmatch(r"\d{8,}\.0|\d{1,3}(,\d{3}){3,}", code):
+            mended.append((instance, re.sub(r"\.0$|[eE].*|[.,]", "", code)))
+        else:
+            mended.append((instance, code))
+    if rounded:
+        doubts.append(
+            f"a spreadsheet has rounded {len(rounded):,} of the codes, such as {rounded[0]}, so they are left out. "
+            "Export the list again, and do not save it from a spreadsheet."
+        )
+    return mended
 
 
 def _start_of_dump(path: Path, start: bytes, is_known: bool) -> list[Row]:

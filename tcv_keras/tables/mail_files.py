@@ -54,9 +54,11 @@ def _mails(path: Path, dialect: Dialect) -> Iterator[bytes]:
 def _mbox_mails(path: Path) -> Iterator[bytes]:
     with open_bytes(path) as stream:
         start = stream.read(1000)
-    # `mailbox` would silently skip whatever comes before the first such line.
-    if path.suffix.lower() == ".gz" or not re.match(rb"\s*\Z|[\r\n]*From ", start):
-        raise InputError(f'{path} does not start with "From ", as a mailbox does. Unpack it, or export it again.')
+    # `mailbox` would silently skip whatever comes before the first such line, and knows no other end of a line.
+    if path.suffix.lower() == ".gz" or not re.match(rb"\s*\Z|[\r\n]*From [^\r\n]*\r?\n", start):
+        raise InputError(
+            f'{path} does not start with a "From " line, as a mailbox does. Unpack it, or export it again.'
+        )
     pieces: list[bytes] = []
     with contextlib.closing(mailbox.mbox(path, create=False)) as box:
         for key in box.iterkeys():

@@ -114,7 +114,7 @@ def test_predict_writes_a_sheet_and_never_over_a_file(classifier_run, tmp_path):
         "probability",
         "label_2",
         "probability_2",
-        *("entity_names", "entity_codes", "entity_concepts"),
+        *("entity_names", "entity_codes", "entity_concepts", "entity_guessed"),
         *("reason", "truncated", "unfamiliar"),
     ]
     assert first[:4] == ["007", "Please refund", "my invoice", "billing"]
@@ -168,26 +168,25 @@ def test_ascii_becomes_utf8_for_excel_and_a_label_that_an_encoding_lacks_is_refu
 
 
 KETTLE = {"name": "Boil 2", "codes": ["KT-9"], "concepts": ["Kettles", "Kitchen"], "guessed": False}
-ANSWER = {"text": "a", "label": "x", "probability": 0.5, "reason": None, "labels": None, "entities": []}
+ANSWER = {"text": "a", "label": "x", "probability": 0.5, "reason": None, "labels": None, "entities": None}
 ANSWER |= {"truncated": False, "paragraph": {"start": 0, "end": 1, "text": "a", "quoted": False}, "new": 1}
-ENTITY = {"entity_names": "Boil 2", "entity_codes": "KT-9", "entity_concepts": "Kettles"}
+ENTITY = {"entity_names": "Boil 2", "entity_codes": "KT-9", "entity_concepts": "Kettles", "entity_guessed": ""}
 
 
 @pytest.mark.parametrize(
-    ("second", "added"),
+    ("fields", "added"),
     [
         ({}, {}),
         ({"labels": {"x": 0.9, "y": 0.8}}, {"labels": ["x", "y"]}),
-        ({"entities": [KETTLE | {"codes": []}]}, ENTITY | {"entity_codes": ""}),
-        ({"entities": [KETTLE | {"guessed": True}]}, ENTITY | {"guessed_names": "Boil 2"}),
+        ({"entities": []}, dict.fromkeys(ENTITY, "")),
+        ({"entities": [KETTLE]}, ENTITY),
+        ({"entities": [KETTLE | {"guessed": True}]}, ENTITY | {"entity_guessed": "Boil 2"}),
     ],
 )
-def test_only_what_some_answer_has_gets_a_column(tmp_path, second, added):
-    sheet = sheet_of_texts([("a",), ("b",)], pairs=False)
-    write_answers(tmp_path / "out.jsonl", sheet, lambda _: iter([ANSWER, ANSWER | second]))
-    header, _, last = read_back(tmp_path / "out.jsonl")
-    wanted = {"text": "b", "label": "x", "probability": 0.5, **added, "reason": None, "truncated": False}
-    assert list(zip(header, last, strict=True)) == [*wanted.items(), ("unfamiliar", None)]
+def test_only_the_known_fields_that_the_model_has_get_columns(tmp_path, fields, added):
+    write_answers(tmp_path / "out.jsonl", sheet_of_texts([("a",)], pairs=False), lambda _: iter([ANSWER | fields]))
+    wanted = {"text": "a", "label": "x", "probability": 0.5, **added, "reason": None, "truncated": False}
+    assert list(zip(*read_back(tmp_path / "out.jsonl"), strict=True)) == list(wanted.items())
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx"])

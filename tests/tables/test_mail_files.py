@@ -97,7 +97,8 @@ def test_headers_are_columns_that_are_read_only_on_request(tmp_path):
 def test_what_is_no_mailbox_is_refused_or_read_as_lines(tmp_path):
     (tmp_path / "a.mbox.gz").write_bytes(gzip.compress(HEAD))
     (tmp_path / "a.mbox").write_bytes(b"A note\n" + HEAD)
-    for name in ("a.mbox.gz", "a.mbox"):
+    (tmp_path / "b.mbox").write_bytes(HEAD.replace(b"\n", b"\r"))
+    for name in ("a.mbox.gz", "a.mbox", "b.mbox"):
         with pytest.raises(InputError, match="Unpack it, or export it again"):
             texts(tmp_path / name)
     (tmp_path / "notes").write_text("From Monday on it leaks\nIt hums\n")

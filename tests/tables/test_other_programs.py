@@ -437,3 +437,11 @@ def test_a_list_of_variants_gives_its_codes_wherever_they_stand_and_keeps_its_na
     assert read([[]] * 1001 + [[{"sku": "ZP-1"}]]) == ["ZP-1"]
     assert read([{"edges": [{"node": {"sku": "ZP-1"}}]}, None]) == ["ZP-1"]
     assert read([[{"name": "Zephra Mini"}], ["Zeph"], []], alias_column="variants") == ["Zephra Mini", "Zeph"]
+
+
+def test_barcodes_that_a_spreadsheet_took_for_numbers(write):
+    mended, kept = ["4000000000013.0", "4,000,000,000,013", "4.000000000013E+12"], ["2.0", "4E12", "1234.50", "1E+X"]
+    rows = "".join(f'Zephra,"{code}",Phones\n' for code in [*mended, *kept, "4.00638E+12"])
+    taxonomy = open_taxonomy(Path(write("a.csv", f"name,barcode,category\n{rows}")), None, ColumnFlags())
+    assert [code for _, code in taxonomy.codes] == ["4000000000013"] * 3 + kept
+    assert "rounded 1 of the codes, such as 4.00638E+12" in taxonomy.doubts[0]
