@@ -1,10 +1,14 @@
 """What the test files share: a private cache, real commands, and a few tiny finished runs."""
 
+import contextlib
 import csv
 import functools
 import importlib
+import io
+import logging
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -55,6 +59,21 @@ def run_command(name, *arguments, stdin="", check=True, **options):
     if check:
         assert done.returncode == 0, done.stderr
     return done
+
+
+def call_command(name, *arguments, cwd="."):
+    """Runs a command that is to succeed in this process, which spares importing TensorFlow. Returns what it printed."""
+    log, printed = logging.getLogger("tcv_keras"), io.StringIO()
+    with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(printed), contextlib.ExitStack() as stack:
+        patch.chdir(cwd)
+        patch.setattr(sys, "argv", [name, *map(str, arguments)])
+        patch.delitem(sys.modules, f"tcv_keras.{name}" + ".__main__" * (name == "export"), raising=False)
+        # A command sets the package's logger up for itself.
+        patch.setattr(log, "handlers", [])
+        patch.setattr(log, "propagate", True)
+        stack.callback(log.setLevel, log.level)
+        runpy.run_module(f"tcv_keras.{name}", run_name="__main__")
+    return printed.getvalue()
 
 
 def tutorial_blocks(kind):

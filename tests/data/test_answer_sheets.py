@@ -7,7 +7,7 @@ import json
 import openpyxl
 import polars as pl
 import pytest
-from conftest import assert_refused, run_command
+from conftest import assert_refused, call_command, run_command
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -103,8 +103,8 @@ def test_predict_writes_a_sheet_and_never_over_a_file(classifier_run, tmp_path):
     source, out = tmp_path / "in.csv", tmp_path / "out.xlsx"
     source.write_bytes("№~a~b\n007~Please refund~my invoice\n008~~\n".encode("cp1251"))
     flags = [f"--run={classifier_run}", f"--data={source}", "--encoding=cp1251", "--separator=~", "--header=yes"]
-    done = run_command("predict", *flags, "--text_column=a", "--text_column=b", "--top=2", f"--out={out}")
-    assert not done.stdout
+    printed = call_command("predict", *flags, "--text_column=a", "--text_column=b", "--top=2", f"--out={out}")
+    assert not printed
     header, first, empty = rows = read_back(out)
     assert header == [
         "№",

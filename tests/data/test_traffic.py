@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from bare_training import LABELS, TEXTS
-from conftest import PRODUCTS, TICKETS, assert_refused, run_command
+from conftest import PRODUCTS, TICKETS, assert_refused, call_command, run_command
 from exporting import assert_same_answers
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -220,8 +220,7 @@ def test_the_paired_test(fixed, broken, texts, verdict, p):
 def test_compare_names_what_gained_and_writes_what_changed(model, classifier_run, pair_run, tmp_path):
     chat = [(f"{text} ok", "") for text in CHAT]
     write(tmp_path / "new.csv", [*chat, ("So my Zephra broke", "phones"), (TEXTS[0], LABELS[0])])
-    done = run_command("compare", classifier_run, model.run, "--data=new.csv", cwd=tmp_path)
-    found = json.loads(done.stdout)
+    found = json.loads(call_command("compare", classifier_run, model.run, "--data=new.csv", cwd=tmp_path))
     assert (found["verdict"], found["gained"][0]["label"], found["lost"]) == ("better", NO_CLASS, [])
     assert (found["texts"], found["left_out"], found["old_accuracy"]) == (36, 1, pytest.approx(1 / 36))
     assert (found["with_class"]["texts"], found["with_class"]["verdict"]) == (1, "too_few_texts")

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from bare_training import TEXTS
 from browsing import SCREENS, chromium, fits_the_screen
-from conftest import run_command
+from conftest import call_command
 from exporting import HAS_LITERT_JS, RUNTIMES, assert_same_answers, need, shared_page
 from playwright.sync_api import expect
 
@@ -281,7 +281,7 @@ def declining_page(browser, classifier_run, tmp_path_factory):
     folder = tmp_path_factory.mktemp("declining") / "page"
     wording = ["--title=Our help desk", "--example=My Vellix is not working.", "--example=<b>zzqx</b>"]
     flags = f"--run={classifier_run}", f"--out={folder}", f"--web_runtime={RUNTIMES / 'web'}", "--threshold=0.9"
-    run_command("export", "--format=web", *flags, *wording)
+    call_command("export", "--format=web", *flags, *wording)
     return folder
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from bare_training import LABELS, TEXTS
-from conftest import assert_refused, run_command
+from conftest import assert_refused, call_command, run_command
 from exporting import stored_run
 
 import tcv_keras
@@ -110,8 +110,8 @@ def test_evaluating_counts_texts_of_no_class(model, tmp_path):
     (tmp_path / "mixed.jsonl").write_text(
         "\n".join(json.dumps({"text": text, "label": label}) for text, label in zip(texts, labels, strict=True))
     )
-    done = run_command("evaluate", f"--run={model.run}", f"--data={tmp_path / 'mixed.jsonl'}", "--threshold=0.5")
-    figures, found = json.loads(done.stdout), [answer["label"] for answer in model.predict(texts, threshold=0.5)]
+    printed = call_command("evaluate", f"--run={model.run}", f"--data={tmp_path / 'mixed.jsonl'}", "--threshold=0.5")
+    figures, found = json.loads(printed), [answer["label"] for answer in model.predict(texts, threshold=0.5)]
     assert figures["coverage"] == pytest.approx(sum(map(bool, found[:40])) / 40)
     assert figures["precision"] == pytest.approx(np.equal(found, labels).sum() / sum(map(bool, found)))
     assert (figures["no_class"]["examples"], figures["no_class"]["answered"]) == (3, pytest.approx(1 / 3))

@@ -7,7 +7,7 @@ import numpy as np
 import openpyxl
 import pytest
 from bare_training import LABELS, TEXTS
-from conftest import TICKETS, assert_refused, run_command
+from conftest import TICKETS, assert_refused, call_command, run_command
 from numpy.testing import assert_allclose
 
 import tcv_keras
@@ -67,9 +67,11 @@ def test_wrong_labels_come_first_with_their_rows(model, tmp_path):
     for row in wrong:
         labels[row] = min(set(LABELS) - {LABELS[row]})
     file = write_csv(tmp_path / "in.csv", [("text", "label"), *zip(TEXTS, labels, strict=True)])
-    done = run_command("review", f"--run={model.run}", f"--data={file}", f"--out={tmp_path / 'out.csv'}", "--count=6")
+    printed = call_command(
+        "review", f"--run={model.run}", f"--data={file}", f"--out={tmp_path / 'out.csv'}", "--count=6"
+    )
     rows = read_csv(tmp_path / "out.csv")
-    assert json.loads(done.stdout)["labels_to_check"] == len(rows) == 6
+    assert json.loads(printed)["labels_to_check"] == len(rows) == 6
     suggested = {int(row["row"]) - 2: row["suggestion"] for row in rows}
     assert {row: suggested.get(row) for row in wrong} == {row: LABELS[row] for row in wrong}
 

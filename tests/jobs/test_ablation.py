@@ -4,7 +4,7 @@ import json
 
 import pytest
 from bare_training import plan_for
-from conftest import PRODUCTS, TICKETS, assert_refused, run_command
+from conftest import PRODUCTS, TICKETS, assert_refused, call_command, run_command
 
 from tcv_keras.errors import InputError
 from tcv_keras.jobs.ablate import ablate, compare
@@ -27,7 +27,7 @@ def test_the_t_test_is_paired():
 def test_the_real_list_beats_the_shuffled_one_and_a_repeat_trains_nothing(tmp_path):
     flags = [f"--data={TICKETS}", f"--kb={PRODUCTS}", "--sizes=100", "--seeds=1", "--vectors=none", f"--out={tmp_path}"]
     flags += ["--epochs=6", "--learning_rate=0.01", "--filters=16", "--context_units=8", "--nongrams"]
-    table = run_command("ablate", *flags).stdout
+    table = call_command("ablate", *flags)
     none, real, control = json.loads((tmp_path / "results.json").read_text())["rows"]
     assert [row["value"] for row in (none, real, control)] == ["none", str(PRODUCTS), f"shuffled:{PRODUCTS}"]
     assert (real["texts"], len(real["test"])) == (100, 1)

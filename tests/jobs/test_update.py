@@ -6,7 +6,7 @@ import shutil
 import pytest
 import tensorflow as tf
 from bare_training import TEXTS, accuracy
-from conftest import PRODUCTS, assert_refused, run_command
+from conftest import PRODUCTS, assert_refused, call_command, run_command
 from exporting import stored_run
 from numpy.testing import assert_allclose
 
@@ -33,8 +33,7 @@ def test_the_command_knows_the_changes_and_leaves_the_old_run_alone(classifier_r
     old = shutil.copytree(classifier_run, tmp_path / "old", ignore=shutil.ignore_patterns("exports.json"))
     tcv_keras.load(old).export(old / "phone.tflite", threshold=0.3)
     before = content_digest(old / "model.keras")
-    done = run_command("update", f"--run={old}", f"--kb={catalogue}", f"--out={tmp_path / 'new'}")
-    printed = json.loads(done.stdout)
+    printed = json.loads(call_command("update", f"--run={old}", f"--kb={catalogue}", f"--out={tmp_path / 'new'}"))
     assert {"aaxor", "brumel ten"} <= set(printed["added"]["names"])
     assert [printed[kind]["names"] for kind in ("moved", "removed", "new_concepts")] == [
         ["zephra"],

@@ -7,7 +7,7 @@ import shutil
 
 import numpy as np
 import pytest
-from conftest import assert_refused, run_command
+from conftest import assert_refused, call_command, run_command
 
 from tcv_keras.errors import InputError
 from tcv_keras.files.cache import cache_dir
@@ -205,7 +205,7 @@ def test_check_lists_every_loss_and_what_the_texts_lack(save):
     rows = f"Grazer,mower,12,3\nWill,deed,,1\n???,mark,,1\nGone,mower,,0\n,,MW-7,1\n{long_name},name,,1\nloop,loop,,1\n"
     path = save(f"term,category,sku,count\n{rows}")
     texts = save("id,message\n1,The Grazer has a blunt blade\n2,My blade and blade 2\n", "texts.csv")
-    found = json.loads(run_command("kb", "check", f"--kb={path}", f"--data={texts}", "--text_column=message").stdout)
+    found = json.loads(call_command("kb", "check", f"--kb={path}", f"--data={texts}", "--text_column=message"))
     assert {row["term"] for row in found["left_out"]} == {"12", "Will", "???", "Gone", "MW-7", long_name}
     assert (found["entities"], found["cycles"]) == (2, [{"source": path, "terms": ["loop"]}])
     words = {"blade": 2, "blunt": 1}

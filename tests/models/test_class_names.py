@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from bare_training import LABELS, TEXTS, accuracy, plan_of, train
-from conftest import TICKETS, assert_refused, run_command
+from conftest import TICKETS, assert_refused, call_command, run_command
 from numpy.testing import assert_allclose
 from sklearn.preprocessing import normalize
 
@@ -91,7 +91,7 @@ def test_names_and_a_taxonomy_make_a_model_that_routes_and_exports(tiny, tmp_pat
     (tmp_path / "classes.txt").write_text("Phones\nprinters\ninvoice\n")
     (tmp_path / "kb.csv").write_text("product,category\nZephra,Devices > Phone > Android\nVellix,Devices > Printer\n")
     flags = "--labels=classes.txt", "--kb=kb.csv", f"--encoder={tiny['encoder']}", "--out=run"
-    assert "no score" in run_command("train", *flags, cwd=tmp_path).stdout
+    assert "no score" in call_command("train", *flags, cwd=tmp_path)
     model, texts = (
         tcv_keras.load(tmp_path / "run"),
         ["My Zephra", "Vellix broke", "the invoice", "Zephra, Vellix, Vellix"],

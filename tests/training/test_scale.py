@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import pytest
 from bare_training import TEXTS, plan_for
-from conftest import PRODUCTS, TICKETS, run_command
+from conftest import PRODUCTS, TICKETS, call_command, run_command
 from numpy.testing import assert_array_equal
 
 from tcv_keras.data.examples import Examples
@@ -180,7 +180,7 @@ def test_beam_writes_what_the_single_process_prints(vector_run, tmp_path, job, w
     run_command("beam", job, *flags, f"--out={tmp_path / 'part'}", "--", *runner)
     shards = sorted(tmp_path.glob("part*"))
     assert len(shards) > 1
-    assert "".join(shard.read_text("utf-8") for shard in shards) == run_command(job, *flags).stdout
+    assert "".join(shard.read_text("utf-8") for shard in shards) == call_command(job, *flags)
 
 
 def conceptualize_with_beam(data, out, *flags):
