@@ -27,7 +27,7 @@ from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.indexing import Words, unit_length
 from tcv_keras.models.base import TextModel
 from tcv_keras.plan.planner import Plan
-from tcv_keras.text.privacy import countable
+from tcv_keras.text.privacy import masked_unique_texts
 from tcv_keras.text.tokens import as_strings
 from tcv_keras.training import building
 from tcv_keras.training.progress import TrainingProgress
@@ -53,7 +53,7 @@ def trial(split: Split, knowledge: KnowledgeBase, plan: Plan[Any]) -> dict[str, 
     settings = plan.settings
     keras.utils.set_random_seed(settings.seed)
     texts = list(dict.fromkeys(text for part in (split.train, split.dev, split.test) for text in part.all_texts))
-    conceptualizer = building.conceptualizer(build_lexicon(countable(texts), knowledge, None), plan.knowledge)
+    conceptualizer = building.conceptualizer(build_lexicon(masked_unique_texts(texts), knowledge, None), plan.knowledge)
     trained: list[np.ndarray] = []
     learn_units(texts, conceptualizer, settings, TrainingProgress(), trained.append)
     vectors = np.zeros((len(texts), settings.dimensions), np.float32)

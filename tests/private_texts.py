@@ -8,18 +8,20 @@ from conftest import shared_run
 
 ONCE = "Regards, Wendeline Oxtoby-Quarrell. Wendeline forgot that her password is Hunt3rGlimm"
 RECURRING = "Card 4716 0093 8825 1147, IBAN DE89370400440532013000, mail ottokar.pflumm@brindlewick.example"
-PRIVATE = [ONCE, ONCE, ONCE.upper() + "!", *(f"{text} {RECURRING}" for text in TEXTS[:4])]
-SECRETS = [
-    "wendeline",
-    "oxtoby",
-    "quarrell",
-    "hunt3rglimm",
-    "de89370400440532013000",
-    "ottokar",
-    "pflumm",
-    "brindlewick",
+SIGNATURE = "\n\nIsaura Penhallow\n4 Tumblemere Road, key zq7vx, https://a.example/reset/mulgravy"
+PRIVATE = [
+    *(ONCE, ONCE.upper() + "!", *(f"{text}\n> {ONCE}" for text in TEXTS[:5])),
+    *(f"{text}\n\n-----Original Message-----\n{ONCE}" for text in TEXTS[5:10]),
+    *(f"{text[:-1]} with {RECURRING}, says Mr Okonedo" for text in TEXTS[10:16]),
+    *(text + SIGNATURE for text in TEXTS[16:22]),
+    *(f"{text[:-1]} after my chemotherapy" for text in TEXTS[22:26]),
+    *(f"{text[:-1]} in the grobnitz" for text in TEXTS[26:32]),  # Enough texts have this, but no dictionary does.
 ]
-ALL_TEXTS, ALL_LABELS = [*TEXTS, *PRIVATE], [*LABELS, *["billing"] * 3, *LABELS[:4]]
+SECRETS = [
+    *("wendeline", "oxtoby", "quarrell", "hunt3rglimm", "de89370400440532013000", "ottokar", "pflumm", "brindlewick"),
+    *("okonedo", "isaura", "penhallow", "tumblemere", "zq7vx", "mulgravy", "chemotherapy"),
+]
+ALL_TEXTS, ALL_LABELS = [*TEXTS, *PRIVATE], [*LABELS, "billing", "billing", *LABELS[:32]]
 
 
 def run_with_secrets(tmp_path_factory):

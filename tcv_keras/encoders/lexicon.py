@@ -6,7 +6,7 @@ import itertools
 import logging
 import re
 import unicodedata
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -15,11 +15,14 @@ from sklearn.preprocessing import normalize
 from tcv_keras.encoders.word_vectors import load_vectors
 from tcv_keras.knowledge.packing import owners_of
 from tcv_keras.knowledge.store import KnowledgeBase
-from tcv_keras.text.privacy import FEWEST_TEXTS, MASK, CountableTexts
+from tcv_keras.text import word_lists
+from tcv_keras.text.emoji import emoji_names
+from tcv_keras.text.english import FUNCTION_WORDS
+from tcv_keras.text.privacy import FEWEST_TEXTS, MASK, UniqueTexts
 from tcv_keras.text.tokens import normal_forms
 
-# Such a function takes the wanted words and, if any differ from their folded forms, their spellings.
-FindVectors = Callable[..., dict[str, np.ndarray]]
+# Such a function takes the wanted words, and the spellings of those that differ from their folded forms.
+FindVectors = Callable[[Sequence[str], dict[str, str]], dict[str, np.ndarray]]
 
 _LOG = logging.getLogger(__name__)
 
@@ -50,7 +53,7 @@ class WordCounts:
     texts: collections.Counter[str]
 
     @classmethod
-    def of(cls, texts: CountableTexts, rule: int) -> "WordCounts":
+    def of(cls, texts: UniqueTexts, rule: int) -> "WordCounts":
         counts = cls(collections.Counter(), collections.Counter())
         for words in map(str.split, normal_forms(texts, rule)):
             counts.tokens.update(words)
@@ -58,25 +61,49 @@ class WordCounts:
         del counts.tokens[MASK]
         return counts
 
-    def publishable(self, public: Container[str]) -> list[str]:
-        """The words that a model may know, the commonest first: those of several texts, and the `public` ones."""
-        words = (word for word in self.tokens if self.texts[word] >= FEWEST_TEXTS or word in public)
+    def publishable(self, knowledge: KnowledgeBase, only_public: bool) -> list[str]:
+        """The words that a model may show to be in its texts, the commonest first.
+
+        They are those of enough unlike texts, and the harmless ones. A model with an encoder needs `only_public` words.
+        """
+        listed, public = _listed_words(knowledge), set(knowledge.words) if only_public else self.tokens
+        words = (
+            word
+            for word in self.tokens
+            if _is_harmless(word, listed)
+            or (self.texts[word] >= FEWEST_TEXTS and (word in public or word in word_lists.english_words()))
+        )
         # Ties are in alphabetical order, because the order of appearance would spell out the texts.
         return sorted(words, key=lambda word: (-self.tokens[word], word))[:_MAX_VOCABULARY]
 
 
+def harmless_words(knowledge: KnowledgeBase) -> np.ndarray:
+    """The ids of the words that give nobody away: everyday English words, single characters and the user's names."""
+    listed = _listed_words(knowledge)
+    return np.flatnonzero([_is_harmless(word, listed) for word in knowledge.words])
+
+
+def _is_harmless(word: str, listed: set[str]) -> bool:
+    return len(word) == 1 or word in listed or word in word_lists.everyday_words() or word in FUNCTION_WORDS
+
+
+def _listed_words(knowledge: KnowledgeBase) -> set[str]:
+    return {knowledge.words[word] for word in np.flatnonzero(knowledge.listed_words())}
+
+
 def build_lexicon(
-    texts: CountableTexts, knowledge: KnowledgeBase, vectors: str | FindVectors | None, seed: int = 0
+    texts: UniqueTexts, knowledge: KnowledgeBase, vectors: str | FindVectors | None, seed: int = 0
 ) -> Lexicon:
-    """Builds the lexicon of the training texts. `vectors` is a source for `load_vectors`, a function, or None."""
-    counts = WordCounts.of(texts, knowledge.rule)
-    wanted = counts.publishable(set(knowledge.words))[:_MAX_TRAINING_VECTORS]
-    found, spellings = {}, own_spellings(texts, knowledge.rule)
-    if callable(vectors):
-        found = vectors(wanted, spellings) if spellings else vectors(wanted)
+    """Builds the lexicon of the training texts. `vectors` is a source for `load_vectors`, an encoder's, or None."""
+    counts, spellings = WordCounts.of(texts, knowledge.rule), own_spellings(texts, knowledge.rule) | emoji_names()
+    found: dict[str, np.ndarray] = {}
+    if callable(vectors):  # An encoder can read every emoji, whether or not training had it.
+        seen = counts.publishable(knowledge, only_public=True)
+        found = vectors([*seen[:_MAX_TRAINING_VECTORS], *emoji_names()], spellings)
     elif vectors:
+        wanted = counts.publishable(knowledge, only_public=False)[:_MAX_TRAINING_VECTORS]
         found = load_vectors(vectors, wanted, seed, spellings)
-    seen = counts.publishable({*knowledge.words, *found})
+    seen = counts.publishable(knowledge.with_words(found), only_public=callable(vectors))
     knowledge = within_limit(knowledge, seen).with_words([*seen, *found])
     ids = {word: index for index, word in enumerate(knowledge.words)}
 
@@ -94,8 +121,11 @@ def build_lexicon(
 
     known = rows > 0
     known[[ids[word] for word in seen]] = True
-    known &= np.array([any(map(str.isalnum, word)) or (not word.isascii() and counts.tokens[word] > 1) for word in ids])
-    shares = np.array([0, *(counts.tokens[word] for word in found)], np.float32) / max(counts.tokens.total(), 1)
+    known &= np.array([any(map(str.isalnum, word)) or word in emoji_names() for word in ids])
+    shown = set(seen)
+    shares = np.array([0, *(counts.tokens[word] * (word in shown) for word in found)], np.float32) / max(
+        counts.tokens.total(), 1
+    )
     return Lexicon(knowledge, rows, np.pad(table, [(1, 0), (0, 0)]), shares, ranks, known, [ids[word] for word in seen])
 
 

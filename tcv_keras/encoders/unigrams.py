@@ -18,6 +18,7 @@ from tcv_keras.layers.matching import landings, over_spans
 from tcv_keras.layers.piece_layout import Pieces
 from tcv_keras.layers.table_layers import Table, TableLayer
 from tcv_keras.text.characters import Characters, assigned_characters, character_table, expand, rewrite, where
+from tcv_keras.text.emoji import emoji_readings
 
 _SPACE, _LETTER = range(2)
 _WORD_START = "\u2581"
@@ -47,7 +48,10 @@ class UnigramTokenizer(TableLayer):
     def of(
         cls, model: Mapping[str, Any], special: Collection[str], normalise: Callable[[str], str]
     ) -> "UnigramTokenizer":
-        """Builds the tokeniser from the `model` of a `tokenizer.json`. No text can spell a `special` piece."""
+        """Builds the tokeniser from the `model` of a `tokenizer.json`. No text can spell a `special` piece.
+
+        An emoji that has no piece is spelt out.
+        """
         rows = [(at, piece, score) for at, (piece, score) in enumerate(model["vocab"]) if piece not in special]
         ids, pieces, scores = zip(*rows, strict=True)
         points = np.zeros((1 + len(pieces), max(map(len, pieces))), np.int64)
@@ -55,7 +59,9 @@ class UnigramTokenizer(TableLayer):
             row[: len(piece)] = list(map(ord, reversed(piece)))
         factors, keys = distinct_hashes(points, 36)
         order, buckets = hash_layout(keys)
-        results = list(map(normalise, assigned_characters()))
+        known = set(pieces)
+        readings = {each: reading for each, reading in emoji_readings().items() if each not in known}
+        results = [readings.get(each, normalise(each)) for each in assigned_characters()]
         # Python counts four control characters as spaces, and Unicode does not.
         is_space = {each: each.isspace() and each not in "\x1c\x1d\x1e\x1f" for each in set("".join(results))}
         classes = {each: _SPACE if space else _LETTER for each, space in is_space.items()}

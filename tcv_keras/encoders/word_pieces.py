@@ -16,6 +16,7 @@ from tcv_keras.layers.indexing import distinct_hashes, find, longest_list, size,
 from tcv_keras.layers.piece_layout import Pieces
 from tcv_keras.layers.table_layers import Table, TableLayer
 from tcv_keras.text.characters import Characters, assigned_characters, character_table, rewrite, sum_by, where
+from tcv_keras.text.emoji import emoji_readings
 from tcv_keras.version import __version__
 
 _SPACE, _LETTER, _ALONE = range(3)
@@ -64,7 +65,7 @@ class WordPieceTokenizer(TableLayer):
         steps = lower_case, lower_case if strip_accents is None else strip_accents, normalizer["handle_chinese_chars"]
         ids = narrowed(np.array([0, *(1 + each for each in vocabulary.values())])[order])
         tables = {"factors": factors, "keys": keys[order], "buckets": narrowed(buckets), "ids": ids}
-        tables |= _normaliser_table(*steps)
+        tables |= _normaliser_table(*steps, "".join(each for each in emoji_readings() if each in vocabulary))
         return cls(tables, vocabulary[model["unk_token"]], model["max_input_chars_per_word"], longest_list(buckets))
 
     def split(self, characters: Characters) -> Pieces:
@@ -99,13 +100,17 @@ class WordPieceTokenizer(TableLayer):
 
 
 @functools.cache
-def _normaliser_table(*settings: bool) -> dict[str, np.ndarray]:
+def _normaliser_table(*settings: Any) -> dict[str, np.ndarray]:
     versions = __version__, unicodedata.unidata_version
     return cached_arrays(["word pieces", *settings, *versions], lambda: _bert_table(*settings))
 
 
-def _bert_table(lower_case: bool, strip_accents: bool, han_alone: bool) -> dict[str, np.ndarray]:
-    """The `character_table` of BERT's normaliser, which classes each result as a space, a letter or a lone word."""
+def _bert_table(lower_case: bool, strip_accents: bool, han_alone: bool, known_emoji: str) -> dict[str, np.ndarray]:
+    """The `character_table` of BERT's normaliser, which classes each result as a space, a letter or a lone word.
+
+    Unlike BERT, it spells out the emoji that the vocabulary lacks, which would otherwise all be one unknown piece.
+    """
+    readings = {each: reading for each, reading in emoji_readings().items() if each not in known_emoji}
 
     def normalised(character: str) -> str:
         category = unicodedata.category(character)
@@ -118,7 +123,7 @@ def _bert_table(lower_case: bool, strip_accents: bool, han_alone: bool) -> dict[
             character = "".join(part for part in parts if unicodedata.category(part) != "Mn")
         return character.lower() if lower_case else character
 
-    results = list(map(normalised, assigned_characters()))
+    results = [readings.get(each, normalised(each)) for each in assigned_characters()]
     alone = {*string.punctuation, *(chr(point) for block in _HAN for point in block if han_alone)}
     classes = {
         each: _ALONE if each in alone or unicodedata.category(each)[0] == "P" else _LETTER

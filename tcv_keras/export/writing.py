@@ -20,10 +20,12 @@ from tcv_keras.inference.declining import closest_threshold
 from tcv_keras.inference.predictor import Predictor
 from tcv_keras.inference.verdicts import NO_THRESHOLD, Threshold
 from tcv_keras.models.base import Classifier, TextModel
+from tcv_keras.models.tuned import TunedClassifier
 from tcv_keras.runs.draft import Draft, identity
 from tcv_keras.runs.older_runs import publishable
 from tcv_keras.runs.own_files import own_files, record_export, recorded_exports
 from tcv_keras.runs.run import EXPORTS, MODEL, SAVED_MODEL, Run
+from tcv_keras.text.privacy import FEWEST_TEXTS
 
 _CHECKED_TEXTS = 100
 
@@ -46,7 +48,8 @@ def export_run(run: Run, predictor: Predictor, request: Request, threshold: Thre
     record_export(run.folder, request.out, written, request.arguments)
     if threshold:
         result["threshold"] = threshold.probability
-    return result | {"carries": describe_contents(model, run.config)}
+    is_lighter = result.get("pruning", {}).get("without_encoder")
+    return result | {"carries": describe_contents((is_lighter and model.lighter()) or model, run.config)}
 
 
 def _refuse_to_replace_another_run(run: Run, request: Request, own_identity: str) -> None:
@@ -94,7 +97,19 @@ def describe_contents(model: TextModel, config: Mapping[str, Any]) -> str:
         parts.append(f"the knowledge base ({sources})")
     if isinstance(model, Classifier):
         parts.append("your labels")
-    words = "the words and word pairs that several training texts have"
-    if config.get("holds_rare_words"):
-        words += ". The run is from an older version, so train it again if names or numbers recur in its texts"
+    if config.get("keeps_words_of_two_texts"):
+        words = "the words and word pairs that several training texts have. The run is from an older version, so "
+        words += "train it again if names or numbers recur in its texts"
+    else:
+        words = f"the {_counted_units(model)} that {FEWEST_TEXTS} unlike training texts have, as well as which "
+        words += "everyday words and listed names any of them has"
     return f"Anyone who has the export can read {', '.join(parts)}{', and ' if parts else ''}{words}."
+
+
+def _counted_units(model: TextModel) -> str:
+    words = "public words" if model.encoder else "words"
+    if isinstance(model, TunedClassifier) and not (model.ngrams and model.blends_ngrams):
+        return f"{words} and runs of letters" if model.traffic else words
+    return (
+        f"{words}, word pairs and runs of letters" if getattr(model, "characters", None) else f"{words} and word pairs"
+    )

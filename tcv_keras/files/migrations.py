@@ -72,7 +72,7 @@ def _with_own_marks(arrays: Stored) -> Stored:
 RUN_STEPS: dict[int, Step] = {
     1: _run_before_tuned_default,
     2: _run_before_private_vocabulary,
-    3: lambda config: _run_before_paragraphs(_run_before_true_model(config)),
+    3: lambda config: _run_before_paragraphs(_run_before_true_model(config)) | {"keeps_words_of_two_texts": True},
 }
 KNOWLEDGE_STEPS: dict[int, Step] = {1: _with_spellings, 2: _with_own_marks}
 

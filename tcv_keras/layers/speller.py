@@ -1,4 +1,4 @@
-"""Corrects an unknown word that is one typing slip away from a training word or from a word of a listed name."""
+"""Corrects an unknown word that is one typing slip away from a word that a model knows."""
 
 import itertools
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -19,11 +19,11 @@ from tcv_keras.text.tokens import TERMINATORS, UNKNOWN_ID
 
 _SHORTEST, _LONGEST = 4, 24  # Only words of these lengths are offered as corrections.
 _SHORTEST_MISTYPED = 5  # A shorter word with a wrong or an extra letter is as likely to be a different word.
-_MOST_WORDS = 5000  # A speller corrects to this many training words, and to as many words of listed names.
+_MOST_WORDS, _MOST_LISTED = 12_000, 5000
 _NO_TARGET = 2**15 - 1
 _FACTORS = np.random.default_rng(0).integers(2**35, 2**36, _LONGEST + 2)
 _CUE_HASHES = 2**29 - 3
-# A correction is a training word, a dictionary word of a listed name, or a word that only the list has.
+# A correction is an ordinary word, a dictionary word of a listed name, or a word that only the list has.
 _ORDINARY, _LISTED, _INVENTED = range(3)
 
 
@@ -34,8 +34,8 @@ class Speller(TableLayer):
     That covers a missing, an extra and a wrong letter, and two letters swapped. `keys` has the hashes of the
     corrections and of each with a letter removed. A missing letter is tried first, and the commonest word wins.
 
-    A real word, a common personal name, and a word that stands where a person's name does are never corrected to a
-    word of a listed name. Those words and places have keys too, whose `targets` are negative.
+    An English word or a common personal name is never corrected, and a word that stands where a person's name does is
+    not corrected to a listed word. Those words and places have keys too, whose `targets` are negative.
     """
 
     def __init__(self, tables: Mapping[str, Table], bucket_width: int, **kwargs: Any) -> None:
@@ -44,21 +44,23 @@ class Speller(TableLayer):
 
     @classmethod
     def of(cls, vocabulary: Sequence[str], commonest_first: Sequence[int], listed: Sequence[int] = ()) -> "Speller":
-        """Builds a speller that corrects to the commonest training words, and after them to the `listed` words."""
+        """Builds a speller that corrects to these words. The `listed` ones are those of the user's names."""
         kinds = {at: _LISTED if vocabulary[at] in word_lists.english_words() else _INVENTED for at in listed if at}
-        trained = _correctable(vocabulary, (at for at in commonest_first if kinds.get(at) != _INVENTED))
-        ids = [0, *dict.fromkeys([*trained, *_correctable(vocabulary, listed)])]
+        invented = [at for at, kind in kinds.items() if kind == _INVENTED]
+        groups = (invented, _MOST_LISTED), (commonest_first, _MOST_WORDS), (listed, _MOST_LISTED)
+        ids = [0, *dict.fromkeys(at for group in groups for at in _correctable(vocabulary, *group))]
         words = ["", *(vocabulary[at] for at in ids[1:])]
-        forms, kind_of = _forms(words), np.array([kinds.get(at, _ORDINARY) for at in ids], np.uint8)
-        targets = {0: 0} | {_hash(form): target for form, target in forms.items()}
+        forms = _form_keys(words)
+        keys, first = np.unique(forms, return_index=True)
+        targets = dict(zip(keys.tolist(), (first // forms.shape[1]).tolist(), strict=True))
+
+        real = _form_keys([*word_lists.english_words(), *word_lists.personal_names()])
+        at_risk = np.unique(real[_corrections(real, keys, first // forms.shape[1]) > 0, 0]).tolist()
+        targets |= {key: -targets.get(key, _NO_TARGET) for key in at_risk}
         tables = {}
-        if kind_of.any():
-            names = (word_lists.personal_names(kind) for kind in ("first_names", "last_names"))
-            for word in itertools.chain(word_lists.english_words(), *map(sorted, names)):
-                if kind_of[_target(word, forms)]:
-                    targets[_hash(word)] = -forms.get(word, _NO_TARGET)
+        if kinds:
             targets |= dict.fromkeys(_person_cues({vocabulary[at] for at in listed}), -_NO_TARGET)
-            tables["kinds"] = kind_of
+            tables["kinds"] = np.array([kinds.get(at, _ORDINARY) for at in ids], np.uint8)
         keys = np.array(list(targets))
         order, buckets = hash_layout(keys)
         tables |= {
@@ -137,9 +139,8 @@ class Speller(TableLayer):
 
     def would_mend(self, vocabulary: Sequence[str], among: np.ndarray) -> np.ndarray:
         """Marks the words that, if a model forgot them, could be corrected to one of the words marked in `among`."""
-        letters = "".join(map(chr, self.array("letters")))
-        forms = _forms([letters[start:end] for start, end in itertools.pairwise(self.array("letter_starts"))])
-        targets = np.array([_target(word, forms) for word in vocabulary])
+        order = np.argsort(self.array("keys"))
+        targets = _corrections(_form_keys(vocabulary), self.array("keys")[order], self.array("targets")[order])
         return among[self.array("ids")][targets] & (targets > 0)
 
     def subset(self, words: np.ndarray) -> "Speller":
@@ -147,25 +148,29 @@ class Speller(TableLayer):
         return Speller(self.arrays() | {"ids": renumbering(words)[self.array("ids")]}, self.bucket_width)
 
 
-def _correctable(vocabulary: Sequence[str], ids: Iterable[int]) -> list[int]:
-    fitting = (at for at in ids if vocabulary[at].isalpha() and _SHORTEST <= len(vocabulary[at]) <= _LONGEST)
-    return list(itertools.islice(fitting, _MOST_WORDS))
+def _correctable(vocabulary: Sequence[str], ids: Iterable[int], most: int) -> list[int]:
+    fitting = (
+        at for at in dict.fromkeys(ids) if vocabulary[at].isalpha() and _SHORTEST <= len(vocabulary[at]) <= _LONGEST
+    )
+    return list(itertools.islice(fitting, most))
 
 
-def _shortened(word: str) -> list[str]:
-    return [word[:at] + word[at + 1 :] for at in range(len(word))]
+def _form_keys(words: Sequence[str]) -> np.ndarray:
+    """The hash of each word, and then those that it has without each letter, padded with 0 [words, 1 + letters]."""
+    fitting = np.array([word if len(word) <= _LONGEST + 1 else "" for word in words], f"U{_LONGEST + 1}")
+    points = fitting.view(np.uint32).reshape(len(words), -1)
+    own, moved = points * _FACTORS[:-1], points * np.roll(_FACTORS, 1)[:-1]
+    shortened = np.cumsum(own - moved, axis=1) - own + moved.sum(axis=1, keepdims=True)
+    return np.column_stack([own.sum(axis=1), shortened * (points > 0)])
 
 
-def _forms(words: Sequence[str]) -> dict[str, int]:
-    """Maps each word, and each with a letter removed, to the number of the first word that gives it."""
-    return {form: target for target, word in reversed(list(enumerate(words))) for form in (word, *_shortened(word))}
-
-
-def _target(word: str, forms: Mapping[str, int]) -> int:
-    """The twin in Python of `Speller._targets`, before any word is protected."""
-    if word in forms or len(word) < _SHORTEST_MISTYPED:
-        return forms.get(word, 0)
-    return min(filter(None, map(forms.get, _shortened(word))), default=0)
+def _corrections(forms: np.ndarray, keys: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The twin in NumPy of `Speller._targets`, for words with these `_form_keys`. The `keys` must be in order."""
+    found, is_real = np.zeros(forms.shape, np.int32), forms > 0
+    places = np.searchsorted(keys, forms[is_real]).clip(max=len(keys) - 1)
+    found[is_real] = targets[places] * (keys[places] == forms[is_real])
+    mistyped = np.where(found[:, 1:], abs(found[:, 1:]), _NO_TARGET).min(axis=1) % _NO_TARGET
+    return np.where(found[:, 0], found[:, 0].clip(0), mistyped * is_real[:, _SHORTEST_MISTYPED])
 
 
 def _hash(token: str) -> int:
@@ -184,11 +189,9 @@ def _person_cues(listed: Collection[str]) -> list[int]:
     def keys(*tokens: str) -> list[int]:
         return _cue_keys(*(_hash(token) % _CUE_HASHES for token in tokens))
 
-    def names(kind: str) -> list[str]:
-        return sorted(word_lists.personal_names(kind, "en_US") - word_lists.everyday_words())
-
-    before = (cue.split() for cue in (*people.BEFORE_A_NAME, *names("first_names")) if cue not in listed)
-    after = (cue for cue in (*people.AFTER_A_NAME, *names("last_names")) if cue not in listed)
+    first_names, last_names = (sorted(names - word_lists.everyday_words()) for names in word_lists.american_names())
+    before = (cue.split() for cue in (*people.BEFORE_A_NAME, *first_names) if cue not in listed)
+    after = (cue for cue in (*people.AFTER_A_NAME, *last_names) if cue not in listed)
     edges = ("", ",", *TERMINATORS)
     return [
         *(keys(*["", *cue][-2:], "")[len(cue) - 1] for cue in before),

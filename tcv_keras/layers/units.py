@@ -82,9 +82,9 @@ class Units(TableLayer):
     def renumbered(self, words: np.ndarray, concepts: np.ndarray) -> tuple["Units", np.ndarray]:
         """Takes each word's and concept's new id, or 0 if it is gone. Returns the units left and their former ids."""
         first, second = np.divmod(self.array("keys"), PAIR)
-        is_concept = first == _CONCEPT
-        new_first = np.where(is_concept, _CONCEPT, words[first]).astype(np.int64)
-        new_second = np.where(is_concept, concepts[second * is_concept], words[second * ~is_concept])
+        of_concept = first == _CONCEPT
+        new_first = np.where(of_concept, _CONCEPT, words[first]).astype(np.int64)
+        new_second = np.where(of_concept, concepts[second * of_concept], words[second * ~of_concept])
         kept = np.flatnonzero(((new_second > 0) & ((new_first > 0) | (first == 0))) | (second == 0))
         renumbered, order = Units.of(self.kinds, (new_first * PAIR + new_second)[kept])
         return renumbered, kept[order]
@@ -167,6 +167,10 @@ def character_keys(spelling: Spelling) -> tf.Tensor:
         fits = tf.cast((place >= back) & (points > 0), tf.int64)
         keys.append((key + tf.cast(tf.equal(place, back), tf.int64) * _OPENS) * fits)
     return tf.stack(keys, 1)
+
+
+def is_concept(keys: np.ndarray) -> np.ndarray:
+    return keys // PAIR == _CONCEPT
 
 
 def is_phrase(keys: np.ndarray) -> np.ndarray:

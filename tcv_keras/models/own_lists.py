@@ -15,6 +15,7 @@ Before any example, a concept's scores follow from its name. `CCRCNN` also atten
 After `tcv update`, the encoder reads a thing that moved to another class as its new concept (`layers/stand_ins.py`).
 """
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,11 +23,20 @@ import numpy as np
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.speller import Speller
 from tcv_keras.tables.names import words_and_signs
-from tcv_keras.text import english
+from tcv_keras.text import english, word_lists
+
+_COMMON_WORDS = 10_000
 
 
-def speller(knowledge: KnowledgeBase, seen: Sequence[int]) -> Speller:
-    """Mends typos to the `seen` words, and after them to the words of the user's own names."""
+def speller(knowledge: KnowledgeBase, seen: Sequence[int], is_english: bool = False) -> Speller:
+    """Mends typos to the user's own names, to the `seen` words, and to the commonest English words that it knows.
+
+    Those stand in for the rarer training words, which a model must not show.
+    """
+    if is_english:
+        ids = {word: at for at, word in enumerate(knowledge.words)}
+        common = itertools.islice(word_lists.english_words(), _COMMON_WORDS)
+        seen = [*seen, *(ids[word] for word in common if word in ids)]
     other_forms = np.intersect1d(np.array(seen, int), np.flatnonzero(knowledge.listed_words()))
     listed = np.union1d(knowledge.entity_words[knowledge.own_entities], other_forms)
     return Speller.of(knowledge.words, seen, listed.tolist())

@@ -16,6 +16,7 @@ from tcv_keras.layers.speller import Speller
 from tcv_keras.layers.stand_ins import StandIns
 from tcv_keras.layers.units import UnitPool
 from tcv_keras.models.base import Classifier, linear_subset
+from tcv_keras.models.reading import Reading
 
 
 @keras.saving.register_keras_serializable("tcv_keras")
@@ -66,8 +67,8 @@ class NgramClassifier(Classifier):
 class TunedClassifier(Classifier):
     """The default classifier, which maps strings [batch] to probabilities [batch, classes].
 
-    A class's logit is the sum of three scores: its cosine with the encoder's vector of the text, a linear model of the
-    text's words, and a linear model of the ancestors of its entities. Only the last depends on the knowledge base.
+    A class's logit is the sum of its cosine with the encoder's vector of the text, and a linear model of the ancestors
+    of the text's entities. A multilingual encoder is weaker, so a linear model of the text's words is added to it.
 
     Args:
         conceptualizer: Reads the texts, and finds their entities and concepts.
@@ -77,6 +78,7 @@ class TunedClassifier(Classifier):
         ngrams, characters: The weights of words and word pairs, and those of runs of characters, if any.
         ancestors: A linear model of the entities' concepts, for each source of the knowledge base.
         lighter_factors: Calibrate the linear models for when they answer alone, in a file too small for the encoder.
+        blends_ngrams: Whether `ngrams` and `characters` add to the logits. If not, only a `lighter` export has them.
         traffic: A last correction, which was learned from a checked sample of real traffic.
         stand_ins: What the encoder reads in place of the things that an update has moved to another class.
 
@@ -98,14 +100,16 @@ class TunedClassifier(Classifier):
         lighter_factors: Sequence[float] = (),
         traffic: TrafficScores | None = None,
         stand_ins: StandIns | None = None,
+        blends_ngrams: bool = True,
         **kwargs: Any,
     ) -> None:
-        sources = 1 + (ngrams is not None) + bool(ancestors) + (traffic is not None)
+        sources = 1 + (ngrams is not None and blends_ngrams) + bool(ancestors) + (traffic is not None)
         super().__init__(labels, multi_label, sources, **kwargs)
         self.conceptualizer, self.word_vectors, self.speller = conceptualizer, word_vectors, speller
         self.ngrams, self.characters, self.ancestors = ngrams, characters, list(ancestors)
         self.lighter_factors, self.max_length = tuple(lighter_factors), word_vectors.max_length
         self.traffic, self.stand_ins = traffic, stand_ins
+        self.blends_ngrams = blends_ngrams
         self.cosines = ClassCosines(len(labels), word_vectors.width)
         self.built = True
 
@@ -115,17 +119,21 @@ class TunedClassifier(Classifier):
     def scores(self, words: Words, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         reading = self.reading(words)
         vector = reading.vector(self.word_vectors)
-        scores = [self.cosines(vector), *reading.linear_scores(self.ngrams, self.characters, self.ancestors)]
+        scores = [self.cosines(vector), *self._linear_scores(reading)]
         if self.traffic is not None:
             scores.append(self.traffic.scores(self.cosines.centred(vector), reading.words, reading.spelling))
         return self.with_guesses(scores, reading, -1 if self.traffic is None else -2), reading.informed()
+
+    def _linear_scores(self, reading: Reading) -> list[tf.Tensor]:
+        ngrams, characters = (self.ngrams, self.characters) if self.blends_ngrams else (None, None)
+        return reading.linear_scores(ngrams, characters, self.ancestors)
 
     def digest(self, words: Words) -> tf.Tensor:
         """Numbers [batch, n] that change if a knowledge base changes a text's answer. They need no encoder."""
         reading = self.reading(words)
         ids = tf.cast(reading.both_ends(self.word_vectors)[0].ids, tf.float64)
         pieces = tf.reduce_sum(ids * tf.math.sqrt(2 + tf.range(tf.shape(ids)[1], dtype=tf.float64)), 1)
-        linear = reading.linear_scores(self.ngrams, self.characters, self.ancestors)
+        linear = self._linear_scores(reading)
         linear += [reading.ancestor_scores(self.ancestors, reading.matches)] if self.ancestors else []
         scores = [tf.cast(each, tf.float64) for each in linear]
         return tf.concat([pieces[:, None], tf.cast(reading.informed(), tf.float64)[:, None], *scores], 1)

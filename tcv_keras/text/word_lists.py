@@ -21,16 +21,22 @@ def english_words() -> dict[str, None]:
 @functools.cache
 def everyday_words() -> frozenset[str]:
     """The commonest English words, but for those that are also first names."""
-    return frozenset(itertools.islice(english_words(), _EVERYDAY_WORDS)) - personal_names("first_names", "en_US")
+    return frozenset(itertools.islice(english_words(), _EVERYDAY_WORDS)) - american_names()[0]
+
+
+def american_names() -> tuple[set[str], set[str]]:
+    """The commonest first names and surnames in the United States."""
+    return _names_in("en_US")
 
 
 @functools.cache
-def personal_names(kind: str, locale: str = "") -> frozenset[str]:
-    """The common `first_names` or `last_names` of one locale, or of all, in small letters."""
-    if not locale:
-        locales = pkgutil.iter_modules(importlib.import_module(_PEOPLE).__path__)
-        with warnings.catch_warnings(action="ignore"):  # A locale that was renamed says so.
-            return frozenset().union(*(personal_names(kind, each.name) for each in locales))
-    return frozenset(
-        name.lower() for name in getattr(importlib.import_module(f"{_PEOPLE}.{locale}").Provider(None), kind)
-    )
+def personal_names() -> frozenset[str]:
+    """Tens of thousands of first names and surnames that are common somewhere."""
+    locales = pkgutil.iter_modules(importlib.import_module(_PEOPLE).__path__)
+    with warnings.catch_warnings(action="ignore"):  # A locale that was renamed says so.
+        return frozenset(name for locale in locales for names in _names_in(locale.name) for name in names)
+
+
+def _names_in(locale: str) -> tuple[set[str], set[str]]:
+    people = importlib.import_module(f"{_PEOPLE}.{locale}").Provider(None)
+    return set(map(str.lower, people.first_names)), set(map(str.lower, people.last_names))

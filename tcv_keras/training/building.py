@@ -17,7 +17,7 @@ from tcv_keras.layers.table_layers import VectorTable
 from tcv_keras.models.base import Classifier
 from tcv_keras.models.own_lists import speller
 from tcv_keras.plan.settings import Attending, Encoding, KnowledgeSettings, ModelSettings
-from tcv_keras.text.privacy import CountableTexts
+from tcv_keras.text.privacy import UniqueTexts
 from tcv_keras.text.tokens import RULE
 
 Model = TypeVar("Model", bound=Classifier)
@@ -79,11 +79,11 @@ def _scaled(vectors: np.ndarray) -> np.ndarray:
     return vectors * np.float32(_ELEMENT_SIZE * vectors.shape[1] ** 0.5)
 
 
-def with_words_of(model: Model, texts: CountableTexts) -> Model:
+def with_words_of(model: Model, texts: UniqueTexts) -> Model:
     """A copy whose vocabulary and speller also have the words of further `texts`. Existing ids stay."""
     reader = model.conceptualizer
     former = reader.knowledge()
-    seen = WordCounts.of(texts, reader.rule).publishable(set(former.words))
+    seen = WordCounts.of(texts, reader.rule).publishable(former, only_public=model.encoder is not None)
     knowledge = former.with_words(seen)
     ids = {word: index for index, word in enumerate(knowledge.words)}
     added = (0, len(ids) - reader.vocabulary_size)
@@ -93,5 +93,5 @@ def with_words_of(model: Model, texts: CountableTexts) -> Model:
     return model.replace(
         conceptualizer=reader.with_knowledge(knowledge, np.pad(reader.array("word_ranks"), added), known),
         word_vectors=model.encoder or VectorTable(np.pad(words.array("rows"), added), words.array("vectors")),
-        speller=model.speller and speller(knowledge, [ids[word] for word in seen]),
+        speller=model.speller and speller(knowledge, [*(ids[word] for word in seen), *model.speller.real_word_ids()]),
     )

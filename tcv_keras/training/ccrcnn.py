@@ -15,7 +15,8 @@ from tcv_keras.models.own_lists import speller
 from tcv_keras.models.task import Classes, classes_of
 from tcv_keras.plan.ccrcnn import CCRCNNSettings
 from tcv_keras.plan.planner import Plan
-from tcv_keras.text.privacy import CountableTexts
+from tcv_keras.plan.settings import is_english
+from tcv_keras.text.privacy import UniqueTexts
 from tcv_keras.training import building
 from tcv_keras.training.ancestors import AncestorTrainer, folded_rows
 from tcv_keras.training.batches import Feed, token_rows
@@ -65,7 +66,7 @@ def train(
     return Outcome(model, history, learn_rest, answers)
 
 
-def _build(plan: Plan[CCRCNNSettings], texts: CountableTexts, knowledge: KnowledgeBase, task: Classes) -> CCRCNN:
+def _build(plan: Plan[CCRCNNSettings], texts: UniqueTexts, knowledge: KnowledgeBase, task: Classes) -> CCRCNN:
     settings = plan.settings
     lexicon = build_lexicon(texts, knowledge, settings.vectors, settings.seed)
     words = building.word_table(lexicon, settings.tune_vectors)
@@ -80,7 +81,7 @@ def _build(plan: Plan[CCRCNNSettings], texts: CountableTexts, knowledge: Knowled
         task.labels,
         task.multi_label,
         projection=min(settings.projection, words.width),
-        speller=speller(lexicon.knowledge, lexicon.seen) if settings.typos else None,
+        speller=speller(lexicon.knowledge, lexicon.seen, is_english(settings.language)) if settings.typos else None,
         **{name: getattr(settings, name) for name in same_names},
     )
 

@@ -15,7 +15,7 @@ from tcv_keras.layers.indexing import Words
 from tcv_keras.models.base import Classifier
 from tcv_keras.models.metrics import decide
 from tcv_keras.models.task import Classes
-from tcv_keras.text.privacy import CountableTexts, countable
+from tcv_keras.text.privacy import UniqueTexts, masked_unique_texts
 from tcv_keras.training.distilling import TeacherAnswers
 from tcv_keras.training.progress import Epoch
 
@@ -61,8 +61,8 @@ class Labelled:
         return Labelled([*self.texts, *more.texts], *arrays, [*self.written, *more.written])
 
     @functools.cached_property
-    def counted(self) -> CountableTexts:
-        return countable(self.written)
+    def counted(self) -> UniqueTexts:
+        return masked_unique_texts(self.written)
 
 
 def judge_classes(task: Classes, targets: np.ndarray, logits: np.ndarray) -> Epoch:

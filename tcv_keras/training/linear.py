@@ -10,15 +10,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 import tensorflow as tf
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
+from tcv_keras.encoders.lexicon import harmless_words
 from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.indexing import Words
-from tcv_keras.layers.units import UnitPool, Units, character_keys, is_phrase, unit_keys
+from tcv_keras.layers.units import UnitPool, Units, character_keys, is_concept, unit_keys
 from tcv_keras.models.reading import Reading
 from tcv_keras.text.batching import batches
 from tcv_keras.text.privacy import FEWEST_TEXTS
@@ -49,7 +51,7 @@ class LinearTrainer:
         kinds: Sequence[str] = ("words", "phrases"),
     ) -> None:
         self._multi_label, self._share = multi_label, _BESIDE_ENCODER if beside_encoder else 1
-        self._kinds = kinds
+        self._kinds, self._harmless = kinds, harmless_words(conceptualizer.knowledge())
         self._pools: dict[str, UnitPool] = {}
 
         def units(words: Words) -> tuple[tf.Tensor, tf.Tensor]:
@@ -80,9 +82,8 @@ class LinearTrainer:
     def features(self, view: str, rows: Labelled) -> tuple[Units, np.ndarray, sparse.csr_matrix]:
         """The units of the view `ngrams` or `characters`, their IDF, and the rows' TF-IDF [rows, units]."""
         limit = int(self._share * min(_MOST_UNITS, _MOST_WEIGHTS / rows.targets.shape[1]))
-        # One text is enough for a word, because the vocabulary has only words that may be published.
-        kinds, least = (self._kinds, 1) if view == "ngrams" else (["characters"], FEWEST_TEXTS)
-        units, _, texts_with_unit = count_keys(self._read(view, rows.counted), kinds, least, FEWEST_TEXTS, limit)
+        kinds, harmless = (self._kinds, self._harmless) if view == "ngrams" else (["characters"], ())
+        units, _, texts_with_unit = count_keys(self._read(view, rows.counted), kinds, harmless, 1, limit)
         idf = inverse_frequencies(texts_with_unit, len(rows.counted))
         return units, idf, _bags(units, idf, self._read(view, rows.texts))
 
@@ -117,21 +118,22 @@ def _bags(units: Units, idf: np.ndarray, chunks: Sequence[Keys]) -> sparse.csr_m
 
 
 def count_units(
-    chunks: Iterable[Chunk], kinds: Sequence[str], min_count: int, min_phrase_count: int, limit: int
+    chunks: Iterable[Chunk], kinds: Sequence[str], harmless: ArrayLike, min_count: int, limit: int
 ) -> tuple[Units, np.ndarray, np.ndarray]:
     """The `limit` most widespread units, how often each occurs, and in how many texts.
 
-    The two minimums are numbers of texts. In a large corpus, rare units are forgotten along the way.
+    A concept or a `harmless` word needs `min_count` texts, and any other unit as many as privacy asks for. In a large
+    corpus, rare units are forgotten along the way.
     """
     keys = (
         (unit_keys(kinds, tf.constant(words), tf.constant(concepts)).numpy(), np.cumsum(words == 0))
         for words, concepts in chunks
     )
-    return count_keys(keys, kinds, min_count, min_phrase_count, limit)
+    return count_keys(keys, kinds, harmless, min_count, limit)
 
 
 def count_keys(
-    chunks: Iterable[Keys], kinds: Sequence[str], min_count: int, min_phrase_count: int, limit: int
+    chunks: Iterable[Keys], kinds: Sequence[str], harmless: ArrayLike, min_count: int, limit: int
 ) -> tuple[Units, np.ndarray, np.ndarray]:
     """Counts as `count_units` does, from the keys of the units."""
     pending: list[pl.DataFrame] = []
@@ -148,7 +150,8 @@ def count_keys(
         if sum(map(len, pending)) > _PENDING_KEYS:
             pending = [merged(_PENDING_KEYS // 4)]
     counted = merged(_PENDING_KEYS)
-    needed = np.where(is_phrase(counted["key"].to_numpy()), min_phrase_count, min_count)
+    found = counted["key"].to_numpy()
+    needed = np.where(np.isin(found, harmless) | (is_concept(found) & ("concepts" in kinds)), min_count, FEWEST_TEXTS)
     counted = (
         counted.filter(counted["texts"].to_numpy() >= needed).sort("texts", "key", descending=[True, False]).head(limit)
     )

@@ -9,8 +9,10 @@ from checkpoints import write_checkpoint
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from tcv_keras.encoders.byte_pairs import BytePairTokenizer
 from tcv_keras.encoders.checkpoint import Checkpoint
 from tcv_keras.encoders.loading import build_encoder
+from tcv_keras.text.emoji import emoji_readings
 
 # The library and Python follow different versions of Unicode, so characters whose category has changed are left out.
 SETTLED = st.characters(codec="utf-8", exclude_categories=["Cn"]).filter(
@@ -57,7 +59,21 @@ def pieces_of(encoder, texts):
 @example(["not\u00a0working", "é" * 60, "a" * 100, "a" * 101 + " my", "aaaaaaa tttt", "", " "])
 def test_the_graph_cuts_any_text_as_the_library_does(reader, texts):
     tokenizer, encoder = reader
-    assert pieces_of(encoder, texts) == [list(each.ids) for each in tokenizer.encode_batch(texts)]
+    readings = {} if isinstance(encoder.pieces, BytePairTokenizer) else str.maketrans(emoji_readings())
+    spelt_out = [text.translate(readings) for text in texts]
+    assert pieces_of(encoder, texts) == [list(each.ids) for each in tokenizer.encode_batch(spelt_out)]
+
+
+@pytest.mark.parametrize("reader", ["bert", "xlm-roberta"], indirect=True)
+def test_an_emoji_without_a_piece_is_read_by_its_name(reader):
+    names = {
+        "no👎": "no thumbs down sign",
+        "👍🏾👍": "thumbs up sign thumbs up sign",
+        "❤️": "heavy black heart",
+        "⭐!": "white medium star !",
+        "🇩🇪": "de",
+    }
+    assert pieces_of(reader[1], list(names)) == pieces_of(reader[1], list(names.values()))
 
 
 def test_unspaced_text_is_read_as_far_as_the_model_has_room(reader):

@@ -16,7 +16,7 @@ from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.units import character_keys
 from tcv_keras.models.reading import Reading
 from tcv_keras.runs.older_runs import publishable
-from tcv_keras.text.privacy import MASK, countable, masked
+from tcv_keras.text.privacy import MASK, masked, masked_unique_texts
 
 
 def readable(content, words):
@@ -37,6 +37,7 @@ def readable(content, words):
         "０９０１２３４５６７８",
         "o'neill+shop@mail.example.org",
         "jürgen.müller@bücher.example",
+        *("4821", "hunterQx9z", "LS7 4QZ", "https://example.org/reset?token=kqz", "www.example.org", "t.example/abc"),
     ],
 )
 def test_long_numbers_and_mail_addresses_are_masked(secret):
@@ -44,15 +45,28 @@ def test_long_numbers_and_mail_addresses_are_masked(secret):
     assert masked(f"Use {secret} today").split()[:: len(masked(f"Use {secret} today").split()) - 1] == ["Use", "today"]
 
 
-@pytest.mark.parametrize("text", ["Aurora 9 costs 1,200 euros", "error 404 in 2024", "@support hello", "", "x" * 10**5])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("Aurora 9 costs 1,200 euros", "error 404 on the 2nd try", "@support hello", "", "x" * 10**5, "mp3 or 5G"),
+        *("It broke.Why?", "and/or", "I am upset", "Thanks. The printer works", "this is OK", "Hi, Vellix broke"),
+    ],
+)
 def test_other_texts_stay_as_they_are(text):
     assert masked(text) == text
 
 
-def test_texts_that_differ_only_in_case_punctuation_or_a_number_count_once():
-    assert list(countable(["Call Ann on 0123456", "call  ANN, on 0654321!", "Call Bob"])) == [
-        f"Call Ann on  {MASK} ",
-        "Call Bob",
+def test_copies_quotes_and_repeated_sentences_count_once():
+    texts = [
+        "Please call me on 0123456",
+        "please  CALL me, on 0654321!",
+        "It broke. Ann",
+        "No luck.\n> Help\nAnn",
+        "👍",
+        "👎",
+    ]
+    assert [text.replace(MASK, "_").split() for text in masked_unique_texts(texts)] == [
+        text.split() for text in ("Please call me on _", "It broke. Ann", "No luck. _", "👍", "👎")
     ]
 
 
@@ -66,7 +80,10 @@ def test_no_export_holds_a_secret(family, tmp_path, tmp_path_factory):
         report = model.export(format="web")
     assert "your own list of" in report["carries"]
     files = [file for folder in ("web", "saved_model") for file in (model.run / folder).rglob("*") if file.is_file()]
-    assert readable(b"".join(file.read_bytes() for file in files), [*SECRETS, "invoice"]) == ["invoice"]
+    assert (
+        readable(b"".join(file.read_bytes() for file in files), [*SECRETS, "grobnitz", "invoice"])
+        == ["grobnitz", "invoice"][family == "tuned" :]
+    )
 
     network = model.keras_model
     words = network.conceptualizer.knowledge().words
@@ -74,6 +91,8 @@ def test_no_export_holds_a_secret(family, tmp_path, tmp_path_factory):
     pairs = network.ngrams.units.names(words, network.conceptualizer.knowledge().concept_names)
     assert "not working" in pairs
     assert "password is" not in pairs
+    has_pairs = any(network.ngrams.units.array("keys").tobytes() in file.read_bytes() for file in files)
+    assert has_pairs == ("word pairs" in report["carries"]) == (family == "small")
     # Runs of characters are stored as hashes, which anybody could work out for every run of digits.
     for word, is_known in (("8825", False), ("370400", False), ("pflumm", False), ("invoice", True)):
         runs = character_keys(Reading(network.conceptualizer, network.conceptualizer.read([word])).spelling)

@@ -39,9 +39,10 @@ def mend():
     ("typed", "meant"),
     [
         *((slip, "transfer") for slip in ("tranfer", "ransfer", "transfe", "transffer", "trasnfer", "trensfer")),
-        ("car", "card"),  # The commoner of two.
+        ("crd", "card"),
+        ("cartd", "card"),  # The commoner of two.
         ("cart", "cart"),
-        *((other, "<unknown>") for other in ("cord", "th", "trnsfr", "transfer2", "transfer" * 5)),
+        *((other, "<unknown>") for other in ("cxrd", "car", "accounts", "th", "trnsfr", "transfer2", "transfer" * 5)),
     ],
 )
 def test_one_slip_is_mended_and_no_more(mend, typed, meant):

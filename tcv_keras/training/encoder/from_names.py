@@ -19,8 +19,10 @@ from tcv_keras.models.own_lists import named_classes, speller
 from tcv_keras.models.task import Classes, classes_of
 from tcv_keras.models.tuned import TunedClassifier
 from tcv_keras.plan.planner import Plan
+from tcv_keras.plan.settings import is_english
 from tcv_keras.plan.tuned import TunedSettings
-from tcv_keras.text.privacy import CountableTexts, countable
+from tcv_keras.text.privacy import UniqueTexts, masked_unique_texts
+from tcv_keras.text.tokens import UNKNOWN_ID
 from tcv_keras.training import building
 from tcv_keras.training.ancestors import AncestorTrainer
 from tcv_keras.training.source_scores import NameReader
@@ -32,13 +34,17 @@ _ROUNDS = 12
 _MOST_MEMBERS = 200
 
 
-def build(plan: Plan[TunedSettings], texts: CountableTexts, knowledge: KnowledgeBase, task: Classes) -> TunedClassifier:
+def build(plan: Plan[TunedSettings], texts: UniqueTexts, knowledge: KnowledgeBase, task: Classes) -> TunedClassifier:
     """An untrained model that knows the words of the training `texts`."""
     encoder = building.encoder(plan.settings, knowledge.rule)
     lexicon = build_lexicon(texts, knowledge, building.vector_source(plan.settings), plan.settings.seed)
-    mending = speller(lexicon.knowledge, lexicon.seen) if plan.settings.typos else None
+    # A multilingual encoder has few of a language's words as whole pieces, and understands the others too.
+    lexicon.known[UNKNOWN_ID] = not (in_english := is_english(plan.settings.language))
+    mending = speller(lexicon.knowledge, lexicon.seen, in_english) if plan.settings.typos else None
     conceptualizer = building.conceptualizer(lexicon, plan.knowledge)
-    return TunedClassifier(conceptualizer, encoder, task.labels, task.multi_label, mending)
+    return TunedClassifier(
+        conceptualizer, encoder, task.labels, task.multi_label, mending, blends_ngrams=not in_english
+    )
 
 
 def name_reader(model: TunedClassifier, vectors_of: Callable[[list[str]], np.ndarray]) -> NameReader:
@@ -64,7 +70,7 @@ def from_names(plan: Plan[TunedSettings], split: Split, knowledge: KnowledgeBase
     if split.unlabelled and len(texts) < _FEWEST_TEXTS_A_CLASS * len(task.labels):
         _LOG.warning("%s is left out, since it needs %d texts a class.", option("unlabelled"), _FEWEST_TEXTS_A_CLASS)
         texts = []
-    model = build(plan, countable([*split.train.texts, *texts]), knowledge, task)
+    model = build(plan, masked_unique_texts([*split.train.texts, *texts]), knowledge, task)
     cosines, encode, knowledge = model.cosines, text_encoder(model), model.conceptualizer.knowledge()
 
     rows, targets = normalize(encode(split.train.texts)), task.truth(split.train)

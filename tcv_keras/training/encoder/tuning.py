@@ -37,7 +37,6 @@ from tcv_keras.training.linear import LinearTrainer
 from tcv_keras.training.progress import Epoch, Outcome, TrainingProgress
 
 _LOG = logging.getLogger(__name__)
-_LINEAR_FACTOR = 0.1  # Beside an encoder the linear model seldom helps, so it must earn a larger weight.
 _FOREIGN_LINEAR_SCALE = 4.0  # The multilingual encoder is weaker, and gains much from the words and characters.
 _TAUGHT_PASSES, _TAUGHT_RATE = 2, 2.0
 _SHARPNESS = 2.0  # A teacher's probabilities are raised to this power, since its doubts teach less than its choices.
@@ -138,29 +137,28 @@ class _Tuning:
     def add_linear_and_calibrate(self) -> tuple[dict[str, np.ndarray], float | None]:
         """Returns the answers that the development rows got while held out, and the linear models' accuracy."""
         model, dev, parts = self._with_final_classes(), self._split.dev, dict[str, Any]()
-        scores, expected, scales = [*self._dev_logits], [1.0], [1.0]
-        trainers: list[LinearTrainer | AncestorTrainer] = []
-        if self._settings.ngrams:
-            trainers.append(self._linear(model))
-            # Scaling the scores, unlike expecting a large factor, lets a few texts still overrule them.
-            expected.append(_LINEAR_FACTOR if is_english(self._settings.language) else 1.0)
-            scales.append(1.0 if is_english(self._settings.language) else _FOREIGN_LINEAR_SCALE)
+        scores = [*self._dev_logits]
+        trainers: list[LinearTrainer | AncestorTrainer] = [self._linear(model)] if self._settings.ngrams else []
         if model.conceptualizer.concept_count:
             reader = name_reader(model, lambda names: self._encoder.vectors(self._encoder.rows(names)))
             self._ancestors = AncestorTrainer(model, reader)
             self._ancestors.cross_validate(self._folded, self._untuned)
-            trainers, expected, scales = [*trainers, self._ancestors], [*expected, 1.0], [*scales, 1.0]
+            trainers.append(self._ancestors)
         for trainer in trainers:
             parts |= trainer.fit(self._early)
             scores.append(trainer.scores(dev.texts))
             parts |= trainer.fit(self._learned) if self.learns_dev else {}
-        linear_accuracy = None
+        linear_accuracy, scales = None, [1.0] * len(scores)
         if self._settings.ngrams:
             truth, linear = self._task.truth(dev), np.stack(scores[1:])
             parts["lighter_factors"] = factors = fit_factors(truth, linear, model.multi_label)[0].tolist()
             linear_accuracy = self._task.metrics(truth, special.expit(np.tensordot(factors, linear, 1)))["accuracy"]
+            # Scaling the scores, unlike expecting a large factor, lets a few texts still overrule them.
+            scales[1] = _FOREIGN_LINEAR_SCALE
+            if not model.blends_ngrams:
+                del scores[1], scales[1]
         self.scored, informed = model.replace(**parts), np.array([bool(text.strip()) for text in dev.texts])
-        return calibrate(self.scored, dev, np.stack(scores), informed, expected, scales), linear_accuracy
+        return calibrate(self.scored, dev, np.stack(scores), informed, scales=scales), linear_accuracy
 
     def learn_from(self, taught: TeacherAnswers) -> None:
         """Learns a teacher's answers to the texts without labels. The development rows were answered before this."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
-from tcv_keras.encoders.lexicon import build_lexicon
+from tcv_keras.encoders.lexicon import build_lexicon, harmless_words
 from tcv_keras.encoders.vector_files import write_word2vec
 from tcv_keras.errors import InputError, option
 from tcv_keras.knowledge.packing import on_int8_grid
@@ -19,7 +19,7 @@ from tcv_keras.models.base import TextModel
 from tcv_keras.models.text_concept_vector import EncodedText, TextConceptVector
 from tcv_keras.plan.planner import Plan
 from tcv_keras.plan.tcv import EncodedPairSettings, TextVectorSettings
-from tcv_keras.text.privacy import FEWEST_TEXTS, CountableTexts
+from tcv_keras.text.privacy import UniqueTexts
 from tcv_keras.training import building, devices
 from tcv_keras.training.linear import count_units, inverse_frequencies
 from tcv_keras.training.progress import TrainingProgress
@@ -32,7 +32,7 @@ _PRETRAINED_WIDTH = 256
 
 
 def train_text_vectors(
-    plan: Plan[TextVectorSettings], texts: CountableTexts, knowledge: KnowledgeBase, progress: TrainingProgress
+    plan: Plan[TextVectorSettings], texts: UniqueTexts, knowledge: KnowledgeBase, progress: TrainingProgress
 ) -> TextModel:
     """Trains the model, and writes its skip-gram vectors to `vectors.txt` in the folder of `progress`."""
     settings = plan.settings
@@ -78,13 +78,12 @@ def learn_units(
     on_shard: Callable[[np.ndarray], object] = len,
 ) -> tuple[Passes, Units, np.ndarray, np.ndarray]:
     """The finished passes, and what `count_units` found. `on_shard` is as for `Passes.train_texts`."""
-    # A word needs the first of these numbers of texts, and a pair of words needs the second.
-    fewest_texts = (3, 5) if len(texts) > _LARGE_CORPUS else (1, FEWEST_TEXTS)
+    needed = harmless_words(conceptualizer.knowledge()), 3 if len(texts) > _LARGE_CORPUS else 1
     # Without a knowledge base, the paper's method is Paragraph Vector on words.
     kinds = [kind for kind in settings.units if kind != "concepts" or conceptualizer.concept_count] or ["words"]
     with progress.scratch() as scratch:
         corpus = write_corpus(texts, conceptualize_chunks(conceptualizer, kinds).batch, scratch, settings.workers)
-        units, counts, spread = count_units(corpus.chunks(), kinds, *fewest_texts, settings.max_units)
+        units, counts, spread = count_units(corpus.chunks(), kinds, *needed, settings.max_units)
         if not counts[~is_phrase(units.array("keys"))].any():
             raise InputError(
                 f"The texts hold nothing to train on. Add words to {option('units')}, "

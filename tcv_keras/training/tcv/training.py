@@ -22,7 +22,7 @@ from tcv_keras.models.tcv_heads import DocumentClassifier, Siamese
 from tcv_keras.plan.defaults import UNITS
 from tcv_keras.plan.planner import Plan
 from tcv_keras.plan.tcv import DocumentSettings, PairSettings, TextVectorSettings
-from tcv_keras.text.privacy import countable
+from tcv_keras.text.privacy import masked_unique_texts
 from tcv_keras.text.tokens import as_strings
 from tcv_keras.training.batches import Feed, Row, stack_rows
 from tcv_keras.training.classifying import Labelled, calibrate, dev_scores, judge_classes
@@ -46,7 +46,7 @@ def train(
     taught: TeacherAnswers | None = None,
 ) -> Outcome:
     settings = plan.settings
-    texts = countable(itertools.chain(split.train.all_texts, taught.unlabelled if taught else ()))
+    texts = masked_unique_texts(itertools.chain(split.train.all_texts, taught.unlabelled if taught else ()))
     backbone = train_text_vectors(plan, texts, knowledge, progress)
     # Seeding again lets the head start alike, whether or not the vectors were resumed.
     keras.utils.set_random_seed(settings.seed)
