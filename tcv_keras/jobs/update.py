@@ -111,7 +111,7 @@ def _is_affected(old: TextModel, new: TextModel, texts: Sequence[str]) -> np.nda
     """Marks the texts whose answer may have changed. That spares an encoder the others, which are nearly all."""
     if not (isinstance(old, TunedClassifier) and isinstance(new, TunedClassifier)):
         return np.ones(len(texts), bool)
-    before, after = (BatchRunner(model.conceptualizer, model.digest)(texts) for model in (old, new))
+    before, after = (BatchRunner(model, model.digest)(texts) for model in (old, new))
     return ~np.isclose(before, after, rtol=0, atol=1e-4).all(axis=1)
 
 

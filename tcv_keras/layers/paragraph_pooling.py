@@ -27,13 +27,13 @@ class ParagraphPooling(Composite, keras.layers.Layer):
         sharpness: A paragraph's weight grows by e to this power with each unit of its highest logit.
         telling: The sender's own words say enough if one of their paragraphs has a logit this high.
 
-    >>> ParagraphPooling(window=512, sharpness=1.0, telling=4.0).shares(
+    >>> ParagraphPooling(window=512).shares(
     ...     tf.constant([[9.0], [-9.0]]), tf.constant([0, 0]), tf.constant([30, 30]), tf.constant([False, False])
     ... ).numpy().round(2).tolist()
     [[1.0], [0.0]]
     """
 
-    def __init__(self, window: int, sharpness: float, telling: float, **kwargs: Any) -> None:
+    def __init__(self, window: int, sharpness: float = 1.0, telling: float = 4.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.window, self.sharpness, self.telling = window, sharpness, telling
         self.built = True

@@ -33,6 +33,7 @@ class Reading:
     ) -> None:
         self._conceptualizer, self.words, self._typed_ids = conceptualizer, words, words.ids
         self._ends: dict[Encoder, tuple[Layout, tf.Tensor]] = {}
+        self._vectors: dict[Encoder, tf.Tensor] = {}
         self._mended_ids, self.guesses_names = words.ids, speller is not None and speller.guesses_names
         if speller is not None:
             self.words, self.written, self._mended_ids = speller.mend(words, self.spelling, self.written)
@@ -105,8 +106,10 @@ class Reading:
 
     def vector(self, encoder: Encoder) -> tf.Tensor:
         """The encoder's vector [batch, width] of `both_ends`."""
-        vectors = encoder.encode(self.both_ends(encoder)[0])
-        return tf.reshape(vectors, [1 if self.words.starts.shape[0] == 2 else -1, encoder.width])
+        if encoder not in self._vectors:
+            vectors = encoder.encode(self.both_ends(encoder)[0])
+            self._vectors[encoder] = tf.reshape(vectors, [1 if self.words.starts.shape[0] == 2 else -1, encoder.width])
+        return self._vectors[encoder]
 
     def is_cut(self, encoder: Encoder) -> tf.Tensor:
         """Whether each text is longer than the encoder reads."""

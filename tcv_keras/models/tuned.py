@@ -11,12 +11,14 @@ from tcv_keras.encoders.encoder import Encoder
 from tcv_keras.layers.ancestors import SourceScores
 from tcv_keras.layers.class_scores import ClassCosines, TrafficScores
 from tcv_keras.layers.conceptualizer import Conceptualizer
-from tcv_keras.layers.indexing import Words
+from tcv_keras.layers.indexing import Words, unit_length
+from tcv_keras.layers.paragraph_pooling import ParagraphPooling
 from tcv_keras.layers.speller import Speller
 from tcv_keras.layers.stand_ins import StandIns
 from tcv_keras.layers.units import UnitPool
 from tcv_keras.models.base import Classifier, linear_subset
 from tcv_keras.models.reading import Reading
+from tcv_keras.text.characters import sum_by
 
 
 @keras.saving.register_keras_serializable("tcv_keras")
@@ -81,6 +83,7 @@ class TunedClassifier(Classifier):
         blends_ngrams: Whether `ngrams` and `characters` add to the logits. If not, only a `lighter` export has them.
         traffic: A last correction, which was learned from a checked sample of real traffic.
         stand_ins: What the encoder reads in place of the things that an update has moved to another class.
+        pooling: Weighs a text's paragraphs. A run from before version 0.4.0 has none, and reads a text's two ends.
 
     >>> model = tcv_keras.load("runs/first").keras_model
     >>> model(tf.constant(["My Vellix is not working."])).shape
@@ -101,6 +104,7 @@ class TunedClassifier(Classifier):
         traffic: TrafficScores | None = None,
         stand_ins: StandIns | None = None,
         blends_ngrams: bool = True,
+        pooling: ParagraphPooling | None = None,
         **kwargs: Any,
     ) -> None:
         sources = 1 + (ngrams is not None and blends_ngrams) + bool(ancestors) + (traffic is not None)
@@ -108,13 +112,18 @@ class TunedClassifier(Classifier):
         self.conceptualizer, self.word_vectors, self.speller = conceptualizer, word_vectors, speller
         self.ngrams, self.characters, self.ancestors = ngrams, characters, list(ancestors)
         self.lighter_factors, self.max_length = tuple(lighter_factors), word_vectors.max_length
-        self.traffic, self.stand_ins = traffic, stand_ins
+        self.traffic, self.stand_ins, self.pooling = traffic, stand_ins, pooling
         self.blends_ngrams = blends_ngrams
         self.cosines = ClassCosines(len(labels), word_vectors.width)
         self.built = True
 
     def vector(self, words: Words) -> tf.Tensor:
-        return self.cosines.centred(self.reading(words).vector(self.word_vectors))
+        words = self.read_once(words)
+        vectors, paragraphs = self.cosines.centred(words.reading.vector(self.word_vectors)), words.paragraphs
+        if paragraphs is None:
+            return vectors
+        shares = tf.expand_dims(self.pooled(words).shares, 1)
+        return unit_length(sum_by(paragraphs.text, shares * vectors, paragraphs.text_count))
 
     def scores(self, words: Words, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         reading = self.reading(words)
@@ -136,7 +145,8 @@ class TunedClassifier(Classifier):
         linear = self._linear_scores(reading)
         linear += [reading.ancestor_scores(self.ancestors, reading.matches)] if self.ancestors else []
         scores = [tf.cast(each, tf.float64) for each in linear]
-        return tf.concat([pieces[:, None], tf.cast(reading.informed(), tf.float64)[:, None], *scores], 1)
+        digest = tf.concat([pieces[:, None], tf.cast(reading.informed(), tf.float64)[:, None], *scores], 1)
+        return sum_by(words.paragraphs.text, digest, words.paragraphs.text_count) if words.paragraphs else digest
 
     def is_cut(self, words: Words) -> tf.Tensor:
         return self.reading(words).both_ends(self.word_vectors)[1]

@@ -68,7 +68,7 @@ class Lines:
         is_digit = between(self._folded, "0", "9")
         is_time = tf.equal(self._folded, ord(":")) & _shifted(is_digit, 1) & _shifted(is_digit, -1)
         ends_in_colon = among(self.last_point, _COLONS)
-        words = _shifted(self._is_space, -1) & tf.gather(ends_in_colon, self.line)
+        words = ~_shifted(~self._is_space, -1) & tf.gather(ends_in_colon, self.line)
         says_who = self._any(is_time | tf.equal(self._folded, ord("@"))) | (self._found(_WRITING_VERBS, words) > 0)
         is_attribution = ends_in_colon & says_who
         # Where the quote has its own marks, the sender may well go on writing below it.
@@ -89,7 +89,7 @@ class Lines:
         opens = self.counts_by_text(tf.equal(order, 1) & tf.equal(self.first_point, ord("<"))) > 0
         closes = self.counts_by_text(is_last & tf.equal(self.last_point, ord(">"))) > 0
         # A text that only talks about these tags has a space before them.
-        joined = is_tag & ~_shifted(self._is_space, -1)
+        joined = is_tag & _shifted(~self._is_space, -1)
         breaks, line_breaks = (
             self.counts_by_text(self._found(tags, joined)) for tags in (_BREAK_TAGS, _BREAK_TAGS[:3])
         )

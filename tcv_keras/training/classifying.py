@@ -76,10 +76,10 @@ def dev_scores(model: Classifier, dev: Examples) -> tuple[np.ndarray, np.ndarray
     """The model's `scores` for the development texts."""
 
     def by_text(words: Words) -> tuple[tf.Tensor, tf.Tensor]:
-        scores, informed = model.scores(words)
+        scores, informed, _ = model.pooled(words)
         return tf.transpose(scores, [1, 0, 2]), informed
 
-    scores, informed = BatchRunner(model.conceptualizer, by_text)(dev.texts)
+    scores, informed = BatchRunner(model, by_text)(dev.texts)
     return scores.transpose(1, 0, 2), informed
 
 

@@ -10,8 +10,7 @@ from tcv_keras.encoders.checkpoint import fastest_weights
 from tcv_keras.encoders.encoder import Encoder, by_token
 from tcv_keras.encoders.transformer import FLOAT32
 from tcv_keras.layers.batch_runner import BatchRunner
-from tcv_keras.layers.conceptualizer import Conceptualizer
-from tcv_keras.layers.indexing import Words
+from tcv_keras.layers.indexing import Reader, Words
 from tcv_keras.layers.piece_layout import Layout
 from tcv_keras.models.base import Tensors
 from tcv_keras.models.reading import Reading
@@ -26,28 +25,16 @@ class RowEncoder:
     """Turns texts into rows, and rows into batches. `reading` says how the model reads its words.
 
     With `keep_states`, a row keeps its states from the first batch that it is in, for as long as there is room.
-    With `both_ends`, the states are those of `Reading.vector`.
     """
 
     def __init__(
-        self,
-        conceptualizer: Conceptualizer,
-        reading: Callable[[Words], Reading],
-        encoder: Encoder,
-        keep_states: bool,
-        both_ends: bool = False,
+        self, reader: Reader, reading: Callable[[Words], Reading], encoder: Encoder, keep_states: bool
     ) -> None:
         self._transformer, self._is_tuned = encoder.transformer, encoder.tunable
         self._blocks = encoder.fixed_blocks if encoder.tunable else len(encoder.transformer.blocks)
         self._weights = fastest_weights() if encoder.tunable else FLOAT32
         self._room = _MOST_KEPT_BYTES if keep_states else 0
-
-        def features(words: Words) -> Tensors:
-            read = reading(words)
-            layout, _ = read.both_ends(encoder) if both_ends else encoder.lay_out(read.written)
-            return read.token_features(encoder.max_length) | layout._asdict()
-
-        self._features = BatchRunner(conceptualizer, features)
+        self._features = BatchRunner(reader, lambda words: self._read(reading(words), encoder))
         ids, present = tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None, None], tf.bool)
         self._signature = dict.fromkeys(_NAMES, ids) | {"present": present}
         if self._blocks is not None:
@@ -58,13 +45,18 @@ class RowEncoder:
                 autograph=False,
             )
 
+    def _read(self, reading: Reading, encoder: Encoder) -> Tensors:
+        return reading.token_features(encoder.max_length) | encoder.lay_out(reading.written)[0]._asdict()
+
     def rows(self, texts: Sequence[str]) -> list[Row]:
+        return [row for batch in batches(texts) for row in self._rows_of(self._features.batch(batch))]
+
+    def _rows_of(self, batch: Row) -> list[Row]:
         rows = []
-        for batch in map(self._features.batch, batches(texts)):
-            for at, pieces in enumerate(batch["present"].sum(axis=1)):
-                tokens = int(np.count_nonzero(batch["words"][at])) or 1
-                lengths = {"ids": pieces, "present": pieces, "first": 1 + tokens, "last": 1 + tokens}
-                rows.append({name: values[at, : lengths.get(name, tokens)].copy() for name, values in batch.items()})
+        for at, pieces in enumerate(batch["present"].sum(axis=1)):
+            tokens = int(np.count_nonzero(batch["words"][at])) or 1
+            lengths = {"ids": pieces, "present": pieces, "first": 1 + tokens, "last": 1 + tokens}
+            rows.append({name: batch[name][at, : lengths.get(name, tokens)].copy() for name in _NAMES})
         return rows
 
     def stack(self, rows: Sequence[Row]) -> Row:
@@ -95,4 +87,7 @@ class RowEncoder:
 
     @functools.cached_property
     def _pool(self) -> Callable[[Row], tf.Tensor]:
-        return tf.function(lambda features: self.states(features)[:, 0], [self._signature], autograph=False)
+        return tf.function(self._vectors, [self._signature], autograph=False)
+
+    def _vectors(self, features: Tensors) -> tf.Tensor:
+        return self.states(features)[:, 0]

@@ -189,10 +189,12 @@ def _own_rows(features: Tensors, targets: tf.Tensor, weights: tf.Tensor) -> tupl
     context, count = tf.distribute.get_replica_context(), tf.size(weights)
     replicas = context.num_replicas_in_sync
     rows = tf.range(0, count, replicas) + context.replica_id_in_sync_group
-    features, targets, weights = tf.nest.map_structure(
-        lambda values: tf.gather(values, rows % count), (features, targets, weights)
-    )
-    return features, targets, weights * tf.cast(rows < count, tf.float32)
+    # The features may be those of paragraphs, each of which names its row as its `text`.
+    owners = features.get("text", tf.range(count))
+    places = tf.gather(tf.RaggedTensor.from_value_rowids(tf.range(tf.size(owners)), owners, count), rows % count)
+    own = tf.nest.map_structure(lambda values: tf.gather(values, places.values), features)
+    own |= {"text": places.value_rowids()} if "text" in features else {}
+    return own, tf.gather(targets, rows % count), tf.gather(weights, rows % count) * tf.cast(rows < count, tf.float32)
 
 
 def _best_epoch(history: list[Epoch], dev_rows: int) -> int:

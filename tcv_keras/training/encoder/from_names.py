@@ -15,6 +15,7 @@ from tcv_keras.knowledge.packing import owners_of
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.layers.class_scores import NAME_WEIGHT
+from tcv_keras.layers.paragraph_pooling import ParagraphPooling
 from tcv_keras.models.own_lists import named_classes, speller
 from tcv_keras.models.task import Classes, classes_of
 from tcv_keras.models.tuned import TunedClassifier
@@ -31,6 +32,7 @@ _LOG = logging.getLogger(__name__)
 _FEWEST_TEXTS_A_CLASS = 5  # Fewer unlabelled texts than this say little about where a class lies.
 _MOST_TEXTS = 20_000  # More unlabelled texts would move a few hundred class vectors no further.
 _ROUNDS = 12
+_LETTERS_A_PIECE = 2  # Most pieces have more, so even the longest part of a paragraph fits into the encoder.
 _MOST_MEMBERS = 200
 
 
@@ -42,8 +44,9 @@ def build(plan: Plan[TunedSettings], texts: UniqueTexts, knowledge: KnowledgeBas
     lexicon.known[UNKNOWN_ID] = not (in_english := is_english(plan.settings.language))
     mending = speller(lexicon.knowledge, lexicon.seen, in_english) if plan.settings.typos else None
     conceptualizer = building.conceptualizer(lexicon, plan.knowledge)
+    pooling = ParagraphPooling(_LETTERS_A_PIECE * encoder.max_length)
     return TunedClassifier(
-        conceptualizer, encoder, task.labels, task.multi_label, mending, blends_ngrams=not in_english
+        conceptualizer, encoder, task.labels, task.multi_label, mending, blends_ngrams=not in_english, pooling=pooling
     )
 
 

@@ -65,12 +65,10 @@ def fitted_to_traffic(model: TunedClassifier, checked: Labelled) -> tuple[TunedC
 
     def read(words: Words) -> tuple[tf.Tensor, ...]:
         words = model.read_once(words)
-        scores, informed = model.scores(words)
+        scores, informed, _ = model.pooled(words)
         return model.calibration.logits(scores), model.vector(words), informed
 
-    logits, vectors, informed = BatchRunner(model.conceptualizer, read, has_encoder=True)(
-        checked.texts, progress="Reading"
-    )
+    logits, vectors, informed = BatchRunner(model, read, has_encoder=True)(checked.texts, progress="Reading")
     linear = LinearTrainer(model.conceptualizer, multi_label=False, characters=True, beside_encoder=True)
     units, idf, runs = linear.features("characters", checked)
     features = sparse.hstack([sparse.csr_array(vectors), runs], "csr")

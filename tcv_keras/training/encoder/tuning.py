@@ -28,9 +28,9 @@ from tcv_keras.training.ancestors import AncestorTrainer, folded_rows
 from tcv_keras.training.batches import Feed
 from tcv_keras.training.classifying import Labelled, as_sure_as, calibrate, fit_factors, judge_classes
 from tcv_keras.training.distilling import TeacherAnswers
-from tcv_keras.training.encoded_rows import RowEncoder
 from tcv_keras.training.encoder.from_names import build, from_names, name_reader, refined, unlabelled_texts
 from tcv_keras.training.encoder.negations import negated_phrases
+from tcv_keras.training.encoder.paragraph_rows import ParagraphRows
 from tcv_keras.training.encoder.traffic import fitted_to_traffic
 from tcv_keras.training.fitting import Fitting, Objective
 from tcv_keras.training.linear import LinearTrainer
@@ -95,9 +95,7 @@ class _Tuning:
         self._learned = self._early + dev if self.learns_dev else self._early
 
         self._model = model = build(plan, self._learned.counted, knowledge, self._task)
-        self._encoder = RowEncoder(
-            model.conceptualizer, model.reading, model.word_vectors, settings.epochs > 1, both_ends=True
-        )
+        self._encoder = ParagraphRows(model, keep_states=settings.epochs > 1)
         self._early_feed, self._dev_feed = self._feed(self._early), self._feed(dev)
         self._unlabelled = [] if settings.teacher else self._encoder.rows(unlabelled_texts(split))
         # A resumed run may be past the epochs in which the development rows are judged.
@@ -206,7 +204,7 @@ class _Tuning:
         return Feed(self._encoder.rows(rows.texts), rows.targets, rows.weights, self._encoder.stack)
 
     def _logits(self, features: Tensors, training: bool) -> tf.Tensor:
-        return self._model.cosines(self._encoder.states(features)[:, 0])
+        return self._encoder.logits(features)
 
     def _linear(self, model: TunedClassifier) -> LinearTrainer:
         return LinearTrainer(model.conceptualizer, model.multi_label, self._settings.typos, beside_encoder=True)

@@ -1,0 +1,68 @@
+"""Rows for training the default classifier, which reads each of a text's paragraphs apart."""
+
+import functools
+import types
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from tcv_keras.encoders.encoder import Encoder
+from tcv_keras.layers.indexing import unit_length
+from tcv_keras.models.base import Tensors
+from tcv_keras.models.reading import Reading
+from tcv_keras.models.tuned import TunedClassifier
+from tcv_keras.plan.ccrcnn import CHARACTERS_A_TOKEN
+from tcv_keras.text.characters import sum_by
+from tcv_keras.training.batches import Row
+from tcv_keras.training.encoded_rows import RowEncoder
+
+
+class ParagraphRows(RowEncoder):
+    """A row lists its text's `paragraphs`, and a batch has those of all its rows, each with its `text`.
+
+    To save time, training reads only about `max_length` tokens of a text, which it takes from the two ends.
+    """
+
+    def __init__(self, model: TunedClassifier, keep_states: bool) -> None:
+        read = functools.partial(model.read, most_characters=CHARACTERS_A_TOKEN * model.max_length)
+        super().__init__(types.SimpleNamespace(read=read), model.reading, model.word_vectors, keep_states)
+        self._model = model
+        self._signature |= dict.fromkeys(("text", "length"), tf.TensorSpec([None], tf.int32))
+        self._signature["is_quoted"] = tf.TensorSpec([None], tf.bool)
+
+    def logits(self, features: Tensors) -> tf.Tensor:
+        """The logits [rows, classes] that the class vectors give to a batch."""
+        logits = self._model.cosines(self.states(features)[:, 0])
+        return self._pooled(logits, logits, features)
+
+    def stack(self, rows: Sequence[Row]) -> Row:
+        paragraphs = [each for row in rows for each in row["paragraphs"]]
+        facts = {name: np.array([each[name] for each in paragraphs]) for name in ("length", "is_quoted")}
+        text = np.repeat(np.arange(len(rows), dtype=np.int32), [len(row["paragraphs"]) for row in rows])
+        return super().stack(paragraphs) | facts | {"text": text}
+
+    def _read(self, reading: Reading, encoder: Encoder) -> Tensors:
+        paragraphs = reading.words.paragraphs
+        assert paragraphs is not None
+        length = paragraphs.lengths * tf.cast(reading.informed(), tf.int32)
+        facts = {"text": paragraphs.text, "length": length, "is_quoted": paragraphs.is_quoted}
+        return reading.token_features(encoder.max_length) | reading.both_ends(encoder)[0]._asdict() | facts
+
+    def _rows_of(self, batch: Row) -> list[Row]:
+        rows: list[Row] = [{"paragraphs": []} for _ in range(batch["text"][-1] + 1)]
+        for at, paragraph in enumerate(super()._rows_of(batch)):
+            facts = {name: batch[name][at] for name in ("length", "is_quoted")}
+            rows[batch["text"][at]]["paragraphs"].append(paragraph | facts)
+        return rows
+
+    def _vectors(self, features: Tensors) -> tf.Tensor:
+        """The classes may not be placed yet, so this is the mean of a text's own paragraphs, by their length."""
+        vectors = unit_length(self.states(features)[:, 0])
+        equal = tf.fill([tf.shape(vectors)[0], len(self._model.labels)], self._model.pooling.telling)
+        return self._pooled(vectors, equal, features, by_class=False)
+
+    def _pooled(self, values: tf.Tensor, logits: tf.Tensor, features: Tensors, by_class: bool = True) -> tf.Tensor:
+        text = features["text"]
+        shares = self._model.paragraph_shares(logits, text, features["length"], features["is_quoted"])
+        return sum_by(text, values * (shares if by_class else shares[:, :1]), text[-1] + 1)
