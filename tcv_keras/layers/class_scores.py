@@ -86,14 +86,16 @@ class Calibration(keras.layers.Layer):
     Args:
         sources: The number of models whose scores are summed.
         multi_label: Whether each class gets its own sigmoid, in place of one softmax.
+        none_logit: The constant score of "none of these" in the first source, if the model has learned that. Its
+            probability is shared equally among the classes, so a text that fits none has no likely class.
 
     >>> Calibration(sources=1)(tf.zeros((1, 1, 2)), tf.constant([True])).numpy().tolist()
     [[0.5, 0.5]]
     """
 
-    def __init__(self, sources: int, multi_label: bool = False, **kwargs: Any) -> None:
+    def __init__(self, sources: int, multi_label: bool = False, none_logit: float | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.sources, self.multi_label = sources, multi_label
+        self.sources, self.multi_label, self.none_logit = sources, multi_label, none_logit
         self.factors = self.add_weight((sources,), "ones", trainable=False, name="factors")
         self.built = True
 
@@ -103,4 +105,7 @@ class Calibration(keras.layers.Layer):
     def call(self, scores: tf.Tensor, informed: tf.Tensor) -> tf.Tensor:
         logits = self.logits(scores)
         logits = tf.where(informed[:, None], logits, _UNINFORMED_FACTOR * logits + _UNINFORMED_SCORE)
-        return tf.sigmoid(logits) if self.multi_label else tf.nn.softmax(logits)
+        if self.multi_label or self.none_logit is None:
+            return tf.sigmoid(logits) if self.multi_label else tf.nn.softmax(logits)
+        shares = tf.nn.softmax(tf.pad(logits - self.none_logit * self.factors.value[0], [[0, 0], [0, 1]]))
+        return shares[:, :-1] + shares[:, -1:] / tf.cast(tf.shape(logits)[1], tf.float32)

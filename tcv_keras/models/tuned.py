@@ -84,6 +84,7 @@ class TunedClassifier(Classifier):
         traffic: A last correction, which was learned from a checked sample of real traffic.
         stand_ins: What the encoder reads in place of the things that an update has moved to another class.
         pooling: Weighs a text's paragraphs. A run from before version 0.4.0 has none, and reads a text's two ends.
+        none_logit: The score of "none of these" beside the cosines' scores, if training has taught it.
 
     >>> model = tcv_keras.load("runs/first").keras_model
     >>> model(tf.constant(["My Vellix is not working."])).shape
@@ -105,6 +106,7 @@ class TunedClassifier(Classifier):
         stand_ins: StandIns | None = None,
         blends_ngrams: bool = True,
         pooling: ParagraphPooling | None = None,
+        none_logit: float | None = None,
         **kwargs: Any,
     ) -> None:
         sources = 1 + (ngrams is not None and blends_ngrams) + bool(ancestors) + (traffic is not None)
@@ -114,6 +116,7 @@ class TunedClassifier(Classifier):
         self.lighter_factors, self.max_length = tuple(lighter_factors), word_vectors.max_length
         self.traffic, self.stand_ins, self.pooling = traffic, stand_ins, pooling
         self.blends_ngrams = blends_ngrams
+        self.none_logit = self.calibration.none_logit = none_logit
         self.cosines = ClassCosines(len(labels), word_vectors.width)
         self.built = True
 

@@ -45,6 +45,7 @@ class Feed:
         stack: Makes the features of a batch from its rows.
         by_length: Whether a batch takes rows with about as many `words`, which saves padding.
         late: So many rows at the end are left out of the first half of the epochs, and then catch up.
+        extra: Further rows, of which each shuffled batch gets the next `extra_count`. They make no epoch longer.
     """
 
     rows: Sequence[Row]
@@ -53,6 +54,8 @@ class Feed:
     stack: Callable[[Sequence[Row]], Row] = stack_rows
     by_length: bool = False
     late: int = 0
+    extra: "Feed | None" = None
+    extra_count: int = 0
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -92,7 +95,8 @@ class Feed:
         times = np.concatenate([np.linspace(0, 1, len(rest)), np.linspace(0, 1, len(late))])
         order = np.concatenate([start, np.concatenate([rest, late])[np.argsort(times, kind="stable")]])
         by_epoch = (self._cut(epoch, batch_size) for epoch in np.split(order, epochs)[first:])
-        return map(self._batch, itertools.chain.from_iterable(by_epoch))
+        steps = enumerate(itertools.chain.from_iterable(by_epoch), first * self.steps(batch_size))
+        return (self._with_extra(chosen, step) for step, chosen in steps)
 
     def early_epochs(self, epochs: int) -> int:
         """How many of the epochs have none of the late rows."""
@@ -105,6 +109,13 @@ class Feed:
         places = (np.flatnonzero(buckets == bucket) for bucket in np.unique(buckets))
         cuts = [own[start : start + batch_size] for own in places for start in range(0, len(own), batch_size)]
         return [order[cut] for cut in sorted(cuts, key=lambda cut: cut[-1])]
+
+    def _with_extra(self, chosen: np.ndarray, step: int) -> tuple:
+        if self.extra is None:
+            return self._batch(chosen)
+        more = self.extra.take((step * self.extra_count + np.arange(self.extra_count)) % len(self.extra))
+        both = self.take(chosen) + more
+        return both._batch(np.arange(len(both)))
 
     def _batch(self, chosen: np.ndarray) -> tuple:
         return self.stack([self.rows[at] for at in chosen]), self.targets[chosen], self.weights[chosen]

@@ -37,11 +37,13 @@ class Objective:
         logits: Maps a batch's features, and whether it is training, to logits.
         judge: Maps the development targets and logits to metrics, of which the lowest `loss` picks the epoch.
         last_judge: Takes the place of `judge` just before the late rows of a `Feed` join in, or time runs out.
+        losses: Maps targets and logits to a loss for each row, in place of the task's own.
     """
 
     logits: Callable[[Tensors, bool], tf.Tensor]
     judge: Judge
     last_judge: Judge | None = None
+    losses: Callable[[tf.Tensor, tf.Tensor], tf.Tensor] | None = None
 
 
 class Fitting:
@@ -153,7 +155,7 @@ def _training_step(
     model: TextModel, objective: Objective, settings: Supervised, signature: tuple
 ) -> tuple[Callable[..., tf.Tensor], list[keras.Variable]]:
     """A function from a share of the learning rate and a batch to its total loss, and the optimizers' variables."""
-    strategy = devices.join().strategy
+    strategy, losses = devices.join().strategy, objective.losses or model.task.losses
     pretrained = set(map(id, model.encoder.trainable_variables if model.encoder else ()))
     encoder_rate = settings.encoder_rate if isinstance(settings, Encoding) else 0.0
     groups = [
@@ -165,7 +167,7 @@ def _training_step(
     def replica_step(*batch: Any) -> tuple[tf.Tensor, list]:
         features, targets, weights = _own_rows(*batch) if strategy.num_replicas_in_sync > 1 else batch
         with tf.GradientTape() as tape:
-            total = tf.reduce_sum(model.task.losses(targets, objective.logits(features, True)) * weights)
+            total = tf.reduce_sum(losses(targets, objective.logits(features, True)) * weights)
             loss = total / settings.batch_size
         return total, tape.gradient(loss, [group for *_, group in groups])
 

@@ -82,7 +82,8 @@ def fitted_to_traffic(model: TunedClassifier, checked: Labelled) -> tuple[TunedC
 
     scale, bias, weights = fit_correction(logits, features, checked.targets, penalties)
     kernel, run_weights = np.split(weights, [vectors.shape[1]])
-    corrected = model.replace(traffic=TrafficScores(kernel, bias, UnitPool(units, idf, run_weights, distinct=True)))
+    traffic = TrafficScores(kernel, bias, UnitPool(units, idf, run_weights, distinct=True))
+    corrected = model.replace(traffic=traffic, none_logit=None)  # Real texts have shown how likely no class is.
     corrected.calibration.factors.assign([*(scale * model.calibration.factors.numpy()), 1.0])
     as_sources = np.stack([*[np.zeros_like(held_out)] * model.calibration.sources, held_out])
     answers = corrected.assess_scores(tf.constant(as_sources), tf.constant(informed))

@@ -5,7 +5,9 @@ training, scored there for the calibration and the metrics, and then learned lik
 """
 
 import dataclasses
+import functools
 import logging
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +18,7 @@ from sklearn.preprocessing import normalize
 
 from tcv_keras.data.classes import name_text
 from tcv_keras.data.splits import Split
+from tcv_keras.encoders.checkpoint import Checkpoint
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.models.base import Tensors
 from tcv_keras.models.task import classes_of
@@ -30,6 +33,7 @@ from tcv_keras.training.classifying import Labelled, as_sure_as, calibrate, fit_
 from tcv_keras.training.distilling import TeacherAnswers
 from tcv_keras.training.encoder.from_names import build, from_names, name_reader, refined, unlabelled_texts
 from tcv_keras.training.encoder.negations import negated_phrases
+from tcv_keras.training.encoder.negatives import NONE_LOGIT, TextMaker, losses_with_none
 from tcv_keras.training.encoder.paragraph_rows import ParagraphRows
 from tcv_keras.training.encoder.traffic import fitted_to_traffic
 from tcv_keras.training.fitting import Fitting, Objective
@@ -41,6 +45,7 @@ _FOREIGN_LINEAR_SCALE = 4.0  # The multilingual encoder is weaker, and gains muc
 _TAUGHT_PASSES, _TAUGHT_RATE = 2, 2.0
 _SHARPNESS = 2.0  # A teacher's probabilities are raised to this power, since its doubts teach less than its choices.
 _FEWEST_UNTAUGHT_ROWS, _UNTAUGHT_ROWS = 20, 200
+_NEGATIVES_A_ROW, _NEGATIVE_WEIGHT, _MOST_NEGATIVES = 0.25, 2.0, 2000
 _CENTROID_ROWS, _CENTROID_ROWS_A_CLASS = 200, 10
 
 
@@ -117,14 +122,25 @@ class _Tuning:
         self._untuned = vectors[np.searchsorted(wanted_rows, folded)]
         examples = vectors[np.searchsorted(wanted_rows, chosen)]
         self._model.cosines.start_from(examples, targets[chosen], named, self._task.multi_label)
+        self._usual_logit = np.quantile(self._model.cosines(examples).numpy().max(axis=1), 0.25)
 
     def tune(self) -> list[Epoch]:
         settings = self._settings
         phrases = negated_phrases(self._task.labels, len(self._early) if is_english(settings.language) else 0)
-        feed = self._feed(Labelled.of(phrases, self._task)) + self._early_feed
+        vocabulary = Checkpoint(settings.encoder).whole_words()
+        maker = TextMaker(
+            self._early.texts, self._early.targets, vocabulary, is_english(settings.language), settings.seed
+        )
+        feed = self._feed(Labelled.of(phrases, self._task)) + self._greeted_feed(maker)
         if self.learns_dev:
             feed = dataclasses.replace(feed + self._dev_feed, late=len(self._dev_feed))
-        objective = Objective(self._logits, self._judge, self._judge_unlabelled if self._unlabelled else None)
+        count = math.ceil(_NEGATIVES_A_ROW * settings.batch_size)
+        negatives = self._negatives(
+            maker, min(count * feed.steps(settings.batch_size) * settings.epochs, _MOST_NEGATIVES)
+        )
+        feed = dataclasses.replace(feed, extra=negatives, extra_count=count)
+        last_judge = self._judge_unlabelled if self._unlabelled else None
+        objective = Objective(self._logits, self._judge, last_judge, functools.partial(losses_with_none, self._task))
         goes_on = self._split.learns_test or bool(settings.teacher)
         self._fitting = Fitting(self._model, objective, feed, settings, settings.time_budget, goes_on)
         history = self._fitting.fit(self._dev_feed, self._progress)
@@ -155,7 +171,10 @@ class _Tuning:
             scales[1] = _FOREIGN_LINEAR_SCALE
             if not model.blends_ngrams:
                 del scores[1], scales[1]
-        self.scored, informed = model.replace(**parts), np.array([bool(text.strip()) for text in dev.texts])
+        self.scored, informed = (
+            model.replace(**parts, none_logit=NONE_LOGIT),
+            np.array([bool(text.strip()) for text in dev.texts]),
+        )
         return calibrate(self.scored, dev, np.stack(scores), informed, scales=scales), linear_accuracy
 
     def learn_from(self, taught: TeacherAnswers) -> None:
@@ -196,12 +215,27 @@ class _Tuning:
         model = building.with_words_of(self._with_final_classes(), everything.counted)
         parts = self._linear(model).fit(everything) if self._settings.ngrams else {}
         parts |= self._ancestors.fit(everything) if self._ancestors else {}
-        model = model.replace(**parts, lighter_factors=self.scored.lighter_factors)
+        model = model.replace(**parts, lighter_factors=self.scored.lighter_factors, none_logit=self.scored.none_logit)
         model.calibration.set_weights(self.scored.calibration.get_weights())
         return model
 
     def _feed(self, rows: Labelled) -> Feed:
         return Feed(self._encoder.rows(rows.texts), rows.targets, rows.weights, self._encoder.stack)
+
+    def _greeted_feed(self, maker: TextMaker) -> Feed:
+        """The early rows, some of them with a greeting."""
+        greeted = {at: new for at, text in enumerate(self._early.texts) if (new := maker.greeted(text)) != text}
+        rows = dict(zip(greeted, self._encoder.rows(list(greeted.values())), strict=True))
+        return dataclasses.replace(
+            self._early_feed, rows=[rows.get(at, row) for at, row in enumerate(self._early_feed.rows)]
+        )
+
+    def _negatives(self, maker: TextMaker, count: int) -> Feed:
+        # A chatbot may have a class for greetings or thanks, which then fits them as well as it fits its own examples.
+        logits = self._model.cosines(self._encoder.vectors(self._encoder.rows(maker.pleasantries()))).numpy()
+        texts = maker.negatives(count, logits.max(axis=1) > self._usual_logit)
+        targets = np.zeros((count, len(self._task.labels)), np.float32)
+        return self._feed(Labelled(texts, targets, np.full(count, _NEGATIVE_WEIGHT, np.float32), ()))
 
     def _logits(self, features: Tensors, training: bool) -> tf.Tensor:
         return self._encoder.logits(features)
