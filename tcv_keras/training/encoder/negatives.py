@@ -16,122 +16,38 @@ from tcv_keras.models.task import Classes
 from tcv_keras.tables.labels import NO_CLASS
 from tcv_keras.text.english import FUNCTION_WORDS
 
-# A word is a run of anything but spaces and punctuation, or one character of a script that has no spaces.
-_WORD = re.compile(
-    r"[\u0e00-\u0e7f\u3040-\u9fff]|[^\s!-/:-@\[-`{-~\u0e00-\u0e7f\u2010-\u2027\u3000-\u9fff\uff00-\uff20]+"
-)
 NONE_LOGIT = 2.0  # "None of these" is one more class, whose logit is this constant.
+
+_UNSPACED, _PUNCTUATION = r"\u0e00-\u0e7f\u3040-\u9fff", r"!-/:-@\[-`{-~\u2010-\u2027\u3000-\u303f\uff00-\uff20"
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}{_PUNCTUATION}]+")
 _REPLACED_SHARE = 0.45  # This follows Arora, Jain and Merugu 2024.
 _MOST_WORDS = 16  # A longer negative would take more time and teach no more.
 _MOST_TEXTS, _COMMON_WORDS = 2000, 8000
 _LONGEST_GREETED = 200  # A greeting hardly moves the vector of a text with more characters than this.
 _GREETED_SHARE = 0.25
 
-# Each _ stands for a random word, each * for a person's name, and each # for a digit.
-_FRAMES = [
-    "what is the _ of _",
-    "who _ the _ _",
-    "how do I _ a _",
-    "can you _ my _",
-    "tell me about _ _",
-    "where is the _ _",
-    "I want to _ some _",
-    "_ me a _ _",
-    "when did _ _",
-    "is _ a _",
-    "how many _ are in _",
-    "please _ the _",
-    "why do _ _",
-    "I need a _ for my _",
-    "what _ should I _",
-    "do you have _",
-    "my _ is _",
-    "_ some _ _",
-]
-_FRAMES_OF_ANY_LANGUAGE = ["_", "_ _", "_ _ _ _"]
-_OPENINGS = [
-    "Hi,",
-    "Hello,",
-    "Hi there,",
-    "Good morning,",
-    "Good afternoon.",
-    "Dear team,",
-    "Dear customer service,",
-    "Hey,",
-    "Hi all,",
-    "Hi *,",
-    "Dear *,",
-    "Hi, this is *.",
-    "Hello, my name is *.",
-    "Hi, I'm * and",
-    "* here.",
-    "Sorry to bother you.",
-    "I hope this finds you well.",
-]
-_CLOSINGS = [
-    "Thanks",
-    "Thank you.",
-    "Thanks in advance!",
-    "Thanks, *",
-    "Thank you very much, *",
-    "Regards, *",
-    "Kind regards,",
-    "Best regards, *",
-    "Best, *",
-    "Sincerely, *",
-    "Yours, *",
-    "Have a nice day.",
-    "Please help.",
-    "*",
-]
-_DETAILS = [
-    "*",
-    "Name: *",
-    "From: *",
-    "Tel. ### ####",
-    "Phone: +## ### ######",
-    "Mobile: ####-######",
-    "Email: _._@_.com",
-    "www._.com",
-    "## * Street",
-    "Reference: #####",
-    "Date: ##/##/20##",
-    "Manager, _ _ Ltd",
-    "Sent from my iPhone",
-    "Sent from my mobile",
-]
-_FIRST_NAMES = [
-    "Ahmed",
-    "David",
-    "Emma",
-    "Fatima",
-    "Grace",
-    "John",
-    "Julia",
-    "Kenji",
-    "Lars",
-    "Maria",
-    "Olga",
-    "Pedro",
-    "Priya",
-    "Sam",
-    "Sofia",
-    "Wei",
-]
-_LAST_NAMES = [
-    "Chen",
-    "Dubois",
-    "Garcia",
-    "Jones",
-    "Khan",
-    "Kim",
-    "Müller",
-    "Novak",
-    "Patel",
-    "Rossi",
-    "Silva",
-    "Smith",
-]
+# A bar parts the alternatives. Each _ stands for a random word, each * for a person's name, and each # for a digit.
+_FRAMES = (
+    "what is the _ of _|who _ the _ _|how do I _ a _|can you _ my _|tell me about _ _|where is the _ _|"
+    "I want to _ some _|_ me a _ _|when did _ _|is _ a _|how many _ are in _|please _ the _|why do _ _|"
+    "I need a _ for my _|what _ should I _|do you have _|my _ is _|_ some _ _"
+)
+_FRAMES_OF_ANY_LANGUAGE = "_|_ _|_ _ _ _"
+_OPENINGS = (
+    "Hi,|Hello,|Hi there,|Good morning,|Good afternoon.|Dear team,|Dear customer service,|Hey,|Hi all,|Hi *,|Dear *,|"
+    "Hi, this is *.|Hello, my name is *.|Hi, I'm * and|* here.|Sorry to bother you.|I hope this finds you well."
+)
+_CLOSINGS = (
+    "Thanks|Thank you.|Thanks in advance!|Thanks, *|Thank you very much, *|Regards, *|Kind regards,|Best regards, *|"
+    "Best, *|Sincerely, *|Yours, *|Have a nice day.|Please help.|*"
+)
+_DETAILS = (
+    "*|Name: *|From: *|Tel. ### ####|Phone: +## ### ######|Mobile: ####-######|Email: _._@_.com|www._.com|"
+    "## * Street|Reference: #####|Date: ##/##/20##|Manager, _ _ Ltd|Sent from my iPhone|Sent from my mobile"
+)
+_FIRST_NAMES = "Ahmed|David|Emma|Fatima|Grace|John|Julia|Kenji|Lars|Maria|Olga|Pedro|Priya|Sam|Sofia|Wei"
+_LAST_NAMES = "Chen|Dubois|Garcia|Jones|Khan|Kim|Müller|Novak|Patel|Rossi|Silva|Smith"
+_PLEASANTRIES = f"{_OPENINGS}|{_CLOSINGS}".split("|")
 
 
 def losses_with_none(task: Classes, targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
@@ -154,7 +70,7 @@ class TextMaker:
         self, texts: Sequence[str], targets: np.ndarray, vocabulary: Sequence[str], is_english: bool, seed: int
     ) -> None:
         self._rng = random.Random(seed)
-        self._frames = _FRAMES_OF_ANY_LANGUAGE + _FRAMES * is_english
+        self._frames = f"{_FRAMES_OF_ANY_LANGUAGE}|{_FRAMES}" if is_english else _FRAMES_OF_ANY_LANGUAGE
         self._texts, self._classes = [], collections.defaultdict(set)
         for row in self._rng.sample(range(len(texts)), min(len(texts), _MOST_TEXTS)):
             if words := list(_WORD.finditer(texts[row][: 20 * _MOST_WORDS]))[:_MOST_WORDS]:
@@ -169,19 +85,19 @@ class TextMaker:
 
     def pleasantries(self) -> list[str]:
         """One greeting or farewell of each kind."""
-        return list(map(self._fill, _OPENINGS + _CLOSINGS))
+        return list(map(self._fill, _PLEASANTRIES))
 
     def negatives(self, count: int, is_class: Sequence[bool]) -> list[str]:
         """Texts of no class. `is_class` marks the `pleasantries` to leave out, since the user has a class for them."""
-        lines = _DETAILS + [line for line, marked in zip(_OPENINGS + _CLOSINGS, is_class, strict=True) if not marked]
+        lines = "|".join(
+            [_DETAILS, *(line for line, marked in zip(_PLEASANTRIES, is_class, strict=True) if not marked)]
+        )
         made = []
         for kind in self._rng.choices(("frame", "corrupted", "line"), (3, 2 * bool(self._texts), 1), k=count):
             if kind == "line":
-                made.append(self._fill(self._rng.choice(lines)))
+                made.append(self._fill(lines))
             elif kind == "frame":
-                made.append(
-                    self.greeted(self._fill(self._rng.choice(self._frames) + self._rng.choice(("", "", "?", "."))))
-                )
+                made.append(self.greeted(self._fill(self._frames) + self._fill("||?|.")))
             else:
                 made.append(self.greeted(self.corrupted(self._rng.choice(self._texts))))
         return made
@@ -197,15 +113,15 @@ class TextMaker:
         """The text as it is, or by chance with a greeting before it, a farewell after it, or both."""
         if len(text) > _LONGEST_GREETED or not text.strip() or self._rng.random() >= _GREETED_SHARE:
             return text
-        opening, closing = (self._fill(self._rng.choice(each)) for each in (_OPENINGS, _CLOSINGS))
+        opening, closing = self._fill(_OPENINGS), self._fill(_CLOSINGS)
         return self._rng.choice((f"{opening} {text}", f"{text} {closing}", f"{opening} {text} {closing}"))
 
-    def _fill(self, frame: str) -> str:
+    def _fill(self, frames: str) -> str:
         choose = self._rng.choice
 
         def filling(blank: re.Match[str]) -> str:
             if blank[0] == "*":
-                return choose(_FIRST_NAMES) + choose(("", f" {choose(_LAST_NAMES)}"))
+                return self._fill(_FIRST_NAMES) + choose(("", f" {self._fill(_LAST_NAMES)}"))
             return choose(self._words if blank[0] == "_" else "0123456789")
 
-        return re.sub("[_*#]", filling, frame)
+        return re.sub("[_*#]", filling, choose(frames.split("|")))

@@ -125,20 +125,16 @@ class _Tuning:
         self._usual_logit = np.quantile(self._model.cosines(examples).numpy().max(axis=1), 0.25)
 
     def tune(self) -> list[Epoch]:
-        settings = self._settings
-        phrases = negated_phrases(self._task.labels, len(self._early) if is_english(settings.language) else 0)
+        settings, in_english = self._settings, is_english(self._settings.language)
+        phrases = negated_phrases(self._task.labels, len(self._early) * in_english)
         vocabulary = Checkpoint(settings.encoder).whole_words()
-        maker = TextMaker(
-            self._early.texts, self._early.targets, vocabulary, is_english(settings.language), settings.seed
-        )
+        maker = TextMaker(self._early.texts, self._early.targets, vocabulary, in_english, settings.seed)
         feed = self._feed(Labelled.of(phrases, self._task)) + self._greeted_feed(maker)
         if self.learns_dev:
             feed = dataclasses.replace(feed + self._dev_feed, late=len(self._dev_feed))
         count = math.ceil(_NEGATIVES_A_ROW * settings.batch_size)
-        negatives = self._negatives(
-            maker, min(count * feed.steps(settings.batch_size) * settings.epochs, _MOST_NEGATIVES)
-        )
-        feed = dataclasses.replace(feed, extra=negatives, extra_count=count)
+        total = min(count * feed.steps(settings.batch_size) * settings.epochs, _MOST_NEGATIVES)
+        feed = dataclasses.replace(feed, extra=self._negatives(maker, total), extra_count=count)
         last_judge = self._judge_unlabelled if self._unlabelled else None
         objective = Objective(self._logits, self._judge, last_judge, functools.partial(losses_with_none, self._task))
         goes_on = self._split.learns_test or bool(settings.teacher)
