@@ -35,8 +35,13 @@ test: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder
 
-# What the tests of exports use if it is there: TensorFlow in the version of Serving's image (2 GB), and LiteRT.js.
-runtimes: .runtimes/serving/installed .runtimes/web/installed
+# The tests of exports use these if they are there: TensorFlow in the version of Serving's image (2 GB), LiteRT.js,
+# and a Kotlin compiler, which needs conda to install and Java to run.
+runtimes: .runtimes/serving/installed .runtimes/web/installed $(if $(CONDA),.runtimes/kotlin/installed)
+
+.runtimes/kotlin/installed:
+	"$(CONDA)" create --yes --quiet --prefix "$(CURDIR)/$(@D)" --override-channels --channel conda-forge --no-deps kotlin
+	@touch $@
 
 # Not tensorflow-cpu, which lacks symbols that tensorflow-text needs.
 .runtimes/serving/installed: export/compose.yaml

@@ -111,15 +111,15 @@ def private_cache(tmp_path_factory):
         yield
 
 
+def write_empty_saved_model(model, target, dev, threshold):
+    target.mkdir(parents=True)
+    return types.SimpleNamespace(size_mb=0.0, latency_ms=0.0)
+
+
 @pytest.fixture
 def no_saved_model(monkeypatch):
     """Leaves a new run's SavedModel empty, for a test that never opens it. Writing one takes most of a run's time."""
-
-    def write_nothing(model, target, dev, threshold):
-        target.mkdir(parents=True)
-        return types.SimpleNamespace(size_mb=0.0, latency_ms=0.0)
-
-    monkeypatch.setattr("tcv_keras.export.writing.write_checked", write_nothing)
+    monkeypatch.setattr("tcv_keras.export.writing.write_checked", write_empty_saved_model)
 
 
 # Tests only read these runs. One that changes a run copies it first.

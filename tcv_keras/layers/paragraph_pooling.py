@@ -1,6 +1,7 @@
 """Gives a text the scores of the paragraphs that say most about its class."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -23,7 +24,7 @@ class ParagraphPooling(Composite, keras.layers.Layer):
     to the point, are averaged. Quoted paragraphs count only if the sender's own say too little.
 
     Args:
-        window: A paragraph of more letters than this is read in parts.
+        window: A paragraph of more letters than this is read in parts. Without it, only quotes are read apart.
         sharpness: A paragraph's weight grows by e to this power with each unit of its highest logit.
         telling: The sender's own words say enough if one of their paragraphs has a logit this high.
 
@@ -33,10 +34,15 @@ class ParagraphPooling(Composite, keras.layers.Layer):
     [[1.0], [0.0]]
     """
 
-    def __init__(self, window: int, sharpness: float = 1.0, telling: float = 4.0, **kwargs: Any) -> None:
+    def __init__(self, window: int | None, sharpness: float = 1.0, telling: float = 4.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.window, self.sharpness, self.telling = window, sharpness, telling
         self.built = True
+
+    @classmethod
+    def of_quotes(cls) -> "ParagraphPooling":
+        """For a model of words, which learns from whole texts, and whose logits are logarithms of probabilities."""
+        return cls(None, telling=math.log(0.8))
 
     def split(self, texts: Characters, most_characters: int = MOST_CHARACTERS) -> Paragraphs:
         return self._split(texts, most_characters)

@@ -204,15 +204,24 @@ class Classifier(TextModel):
             return Pooled(scores, informed)
         assert words.paragraphs is not None, "The words must come from this model's `read`."
         paragraphs, by_paragraph = words.paragraphs, tf.transpose(scores, [1, 0, 2])
-        # The pooling's settings are in the units of the first source, before its calibration.
-        logits = self.calibration.logits(scores) / self.calibration.factors.value[0]
-        lengths = paragraphs.lengths * tf.cast(informed, tf.int32)
+        logits, lengths = self.pooling_logits(scores), paragraphs.lengths * tf.cast(informed, tf.int32)
         shares = self.paragraph_shares(logits, paragraphs.text, lengths, paragraphs.is_quoted)
         summed = sum_by(paragraphs.text, by_paragraph * tf.expand_dims(shares, 1), paragraphs.text_count)
         if self.multi_label:  # Each label has its own paragraphs, and those of the likeliest stand for the text.
             best = tf.argmax(sum_by(paragraphs.text, logits * shares, paragraphs.text_count), 1, tf.int32)
             shares *= tf.one_hot(tf.gather(best, paragraphs.text), len(self.labels))
         return Pooled(tf.transpose(summed, [1, 0, 2]), paragraphs.any_by_text(informed), tf.reduce_sum(shares, 1))
+
+    def pooled_vectors(self, words: Words, vectors: tf.Tensor) -> tf.Tensor:
+        """Mixes the `vectors` of each text's paragraphs as their scores are mixed."""
+        if (paragraphs := words.paragraphs) is None:
+            return vectors
+        return sum_by(paragraphs.text, tf.expand_dims(self.pooled(words).shares, 1) * vectors, paragraphs.text_count)
+
+    def pooling_logits(self, scores: tf.Tensor) -> tf.Tensor:
+        """How plainly each paragraph speaks for each class [paragraphs, classes], in the units of the `pooling`."""
+        logits = self.calibration.logits(scores)
+        return -tf.math.log(1 + tf.exp(-tf.maximum(logits, -30.0))) if self.multi_label else tf.nn.log_softmax(logits)
 
     def paragraph_shares(self, logits: tf.Tensor, *paragraphs: tf.Tensor) -> tf.Tensor:
         """The shares [paragraphs, 1] of `ParagraphPooling`, or with several labels a text [paragraphs, classes]."""
@@ -270,7 +279,7 @@ class NetworkClassifier(Classifier):
         return self.output_layer(self.dropout(self.encode(features, training), training=training))
 
     def vector(self, words: Words) -> tf.Tensor:
-        return self.encode(self.features(words))
+        return self.pooled_vectors(words, self.encode(self.features(words)))
 
 
 def linear_subset(model: Classifier, words: np.ndarray) -> tuple[dict[str, Any], np.ndarray]:

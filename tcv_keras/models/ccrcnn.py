@@ -14,6 +14,7 @@ from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.context import BidirectionalGRU
 from tcv_keras.layers.convolution import ConvolutionPool
 from tcv_keras.layers.indexing import Words, size
+from tcv_keras.layers.paragraph_pooling import ParagraphPooling
 from tcv_keras.layers.speller import Speller
 from tcv_keras.layers.table_layers import VectorTable
 from tcv_keras.layers.units import UnitPool
@@ -47,6 +48,7 @@ class CCRCNN(NetworkClassifier):
         speller: Mends slips in unknown words.
         ancestors: A linear model of the entities' concepts, for each source of the knowledge base.
         max_norm: Limits the length of each class's output weights, as in Kim's CNN, unless it is 0.
+        pooling: Ranks a quoted message below the sender's own words.
 
     >>> model = tcv_keras.load("runs/small").keras_model  # It was trained with --recipe=small.
     >>> model(tf.constant(["My Vellix is not working."])).shape
@@ -77,6 +79,7 @@ class CCRCNN(NetworkClassifier):
         speller: Speller | None = None,
         ancestors: Sequence[SourceScores] = (),
         max_norm: float = 0.0,
+        pooling: ParagraphPooling | None = None,
         **kwargs: Any,
     ) -> None:
         word_width = projection or word_vectors.width
@@ -89,7 +92,7 @@ class CCRCNN(NetworkClassifier):
         self.context_units, self.filter_widths, self.filters = context_units, tuple(filter_widths), filters
         self.projection, self.join_context, self.mean_pool = projection, join_context, mean_pool
         self.max_length, self.characters, self.speller = max_length, characters, speller
-        self.ancestors, self.max_norm = list(ancestors), max_norm
+        self.ancestors, self.max_norm, self.pooling = list(ancestors), max_norm, pooling
         if max_norm:
             self.output_layer.kernel.constraint = keras.constraints.MaxNorm(max_norm)
         self.drop_inputs = keras.layers.SpatialDropout1D(input_dropout)

@@ -31,6 +31,7 @@ class NgramClassifier(Classifier):
         speller: Mends slips in unknown words, unless it is None.
         labels, multi_label: The names of the classes, and whether a text can have several.
         ancestors: A linear model of the entities' concepts, for each source of the knowledge base.
+        pooling: Ranks a quoted message below the sender's own words.
 
     >>> model = tcv_keras.load("runs/first").keras_model.lighter()
     >>> model(tf.constant(["My Vellix is not working."])).shape
@@ -46,15 +47,16 @@ class NgramClassifier(Classifier):
         labels: Sequence[str],
         multi_label: bool = False,
         ancestors: Sequence[SourceScores] = (),
+        pooling: ParagraphPooling | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(labels, multi_label, 1 + bool(ancestors), **kwargs)
         self.conceptualizer, self.ngrams, self.characters, self.speller = conceptualizer, ngrams, characters, speller
-        self.ancestors = list(ancestors)
+        self.ancestors, self.pooling = list(ancestors), pooling
         self.built = True
 
     def vector(self, words: Words) -> tf.Tensor:
-        return self.scores(words)[0][0]
+        return self.pooled(words).scores[0]
 
     def scores(self, words: Words, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         reading = self.reading(words)
@@ -122,11 +124,7 @@ class TunedClassifier(Classifier):
 
     def vector(self, words: Words) -> tf.Tensor:
         words = self.read_once(words)
-        vectors, paragraphs = self.cosines.centred(words.reading.vector(self.word_vectors)), words.paragraphs
-        if paragraphs is None:
-            return vectors
-        shares = tf.expand_dims(self.pooled(words).shares, 1)
-        return unit_length(sum_by(paragraphs.text, shares * vectors, paragraphs.text_count))
+        return unit_length(self.pooled_vectors(words, self.cosines.centred(words.reading.vector(self.word_vectors))))
 
     def scores(self, words: Words, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         reading = self.reading(words)
@@ -135,6 +133,10 @@ class TunedClassifier(Classifier):
         if self.traffic is not None:
             scores.append(self.traffic.scores(self.cosines.centred(vector), reading.words, reading.spelling))
         return self.with_guesses(scores, reading, -1 if self.traffic is None else -2), reading.informed()
+
+    def pooling_logits(self, scores: tf.Tensor) -> tf.Tensor:
+        """A cosine is low for a paragraph that fits no class, which a probability would hide."""
+        return self.calibration.logits(scores) / self.calibration.factors.value[0]
 
     def _linear_scores(self, reading: Reading) -> list[tf.Tensor]:
         ngrams, characters = (self.ngrams, self.characters) if self.blends_ngrams else (None, None)
@@ -158,7 +160,8 @@ class TunedClassifier(Classifier):
         if self.ngrams is None or self.traffic is not None:  # Without the encoder, that correction would be lost.
             return None
         parts = self.conceptualizer, self.ngrams, self.characters, self.speller
-        lighter = NgramClassifier(*parts, self.labels, self.multi_label, self.ancestors)
+        pooling = self.pooling and ParagraphPooling.of_quotes()
+        lighter = NgramClassifier(*parts, self.labels, self.multi_label, self.ancestors, pooling)
         lighter.calibration.factors.assign(self.lighter_factors)
         return lighter
 

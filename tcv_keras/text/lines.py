@@ -63,6 +63,12 @@ class Lines:
         """Each text's sum [texts] of its lines' marks or numbers."""
         return sum_by(self.text, _count(values), self.text[-1] + 1)
 
+    def ends_of_runs(self, marks: tf.Tensor) -> tf.Tensor:
+        """Marks each line with content, unless the next one with content is in its text and has its mark."""
+        kinds, before = 1 + 2 * self.text + _count(marks), tf.cumsum(_count(self.has_content))
+        in_order = sum_by(before, kinds * _count(self.has_content), self._count + 2)
+        return self.has_content & tf.not_equal(tf.gather(in_order, before + 1), kinds)
+
     def quoted(self) -> tf.Tensor:
         """Marks the lines of an earlier message: those with ">" before them, and all that follow its introduction."""
         is_digit = between(self._folded, "0", "9")

@@ -55,21 +55,30 @@ class Paragraphs(NamedTuple):
         return tf.gather(self.origin, starts), tf.gather(self.origin, tf.maximum(ends - 1, 0)) + 1
 
 
-def split_paragraphs(texts: Characters, window: int, most_characters: tf.Tensor | int = MOST_CHARACTERS) -> Paragraphs:
-    """A paragraph that is longer than `window` letters is cut into parts of about that length."""
+def split_paragraphs(
+    texts: Characters, window: int | None, most_characters: tf.Tensor | int = MOST_CHARACTERS
+) -> Paragraphs:
+    """A paragraph that is longer than `window` letters is cut into parts of about that length.
+
+    Without a window, a text is cut only where a quote starts or ends.
+    """
     texts, origin, is_cut = _both_ends(texts, most_characters)
     lines = Lines(texts)
     is_quoted = lines.quoted()
-    ends = _thinned(lines, lines.has_content & ~_goes_on(lines, is_quoted))
+    ends = lines.has_content & ~_goes_on(lines, is_quoted) if window else lines.ends_of_runs(is_quoted)
+    ends = _thinned(lines, ends)
 
     places, by_line = tf.range(tf.size(origin)), lambda values: tf.gather(values, lines.line)
     is_content = (places >= by_line(lines.first)) & (places <= by_line(lines.last))
     closes_nothing = texts.closes & (tf.gather(lines.counts_by_text(ends), texts.text) < 1)
     kept = where((by_line(lines.has_content) & (is_content | lines.is_break)) | closes_nothing)
     points, closes = tf.where(lines.is_break, ord(" "), texts.points), (lines.is_break & by_line(ends)) | closes_nothing
-    characters, source = _in_windows(Characters(tf.gather(points, kept), tf.gather(closes, kept)), window)
+    characters, source = Characters(tf.gather(points, kept), tf.gather(closes, kept)), kept
+    if window:
+        characters, within = _in_windows(characters, window)
+        source = tf.gather(kept, within)
 
-    source, last = tf.gather(kept, source), where(characters.closes)
+    last = where(characters.closes)
     own = sum_by(characters.text, tf.cast(tf.gather(~by_line(is_quoted), source), tf.int32), tf.size(last))
     text = tf.gather(texts.text, tf.gather(source, last))
     return Paragraphs(characters, tf.gather(origin, source), text, own < 1, is_cut, lines.is_markup())

@@ -10,6 +10,7 @@ from tcv_keras.encoders.lexicon import build_lexicon
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.layers.indexing import Words
+from tcv_keras.layers.paragraph_pooling import ParagraphPooling
 from tcv_keras.models.ccrcnn import CCRCNN
 from tcv_keras.models.own_lists import speller
 from tcv_keras.models.task import Classes, classes_of
@@ -50,14 +51,14 @@ def train(
     ancestors = AncestorTrainer(network) if settings.ngrams and network.concept_vectors else None
     if ancestors:
         ancestors.cross_validate(rows, _mean_vectors(network, [rows.texts[row] for row in folded_rows(len(rows))]))
-    model = _with_linear(network.fold_projection(), rows, settings, ancestors)
+    model = _finished(network.fold_projection(), rows, settings, ancestors)
     answers = calibrate(model, split.dev, *dev_scores(model, split.dev))
 
     def learn_rest() -> CCRCNN:
         rest = Labelled.of(split.rest(), task, settings.class_weights)
         fitting.catch_up(feed(rest))
         everything = rows + rest
-        shipped = _with_linear(
+        shipped = _finished(
             with_words_of(network.fold_projection(), everything.counted), everything, settings, ancestors
         )
         shipped.calibration.set_weights(model.calibration.get_weights())
@@ -93,7 +94,8 @@ def _mean_vectors(model: CCRCNN, texts: list[str]) -> np.ndarray:
     return BatchRunner(model.conceptualizer, summed)(texts)
 
 
-def _with_linear(model: CCRCNN, rows: Labelled, settings: CCRCNNSettings, ancestors: AncestorTrainer | None) -> CCRCNN:
+def _finished(model: CCRCNN, rows: Labelled, settings: CCRCNNSettings, ancestors: AncestorTrainer | None) -> CCRCNN:
+    model = model.replace(pooling=ParagraphPooling.of_quotes())
     if not settings.ngrams:
         return model
     linear = LinearTrainer(model.conceptualizer, model.multi_label, settings.typos).fit(rows)

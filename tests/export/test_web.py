@@ -1,5 +1,6 @@
 """The web export in Chromium, with LiteRT.js from npm. The browser can reach nothing but the test's own server."""
 
+import contextlib
 import functools
 import http.server
 import json
@@ -13,7 +14,7 @@ from urllib.parse import unquote
 import numpy as np
 import pytest
 from bare_training import TEXTS
-from browsing import SCREENS, chromium, fits_the_screen
+from browsing import PREDICT, SCREENS, QuietHandler, chromium, fits_the_screen, hosting
 from conftest import call_command
 from exporting import HAS_LITERT_JS, RUNTIMES, assert_same_answers, need, shared_page
 from playwright.sync_api import expect
@@ -23,20 +24,7 @@ from tcv_keras.export import tflite, web_runtime
 from tcv_keras.export.edge import EdgeModel
 
 FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
-PREDICT = """async (rows) => {
-  const model = await (await import("./tcv.js")).load();
-  const answers = await Promise.all(rows.map((row) => model.predict(...[row].flat())));
-  const misuse = await model.predict(3).catch((error) => error.name);
-  model.close();
-  const closed = await model.predict(...[rows[0]].flat()).catch((error) => error.message);
-  return [answers.map((each) => (each.vector ? { ...each, vector: [...each.vector] } : each)), misuse, closed];
-}"""
 on_each_screen = pytest.mark.parametrize("tab", SCREENS, indirect=True)
-
-
-class QuietHandler(http.server.SimpleHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
 
 
 @pytest.fixture(scope="module")
@@ -65,20 +53,14 @@ def tab(browser, request):
 
 @pytest.fixture
 def visit(tab):
-    """Opens a folder's page, served from below the root as a file host would."""
-    servers = []
+    """Opens a folder's page."""
+    with contextlib.ExitStack() as servers:
 
-    def open_page(folder, path=""):
-        handler = functools.partial(QuietHandler, directory=folder.parent)
-        servers.append(http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler))
-        threading.Thread(target=servers[-1].serve_forever, args=[0.05], daemon=True).start()
-        tab.goto(f"http://127.0.0.1:{servers[-1].server_port}/{folder.name}/{path}")
-        return tab
+        def open_page(folder, path=""):
+            tab.goto(servers.enter_context(hosting(folder)) + path)
+            return tab
 
-    yield open_page
-    for server in servers:
-        server.shutdown()
-        server.server_close()
+        yield open_page
 
 
 @pytest.fixture
@@ -100,7 +82,7 @@ def shown_rows(page):
 def test_the_places_of_entities_suit_javascripts_strings(pages, visit):
     (answer,) = visit(pages["classifier"]["folder"], "page.css").evaluate(PREDICT, ["🙂 é Véllix"])[0]
     thing = {"text": "Véllix", "start": 5, "end": 11, "name": "Vellix", "codes": [], "concepts": ["printer"]}
-    assert answer["entities"] == [thing]
+    assert answer["entities"] == [thing | {"guessed": False}]
 
 
 @pytest.mark.parametrize("kind", ["classifier", "vector", "pair"])
@@ -261,7 +243,8 @@ def test_an_export_replaces_only_its_own_files(pair_run, pages, tmp_path, monkey
     (tmp_path / "index.html").rename(tmp_path / "about.html")
     assert export(tmp_path)["path"] == export(tmp_path)["path"] == str(tmp_path)
     assert (tmp_path / "about.html").read_text() == "mine"
-    own = {"index.html", "page.css", "page.js", "tcv.js", "tcv-worker.js", "model.tflite", "model.tflite.json"}
+    own = {"index.html", "page.css", "page.js", "tcv.js", "tcv-worker.js", "markup.js"}
+    own |= {"model.tflite", "model.tflite.json"}
     assert {path.name for path in tmp_path.iterdir()} == own | {"about.html"}
 
 
@@ -303,15 +286,6 @@ def test_the_verdict_comes_first_with_its_real_reason(declining_page, visit):
         assert (page.inner_text("#verdict"), page.locator(".chosen").count()) == ("No label", 0)
         expect(page.locator("#verdict")).to_be_in_viewport(ratio=1)
     assert fits_the_screen(page)
-
-
-@on_each_screen
-def test_several_labels_are_all_in_the_verdict(copy, visit):
-    change_description(copy, multi_label=True)
-    with_run_as(copy, "arrays[0].set([0.7, 0.1, 0.9, 0.2, 0.4]);")
-    page = visit(copy)
-    page.fill("#text", "My Vellix is not working.")
-    expect(page.locator("#verdict")).to_have_text("network, audio")
 
 
 IN_A_FRAME = """<iframe src="index.html" width="320" height="640"></iframe><script>

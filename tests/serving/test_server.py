@@ -1,21 +1,18 @@
 """`tcv serve` as a real process on loopback, and the batching behind it."""
 
 import asyncio
-import contextlib
-import http.client
 import json
 import shutil
-import signal
 import subprocess
 import sys
 import time
 import types
 from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import urlsplit
 
 import pytest
 import tensorflow as tf
-from conftest import ROOT, assert_refused, command_line, run_command, user_environment
+from conftest import ROOT, assert_refused, run_command, user_environment
+from servers import SECRET, ask, connection, serving
 
 import tcv_keras
 from tcv_keras.errors import InputError
@@ -23,36 +20,8 @@ from tcv_keras.serving.batcher import Batcher
 from tcv_keras.serving.protocol import Request, Signature
 from tcv_keras.serving.server import MOST_BYTES
 
-SECRET = "Ottilie Quux"
 MAIL = "My Vellix is not working.\n\nKind regards,\nAnn Example\nBilling and Payments"
 TEXTS = ["My Vellix is not working.", "", f"{SECRET} was charged twice 🙂", f"<p>Hello</p><p>{MAIL[:25]}</p>", MAIL]
-
-
-@contextlib.contextmanager
-def serving(path, *flags):
-    command = command_line("serve", f"--run={path}", "--port=0", *flags)
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "env": user_environment()}
-    with subprocess.Popen(command, **options) as process:
-        try:
-            url = process.stdout.readline().rpartition(" ")[2].strip()
-            assert url.startswith("http://127.0.0.1:"), process.stderr.read()
-            yield urlsplit(url)
-        finally:
-            process.send_signal(signal.SIGTERM)
-        assert SECRET not in "".join(process.communicate(timeout=60))
-        assert process.returncode == 0
-
-
-def connection(url):
-    return contextlib.closing(http.client.HTTPConnection(url.hostname, url.port, timeout=60))
-
-
-def ask(url, body=None, ending=":predict"):
-    with connection(url) as open_one:
-        content = body if body is None or isinstance(body, bytes) else json.dumps(body)
-        open_one.request("GET" if body is None else "POST", url.path + ending, content)
-        response = open_one.getresponse()
-        return response.status, json.load(response)
 
 
 def assert_answers(predictions, expected):

@@ -25,6 +25,7 @@ _MOST_WORDS = 16  # A longer negative would take more time and teach no more.
 _MOST_TEXTS, _COMMON_WORDS = 2000, 8000
 _LONGEST_GREETED = 200  # A greeting hardly moves the vector of a text with more characters than this.
 _GREETED_SHARE = 0.25
+_MIX = {"frame": 3, "corrupted": 2, "line": 1}
 
 # A bar parts the alternatives. Each _ stands for a random word, each * for a person's name, and each # for a digit.
 _FRAMES = (
@@ -93,10 +94,10 @@ class TextMaker:
             [_DETAILS, *(line for line, marked in zip(_PLEASANTRIES, is_class, strict=True) if not marked)]
         )
         made = []
-        for kind in self._rng.choices(("frame", "corrupted", "line"), (3, 2 * bool(self._texts), 1), k=count):
+        for kind in self._rng.choices(list(_MIX), list(_MIX.values()), k=count):
             if kind == "line":
                 made.append(self._fill(lines))
-            elif kind == "frame":
+            elif kind == "frame" or not self._texts:
                 made.append(self.greeted(self._fill(self._frames) + self._fill("||?|.")))
             else:
                 made.append(self.greeted(self.corrupted(self._rng.choice(self._texts))))

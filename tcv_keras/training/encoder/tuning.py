@@ -167,10 +167,8 @@ class _Tuning:
             scales[1] = _FOREIGN_LINEAR_SCALE
             if not model.blends_ngrams:
                 del scores[1], scales[1]
-        self.scored, informed = (
-            model.replace(**parts, none_logit=NONE_LOGIT),
-            np.array([bool(text.strip()) for text in dev.texts]),
-        )
+        self.scored = model.replace(**parts, none_logit=NONE_LOGIT)
+        informed = np.array([bool(text.strip()) for text in dev.texts])
         return calibrate(self.scored, dev, np.stack(scores), informed, scales=scales), linear_accuracy
 
     def learn_from(self, taught: TeacherAnswers) -> None:
