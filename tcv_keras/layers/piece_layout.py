@@ -99,7 +99,8 @@ def lay_out_ends(
     whole = (starts[1:] - starts[:-1] - 1)[:, None]
     counts = tf.minimum(whole, most_pieces)
     ids, present = _between_marks(pieces.ids, starts, counts, whole - counts, opening, closing)
-    return Layout(ids, present, 0 * counts, counts + len(opening) + 1), (counts < whole)[:, 0]
+    # TFLite's converter turns a product with 0 into a constant, which has no row for each text.
+    return Layout(ids, present, tf.minimum(counts, 0), counts + len(opening) + 1), (counts < whole)[:, 0]
 
 
 def with_ends(beginnings: Characters, whole: Characters, skipped: int) -> tuple[Characters, tf.Tensor]:

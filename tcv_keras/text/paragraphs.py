@@ -65,7 +65,7 @@ def split_paragraphs(
     texts, origin, is_cut = _both_ends(texts, most_characters)
     lines = Lines(texts)
     is_quoted = lines.quoted()
-    ends = lines.has_content & ~_goes_on(lines, is_quoted) if window else lines.ends_of_runs(is_quoted)
+    ends = lines.has_content & ~_goes_on(lines, is_quoted) if window is not None else lines.ends_of_runs(is_quoted)
     ends = _thinned(lines, ends)
 
     places, by_line = tf.range(tf.size(origin)), lambda values: tf.gather(values, lines.line)
@@ -74,7 +74,7 @@ def split_paragraphs(
     kept = where((by_line(lines.has_content) & (is_content | lines.is_break)) | closes_nothing)
     points, closes = tf.where(lines.is_break, ord(" "), texts.points), (lines.is_break & by_line(ends)) | closes_nothing
     characters, source = Characters(tf.gather(points, kept), tf.gather(closes, kept)), kept
-    if window:
+    if window is not None:
         characters, within = _in_windows(characters, window)
         source = tf.gather(kept, within)
 
