@@ -30,6 +30,6 @@ class ConceptAttention(keras.layers.Layer):
 
     def call(self, contexts: tf.Tensor, concepts: tf.Tensor, present: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         present = tf.cast(present, concepts.dtype)
-        scores = tf.matmul(concepts, tf.matmul(contexts, self.kernel)[..., None])[..., 0]
+        scores = tf.matmul(concepts, tf.expand_dims(tf.matmul(contexts, self.kernel), -1))[..., 0]
         attention = tf.nn.softmax(scores + (present - 1) * 1e9) * present
-        return tf.matmul(attention[..., None, :], concepts)[..., 0, :], attention
+        return tf.matmul(tf.expand_dims(attention, -2), concepts)[..., 0, :], attention

@@ -36,7 +36,7 @@ class BidirectionalGRU(keras.layers.Layer):
 
     def call(self, words: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
         units = self.units
-        absent = 1 - tf.cast(tf.transpose(present), words.dtype)[..., None]
+        absent = 1 - tf.expand_dims(tf.cast(tf.transpose(present), words.dtype), -1)
         parts = tf.split(tf.transpose(tf.matmul(words, self.kernel) + self.bias, [1, 0, 2]), 6, -1)
         parts[0], parts[3] = parts[0] + _KEEP_STATE * absent, parts[3] + _KEEP_STATE * absent
         # The state holds both directions side by side, and zeros in the matrix keep them from mixing.

@@ -30,6 +30,6 @@ class ConvolutionPool(keras.layers.Layer):
         self.built = True
 
     def call(self, words: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
-        keep = tf.cast(present, words.dtype)[..., None]
+        keep = tf.expand_dims(tf.cast(present, words.dtype), -1)
         words = words * keep
         return tf.reduce_max(tf.concat([convolution(words) for convolution in self.convolutions], -1) * keep, 1)

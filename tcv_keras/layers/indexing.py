@@ -104,8 +104,8 @@ def pair_keys(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
 
 def list_places(starts: keras.Variable, owners: tf.Tensor, width: int) -> tuple[tf.Tensor, tf.Tensor]:
     """The places [..., width] of each owner's first entries, 0 beyond its last, and which ones are real."""
-    places = take(starts, owners)[..., None] + tf.range(width)
-    real = places < take(starts, owners + 1)[..., None]
+    places = tf.expand_dims(take(starts, owners), -1) + tf.range(width)
+    real = places < tf.expand_dims(take(starts, owners + 1), -1)
     return places * tf.cast(real, tf.int32), real
 
 

@@ -1,4 +1,4 @@
-"""Makes an encoder forget what it learned about the name of a thing that has since moved to another class."""
+"""Keeps the name of a thing that an update has added, or has moved to another class, from swaying an encoder."""
 
 import itertools
 from collections.abc import Mapping

@@ -128,7 +128,7 @@ class CCRCNN(NetworkClassifier):
         pooled = self.convolution(self.drop_inputs(read, training=training), present)
         if not self.mean_pool:
             return pooled
-        keep = tf.cast(present, tf.float32)[..., None]
+        keep = tf.expand_dims(tf.cast(present, tf.float32), -1)
         mean = tf.reduce_sum(joined * keep, 1) / tf.maximum(tf.reduce_sum(keep, 1), 1)
         return tf.concat([pooled, mean], -1)
 

@@ -12,7 +12,7 @@ The list then reaches the answer in one way: the ancestors of what a text names 
 (`layers/ancestors.py`). `training/ancestors.py` fits those scores, and finds the weight that each list has earned.
 Before any example, a concept's scores follow from its name. `CCRCNN` also attends to the concepts, as in its paper.
 
-After `tcv update`, the encoder reads a thing that moved to another class as its new concept (`layers/stand_ins.py`).
+After `tcv update`, the encoder reads a thing that was added or has moved as its concept (`layers/stand_ins.py`).
 """
 
 import itertools

@@ -84,7 +84,7 @@ class TunedClassifier(Classifier):
         lighter_factors: Calibrate the linear models for when they answer alone, in a file too small for the encoder.
         blends_ngrams: Whether `ngrams` and `characters` add to the logits. If not, only a `lighter` export has them.
         traffic: A last correction, which was learned from a checked sample of real traffic.
-        stand_ins: What the encoder reads in place of the things that an update has moved to another class.
+        stand_ins: What the encoder reads in place of the things that an update has added or moved.
         pooling: Weighs a text's paragraphs. A run from before version 0.4.0 has none, and reads a text's two ends.
         none_logit: The score of "none of these" beside the cosines' scores, if training has taught it.
 

@@ -83,13 +83,16 @@ def _source_scores(model: CCRCNN | TunedClassifier, source: Source, new_concept:
 def _stand_ins(
     model: TunedClassifier, old: KnowledgeBase, new: KnowledgeBase, ancestors: Sequence[SourceScores]
 ) -> StandIns | None:
-    """The encoder takes a name for a sign of its thing's old class, so a moved thing is read as its new concept."""
+    """Has the encoder read an added or a moved thing as its concept.
+
+    It would take a new name for a sign that the text has no class, and a moved one for a sign of its old class.
+    """
     before, after = _standings(old, model.ancestors), _standings(new, ancestors)
-    moved = set(model.stand_ins.wordings(old) if model.stand_ins else ())
+    replaced = set(model.stand_ins.wordings(old) if model.stand_ins else ()) | (after.keys() - before.keys())
     for name in before.keys() & after.keys():
         if before[name][0] != after[name][0] and before[name][1] != after[name][1]:
-            moved.add(name)
-    return StandIns.of(new, {name: after[name][0] for name in sorted(moved & after.keys())})
+            replaced.add(name)
+    return StandIns.of(new, {name: after[name][0] for name in sorted(replaced & after.keys())})
 
 
 def _standings(knowledge: KnowledgeBase, ancestors: Sequence[SourceScores]) -> dict[str, tuple[str, int]]:

@@ -172,7 +172,8 @@ def test_predict_answers_every_line_of_standard_input_and_warns_only_of_the_bad_
     assert [answer["text"] for answer in answers] == [line.decode(errors="replace") for line in LINES]
     assert [answers[row]["label"] for row in (0, 3, 5)] == ["phones", "printing", "billing"]
     assert all(
-        set(answer) == {"text", "label", "probability", "truncated", "unfamiliar", "entities"} for answer in answers
+        set(answer) == {"text", "label", "probability", "reason", "truncated", "unfamiliar", "paragraph", "entities"}
+        for answer in answers
     )
     (warning,) = piped.stderr.splitlines()
     assert warning.startswith("Standard input, line 4 has unreadable characters")
@@ -183,7 +184,7 @@ def test_the_saved_model_gives_predicts_answers_without_this_package(classifier_
     served = subprocess.run(command, input=b"\n".join(LINES), capture_output=True, check=False, timeout=600)
     assert served.returncode == 0, served.stderr
     found, answers = json.loads(served.stdout), json_lines(piped)
-    assert found["label"] == [answer["label"] for answer in answers]
+    assert found["label"] == [answer["label"] or "" for answer in answers]
     assert_allclose(np.max(found["probabilities"], 1), [answer["probability"] for answer in answers], atol=1e-5)
 
 

@@ -14,19 +14,18 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import tcv_keras
+from tcv_keras.answering.loaded_run import LoadedRun
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.held_out import HeldOut
 from tcv_keras.data.renaming import new_name, read_renames, still_needed
 from tcv_keras.data.splits import folds_by_text
 from tcv_keras.export.edge import EdgeModel
 from tcv_keras.inference.declining import choose_threshold
-from tcv_keras.inference.predictor import Predictor
 from tcv_keras.inference.verdicts import REASONS, Judge, Threshold
 from tcv_keras.jobs.compare import Side, compare_runs, paired_test
 from tcv_keras.jobs.source import Source
 from tcv_keras.layers.piece_layout import Pieces, lay_out_ends, with_ends
 from tcv_keras.models.task import Classes
-from tcv_keras.runs.run import Run
 from tcv_keras.tables.labels import NO_CLASS
 from tcv_keras.text.characters import Characters
 from tcv_keras.training.encoder.traffic import fit_correction
@@ -107,12 +106,7 @@ def test_checked_texts_teach_what_has_no_class_and_are_the_headline(model):
     classes = NO_CLASS, "billing", "devices > audio", "devices > phones", "network", "printing", "privacy"
     assert (model.labels, model.metrics["test"]["per_class"]["privacy"]["support"]) == (classes, 2)
     chat, request = model.predict(["hello 9", "My Vellix is not working."])
-    assert (chat["label"], chat["reason"], request["label"], "reason" in request) == (
-        None,
-        "no_class",
-        "printing",
-        False,
-    )
+    assert [(each["label"], each["reason"]) for each in (chat, request)] == [(None, "no_class"), ("printing", None)]
     assert model.metrics["test"]["per_class"][NO_CLASS]["support"] == len(CHAT)
     assert model.metrics["test"]["per_class"][NO_CLASS]["recall"] > 0.8 < model.metrics["baseline"]["accuracy"]
     assert "checked texts of real traffic" in (model.run / "report.html").read_text()
@@ -120,14 +114,14 @@ def test_checked_texts_teach_what_has_no_class_and_are_the_headline(model):
 
 
 def test_every_runtime_gives_the_same_verdicts(model, tmp_path):
-    texts = ["", "???", "hello 9", "My is not working.", "word " * 200, "Zephra Halcy Sonara", *TEXTS[:12]]
+    texts = ["", "???", "hello 9", "My is not working.", "word " * 5000, "Zephra Halcy Sonara", *TEXTS[:12]]
     sure = sorted(answer["probability"] for answer in model.predict(TEXTS[:12], threshold=0) if answer["label"])
     threshold = (sure[0] + sure[1]) / 2
     expected = model.predict(texts, threshold=threshold)
     assert {"empty", "no_class", "unsure", None} == {answer.get("reason") for answer in expected}
     assert [answer["truncated"] for answer in expected] == [at == 4 for at in range(len(texts))]
     assert (expected[1]["unfamiliar"], expected[-1]["unfamiliar"]) == (True, False)
-    model.export(tmp_path / "model.tflite", quantize="none", portable=True, threshold=threshold)
+    model.export(tmp_path / "model.tflite", quantize="none", threshold=threshold)
     assert_same_answers(EdgeModel(tmp_path / "model.tflite").predict(texts), expected)
 
     served = tf.saved_model.load(model.run / "saved_model" / "1").signatures["serving_default"](text=tf.constant(texts))
@@ -140,10 +134,11 @@ def test_every_runtime_gives_the_same_verdicts(model, tmp_path):
 
 def test_a_mail_gets_the_answer_of_its_request_with_places_in_the_whole_mail(model, tmp_path):
     mail = "<html><style>p {margin: 0}</style><p>My <b>Vellix</b> broke</p><p>Thanks,<br>Zephra Jones</p></html>"
-    found, plain = model.predict([mail, "My Vellix broke"])
+    texts = [mail, "My Vellix broke\n\nThanks,\nZephra Jones"]
+    found, plain = model.predict(texts)
     assert (found["text"], found["probability"]) == (mail, pytest.approx(plain["probability"], abs=1e-5))
-    assert [mail[thing["start"] : thing["end"]] for thing in found["entities"]] == ["Vellix"]
-    assert_allclose(*model.predict_proba([mail, "My Vellix broke"]), atol=1e-5)
+    assert [mail[thing["start"] : thing["end"]] for thing in found["entities"]] == ["Vellix", "Zephra"]
+    assert_allclose(*model.predict_proba(texts), atol=1e-5)
     # An old sheet keeps its old class, and a blank is no class.
     sheet = write(tmp_path / "old.csv", [(mail, "printing"), ("The Zephra broke today", "phones"), ("hello 9", "")])
     assert model.evaluate(sheet)["accuracy"] == 1
@@ -242,8 +237,7 @@ def test_compare_names_what_gained_and_writes_what_changed(model, classifier_run
 
 
 def test_compare_notices_a_class_that_only_changed_its_name(classifier_run, tmp_path):
-    old, new = (tcv_keras.load(classifier_run) for _ in range(2))
-    sides = [Side(Run(classifier_run), Predictor(each.keras_model)) for each in (old, new)]
+    sides = [Side(LoadedRun(classifier_run)) for _ in range(2)]
     sides[1].labels = [label.replace("printing", "work > printing") for label in sides[1].labels]
     data = Examples(["The paper jams in my printer.", "I was billed twice again."], [("printing",), ("billing",)])
     with pytest.raises(tcv_keras.InputError, match="'printing' seems to be 'work > printing'"):

@@ -127,7 +127,7 @@ def test_the_accurate_classifier_serves_raw_text_without_its_checkpoint(tmp_path
     assert model.metrics["test"]["accuracy"] >= 0.6
     served = tf.saved_model.load(str(run / "saved_model" / "1"))
     labels = served.signatures["serving_default"](text=tf.constant(texts))["label"].numpy()
-    assert [label.decode() for label in labels] == [answer["label"] for answer in model.predict(texts)]
+    assert [label.decode() for label in labels] == [answer["label"] or "" for answer in model.predict(texts)]
     assert model.explain(texts[0])[0]["explanation"]["concepts"][0]["concept"] == "printer"
     with pytest.raises(tcv_keras.InputError, match="--teacher"):
         model.export(format="tflite")

@@ -128,7 +128,8 @@ def test_the_replay_ran_in_the_version_of_the_pinned_image(replayed):
 def test_warm_up_covers_every_signature_and_a_row_does_not_depend_on_its_batch(kind, replayed):
     """The second is what lets Serving join requests. Each signature is asked a text alone, then last of four."""
     warm_up = replayed[kind]["warm_up"]
-    answer = OUTPUTS[kind] | ({"entities", "reason", "truncated", "unfamiliar"} if kind == "classifier" else set())
+    further = {"classes", "probability", "entities", "paragraph", "reason", "truncated", "unfamiliar"}
+    answer = OUTPUTS[kind] | (further if kind == "classifier" else set())
     outputs = {"serving_default": answer, "vector": {"vector"}, "concepts": {"entities", "concepts", "omitted"}}
     assert {name: set(rows[0]) for name, rows in warm_up} == outputs
     for (_, alone), (_, together) in zip(warm_up[::2], warm_up[1::2], strict=True):
@@ -148,7 +149,10 @@ def test_both_clients_requests_get_the_keras_models_answers(kind, runs, replayed
 def test_labels_json_names_the_probabilities(folders, replayed):
     labels = json.loads((folders["classifier"] / "assets.extra" / "labels.json").read_bytes())
     rows = replayed["classifier"]["grpc"]
-    assert [row["label"] for row in rows] == [labels[np.argmax(row["probabilities"])] for row in rows]
+    assert [row["label"] for row in rows] == [
+        "" if row["reason"] else labels[np.argmax(row["probabilities"])] for row in rows
+    ]
+    assert all(row["classes"] == labels for row in rows)
 
 
 def test_concepts_are_padded_with_empty_strings(replayed):

@@ -89,7 +89,7 @@ def test_precision_by_coverage_on_paper():
 
 def test_only_the_label_changes_and_only_below_the_threshold(model):
     plain, careful = model.predict(ASKED), model.predict(ASKED, threshold=0.9)
-    assert all(answer["label"] for answer in plain)
+    assert all(bool(answer["label"]) == bool(answer["text"].strip()) for answer in plain)
     blanked = {"label": None, "reason": None}
     assert [answer | blanked for answer in careful] == [answer | blanked for answer in plain]
     assert [answer.get("reason") for answer in careful[:3]] == ["empty", "no_class", "no_class"]
