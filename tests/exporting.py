@@ -67,7 +67,7 @@ def shared_page(tmp_path_factory, run):
 
 def assert_same_answers(found, expected):
     for answer, wanted in zip(found, expected, strict=True):
-        assert answer == {
-            name: value if name in ("entities", "paragraph") else pytest.approx(value, abs=2e-4)
-            for name, value in wanted.items()
-        }
+        assert answer.keys() == wanted.keys(), (answer, wanted)
+        for name, value in wanted.items():
+            same = value if name in ("entities", "paragraph") else pytest.approx(value, abs=2e-4)
+            assert answer[name] == same, (name, answer[name], value, wanted.get("text"))

@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from tcv_keras.text.characters import Characters, among, between, max_by, sum_by, where
+from tcv_keras.text.markup import OPENING_TAGS
 
 _LINE_BREAKS = "\n\u2028\u2029"
 _SPACES = "\u00a0\u202f\u3000"
@@ -19,7 +20,6 @@ _REPLY_MARKERS = ("##-", "-----original message")
 # These start a word in a line such as "Ann wrote:".
 _WRITING_VERBS = ("wrote", "schrieb", "écrit", "escribió", "scritto", "schreef", "escreveu", "skrev", "napisał")
 _BREAK_TAGS = ("<br>", "<br/>", "<br />", "</div>", "</p>")
-_CLOSING_TAGS = (*_BREAK_TAGS, "</html>", "</body>", "</td>", "</blockquote>", "</span>", "</li>", "</pre>")
 
 
 class Lines:
@@ -87,20 +87,19 @@ class Lines:
 
     def is_markup(self) -> tf.Tensor:
         """Marks the texts [texts] that are HTML or MIME. `markup.plain_text` would have turned each into text."""
-        order, is_tag = (
-            self.counts_so_far(self.has_content) * _count(self.has_content),
-            tf.equal(self._folded, ord("<")),
-        )
+        order = self.counts_so_far(self.has_content) * _count(self.has_content)
         is_last = tf.equal(order, tf.gather(self.counts_by_text(self.has_content), self.text)) & self.has_content
-        opens = self.counts_by_text(tf.equal(order, 1) & tf.equal(self.first_point, ord("<"))) > 0
-        closes = self.counts_by_text(is_last & tf.equal(self.last_point, ord(">"))) > 0
+        opens = tf.equal(order, 1) & self._starts_with([f"<{name}{end}" for name in OPENING_TAGS for end in " >"])
+        is_tag = tf.equal(self._folded, ord("<"))
+        last_tag = max_by(self.line, self._places * _count(is_tag), self._count)
+        closes = is_last & tf.equal(self.last_point, ord(">")) & self._stands_at(("</", "<br"), last_tag)
         # A text that only talks about these tags has a space before them.
         joined = is_tag & _shifted(~self._is_space, -1)
         breaks, line_breaks = (
             self.counts_by_text(self._found(tags, joined)) for tags in (_BREAK_TAGS, _BREAK_TAGS[:3])
         )
-        is_html = opens & closes & (self.counts_by_text(self._found(_CLOSING_TAGS, is_tag)) > 0)
-        is_html |= ((breaks > 1) & closes) | (line_breaks > 1)
+        is_html = (self.counts_by_text(closes) > 0) & ((self.counts_by_text(opens) > 0) | (breaks > 1))
+        is_html |= line_breaks > 1
 
         in_headers = self.counts_so_far(~self.has_content) < 1
         version, sender, content = (

@@ -27,11 +27,12 @@ _CODECS = {"ascii": "", "iso8859-1": "cp1252", "gb2312": "gb18030", "euc_kr": "c
 _CODECS |= dict.fromkeys(("idna", "punycode", "unicode-escape", "raw-unicode-escape"), "")
 _DEEPEST_PART = 20
 
-_OPENING_TAG = re.compile(
-    r"\s*<(?:!doctype|!--|\?xml|html|head|meta|style|body|div|p|span|font|table|center|section|article|blockquote|pre"
-    r"|h[1-6]|[uo]l|br|img|[abiu]|strong|em)[\s/>]",
-    re.IGNORECASE,
+OPENING_TAGS = (
+    *("!doctype", "!--", "?xml", "html", "head", "meta", "style", "body", "div", "p", "span", "font", "table"),
+    *("center", "section", "article", "blockquote", "pre", "h1", "h2", "h3", "h4", "h5", "h6", "ul", "ol", "br", "img"),
+    *("a", "b", "i", "u", "strong", "em"),
 )
+_OPENING_TAG = re.compile(rf"\s*<(?:{'|'.join(map(re.escape, OPENING_TAGS))})[\s/>]", re.IGNORECASE)
 # A text that talks about these tags has a space before them.
 _LINE_BREAK_TAG = re.compile(r"(?<!\s)<(?:br\s?/?|/div|/p)>", re.IGNORECASE)
 # A tag matches even without its ">", so that no stretch of the text is searched twice.

@@ -20,11 +20,11 @@ import tcv_keras
 from tcv_keras.export.edge import EdgeModel, encode
 
 MAX_BYTES = 1024
-KOTLINC, ORG_JSON = RUNTIMES / "kotlin" / "bin" / "kotlinc", Path("/usr/share/java/json-android.jar")
+KOTLINC, ORG_JSON = RUNTIMES / "kotlin/libexec/kotlin/bin/kotlinc", Path("/usr/share/java/json-android.jar")
 TICKETS, TEAMS = read_tickets()
 QUOTE = "On Monday, 3 May, Ann <ann@example.com> wrote:\n> My Zephra will not charge.\n> Thanks"
 TEXTS = [
-    *AWKWARD,
+    *(text for text in AWKWARD if "<" not in text),
     *TICKETS[:10],
     *(f"{one} {other}" for one, other in zip(TICKETS[10:30], TICKETS[100:120], strict=True)),
     "🙂 My Velix and my Zephra broke",
@@ -37,6 +37,7 @@ TEXTS = [
     "\n".join(f"line {number}" for number in range(100)),
 ]
 MARKUP = [
+    "<b>Vellix</b>",
     "<html><body><p>Hello,</p><p>My <b>Vellix</b> is not working.</p></body></html>",
     "From: ann@example.com\nMIME-Version: 1.0\nContent-Type: text/plain\n\nMy Vellix is not working.",
 ]

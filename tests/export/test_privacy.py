@@ -81,8 +81,8 @@ def test_no_export_holds_a_secret(family, tmp_path, tmp_path_factory):
     assert "your own list of" in report["carries"]
     files = [file for folder in ("web", "saved_model") for file in (model.run / folder).rglob("*") if file.is_file()]
     assert (
-        readable(b"".join(file.read_bytes() for file in files), [*SECRETS, "grobnitz", "printer"])
-        == ["grobnitz", "printer"][family == "tuned" :]
+        readable(b"".join(file.read_bytes() for file in files), [*SECRETS, "grobnitz", "writing"])
+        == ["grobnitz", "writing"][family == "tuned" :]
     )
 
     network = model.keras_model
@@ -94,7 +94,7 @@ def test_no_export_holds_a_secret(family, tmp_path, tmp_path_factory):
     has_pairs = any(network.ngrams.units.array("keys").tobytes() in file.read_bytes() for file in files)
     assert has_pairs == ("word pairs" in report["carries"]) == (family == "small")
     # Runs of characters are stored as hashes, which anybody could work out for every run of digits.
-    for word, is_known in (("8825", False), ("370400", False), ("pflumm", False), ("printer", True)):
+    for word, is_known in (("8825", False), ("370400", False), ("pflumm", False), ("writing", True)):
         runs = character_keys(Reading(network.conceptualizer, network.conceptualizer.read([word])).spelling)
         assert np.any(network.characters.units.ids(tf.boolean_mask(runs[:, 2], runs[:, 2] > 0))) == is_known
 
@@ -106,7 +106,7 @@ def test_text_vectors_and_a_teachers_copies_keep_no_secret_either(kind, classifi
     plan = plan_for(rows, "small", **OFFLINE | settings)
     split = Split(rows, rows.take(range(10)), rows.take([]))
     model = train_model(plan, split, load_knowledge_base(plan.knowledge.kb)).model
-    assert set(model.conceptualizer.knowledge().words) & {*SECRETS, "4716", "printer"} == {"printer"}
+    assert set(model.conceptualizer.knowledge().words) & {*SECRETS, "4716", "writing"} == {"writing"}
 
 
 @pytest.mark.parametrize("name", ["ccrcnn", "tuned", "tcv_classifier", "vectors"])

@@ -138,9 +138,9 @@ def test_a_shared_alias_has_alternatives_and_a_sheet_gives_only_what_is_sure(ent
     answers = [{"label": "printing", "entities": found}, {"label": "other", "entities": []}]
     write_answers(tmp_path / "out.csv", sheet_of_texts([("one",), ("two",)], False), lambda _: iter(answers))
     assert list(csv.reader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines())) == [
-        ["text", "label", "entity_names", "entity_codes", "entity_concepts"],
-        ["one", "printing", f"Tamron Jet or Tintero Jet; {found[1]['name']}", "V-300", "Devices; Printers"],
-        ["two", "other", "", "", ""],
+        ["text", "label", "entity_names", "entity_codes", "entity_concepts", "entity_guessed"],
+        ["one", "printing", f"Tamron Jet or Tintero Jet; {found[1]['name']}", "V-300", "Devices; Printers", ""],
+        ["two", "other", "", "", "", ""],
     ]
 
 

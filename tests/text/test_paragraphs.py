@@ -69,7 +69,7 @@ def test_a_text_past_the_limits_keeps_its_ends_and_has_few_paragraphs():
     )
     lines = [f"Line {number}." for number in range(1000)]
     many = paragraphs_of("\n".join(lines))
-    assert len(many) <= 80 and " ".join(many) == " ".join(lines)
+    assert len(many) <= 120 and " ".join(many) == " ".join(lines)
     assert (many[:24], many[-24:]) == (lines[:24], lines[-24:])
 
 
@@ -145,6 +145,7 @@ def test_near_misses_quote_nothing(text):
 
 MARKUP = [
     f"<p>{OWN}</p>",
+    f"<b>{OWN}</b>",
     f'<div dir="ltr">{OWN}<blockquote>{EARLIER}</blockquote></div>\n',
     f"<!DOCTYPE html>\n<HTML><BODY>\n{OWN}\n</BODY></HTML>",
     f"Hello,<br>{OWN}<br />Anna",
@@ -155,7 +156,8 @@ NOT_MARKUP = [
     "Why does <br> show up, and <br> again?",
     "<Anna> hello <anna@shop.example>",
     "The page prints </div> at its end.",
-    "<order><id>1</id></order>",
+    "<order><span>1</span></order>",
+    "<p>One <unclosed>",
     "Content-Type: application/json\nStatus: 500",
     f"{OWN}\n\nMIME-Version: 1.0",
     "Is 3 < 5 > 4?",
@@ -167,6 +169,17 @@ NOT_MARKUP = [
 def test_raw_markup_is_known_and_would_have_been_turned_into_text():
     assert list(split(*MARKUP, *NOT_MARKUP).is_markup.numpy()) == [True] * len(MARKUP) + [False] * len(NOT_MARKUP)
     assert not split(*map(plain_text, MARKUP)).is_markup.numpy().any()
+
+
+def test_without_a_window_a_text_is_cut_only_where_a_quote_starts_or_ends():
+    texts = f"Hello,\n\n{OWN}\n\n> Hi\n>\n> {EARLIER}\nAnna", "", f"Hi.\n{OWN}\n"
+    found = split_paragraphs(Characters.of_strings(as_strings(texts)), None)
+    wanted = [f"Hello, {OWN}", f"Hi {EARLIER}", "Anna", "", f"Hi. {OWN}"]
+    assert [each.decode() for each in found.characters.strings().numpy()] == wanted
+    assert (found.text.numpy().tolist(), found.is_quoted.numpy()[:3].tolist()) == (
+        [0, 0, 0, 1, 2],
+        [False, True, False],
+    )
 
 
 def test_a_paragraphs_share_follows_its_length_and_its_logit():

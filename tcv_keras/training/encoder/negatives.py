@@ -16,7 +16,8 @@ from tcv_keras.models.task import Classes
 from tcv_keras.tables.labels import NO_CLASS
 from tcv_keras.text.english import FUNCTION_WORDS
 
-NONE_LOGIT = 2.0  # "None of these" is one more class, whose logit is this constant.
+# "None of these" is one more class with a constant logit. That is higher in training, which leaves new texts a margin.
+NONE_LOGIT, _NONE_LOGIT_IN_TRAINING = 4.0, 5.0
 
 _UNSPACED, _PUNCTUATION = r"\u0e00-\u0e7f\u3040-\u9fff", r"!-/:-@\[-`{-~\u2010-\u2027\u3000-\u303f\uff00-\uff20"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}{_PUNCTUATION}]+")
@@ -58,7 +59,9 @@ def losses_with_none(task: Classes, targets: tf.Tensor, logits: tf.Tensor) -> tf
     logits -= 1e4 * is_none * (np.array(task.labels) == NO_CLASS)
     if task.multi_label:
         return task.losses(targets, logits)
-    return task.losses(tf.concat([targets, is_none], 1), tf.pad(logits, [[0, 0], [0, 1]], constant_values=NONE_LOGIT))
+    return task.losses(
+        tf.concat([targets, is_none], 1), tf.pad(logits, [[0, 0], [0, 1]], constant_values=_NONE_LOGIT_IN_TRAINING)
+    )
 
 
 class TextMaker:
