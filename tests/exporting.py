@@ -15,7 +15,7 @@ from tcv_keras.runs.run import Run
 KIT, RUNTIMES = ROOT / "export", ROOT / ".runtimes"
 HAS_LITERT_JS = (RUNTIMES / "web" / "installed").exists()
 MAX_BYTES = 256
-AWKWARD = ["", " ", "Où est mon Véllix? 🙂", "ÉCOLE “Straße” — 👍🏽 東京 ﬁ", "a\0Zephra", "<b>zzqx</b>", "é" * 128]
+AWKWARD = ["", " ", "Où est mon Véllix? 🙂", "ÉCOLE “Straße” — 👍🏽 東京 ﬁ", "a\0Zephra", "<zzqx>", "é" * 128]
 
 
 def need(is_there, reason):

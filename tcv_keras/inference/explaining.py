@@ -74,8 +74,8 @@ class Explainer:
         if len(spans) > MOST_TOKENS:
             text, spans = text[: spans[MOST_TOKENS - 1][1]], spans[:MOST_TOKENS]
         lengths, concepts, attention = self._read.batch([text])
-        if isinstance(self._model, TunedClassifier) and self._model.ancestors:
-            attention = self._shares(concepts, label)
+        if isinstance(self._model, TunedClassifier | CCRCNN) and self._model.ancestors:
+            attention = np.where(attention.any(axis=1, keepdims=True), attention, self._shares(concepts, label))
         words = _words(text, spans, lengths)
         entities = [token for token in range(len(spans)) if lengths[token]]  # An entity is found at its last token.
         hidden = entities if rule > 1 else []

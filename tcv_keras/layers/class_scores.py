@@ -107,5 +107,6 @@ class Calibration(keras.layers.Layer):
         logits = tf.where(informed[:, None], logits, _UNINFORMED_FACTOR * logits + _UNINFORMED_SCORE)
         if self.multi_label or self.none_logit is None:
             return tf.sigmoid(logits) if self.multi_label else tf.nn.softmax(logits)
-        shares = tf.nn.softmax(tf.pad(logits - self.none_logit * self.factors.value[0], [[0, 0], [0, 1]]))
-        return shares[:, :-1] + shares[:, -1:] / tf.cast(tf.shape(logits)[1], tf.float32)
+        # Whether a text has a class was learned at the first source's own scale, and calibration says which one it has.
+        has_class = tf.sigmoid(tf.reduce_max(logits, 1, keepdims=True) / self.factors.value[0] - self.none_logit)
+        return has_class * tf.nn.softmax(logits) + (1 - has_class) / tf.cast(tf.shape(logits)[1], tf.float32)

@@ -34,7 +34,7 @@ class ParagraphPooling(Composite, keras.layers.Layer):
     [[1.0], [0.0]]
     """
 
-    def __init__(self, window: int | None, sharpness: float = 1.0, telling: float = 4.0, **kwargs: Any) -> None:
+    def __init__(self, window: int | None, sharpness: float = 2.5, telling: float = 4.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.window, self.sharpness, self.telling = window, sharpness, telling
         self.built = True
@@ -68,3 +68,13 @@ class ParagraphPooling(Composite, keras.layers.Layer):
         ranks = self.sharpness * logits + tf.expand_dims(priors, 1)
         weights = tf.exp(ranks - tf.gather(tf.stop_gradient(max_by(text, ranks, count)), text))
         return weights / tf.gather(sum_by(text, weights, count), text)
+
+    @staticmethod
+    def lift(logits: tf.Tensor, shares: tf.Tensor, text: tf.Tensor) -> tf.Tensor:
+        """What to add to all of a text's mixed logits [texts, 1], so that their highest is the mix of the highest ones.
+
+        Paragraphs that speak for different classes make a text unsure. They must not make it seem to have no class.
+        """
+        count = text[-1] + 1
+        highest = sum_by(text, shares * tf.reduce_max(logits, 1, keepdims=True), count)
+        return highest - tf.reduce_max(sum_by(text, shares * logits, count), 1, keepdims=True)

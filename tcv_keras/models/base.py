@@ -207,10 +207,14 @@ class Classifier(TextModel):
         logits, lengths = self.pooling_logits(scores), paragraphs.lengths * tf.cast(informed, tf.int32)
         shares = self.paragraph_shares(logits, paragraphs.text, lengths, paragraphs.is_quoted)
         summed = sum_by(paragraphs.text, by_paragraph * tf.expand_dims(shares, 1), paragraphs.text_count)
+        scores = tf.transpose(summed, [1, 0, 2])
         if self.multi_label:  # Each label has its own paragraphs, and those of the likeliest stand for the text.
             best = tf.argmax(sum_by(paragraphs.text, logits * shares, paragraphs.text_count), 1, tf.int32)
             shares *= tf.one_hot(tf.gather(best, paragraphs.text), len(self.labels))
-        return Pooled(tf.transpose(summed, [1, 0, 2]), paragraphs.any_by_text(informed), tf.reduce_sum(shares, 1))
+        else:
+            first, *others = tf.unstack(scores, self.calibration.sources)
+            scores = tf.stack([first + ParagraphPooling.lift(logits, shares, paragraphs.text), *others])
+        return Pooled(scores, paragraphs.any_by_text(informed), tf.reduce_sum(shares, 1))
 
     def pooled_vectors(self, words: Words, vectors: tf.Tensor) -> tf.Tensor:
         """Mixes the `vectors` of each text's paragraphs as their scores are mixed."""

@@ -72,7 +72,7 @@ class TunedClassifier(Classifier):
     """The default classifier, which maps strings [batch] to probabilities [batch, classes].
 
     A class's logit is the sum of its cosine with the encoder's vector of the text, and a linear model of the ancestors
-    of the text's entities. A multilingual encoder is weaker, so a linear model of the text's words is added to it.
+    of the text's entities. Where the encoder is weak, a linear model of the text's words is added.
 
     Args:
         conceptualizer: Reads the texts, and finds their entities and concepts.

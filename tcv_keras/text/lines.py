@@ -93,6 +93,7 @@ class Lines:
         is_tag = tf.equal(self._folded, ord("<"))
         last_tag = max_by(self.line, self._places * _count(is_tag), self._count)
         closes = is_last & tf.equal(self.last_point, ord(">")) & self._stands_at(("</", "<br"), last_tag)
+        closes &= ~self._stands_at(("</style>",), last_tag)
         # A text that only talks about these tags has a space before them.
         joined = is_tag & _shifted(~self._is_space, -1)
         breaks, line_breaks = (

@@ -28,11 +28,12 @@ _CODECS |= dict.fromkeys(("idna", "punycode", "unicode-escape", "raw-unicode-esc
 _DEEPEST_PART = 20
 
 OPENING_TAGS = (
-    *("!doctype", "!--", "?xml", "html", "head", "meta", "style", "body", "div", "p", "span", "font", "table"),
+    *("!doctype", "!--", "html", "head", "meta", "style", "body", "div", "p", "span", "font", "table"),
     *("center", "section", "article", "blockquote", "pre", "h1", "h2", "h3", "h4", "h5", "h6", "ul", "ol", "br", "img"),
     *("a", "b", "i", "u", "strong", "em"),
 )
-_OPENING_TAG = re.compile(rf"\s*<(?:{'|'.join(map(re.escape, OPENING_TAGS))})[\s/>]", re.IGNORECASE)
+_OPENING_TAG = re.compile(rf"\s*(?:<\?xml[^<>]*>\s*)?<(?:{'|'.join(OPENING_TAGS)})[\s/>]", re.IGNORECASE)
+_ONLY_STYLE = re.compile(r"\s*<style>[^<]*+</style>\s*+\Z", re.IGNORECASE)  # Its writer is asking about it.
 # A text that talks about these tags has a space before them.
 _LINE_BREAK_TAG = re.compile(r"(?<!\s)<(?:br\s?/?|/div|/p)>", re.IGNORECASE)
 # A tag matches even without its ">", so that no stretch of the text is searched twice.
@@ -85,7 +86,7 @@ def plain_text(text: str) -> str:
     """
     if _is_mail(text):
         return mail_text(text)
-    return _html_text(text) if is_html(text) else text
+    return _html_text(text) if is_html(text) and not _ONLY_STYLE.match(text) else text
 
 
 def mail_text(mail: str) -> str:

@@ -19,7 +19,7 @@ from tcv_keras.text.privacy import UniqueTexts, masked_unique_texts
 from tcv_keras.training.distilling import TeacherAnswers
 from tcv_keras.training.progress import Epoch
 
-# The expected factors count like this many texts. That keeps them moderate if a few texts are all answered rightly.
+# Factors of 1 count like this many texts. That keeps them moderate if a few texts are all answered rightly.
 _PRIOR_EXAMPLES = 4.0
 
 
@@ -88,27 +88,22 @@ def calibrate(
     dev: Examples,
     scores: np.ndarray,
     informed: np.ndarray,
-    expected: ArrayLike = 1.0,
     scales: ArrayLike = 1.0,
 ) -> dict[str, np.ndarray]:
     """Fits the model's calibration to the development rows' `scores`, and returns its answers to those rows.
 
-    Each source's scores are multiplied by one of `scales`, and its factor then starts from one of `expected`.
+    Each source's factor starts from one of `scales`.
     """
-    factors, _ = fit_factors(
-        model.task.truth(dev), scores * np.reshape(scales, (-1, 1, 1)), model.multi_label, expected
-    )
+    factors, _ = fit_factors(model.task.truth(dev), scores * np.reshape(scales, (-1, 1, 1)), model.multi_label)
     model.calibration.factors.assign(factors * scales)
     answers = model.assess_scores(tf.constant(scores, tf.float32), tf.constant(informed))
     return {name: values.numpy() for name, values in answers.items()}
 
 
-def fit_factors(
-    truth: np.ndarray, scores: np.ndarray, multi_label: bool, expected: ArrayLike = 1.0
-) -> tuple[np.ndarray, float]:
+def fit_factors(truth: np.ndarray, scores: np.ndarray, multi_label: bool) -> tuple[np.ndarray, float]:
     """Returns the factors for scores [sources, texts, classes] that have the least log loss, and that loss.
 
-    A few texts move the factors only a little from the `expected` ones.
+    A few texts move the factors only a little from 1.
     """
     scores = scores.astype(np.float64)
 
@@ -119,7 +114,7 @@ def fit_factors(
         return float(-(truth * special.log_softmax(logits, axis=1)).sum(axis=1).mean())
 
     found = optimize.minimize(
-        lambda factors: loss(factors) + _PRIOR_EXAMPLES * ((factors - expected) ** 2).sum() / 2 / len(truth),
+        lambda factors: loss(factors) + _PRIOR_EXAMPLES * ((factors - 1) ** 2).sum() / 2 / len(truth),
         np.ones(len(scores)),
         bounds=[(0.01, None)] * len(scores),
     )

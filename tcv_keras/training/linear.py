@@ -25,8 +25,9 @@ from tcv_keras.models.reading import Reading
 from tcv_keras.text.batching import batches
 from tcv_keras.text.privacy import FEWEST_TEXTS
 from tcv_keras.training.classifying import Labelled
-from tcv_keras.training.tcv.corpus import Chunk
 
+# A chunk has the word ids and concept ids [tokens] of texts laid end to end, each closed by END.
+Chunk = tuple[np.ndarray, np.ndarray]
 _PENDING_KEYS = 20_000_000
 
 Keys = tuple[np.ndarray, np.ndarray]  # These are the units' keys [n, several], or 0, and each row's text [n].

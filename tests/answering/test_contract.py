@@ -24,7 +24,7 @@ KOTLINC, ORG_JSON = RUNTIMES / "kotlin/libexec/kotlin/bin/kotlinc", Path("/usr/s
 TICKETS, TEAMS = read_tickets()
 QUOTE = "On Monday, 3 May, Ann <ann@example.com> wrote:\n> My Zephra will not charge.\n> Thanks"
 TEXTS = [
-    *(text for text in AWKWARD if "<" not in text),
+    *AWKWARD,
     *TICKETS[:10],
     *(f"{one} {other}" for one, other in zip(TICKETS[10:30], TICKETS[100:120], strict=True)),
     "🙂 My Velix and my Zephra broke",

@@ -299,7 +299,7 @@ def test_max_norm_limits_the_weights_of_each_class(plain_cnn):
 def test_gensim_reads_the_vectors(vector_run):
     found = KeyedVectors.load_word2vec_format(vector_run / "vectors.txt")
     assert found.vector_size == 32
-    assert {"cartridge", *(f"concept:{category}" for category in TEAMS)} <= set(found.index_to_key)
+    assert {"working", *(f"concept:{category}" for category in TEAMS)} <= set(found.index_to_key)
     assert np.isfinite(found.vectors).all()
     assert found.vectors.any(axis=1).all()
 

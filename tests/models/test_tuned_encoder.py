@@ -94,7 +94,7 @@ def test_a_class_starts_at_its_centroid_moved_towards_its_name():
 def test_a_slip_gets_the_answer_of_the_word_that_was_meant(model):
     keras_model = model.keras_model
     network = keras_model.scores(
-        keras_model.conceptualizer.read(tf.constant(["new cartrige", "new cartridge", "new qqq"]))
+        keras_model.conceptualizer.read(tf.constant(["not workng", "not working", "not qqq"]))
     )[0][0]
     assert_allclose(network[0], network[1], atol=1e-5)
     assert not np.allclose(network[2], network[1], atol=0.01)

@@ -203,7 +203,7 @@ def test_no_other_page_has_commands():
 def test_every_flag_that_the_manual_mentions_exists():
     modules = (f"tcv_keras.{name}" + ".__main__" * (name == "export") for name in _COMMANDS)
     known = {flag for module in modules for flag in importlib.import_module(module).COMMAND.flags}
-    known |= {f"no{flag}" for flag in known} | {"help", "helpfull", "flagfile", "logdir", "bind", "directory"}
+    known |= {f"no{flag}" for flag in known} | {"help", "helpfull", "flagfile", "logdir", "bind", "directory", "json"}
     known |= {"tflite_draws"}  # This one is a benchmark's.
     for page in set(manual_pages()) - {"CHANGELOG.md"}:
         assert set(re.findall(r"(?<![\w-])--(\w+)", (ROOT / page).read_text(encoding="utf-8"))) - known == set(), page

@@ -158,6 +158,8 @@ NOT_MARKUP = [
     "The page prints </div> at its end.",
     "<order><span>1</span></order>",
     "<p>One <unclosed>",
+    "<style> is ignored, as in p{color:red}</style>",
+    '<?xml version="1.0"?><error device="Vellix"></error>',
     "Content-Type: application/json\nStatus: 500",
     f"{OWN}\n\nMIME-Version: 1.0",
     "Is 3 < 5 > 4?",
@@ -169,6 +171,7 @@ NOT_MARKUP = [
 def test_raw_markup_is_known_and_would_have_been_turned_into_text():
     assert list(split(*MARKUP, *NOT_MARKUP).is_markup.numpy()) == [True] * len(MARKUP) + [False] * len(NOT_MARKUP)
     assert not split(*map(plain_text, MARKUP)).is_markup.numpy().any()
+    assert list(map(plain_text, NOT_MARKUP)) == NOT_MARKUP
 
 
 def test_without_a_window_a_text_is_cut_only_where_a_quote_starts_or_ends():

@@ -10,7 +10,7 @@ const DEEPEST_PART = 20;
 
 const anyOf = (...lines) => new RegExp(`^(?:${lines.join("|")})$`);
 const OPENING_TAG = new RegExp(
-  "^<(?:!doctype|!--|\\?xml|html|head|meta|style|body|div|p|span|font|table|center|section|article|blockquote|pre" +
+  "^(?:<\\?xml[^<>]*>\\s*)?<(?:!doctype|!--|html|head|meta|style|body|div|p|span|font|table|center|section|article|blockquote|pre" +
     "|h[1-6]|[uo]l|br|img|[abiu]|strong|em)[\\s\\x85/>]",
   "i",
 );
@@ -48,7 +48,7 @@ for (const [name, code] of [...ACCENTS.map((name, at) => [name, 0x300 + at]), ["
 
 /** The text of a whole mail or of HTML. Any other text comes back unchanged. */
 export function plainText(text) {
-  if (!isMail(text)) return isHtml(text) ? htmlText(text) : text;
+  if (!isMail(text)) return isHtml(text) && !/^\s*<style>[^<]*<\/style>\s*$/i.test(text) ? htmlText(text) : text;
   return mailParts(text, 0)
     .map((part) => strip((part.isHtml || isHtml(part.text) ? htmlText(part.text) : part.text).replaceAll("\r\n", "\n")))
     .filter(Boolean)

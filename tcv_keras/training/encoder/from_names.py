@@ -45,9 +45,7 @@ def build(plan: Plan[TunedSettings], texts: UniqueTexts, knowledge: KnowledgeBas
     mending = speller(lexicon.knowledge, lexicon.seen, in_english) if plan.settings.typos else None
     conceptualizer = building.conceptualizer(lexicon, plan.knowledge)
     pooling = ParagraphPooling(_LETTERS_A_PIECE * encoder.max_length)
-    return TunedClassifier(
-        conceptualizer, encoder, task.labels, task.multi_label, mending, blends_ngrams=not in_english, pooling=pooling
-    )
+    return TunedClassifier(conceptualizer, encoder, task.labels, task.multi_label, mending, pooling=pooling)
 
 
 def name_reader(model: TunedClassifier, vectors_of: Callable[[list[str]], np.ndarray]) -> NameReader:

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tcv_keras.encoders.encoder import Encoder
 from tcv_keras.layers.indexing import unit_length
+from tcv_keras.layers.paragraph_pooling import ParagraphPooling
 from tcv_keras.models.base import Tensors
 from tcv_keras.models.reading import Reading
 from tcv_keras.models.tuned import TunedClassifier
@@ -33,8 +34,10 @@ class ParagraphRows(RowEncoder):
 
     def logits(self, features: Tensors) -> tf.Tensor:
         """The logits [rows, classes] that the class vectors give to a batch."""
-        logits = self._model.cosines(self.states(features)[:, 0])
-        return self._pooled(logits, logits, features)
+        logits, text = self._model.cosines(self.states(features)[:, 0]), features["text"]
+        shares = self._shares(logits, features)
+        mixed = sum_by(text, logits * shares, text[-1] + 1)
+        return mixed if self._model.multi_label else mixed + ParagraphPooling.lift(logits, shares, text)
 
     def stack(self, rows: Sequence[Row]) -> Row:
         paragraphs = [each for row in rows for each in row["paragraphs"]]
@@ -60,9 +63,7 @@ class ParagraphRows(RowEncoder):
         """The classes may not be placed yet, so this is the mean of a text's own paragraphs, by their length."""
         vectors = unit_length(self.states(features)[:, 0])
         equal = tf.fill([tf.shape(vectors)[0], len(self._model.labels)], self._model.pooling.telling)
-        return self._pooled(vectors, equal, features, by_class=False)
+        return sum_by(features["text"], vectors * self._shares(equal, features)[:, :1], features["text"][-1] + 1)
 
-    def _pooled(self, values: tf.Tensor, logits: tf.Tensor, features: Tensors, by_class: bool = True) -> tf.Tensor:
-        text = features["text"]
-        shares = self._model.paragraph_shares(logits, text, features["length"], features["is_quoted"])
-        return sum_by(text, values * (shares if by_class else shares[:, :1]), text[-1] + 1)
+    def _shares(self, logits: tf.Tensor, features: Tensors) -> tf.Tensor:
+        return self._model.paragraph_shares(logits, features["text"], features["length"], features["is_quoted"])

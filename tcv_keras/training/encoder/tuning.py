@@ -42,6 +42,7 @@ from tcv_keras.training.progress import Epoch, Outcome, TrainingProgress
 
 _LOG = logging.getLogger(__name__)
 _FOREIGN_LINEAR_SCALE = 4.0  # The multilingual encoder is weaker, and gains much from the words and characters.
+_LEAST_NGRAM_EVIDENCE = 5.0  # The development rows' summed log loss must fall by this much.
 _TAUGHT_PASSES, _TAUGHT_RATE = 2, 2.0
 _SHARPNESS = 2.0  # A teacher's probabilities are raised to this power, since its doubts teach less than its choices.
 _FEWEST_UNTAUGHT_ROWS, _UNTAUGHT_ROWS = 20, 200
@@ -75,6 +76,12 @@ def _with_traffic(outcome: Outcome, model: TunedClassifier, split: Split) -> Out
         return outcome
     corrected, answers = fitted_to_traffic(model, Labelled.of(split.test, model.task))
     return dataclasses.replace(outcome, model=corrected, test_answers=answers)
+
+
+def _needs_ngrams(truth: np.ndarray, scores: np.ndarray, multi_label: bool) -> bool:
+    """Whether the second source of scores helps the development rows enough to put its word pairs into an export."""
+    without, blended = (fit_factors(truth, each, multi_label)[1] for each in (np.delete(scores, 1, 0), scores))
+    return (without - blended) * len(truth) > _LEAST_NGRAM_EVIDENCE
 
 
 class _Tuning:
@@ -163,13 +170,15 @@ class _Tuning:
             truth, linear = self._task.truth(dev), np.stack(scores[1:])
             parts["lighter_factors"] = factors = fit_factors(truth, linear, model.multi_label)[0].tolist()
             linear_accuracy = self._task.metrics(truth, special.expit(np.tensordot(factors, linear, 1)))["accuracy"]
-            # Scaling the scores, unlike expecting a large factor, lets a few texts still overrule them.
-            scales[1] = _FOREIGN_LINEAR_SCALE
-            if not model.blends_ngrams:
+            if not is_english(self._settings.language):
+                # Scaling the scores, unlike expecting a large factor, lets a few texts still overrule them.
+                scales[1] = _FOREIGN_LINEAR_SCALE
+            elif not _needs_ngrams(truth, np.stack(scores), model.multi_label):
+                parts["blends_ngrams"] = False
                 del scores[1], scales[1]
         self.scored = model.replace(**parts, none_logit=NONE_LOGIT)
         informed = np.array([bool(text.strip()) for text in dev.texts])
-        return calibrate(self.scored, dev, np.stack(scores), informed, scales=scales), linear_accuracy
+        return calibrate(self.scored, dev, np.stack(scores), informed, scales), linear_accuracy
 
     def learn_from(self, taught: TeacherAnswers) -> None:
         """Learns a teacher's answers to the texts without labels. The development rows were answered before this."""
@@ -209,7 +218,8 @@ class _Tuning:
         model = building.with_words_of(self._with_final_classes(), everything.counted)
         parts = self._linear(model).fit(everything) if self._settings.ngrams else {}
         parts |= self._ancestors.fit(everything) if self._ancestors else {}
-        model = model.replace(**parts, lighter_factors=self.scored.lighter_factors, none_logit=self.scored.none_logit)
+        calibrated = {name: getattr(self.scored, name) for name in ("lighter_factors", "blends_ngrams", "none_logit")}
+        model = model.replace(**parts, **calibrated)
         model.calibration.set_weights(self.scored.calibration.get_weights())
         return model
 

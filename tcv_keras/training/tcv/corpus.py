@@ -12,9 +12,7 @@ from tqdm import tqdm
 
 from tcv_keras.files.writing import staged
 from tcv_keras.text.batching import batches
-
-# A chunk has the word ids and concept ids [tokens] of texts laid end to end, each closed by END.
-Chunk = tuple[np.ndarray, np.ndarray]
+from tcv_keras.training.linear import Chunk
 
 SHARD_TEXTS, SHARD_CHARACTERS = 25_000, 50_000_000  # A shard is held in memory while it trains.
 
