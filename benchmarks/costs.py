@@ -1,6 +1,6 @@
 """The CPU time and the sizes of everyday commands, beside those of another checkout of the project.
 
-`--baseline` is that checkout, such as one from `git worktree add ../before 06588a6`. Every command is a process of its
+`--baseline` is that checkout, such as one from `git worktree add ../before b83177e`. Every command is a process of its
 own on one thread, and finds its downloads and WordNet in the cache. Each result is one JSON line.
 """
 
@@ -45,9 +45,7 @@ def costs(checkout: Path, data_dir: Path, scratch: Path) -> Iterator[tuple[str, 
     yield "export a SavedModel", cpu_seconds(checkout, "export", f"--run={run}", f"--out={scratch / 'served'}")
     yield "export TFLite", cpu_seconds(checkout, "export", f"--run={run}", f"--out={file}")
     yield "TFLite file, MB", disk_size(file) / 1e6
-    # A checkout that cannot predict from a file is held to its time with the run.
-    can = (checkout / "tcv_keras/export/edge_answers.py").exists()
-    yield "predict from TFLite", cpu_seconds(checkout, "predict", f"--run={file}", _TEXT) if can else one_text
+    yield "predict from TFLite", cpu_seconds(checkout, "predict", f"--run={file}", _TEXT)
     yield "train MR", cpu_seconds(checkout, "train", "--task=mr", data, f"--out={scratch / 'mr'}")
     yield "MR accuracy, %", 100 * json.loads((scratch / "mr/metrics.json").read_bytes())["test"]["accuracy"]
 

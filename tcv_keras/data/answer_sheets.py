@@ -132,7 +132,7 @@ def _as_columns(answer: dict[str, Any]) -> dict[str, Any]:
 
     The columns depend on the model and not on the texts, so that a program finds the same ones in every day's sheet.
     """
-    columns = {key: answer[key] for key in ("label", "probability", "score", "vector") if key in answer}
+    columns: dict[str, Any] = {key: answer[key] for key in ("label", "probability", "score", "vector") if key in answer}
     if answer.get("labels") is not None:
         columns["labels"] = list(answer["labels"])  # Training reads several labels as a list.
     if answer.get("explanation") is not None:

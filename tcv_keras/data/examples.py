@@ -79,7 +79,7 @@ class Examples:
 
     def repeats(self, keys: np.ndarray) -> np.ndarray:
         """A mask of the rows that equal or nearly equal a row whose `repeat_keys` are among the `keys`."""
-        return np.isin(self.repeat_keys(), keys).any(axis=1)
+        return np.isin(self.repeat_keys(), keys).sum(axis=1) > 0
 
     def _whole_texts(self) -> Iterator[str]:
         return map("\n".join, zip(*self.text_columns, strict=True))

@@ -14,7 +14,7 @@ _LOG = logging.getLogger(__name__)
 def rows_to_leave_out(examples: Examples, learned_keys: np.ndarray) -> np.ndarray:
     """A mask of the rows that repeat a learned text. Near copies stay only where there is nothing else to score."""
     matches = np.isin(examples.repeat_keys(), learned_keys)
-    is_equal, is_near = matches[:, 0], matches.any(axis=1)
+    is_equal, is_near = matches[:, 0], matches.sum(axis=1) > 0
     if is_equal.all() or not is_near.all():
         return is_near
     _LOG.warning("Every text to score is a near copy of a learned one, so the score says nothing of new wordings.")

@@ -190,7 +190,7 @@ class _EarlierFile:
             return outputs
         shares, last = np.split(outputs["probabilities"][0], [len(self._labels)])
         threshold = self._description.get("threshold") or 0
-        choice, reason, marks = shares.argmax(), int(0 in outputs.get("answered", last)), [0, 0]
+        choice, reason, marks = int(shares.argmax()), int(0 in outputs.get("answered", last)), [0, 0]
         if "verdict" in outputs:
             choice, reason, *marks = outputs["verdict"]
         elif "reason" in outputs:

@@ -18,7 +18,7 @@ from tcv_keras.models.base import Tensors
 
 def describe(graph: AnswerGraph, threshold: Threshold, max_bytes: int | None) -> dict[str, Any]:
     """The graph's description, in which each field also names its output."""
-    description = graph.describe(threshold) | {"max_bytes": max_bytes}
+    description: dict[str, Any] = graph.describe(threshold) | {"max_bytes": max_bytes}
     prefix = "value_" if graph.judge else ""
     description["fields"] = [field | {"output": prefix + field["name"]} for field in description["fields"]]
     return description | ({"things": list(description["things"])} if "things" in description else {})

@@ -47,7 +47,7 @@ class Predictor:
     def answer_tensors(self, threshold: Threshold, rows: Sequence[Sequence[str]]) -> list[dict[str, np.ndarray]]:
         """The outputs of the `AnswerGraph` for each text or pair."""
         columns = [list(map(whole_characters, column)) for column in zip(*rows, strict=True)]
-        found = {}
+        found: dict[int, dict[str, np.ndarray]] = {}
         for places, observed in self._observe.batches(*columns) if rows else ():
             decided = tf.nest.map_structure(np.asarray, self.graph.decide(observed, threshold))
             found |= {row: {name: values[at] for name, values in decided.items()} for at, row in enumerate(places)}

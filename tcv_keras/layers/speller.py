@@ -57,7 +57,7 @@ class Speller(TableLayer):
         real = _form_keys([*word_lists.english_words(), *word_lists.personal_names()])
         at_risk = np.unique(real[_corrections(real, keys, first // forms.shape[1]) > 0, 0]).tolist()
         targets |= {key: -targets.get(key, _NO_TARGET) for key in at_risk}
-        tables = {}
+        tables: dict[str, np.ndarray] = {}
         if kinds:
             targets |= dict.fromkeys(_person_cues({vocabulary[at] for at in listed}), -_NO_TARGET)
             tables["kinds"] = np.array([kinds.get(at, _ORDINARY) for at in ids], np.uint8)

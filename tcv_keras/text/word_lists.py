@@ -15,7 +15,8 @@ _PEOPLE = "faker.providers.person"
 @functools.cache
 def english_words() -> dict[str, None]:
     """About 160,000 words in small letters, the commonest first. Inflections and well-known names are among them."""
-    return dict.fromkeys(word for word, _ in SpellChecker().word_frequency.dictionary.most_common())
+    counts = SpellChecker().word_frequency.dictionary
+    return dict.fromkeys(sorted(counts, key=lambda word: -counts[word]))
 
 
 @functools.cache

@@ -19,7 +19,7 @@ from tcv_keras.text.privacy import UniqueTexts, masked_unique_texts
 from tcv_keras.training.distilling import TeacherAnswers
 from tcv_keras.training.progress import Epoch
 
-# Factors of 1 count like this many texts. That keeps them moderate if a few texts are all answered rightly.
+# The expected factors count like this many texts. That keeps them moderate if a few texts are all answered rightly.
 _PRIOR_EXAMPLES = 4.0
 
 
@@ -100,10 +100,12 @@ def calibrate(
     return {name: values.numpy() for name, values in answers.items()}
 
 
-def fit_factors(truth: np.ndarray, scores: np.ndarray, multi_label: bool) -> tuple[np.ndarray, float]:
+def fit_factors(
+    truth: np.ndarray, scores: np.ndarray, multi_label: bool, expected: ArrayLike = 1.0
+) -> tuple[np.ndarray, float]:
     """Returns the factors for scores [sources, texts, classes] that have the least log loss, and that loss.
 
-    A few texts move the factors only a little from 1.
+    A few texts move the factors only a little from the `expected` ones.
     """
     scores = scores.astype(np.float64)
 
@@ -114,7 +116,7 @@ def fit_factors(truth: np.ndarray, scores: np.ndarray, multi_label: bool) -> tup
         return float(-(truth * special.log_softmax(logits, axis=1)).sum(axis=1).mean())
 
     found = optimize.minimize(
-        lambda factors: loss(factors) + _PRIOR_EXAMPLES * ((factors - 1) ** 2).sum() / 2 / len(truth),
+        lambda factors: loss(factors) + _PRIOR_EXAMPLES * ((factors - expected) ** 2).sum() / 2 / len(truth),
         np.ones(len(scores)),
         bounds=[(0.01, None)] * len(scores),
     )

@@ -75,7 +75,8 @@ class TextMaker:
     ) -> None:
         self._rng = random.Random(seed)
         self._frames = f"{_FRAMES_OF_ANY_LANGUAGE}|{_FRAMES}" if is_english else _FRAMES_OF_ANY_LANGUAGE
-        self._texts, self._classes = [], collections.defaultdict(set)
+        self._texts: list[str] = []
+        self._classes: dict[str, set[int]] = collections.defaultdict(set)
         for row in self._rng.sample(range(len(texts)), min(len(texts), _MOST_TEXTS)):
             if words := list(_WORD.finditer(texts[row][: 20 * _MOST_WORDS]))[:_MOST_WORDS]:
                 self._texts.append(texts[row][: words[-1].end() + 1])
@@ -83,9 +84,9 @@ class TextMaker:
                 self._classes[word[0].casefold()].update(np.flatnonzero(targets[row]))
         # A word in another script would give a negative away.
         letters = set("".join(self._classes))
-        words = [word for word in vocabulary if word.isalpha() and word.casefold() not in FUNCTION_WORDS]
-        spelt_alike = [word for word in words if letters.issuperset(word.casefold())]
-        self._words = [word for word in spelt_alike if len(word.encode()) > 2][:_COMMON_WORDS] or words or ["none"]
+        common = [word for word in vocabulary if word.isalpha() and word.casefold() not in FUNCTION_WORDS]
+        spelt_alike = [word for word in common if letters.issuperset(word.casefold())]
+        self._words = [word for word in spelt_alike if len(word.encode()) > 2][:_COMMON_WORDS] or common or ["none"]
 
     def pleasantries(self) -> list[str]:
         """One greeting or farewell of each kind."""
@@ -126,6 +127,6 @@ class TextMaker:
         def filling(blank: re.Match[str]) -> str:
             if blank[0] == "*":
                 return self._fill(_FIRST_NAMES) + choose(("", f" {self._fill(_LAST_NAMES)}"))
-            return choose(self._words if blank[0] == "_" else "0123456789")
+            return choose(self._words) if blank[0] == "_" else choose("0123456789")
 
         return re.sub("[_*#]", filling, choose(frames.split("|")))

@@ -18,6 +18,8 @@ from tcv_keras.text.characters import sum_by
 from tcv_keras.training.batches import Row
 from tcv_keras.training.encoded_rows import RowEncoder
 
+_HIGH_LOGIT = 10.0  # With this, each of the sender's own paragraphs outranks a quote.
+
 
 class ParagraphRows(RowEncoder):
     """A row lists its text's `paragraphs`, and a batch has those of all its rows, each with its `text`.
@@ -62,7 +64,7 @@ class ParagraphRows(RowEncoder):
     def _vectors(self, features: Tensors) -> tf.Tensor:
         """The classes may not be placed yet, so this is the mean of a text's own paragraphs, by their length."""
         vectors = unit_length(self.states(features)[:, 0])
-        equal = tf.fill([tf.shape(vectors)[0], len(self._model.labels)], self._model.pooling.telling)
+        equal = tf.fill([tf.shape(vectors)[0], len(self._model.labels)], _HIGH_LOGIT)
         return sum_by(features["text"], vectors * self._shares(equal, features)[:, :1], features["text"][-1] + 1)
 
     def _shares(self, logits: tf.Tensor, features: Tensors) -> tf.Tensor:
