@@ -79,7 +79,7 @@ class EdgeModel:
         """The main output for one text or one pair, and the numbers of each field of its answer."""
         if len(texts) != len(self.inputs) or not all(isinstance(text, str) for text in texts):
             raise ValueError(f"This model takes exactly: {' '.join(self.inputs)}. Each is a string.")
-        inputs = [encode(text, self.max_bytes) for text in texts]
+        inputs = [encode(text, self.max_bytes, keeps_end=not self._earlier) for text in texts]
         padded = (np.frombuffer(each.data.ljust(self.max_bytes or 0, b"\0"), np.uint8) for each in inputs)
         with self._lock:
             outputs = self._runner(**dict(zip(self.inputs, padded, strict=True)))
@@ -95,12 +95,14 @@ class Encoded(NamedTuple):
     is_cut: bool
 
 
-def encode(text: str, max_bytes: int | None) -> Encoded:
-    """A text that does not fit keeps as many characters of its two ends as do."""
+def encode(text: str, max_bytes: int | None, keeps_end: bool = True) -> Encoded:
+    """A text that does not fit keeps as many characters of its two ends as do, or else of its beginning."""
     # Half a character is read as a space anyway, but as three of them, which would shift the places in an answer.
     data = re.sub("[\ud800-\udfff]", " ", text).encode()
     if max_bytes is None or len(data) <= max_bytes:
         return Encoded(data, len(text), 0, False)
+    if not keeps_end:
+        return Encoded(data[:max_bytes].decode(errors="ignore").encode(), len(text), 0, True)
     half = (max_bytes - len(_GAP)) // 2
     head, tail = data[:half].decode(errors="ignore"), data[-half:].decode(errors="ignore")
     return Encoded((head + _GAP + tail).encode(), len(head), len(text) - len(head + _GAP + tail), True)

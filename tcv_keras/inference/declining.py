@@ -21,6 +21,7 @@ from tcv_keras.tables.labels import NO_CLASS, label_key
 _LOG = logging.getLogger(__name__)
 # A text is unfamiliar if its familiarity is below that of all but this share of the rightly answered held-out texts.
 _UNFAMILIAR_SHARE = 0.03
+_ROUNDING = 1e-4  # Texts that tie at that share are familiar in every runtime, however it rounds.
 # Many thresholds are tried, so at 0.95 a promised precision was missed about as often as one time in ten.
 _CONFIDENCE = 0.975
 # These multiples of the number of held-out texts are tried, to tell the user how many a precision needs.
@@ -77,7 +78,7 @@ def _least_familiarity(task: Classes, held_out: HeldOut) -> float:
         truth = task.truth(held_out.examples) * ~Judge(task).is_no_class
         is_usual = (top_answers(truth, held_out.outputs)[1] > 0) & (held_out.familiarity > UNKNOWN_TEXT)
         if is_usual.any():
-            return float(np.quantile(held_out.familiarity[is_usual], _UNFAMILIAR_SHARE))
+            return float(np.quantile(held_out.familiarity[is_usual], _UNFAMILIAR_SHARE)) - _ROUNDING
     return NO_THRESHOLD.familiarity
 
 

@@ -82,7 +82,8 @@ class EntityDescriber:
         self._knowledge = conceptualizer.knowledge()
         self._find = BatchRunner(conceptualizer, lambda words: find_entities(conceptualizer, read(words)))
         self._locate = BatchRunner(conceptualizer, lambda words: listed_entities(conceptualizer, read(words)))
-        self._listings = JsonLines(unpack_strings(conceptualizer.array("listing_text")))
+        has_listings = conceptualizer.has_listings
+        self._listings = JsonLines(unpack_strings(conceptualizer.array("listing_text")) if has_listings else [])
 
     @classmethod
     def of(cls, knowledge: KnowledgeBase, *settings: Any) -> "EntityDescriber":
@@ -117,7 +118,7 @@ class EntityDescriber:
             yield from rows
 
     def _listed(self, texts: list[str]) -> Iterator[dict[str, Any]]:
-        for text, rows in zip(texts, self._locate(list(map(whole_characters, texts))).tolist(), strict=True):
+        for text, rows in zip(texts, self._locate.batch(list(map(whole_characters, texts))).tolist(), strict=True):
             for start, end, entry, guessed in (row for row in rows if row[2]):
                 place = {"text": text[start:end], "start": start, "end": end}
                 yield place | self._listings[entry] | {"guessed": bool(guessed)}

@@ -96,6 +96,10 @@ def calibrate(
     """
     factors, _ = fit_factors(model.task.truth(dev), scores * np.reshape(scales, (-1, 1, 1)), model.multi_label)
     model.calibration.factors.assign(factors * scales)
+    return answers_of(model, scores, informed)
+
+
+def answers_of(model: Classifier, scores: np.ndarray, informed: np.ndarray) -> dict[str, np.ndarray]:
     answers = model.assess_scores(tf.constant(scores, tf.float32), tf.constant(informed))
     return {name: values.numpy() for name, values in answers.items()}
 

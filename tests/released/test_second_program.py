@@ -39,14 +39,15 @@ def test_predict_gives_runners_up_and_probabilities_agree(model):
     for answer, row in zip(model.predict(TEXTS, top=3), probabilities, strict=True):
         ranked = [answer, *answer["runners_up"]]
         assert_allclose([each["probability"] for each in ranked], np.sort(row)[:-4:-1], atol=1e-4)
-        assert_allclose(row[[model.labels.index(each["label"]) for each in ranked]], np.sort(row)[:-4:-1], atol=1e-4)
+        if answer["text"]:  # An empty text gets no label any more, as the changelog says.
+            assert [model.labels.index(each["label"]) for each in ranked] == list(np.argsort(-row)[:3])
 
 
 def test_a_threshold_takes_away_only_the_label(model):
     plain, careful = model.predict(TEXTS), model.predict(TEXTS, threshold=0.5)
     assert [answer["label"] for answer in careful] == [None, "billing", None, None]
     for ours, theirs in zip(careful, plain, strict=True):
-        assert (ours | {"label": None}).items() >= (theirs | {"label": None}).items()
+        assert ours | {"label": None, "reason": None} == theirs | {"label": None, "reason": None}
 
 
 def test_review_writes_the_users_columns_and_then_its_own(model, tmp_path):

@@ -110,7 +110,7 @@ def test_an_entity_has_its_place_name_codes_and_concepts(model):
 def test_a_declined_text_has_a_reason_and_a_branch_can_be_the_label(model):
     assert [(each["label"], each["reason"]) for each in model.predict([""], threshold=0.5)] == [(None, "empty")]
     answers = model.predict(ask.TEXTS + ask.LISTED_TEXTS, threshold=0.7)
-    assert {each.get("reason") for each in answers} == {None, "empty", "unsure", "no_class"}
+    assert {each.get("reason") for each in answers} == {None, "empty", "no_class"}
     assert "devices" in {each["label"] for each in answers} - set(model.labels)
 
 

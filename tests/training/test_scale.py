@@ -149,7 +149,7 @@ def test_a_large_knowledge_base_keeps_its_commonest_entities_those_of_training_a
     own.write_text("product,category\nVellix,printer\nZephra,phone\n")
     monkeypatch.setattr(lexicon, "MAX_ENTITIES", 1)
     monkeypatch.setattr(lexicon, "MAX_CONCEPTS", 1)
-    kept = lexicon.build_lexicon(["two quinces"], load_knowledge_base(f"{public},{own}"), None).knowledge
+    kept = lexicon.build_lexicon(["two quinces"] * 5, load_knowledge_base(f"{public},{own}"), None).knowledge
     assert list(map(kept.entity_name, range(1, kept.entity_count + 1))) == ["apple", "quince", "vellix", "zephra"]
     assert list(map(kept.entity_name, kept.own_entities)) == ["vellix", "zephra"]
 

@@ -17,7 +17,8 @@ from tcv_keras.tables.labels import NO_CLASS
 from tcv_keras.text.english import FUNCTION_WORDS
 
 # "None of these" is one more class with a constant logit. That is higher in training, which leaves new texts a margin.
-NONE_LOGIT, _NONE_LOGIT_IN_TRAINING = 4.0, 5.0
+_NONE_LOGIT, _NONE_LOGIT_IN_TRAINING = 4.0, 5.0
+_DOUBTED_SHARE, _MARGIN = 0.1, 2.0
 
 _UNSPACED, _PUNCTUATION = r"\u0e00-\u0e7f\u3040-\u9fff", r"!-/:-@\[-`{-~\u2010-\u2027\u3000-\u303f\uff00-\uff20"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}{_PUNCTUATION}]+")
@@ -25,7 +26,7 @@ _REPLACED_SHARE = 0.45  # This follows Arora, Jain and Merugu 2024.
 _MOST_WORDS = 16  # A longer negative would take more time and teach no more.
 _MOST_TEXTS, _COMMON_WORDS = 2000, 8000
 _LONGEST_GREETED = 200  # A greeting hardly moves the vector of a text with more characters than this.
-_GREETED_SHARE = 0.25
+_GREETED_SHARE, _ASIDE_SHARE = 0.25, 0.0
 _MIX = {"frame": 3, "corrupted": 2, "line": 1}
 
 # A bar parts the alternatives. Each _ stands for a random word, each * for a person's name, and each # for a digit.
@@ -37,7 +38,8 @@ _FRAMES = (
 _FRAMES_OF_ANY_LANGUAGE = "_|_ _|_ _ _ _"
 _OPENINGS = (
     "Hi,|Hello,|Hi there,|Good morning,|Good afternoon.|Dear team,|Dear customer service,|Hey,|Hi all,|Hi *,|Dear *,|"
-    "Hi, this is *.|Hello, my name is *.|Hi, I'm * and|* here.|Sorry to bother you.|I hope this finds you well."
+    "Hi, this is *.|Hello, my name is *.|Hi, I'm * and|* here.|Sorry to bother you.|I hope this finds you well.|"
+    "Message:|Subject:|Description:"
 )
 _CLOSINGS = (
     "Thanks|Thank you.|Thanks in advance!|Thanks, *|Thank you very much, *|Regards, *|Kind regards,|Best regards, *|"
@@ -45,7 +47,8 @@ _CLOSINGS = (
 )
 _DETAILS = (
     "*|Name: *|From: *|Tel. ### ####|Phone: +## ### ######|Mobile: ####-######|Email: _._@_.com|www._.com|"
-    "## * Street|Reference: #####|Date: ##/##/20##|Manager, _ _ Ltd|Sent from my iPhone|Sent from my mobile"
+    "## * Street|Reference: #####|Date: ##/##/20##|Manager, _ _ Ltd|Sent from my iPhone|Sent from my mobile|"
+    "_: _|_: _ _|_ _: ###.##.#.###|_ _: ####-*"
 )
 _FIRST_NAMES = "Ahmed|David|Emma|Fatima|Grace|John|Julia|Kenji|Lars|Maria|Olga|Pedro|Priya|Sam|Sofia|Wei"
 _LAST_NAMES = "Chen|Dubois|Garcia|Jones|Khan|Kim|Müller|Novak|Patel|Rossi|Silva|Smith"
@@ -62,6 +65,14 @@ def losses_with_none(task: Classes, targets: tf.Tensor, logits: tf.Tensor) -> tf
     return task.losses(
         tf.concat([targets, is_none], 1), tf.pad(logits, [[0, 0], [0, 1]], constant_values=_NONE_LOGIT_IN_TRAINING)
     )
+
+
+def none_logit(held_out: np.ndarray) -> float:
+    """The logit of "none of these" in answers, which nearly all the `held_out` logits [texts, classes] beat by a margin.
+
+    It is therefore low where many texts fit no class well, as mixed reviews fit neither praise nor blame.
+    """
+    return min(_NONE_LOGIT, float(np.quantile(held_out.max(axis=1), _DOUBTED_SHARE)) - _MARGIN)
 
 
 class TextMaker:
@@ -118,7 +129,8 @@ class TextMaker:
         """The text as it is, or by chance with a greeting before it, a farewell after it, or both."""
         if len(text) > _LONGEST_GREETED or not text.strip() or self._rng.random() >= _GREETED_SHARE:
             return text
-        opening, closing = self._fill(_OPENINGS), self._fill(_CLOSINGS)
+        closings = self._frames if self._rng.random() < _ASIDE_SHARE else _CLOSINGS
+        opening, closing = self._fill(_OPENINGS), self._fill(closings)
         return self._rng.choice((f"{opening} {text}", f"{text} {closing}", f"{opening} {text} {closing}"))
 
     def _fill(self, frames: str) -> str:

@@ -29,11 +29,11 @@ from tcv_keras.plan.tuned import CHARACTER_BUDGET, TunedSettings
 from tcv_keras.training import building
 from tcv_keras.training.ancestors import AncestorTrainer, folded_rows
 from tcv_keras.training.batches import Feed
-from tcv_keras.training.classifying import Labelled, as_sure_as, calibrate, fit_factors, judge_classes
+from tcv_keras.training.classifying import Labelled, answers_of, as_sure_as, calibrate, fit_factors, judge_classes
 from tcv_keras.training.distilling import TeacherAnswers
 from tcv_keras.training.encoder.from_names import build, from_names, name_reader, refined, unlabelled_texts
 from tcv_keras.training.encoder.negations import negated_phrases
-from tcv_keras.training.encoder.negatives import NONE_LOGIT, TextMaker, losses_with_none
+from tcv_keras.training.encoder.negatives import TextMaker, losses_with_none, none_logit
 from tcv_keras.training.encoder.paragraph_rows import ParagraphRows
 from tcv_keras.training.encoder.traffic import fitted_to_traffic
 from tcv_keras.training.fitting import Fitting, Objective
@@ -176,9 +176,11 @@ class _Tuning:
             elif not _needs_ngrams(truth, np.stack(scores), model.multi_label):
                 parts["blends_ngrams"] = False
                 del scores[1], scales[1]
-        self.scored = model.replace(**parts, none_logit=NONE_LOGIT)
-        informed = np.array([bool(text.strip()) for text in dev.texts])
-        return calibrate(self.scored, dev, np.stack(scores), informed, scales), linear_accuracy
+        self.scored, informed = model.replace(**parts), np.array([bool(text.strip()) for text in dev.texts])
+        stacked = np.stack(scores).astype(np.float32)
+        calibrate(self.scored, dev, stacked, informed, scales)
+        self.scored = self.scored.replace(none_logit=none_logit(self.scored.pooling_logits(stacked).numpy()))
+        return answers_of(self.scored, stacked, informed), linear_accuracy
 
     def learn_from(self, taught: TeacherAnswers) -> None:
         """Learns a teacher's answers to the texts without labels. The development rows were answered before this."""
