@@ -26,7 +26,8 @@ _REPLACED_SHARE = 0.45  # This follows Arora, Jain and Merugu 2024.
 _MOST_WORDS = 16  # A longer negative would take more time and teach no more.
 _MOST_TEXTS, _COMMON_WORDS = 2000, 8000
 _LONGEST_GREETED = 200  # A greeting hardly moves the vector of a text with more characters than this.
-_GREETED_SHARE, _ASIDE_SHARE = 0.25, 0.0
+_GREETED_SHARE = 0.4
+_ASIDE_SHARE = 0.3  # This share of the farewells is a remark of no class instead.
 _MIX = {"frame": 3, "corrupted": 2, "line": 1}
 
 # A bar parts the alternatives. Each _ stands for a random word, each * for a person's name, and each # for a digit.
