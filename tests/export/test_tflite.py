@@ -1,6 +1,8 @@
 import json
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -183,5 +185,16 @@ def test_an_export_that_disagrees_leaves_the_old_file(classifier_run, float_file
     earlier = b"\0\0\0\0TFL3, the last good export"
     (tmp_path / "model.tflite").write_bytes(earlier)
     with pytest.raises(InputError, match="differs from the model"):
-        trained.export(tmp_path / "model.tflite", "tflite", "none")
+        trained.export(tmp_path / "model.tflite", "tflite", "none", overwrite=True)
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [earlier]
+
+
+def test_only_an_export_of_the_same_run_is_replaced_unasked(
+    classifier_run, vector_run, float_file, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(tflite, "_convert", lambda *_, **__: float_file.read_bytes())
+    file = Path(shutil.copy(float_file, tmp_path))
+    assert tcv_keras.load(classifier_run).export(file, quantize="none")["path"] == str(file)
+    with pytest.raises(InputError, match="--overwrite"):
+        tcv_keras.load(vector_run).export(file)
+    assert file.read_bytes() == float_file.read_bytes()

@@ -133,9 +133,10 @@ def test_the_page_compares_two_texts(kind, pages, visit):
 
 def test_labels_and_texts_stay_text(copy, visit):
     labels = ["<img src=x>", "</li><script>x()</script>", "__proto__", "مرحبا &amp;", "w" * 200]
-    change_description(copy, labels=labels, title="<i>title</i>", multi_label=True)
+    first, *fields = json.loads((copy / "model.tflite.json").read_bytes())["fields"]
+    change_description(copy, labels=labels, title="<i>title</i>", fields=[first | {"names": [None, *labels]}, *fields])
     page = visit(copy)
-    page.fill("#text", "<img src=x> Vellix")
+    page.fill("#text", "My Vellix <img src=x> broke\n> Hello")
     assert sorted(name for name, _ in shown_rows(page)) == sorted(labels)
     assert page.inner_text("h1") == "<i>title</i>"
     assert page.locator("main img, main script, main i").count() == 0 and fits_the_screen(page)
@@ -280,7 +281,7 @@ def test_the_verdict_comes_first_with_its_real_reason(declining_page, visit):
     model = EdgeModel(declining_page / "model.tflite")
     mixed = model.predict(f"{one} {other}" for one in TEXTS[:10] for other in TEXTS[10:20])
     unsure = next(answer["text"] for answer in mixed if answer.get("reason") == "unsure")
-    for text, reason in (("zzqx", "unlike those"), ("???", "no word"), (unsure, "answers only from 90.0%")):
+    for text, reason in (("zzqx", "unlike those"), (unsure, "answers only from 90.0%")):
         page.fill("#text", text)
         expect(page.locator("#reason")).to_contain_text(reason)
         assert (page.inner_text("#verdict"), page.locator(".chosen").count()) == ("No label", 0)

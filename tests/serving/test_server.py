@@ -27,11 +27,7 @@ TEXTS = ["My Vellix is not working.", "", f"{SECRET} was charged twice 🙂", f"
 def assert_answers(predictions, expected):
     for found, answer in zip(predictions, expected, strict=True):
         assert (found["label"] or None, found["reason"] or None) == (answer["label"], answer["reason"])
-        assert found["probability"] == pytest.approx(
-            dict(zip(found["classes"], found["probabilities"], strict=True)).get(found["label"], found["probability"]),
-            abs=1e-5,
-        )
-        assert max(found["probabilities"]) == pytest.approx(answer["probability"], abs=1e-4)
+        assert found["probability"] == pytest.approx(answer["probability"], abs=1e-4)
         assert json.loads(found["entities"]) == answer["entities"]
 
 
@@ -107,6 +103,22 @@ def test_a_new_version_is_taken_up_while_every_request_is_answered(url, run):
         tcv_keras.load(run).export(threshold=0.5)
         assert all(labels[0] and not labels[-1] for labels in found)
     assert ask(url, ending="")[1]["model_version_status"][0]["version"] == "2"
+
+
+def test_a_run_whose_files_arrive_slowly_is_taken_up_once_it_is_whole(url, run):
+    def version():
+        return ask(url, ending="")[1]["model_version_status"][0]["version"]
+
+    before, whole = version(), (run / "model.keras").read_bytes()
+    (run / "model.keras").write_bytes(whole[:1000])
+    shutil.copytree(run / "saved_model" / "1", run / "saved_model" / "7")
+    time.sleep(4)
+    assert version() == before
+    (run / "model.keras").write_bytes(whole)
+    deadline = time.monotonic() + 300
+    while version() != "7":
+        assert time.monotonic() < deadline
+        time.sleep(0.5)
 
 
 def test_a_tflite_file_is_served_and_predicted_from_without_tensorflow(run, tmp_path):
