@@ -88,6 +88,14 @@ def test_the_encoder_forgets_the_name_of_a_thing_that_moved_to_another_class(enc
     assert model.export(tmp_path / "moved.tflite", quantize="none")["largest_difference"] < 1e-3
 
 
+def test_the_spelling_of_an_added_name_does_not_sway_the_encoder(encoder_run, tmp_path):
+    (tmp_path / "more.csv").write_text(PRODUCTS.read_text() + "Orvane,printer\nMoney Back 3,printer\n")
+    model = tcv_keras.load(encoder_run).update(tmp_path / "more.csv", tmp_path / "new")
+    first, second = model.predict([f"My {name} is not working." for name in ("Orvane", "Money Back 3")], threshold=0.5)
+    assert (first["label"], second["label"], first["unfamiliar"]) == ("printing", "printing", False)
+    assert_allclose(*model.embed(["My Money Back 3 broke", "My printer broke"]), atol=1e-5)
+
+
 def test_an_update_that_makes_answers_wrong_grants_less_and_its_server_still_declines(classifier_run, tmp_path, caplog):
     old = shutil.copytree(classifier_run, tmp_path / "old")
     (old / "exports.json").write_text(json.dumps({"saved_model": {"threshold": None, "min_precision": 0.85}}))

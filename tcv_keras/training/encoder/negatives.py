@@ -69,7 +69,7 @@ def losses_with_none(task: Classes, targets: tf.Tensor, logits: tf.Tensor) -> tf
 
 
 def none_logit(held_out: np.ndarray) -> float:
-    """The logit of "none of these" in answers, which nearly all the `held_out` logits [texts, classes] beat by a margin.
+    """The logit of "none of these" in answers, a margin below nearly all the `held_out` texts' highest logits.
 
     It is therefore low where many texts fit no class well, as mixed reviews fit neither praise nor blame.
     """
