@@ -38,7 +38,7 @@ TEXTS = [
 ]
 MARKUP = [
     "<b>Vellix</b>",
-    "<html><body><p>Hello,</p><p>My <b>Vellix</b> is not working.</p></body></html>",
+    "<html><body><p>Hello,</p><p>My <b>Vellix</b> isn&#39;t working.</p></body></html>",
     "From: ann@example.com\nMIME-Version: 1.0\nContent-Type: text/plain\n\nMy Vellix is not working.",
 ]
 # This prints a SavedModel's answers as a client of TF Serving gets them.
@@ -130,7 +130,8 @@ def test_predict_on_the_run_and_on_a_file(case, tmp_path):
         [f"--run={case.folder / 'plain.tflite'}"],
     ):
         printed = call_command("predict", *flags, f"--data={rows}")
-        assert_same_answers(list(map(json.loads, printed.split("\n")[:-1])), case.answers)
+        expected = [answer | {"text": answer["text"].strip()} for answer in case.answers]  # A file's cells are trimmed.
+        assert_same_answers(list(map(json.loads, printed.split("\n")[:-1])), expected)
 
 
 def test_serve(case):

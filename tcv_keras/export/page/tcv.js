@@ -76,10 +76,14 @@ function ranked(labels, probabilities) {
 
 /** Moves a span of the plain text to where it next stands in the HTML or mail. One that is encoded there has no place. */
 function placer(source) {
+  const shown = source.replace(/<[a-z!/][^<>@]*>|&nbsp;/gi, (tag) => " ".repeat(tag.length));
+  const spelt = (word) => (/^\w/.test(word) ? word : `(?:&#?\\w+;|\\u{${word.codePointAt(0).toString(16)}})`);
   let after = 0;
   return ({ text }) => {
-    const start = source.indexOf(text, after);
-    return start < 0 ? { start: null, end: null } : { start, end: (after = start + text.length) };
+    const words = new RegExp((text.match(/[A-Za-z0-9]+|[^\s>]/gu) ?? []).map(spelt).join("[\\s>]*"), "gu");
+    words.lastIndex = after;
+    const found = words.exec(shown);
+    return found ? { start: found.index, end: (after = words.lastIndex) } : { start: null, end: null };
   };
 }
 

@@ -61,8 +61,6 @@ def losses_with_none(task: Classes, targets: tf.Tensor, logits: tf.Tensor) -> tf
     is_none = tf.cast(tf.reduce_max(targets, 1, keepdims=True) <= 0, tf.float32)
     # The user's own label for texts of no class is no wrong answer to a made-up one.
     logits -= 1e4 * is_none * (np.array(task.labels) == NO_CLASS)
-    if task.multi_label:
-        return task.losses(targets, logits)
     return task.losses(
         tf.concat([targets, is_none], 1), tf.pad(logits, [[0, 0], [0, 1]], constant_values=_NONE_LOGIT_IN_TRAINING)
     )

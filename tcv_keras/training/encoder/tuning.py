@@ -139,11 +139,12 @@ class _Tuning:
         feed = self._feed(Labelled.of(phrases, self._task)) + self._greeted_feed(maker)
         if self.learns_dev:
             feed = dataclasses.replace(feed + self._dev_feed, late=len(self._dev_feed))
-        count = math.ceil(_NEGATIVES_A_ROW * settings.batch_size)
-        total = min(count * feed.steps(settings.batch_size) * settings.epochs, _MOST_NEGATIVES)
-        feed = dataclasses.replace(feed, extra=self._negatives(maker, total), extra_count=count)
-        last_judge = self._judge_unlabelled if self._unlabelled else None
-        objective = Objective(self._logits, self._judge, last_judge, functools.partial(losses_with_none, self._task))
+        objective = Objective(self._logits, self._judge, self._judge_unlabelled if self._unlabelled else None)
+        if not self._task.multi_label:  # With several labels, each row already teaches most of them what is not theirs.
+            count = math.ceil(_NEGATIVES_A_ROW * settings.batch_size)
+            total = min(count * feed.steps(settings.batch_size) * settings.epochs, _MOST_NEGATIVES)
+            feed = dataclasses.replace(feed, extra=self._negatives(maker, total), extra_count=count)
+            objective = dataclasses.replace(objective, losses=functools.partial(losses_with_none, self._task))
         goes_on = self._split.learns_test or bool(settings.teacher)
         self._fitting = Fitting(self._model, objective, feed, settings, settings.time_budget, goes_on)
         history = self._fitting.fit(self._dev_feed, self._progress)
