@@ -205,7 +205,7 @@ class Classifier(TextModel):
         assert words.paragraphs is not None, "The words must come from this model's `read`."
         paragraphs, by_paragraph = words.paragraphs, tf.transpose(scores, [1, 0, 2])
         logits, lengths = self.pooling_logits(scores), paragraphs.lengths * tf.cast(informed, tf.int32)
-        shares = self.paragraph_shares(logits, paragraphs.text, lengths, paragraphs.is_quoted)
+        shares = self.paragraph_shares(self.ranking_logits(scores), paragraphs.text, lengths, paragraphs.is_quoted)
         summed = sum_by(paragraphs.text, by_paragraph * tf.expand_dims(shares, 1), paragraphs.text_count)
         scores = tf.transpose(summed, [1, 0, 2])
         if self.multi_label:  # Each label has its own paragraphs, and those of the likeliest stand for the text.
@@ -226,6 +226,10 @@ class Classifier(TextModel):
         """How plainly each paragraph speaks for each class [paragraphs, classes], in the units of the `pooling`."""
         logits = self.calibration.logits(scores)
         return -tf.math.log(1 + tf.exp(-tf.maximum(logits, -30.0))) if self.multi_label else tf.nn.log_softmax(logits)
+
+    def ranking_logits(self, scores: tf.Tensor) -> tf.Tensor:
+        """The `pooling_logits` as they count towards a paragraph's share."""
+        return self.pooling_logits(scores)
 
     def paragraph_shares(self, logits: tf.Tensor, *paragraphs: tf.Tensor) -> tf.Tensor:
         """The shares [paragraphs, 1] of `ParagraphPooling`, or with several labels a text [paragraphs, classes]."""

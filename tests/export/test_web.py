@@ -99,6 +99,9 @@ def test_the_module_gives_pythons_answers(kind, pages, visit):
             ranking = {each["label"]: each["probability"] for each in answer.pop("ranking")}
             assert ranking == pytest.approx(dict(zip(model.labels, model.run(text)[0], strict=True)), abs=1e-4)
             assert list(ranking.values()) == sorted(ranking.values(), reverse=True)
+            for span in filter(None, [answer["paragraph"], *answer["entities"]]):  # JavaScript counts an emoji twice.
+                units = text.encode("utf-16-le")
+                span |= {end: len(units[: 2 * span[end]].decode("utf-16-le")) for end in ("start", "end")}
     assert_same_answers(found, [{k: v for k, v in each.items() if k not in model.inputs} for each in expected])
 
 

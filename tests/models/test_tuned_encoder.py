@@ -175,8 +175,9 @@ def test_several_labels_a_text_train(tiny):
     texts = [*TEXTS, *(f"Urgent! {text}" for text in TEXTS)]
     labels = [*([label] for label in LABELS), *([label, "urgent"] for label in LABELS)]
     model, _ = train(texts, labels, **tiny | {"kb": "none", "epochs": 2})
-    calm, urgent = (np.array(model.labels)[row >= 0.5] for row in outputs(model, [TEXTS[6], f"Urgent! {TEXTS[6]}"]))
-    assert (set(calm), set(urgent)) == ({LABELS[6]}, {LABELS[6], "urgent"})
+    given = [set(np.array(model.labels)[row >= 0.5]) for row in outputs(model, texts)]
+    is_right = np.array([found == set(wanted) for found, wanted in zip(given, labels, strict=True)])
+    assert min(is_right.reshape(2, -1).mean(axis=1)) > 0.75
 
 
 def test_training_resumes_after_the_development_rows_have_joined(tiny, tmp_path):

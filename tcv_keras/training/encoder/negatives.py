@@ -48,7 +48,7 @@ _CLOSINGS = (
 )
 _DETAILS = (
     "*|Name: *|From: *|Tel. ### ####|Phone: +## ### ######|Mobile: ####-######|Email: _._@_.com|www._.com|"
-    "## * Street|Reference: #####|Date: ##/##/20##|Manager, _ _ Ltd|Sent from my iPhone|Sent from my mobile|"
+    "## * Street|Reference: #####|Date: ##/##/20##|Manager, _ _ Ltd|Sent from my iPhone|Sent from my _|"
     "_: _|_: _ _|_ _: ###.##.#.###|_ _: ####-*"
 )
 _FIRST_NAMES = "Ahmed|David|Emma|Fatima|Grace|John|Julia|Kenji|Lars|Maria|Olga|Pedro|Priya|Sam|Sofia|Wei"
