@@ -140,8 +140,18 @@ def test_a_mail_gets_the_answer_of_its_request_with_places_in_the_whole_mail(mod
     assert [mail[thing["start"] : thing["end"]] for thing in found["entities"]] == ["Vellix", "Zephra"]
     assert_allclose(*model.predict_proba(texts), atol=1e-5)
     # An old sheet keeps its old class, and a blank is no class.
-    sheet = write(tmp_path / "old.csv", [(mail, "printing"), ("The Zephra broke today", "phones"), ("hello 9", "")])
+    rows = [(mail.replace("Zephra", "Ann"), "printing"), ("The Zephra broke today", "phones"), ("hello 9", "")]
+    sheet = write(tmp_path / "old.csv", rows)
     assert model.evaluate(sheet)["accuracy"] == 1
+
+
+def test_a_listed_name_ranks_above_a_vague_request_and_below_a_plain_one(model):
+    network = model.keras_model
+    factors = network.calibration.factors.numpy()
+    # A signature with a name, a plain request with one, and a plain request without.
+    scores = np.zeros((len(factors), 3, len(model.labels)), np.float32)
+    scores[0, :, 1], scores[-2, :2, 1] = [2.0, 7.0, 7.0], 8.0 * factors[0] / factors[-2]
+    assert network.ranking_logits(tf.constant(scores)).numpy()[:, 1] == pytest.approx([5.5, 9.0, 7.0], abs=1e-3)
 
 
 def test_a_long_text_is_read_from_both_ends():

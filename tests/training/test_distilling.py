@@ -116,11 +116,11 @@ def test_the_default_student_answers_its_development_rows_before_any_lesson(tiny
     plan = plan_for(recipe="default", **tiny | {"encoder_rate": 1e-2}, kb="none", teacher="any", epochs=2, ngrams=False)
     texts = [f"{unseen} {end} {number}" for end in ("broke", "is dead", "fails") for number in range(70)]
     labels = classes_of(split).labels
-    answers = np.tile(np.where(np.array(labels) == "billing", 0.6, 0.1), (len(split.train) + len(texts), 1))
+    answers = np.tile(np.where(np.array(labels) == "network", 0.6, 0.1), (len(split.train) + len(texts), 1))
     outcomes = []
     for taught in (None, TeacherAnswers(Examples([*split.train.texts, *texts]), answers, texts)):
         keras.utils.set_random_seed(0)
         outcomes.append(train(plan, split, knowledge, TrainingProgress(), taught))
     assert_allclose(*(each.dev_answers["probabilities"] for each in outcomes))
-    before, after = (Predictor(each.model).outputs([f"{unseen} broke 99"])[0] for each in outcomes)
-    assert labels[after.argmax()] == "billing" != labels[before.argmax()]
+    before, after = (Predictor(each.model).outputs([f"{unseen} is dead 99"])[0] for each in outcomes)
+    assert labels[after.argmax()] == "network" != labels[before.argmax()]
