@@ -54,13 +54,20 @@ class ParagraphPooling(Composite, keras.layers.Layer):
             lambda texts, most: split_paragraphs(texts, self.window, most), [*signature, tf.TensorSpec([], tf.int32)]
         )
 
-    def shares(self, logits: tf.Tensor, text: tf.Tensor, lengths: tf.Tensor, is_quoted: tf.Tensor) -> tf.Tensor:
+    def shares(
+        self,
+        logits: tf.Tensor,
+        text: tf.Tensor,
+        lengths: tf.Tensor,
+        is_quoted: tf.Tensor,
+        is_signature: tf.Tensor | bool = False,
+    ) -> tf.Tensor:
         """Each paragraph's share [paragraphs, n] in its `text`, by each column of its `logits` [paragraphs, n].
 
-        A paragraph of length 0 counts only if its text has no other.
+        A paragraph of length 0 counts only if its text has no other. A signature never shuts a quote out.
         """
         count, is_read = text[-1] + 1, lengths > 0
-        is_telling = (tf.reduce_max(logits, 1) >= self.telling) & is_read & ~is_quoted
+        is_telling = (tf.reduce_max(logits, 1) >= self.telling) & is_read & ~(is_quoted | is_signature)
         is_outranked = is_quoted & (tf.gather(sum_by(text, tf.cast(is_telling, tf.int32), count), text) > 0)
         priors = tf.math.log(tf.cast(lengths + 1, tf.float32)) + _LEFT_OUT * tf.cast(
             is_outranked | ~is_read, tf.float32

@@ -19,7 +19,7 @@ from tcv_keras.text.tokens import TERMINATORS, UNKNOWN_ID
 
 _SHORTEST, _LONGEST = 4, 24  # Only words of these lengths are offered as corrections.
 _SHORTEST_MISTYPED = 5  # A shorter word with a wrong or an extra letter is as likely to be a different word.
-_MOST_WORDS, _MOST_LISTED = 12_000, 5000
+_MOST_WORDS, _MOST_LISTED, _MOST_MISSPELT_WORDS = 12_000, 5000, 20_000
 _NO_TARGET = 2**15 - 1
 _FACTORS = np.random.default_rng(0).integers(2**35, 2**36, _LONGEST + 2)
 _CUE_HASHES = 2**29 - 3
@@ -34,8 +34,9 @@ class Speller(TableLayer):
     That covers a missing, an extra and a wrong letter, and two letters swapped. `keys` has the hashes of the
     corrections and of each with a letter removed. A missing letter is tried first, and the commonest word wins.
 
-    An English word or a common personal name is never corrected, and a word that stands where a person's name does is
-    not corrected to a listed word. Those words and places have keys too, whose `targets` are negative.
+    An English word or a common personal name is never corrected. Neither a word that stands where a person's name does,
+    nor a common word that lacks a letter, is corrected to an invented name. Those words and places have keys too, whose
+    `targets` are negative.
     """
 
     def __init__(self, tables: Mapping[str, Table], bucket_width: int, **kwargs: Any) -> None:
@@ -57,6 +58,13 @@ class Speller(TableLayer):
         real = _form_keys([*word_lists.english_words(), *word_lists.personal_names()])
         at_risk = np.unique(real[_corrections(real, keys, first // forms.shape[1]) > 0, 0]).tolist()
         targets |= {key: -targets.get(key, _NO_TARGET) for key in at_risk}
+        if invented:
+            # "plumer" is more likely "plumber" without a letter than the printer Plumet with a wrong one.
+            common = itertools.islice(word_lists.english_words(), _MOST_MISSPELT_WORDS)
+            slips = _form_keys([word[:at] + word[at + 1 :] for word in common for at in range(1, len(word))])
+            is_invented = np.array([kinds.get(at) == _INVENTED for at in ids])
+            mistaken = slips[is_invented[_corrections(slips, keys, first // forms.shape[1])], 0].tolist()
+            targets = dict.fromkeys(mistaken, -_NO_TARGET) | targets
         tables: dict[str, np.ndarray] = {}
         if kinds:
             targets |= dict.fromkeys(_person_cues({vocabulary[at] for at in listed}), -_NO_TARGET)

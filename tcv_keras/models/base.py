@@ -36,6 +36,7 @@ class Pooled(NamedTuple):
     scores: tf.Tensor  # [sources, texts, classes]
     informed: tf.Tensor  # [texts] This is true if the model knows anything in the text.
     shares: tf.Tensor | None = None  # [paragraphs] This is the share that each paragraph has in its text's scores.
+    support: tf.Tensor | None = None  # [paragraphs] This is the part of that share that speaks for the likeliest class.
 
 
 class TextModel(Composite, keras.Model):
@@ -205,16 +206,21 @@ class Classifier(TextModel):
         assert words.paragraphs is not None, "The words must come from this model's `read`."
         paragraphs, by_paragraph = words.paragraphs, tf.transpose(scores, [1, 0, 2])
         logits, lengths = self.pooling_logits(scores), paragraphs.lengths * tf.cast(informed, tf.int32)
-        shares = self.paragraph_shares(self.ranking_logits(scores), paragraphs.text, lengths, paragraphs.is_quoted)
+        likeness = paragraphs.likeness_to_a_title()
+        is_signature = (likeness > 0) & paragraphs.follows_a_sentence()
+        ranks = self.ranking_logits(scores, likeness)
+        shares = self.paragraph_shares(ranks, paragraphs.text, lengths, paragraphs.is_quoted, is_signature)
         summed = sum_by(paragraphs.text, by_paragraph * tf.expand_dims(shares, 1), paragraphs.text_count)
         scores = tf.transpose(summed, [1, 0, 2])
+        best = tf.argmax(sum_by(paragraphs.text, logits * shares, paragraphs.text_count), 1, tf.int32)
+        is_best = tf.one_hot(tf.gather(best, paragraphs.text), len(self.labels))
         if self.multi_label:  # Each label has its own paragraphs, and those of the likeliest stand for the text.
-            best = tf.argmax(sum_by(paragraphs.text, logits * shares, paragraphs.text_count), 1, tf.int32)
-            shares *= tf.one_hot(tf.gather(best, paragraphs.text), len(self.labels))
+            support = shares = shares * is_best
         else:
             first, *others = tf.unstack(scores, self.calibration.sources)
             scores = tf.stack([first + ParagraphPooling.lift(logits, shares, paragraphs.text), *others])
-        return Pooled(scores, paragraphs.any_by_text(informed), tf.reduce_sum(shares, 1))
+            support = shares * tf.nn.softmax(logits) * is_best
+        return Pooled(scores, paragraphs.any_by_text(informed), tf.reduce_sum(shares, 1), tf.reduce_sum(support, 1))
 
     def pooled_vectors(self, words: Words, vectors: tf.Tensor) -> tf.Tensor:
         """Mixes the `vectors` of each text's paragraphs as their scores are mixed."""
@@ -227,7 +233,7 @@ class Classifier(TextModel):
         logits = self.calibration.logits(scores)
         return -tf.math.log(1 + tf.exp(-tf.maximum(logits, -30.0))) if self.multi_label else tf.nn.log_softmax(logits)
 
-    def ranking_logits(self, scores: tf.Tensor) -> tf.Tensor:
+    def ranking_logits(self, scores: tf.Tensor, likeness_to_a_title: tf.Tensor) -> tf.Tensor:
         """The `pooling_logits` as they count towards a paragraph's share."""
         return self.pooling_logits(scores)
 
@@ -246,11 +252,11 @@ class Classifier(TextModel):
         """Gives the answer with its `familiarity`, which is the highest logit.
 
         Unlike a probability, that is low for a text that fits no class, even if one fits it better than the others.
-        A model that reads by paragraphs also gives the `paragraph` that had the greatest share in the answer.
+        A model that reads by paragraphs also gives the `paragraph` that spoke most for the answer.
         """
-        scores, informed, shares = self.pooled(texts[0])
+        scores, informed, _, support = self.pooled(texts[0])
         assessed, paragraphs = self.assess_scores(scores, informed), texts[0].paragraphs
-        return assessed if paragraphs is None else assessed | {"paragraph": paragraphs.greatest(shares)}
+        return assessed if paragraphs is None else assessed | {"paragraph": paragraphs.greatest(support)}
 
     def assess_scores(self, scores: tf.Tensor, informed: tf.Tensor) -> Tensors:
         familiarity = tf.where(informed, tf.reduce_max(self.calibration.logits(scores), 1), UNKNOWN_TEXT)

@@ -20,9 +20,9 @@ from tcv_keras.models.base import Classifier, linear_subset
 from tcv_keras.models.reading import Reading
 from tcv_keras.text.characters import sum_by
 
-# Knowledge may always add the first of these to a paragraph's rank, and more only up to the second. The encoder gives a
-# vague request a logit of about 4, and a plain one about 7.
-_KNOWN_LIFT, _KNOWN_RANK = 2.0, 5.5
+# The encoder gives a vague request a logit of about 4, and a plain one about 7. A title ranks below both, and a listed
+# name between them. Beyond that, knowledge adds only a little to a paragraph's rank.
+_TITLE_RANK, _KNOWN_RANK, _KNOWN_LIFT = 2.5, 5.5, 2.0
 
 
 @keras.saving.register_keras_serializable("tcv_keras")
@@ -142,14 +142,13 @@ class TunedClassifier(Classifier):
         """A cosine is low for a paragraph that fits no class, which a probability would hide."""
         return self.calibration.logits(scores) / self.calibration.factors.value[0]
 
-    def ranking_logits(self, scores: tf.Tensor) -> tf.Tensor:
-        """A listed name lifts its paragraph above a vague one, and "Sent from my Zephra" not above a plain request."""
-        logits, factors = self.pooling_logits(scores), self.calibration.factors.value
-        if not self.ancestors:
-            return logits
-        place = self.calibration.sources - 1 - (self.traffic is not None)
-        known = scores[place] * factors[place] / factors[0]
-        return tf.minimum(logits, tf.maximum(logits - known + _KNOWN_LIFT, _KNOWN_RANK))
+    def ranking_logits(self, scores: tf.Tensor, likeness_to_a_title: tf.Tensor) -> tf.Tensor:
+        """Neither "Accounts Payable" nor "Sent from my Zephra" must outrank a request, though each fits a class."""
+        factors, place = self.calibration.factors.value, self.calibration.sources - 1 - (self.traffic is not None)
+        known = scores[place] * factors[place] / factors[0] if self.ancestors else 0.0
+        unaided = self.pooling_logits(scores) - known
+        unaided -= tf.expand_dims(likeness_to_a_title, 1) * tf.nn.relu(unaided - _TITLE_RANK)
+        return tf.minimum(unaided + known, tf.maximum(unaided + _KNOWN_LIFT, _KNOWN_RANK))
 
     def _linear_scores(self, reading: Reading) -> list[tf.Tensor]:
         ngrams, characters = (self.ngrams, self.characters) if self.blends_ngrams else (None, None)

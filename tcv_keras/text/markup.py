@@ -152,16 +152,16 @@ def _body_parts(headers: dict[str, str], body: str, depth: int) -> list[Part]:
 
 
 def _chosen_alternatives(versions: list[list[Part]]) -> list[Part]:
-    """The plain version of a body. The HTML follows if it says far more, since some programs write only a notice."""
+    """The plain version of a body. The HTML follows if it has other words, as some programs write only a notice."""
     filled = [parts for parts in versions if any(part.text.strip() for part in parts)]
     filled.sort(key=lambda parts: any(part.kind == "html" for part in parts))
     if len(filled) < 2:
         return filled[0] if filled else []
     first, last = (
-        sum(len((_html_text(text) if kind == "html" else text).split()) for kind, text in parts)
+        {word for kind, text in parts for word in (_html_text(text) if kind == "html" else text).split()}
         for parts in (filled[0], filled[-1])
     )
-    return filled[0] + filled[-1] if last > 2 * first else filled[0]
+    return filled[0] + filled[-1] if 2 * len(last - first) > len(last) else filled[0]
 
 
 def _parameter(content_type: str, name: str) -> str:

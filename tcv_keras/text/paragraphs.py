@@ -14,6 +14,8 @@ MOST_CHARACTERS = 20_000  # A longer text loses its middle.
 
 _SENTENCE_ENDS, _UNSPACED_SENTENCE_ENDS = ".!?", "。！？"
 _SMALL_LETTERS = ("az", "ßÿ", "αω", "аџ")
+_CASELESS = 0x590  # The scripts from Hebrew on have no capitals.
+_SMALL_WORDS_A_SENTENCE = 5  # A line with so many words in small letters is no title.
 _WRAPPED_WIDTH = 60  # A line of this length was probably broken by a mail program.
 # Every paragraph is padded to the longest, so a text of many lines has only those near its ends read one by one.
 _END_PARAGRAPHS, _MIDDLE_PARAGRAPHS = 24, 32
@@ -38,6 +40,25 @@ class Paragraphs(NamedTuple):
     def lengths(self) -> tf.Tensor:
         starts = self.characters.starts
         return starts[1:] - starts[:-1] - 1
+
+    def likeness_to_a_title(self) -> tf.Tensor:
+        """1 for a short line like "Accounts Payable", less with each word in small letters, and 0 for a sentence."""
+        points, paragraph = self.characters.points, self.characters.text
+        starts_small = tf.equal(tf.concat([[0], points[:-1]], 0), ord(" ")) & _is_small(points)
+        small_words = tf.cast(sum_by(paragraph, tf.cast(starts_small, tf.int32), tf.size(self.text)), tf.float32)
+        first = tf.gather(points, self.characters.starts[:-1])
+        is_title = (self.lengths < _WRAPPED_WIDTH) & ~self._is_finished() & ~_is_small(first) & (first < _CASELESS)
+        return tf.cast(is_title, tf.float32) * tf.nn.relu(1 - small_words / _SMALL_WORDS_A_SENTENCE)
+
+    def follows_a_sentence(self) -> tf.Tensor:
+        """Marks the paragraphs that come after the first finished sentence of their text."""
+        numbers = tf.range(tf.size(self.text))
+        finished = tf.where(self._is_finished(), numbers, tf.size(self.text))
+        return numbers > tf.gather(-max_by(self.text, -finished, self.text_count), self.text)
+
+    def _is_finished(self) -> tf.Tensor:
+        last = tf.maximum(self.characters.starts[1:] - 2, 0)
+        return among(tf.gather(self.characters.points, last), _SENTENCE_ENDS)
 
     def any_by_text(self, marks: tf.Tensor) -> tf.Tensor:
         return sum_by(self.text, tf.cast(marks, tf.int32), self.text_count) > 0
@@ -94,10 +115,13 @@ def _both_ends(texts: Characters, most: tf.Tensor | int) -> tuple[Characters, tf
     return Characters(tf.gather(points, kept), tf.gather(texts.closes, kept)), tf.gather(places, kept), lengths > most
 
 
+def _is_small(points: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_any([between(points, *letters) for letters in _SMALL_LETTERS], 0)
+
+
 def _goes_on(lines: Lines, is_quoted: tf.Tensor) -> tf.Tensor:
     """Marks the lines that end in the middle of a sentence."""
-    starts_small = tf.reduce_any([between(lines.first_point, *letters) for letters in _SMALL_LETTERS], 0)
-    is_broken = lines.following(starts_small) | (lines.last - lines.first >= _WRAPPED_WIDTH)
+    is_broken = lines.following(_is_small(lines.first_point)) | (lines.last - lines.first >= _WRAPPED_WIDTH)
     is_finished = among(lines.last_point, f"{_SENTENCE_ENDS}{_UNSPACED_SENTENCE_ENDS}:")
     has_same_author = tf.equal(tf.cast(lines.following(is_quoted), tf.int32), tf.cast(is_quoted, tf.int32))
     return is_broken & ~is_finished & has_same_author & lines.following(lines.has_content & ~lines.is_field)

@@ -76,7 +76,7 @@ def dev_scores(model: Classifier, dev: Examples) -> tuple[np.ndarray, np.ndarray
     """The model's `scores` for the development texts."""
 
     def by_text(words: Words) -> tuple[tf.Tensor, tf.Tensor]:
-        scores, informed, _ = model.pooled(words)
+        scores, informed = model.pooled(words)[:2]
         return tf.transpose(scores, [1, 0, 2]), informed
 
     scores, informed = BatchRunner(model, by_text)(dev.texts)

@@ -145,13 +145,14 @@ def test_a_mail_gets_the_answer_of_its_request_with_places_in_the_whole_mail(mod
     assert model.evaluate(sheet)["accuracy"] == 1
 
 
-def test_a_listed_name_ranks_above_a_vague_request_and_below_a_plain_one(model):
+def test_neither_a_listed_name_nor_a_title_outranks_a_plain_request(model):
     network = model.keras_model
     factors = network.calibration.factors.numpy()
-    # A signature with a name, a plain request with one, and a plain request without.
-    scores = np.zeros((len(factors), 3, len(model.labels)), np.float32)
-    scores[0, :, 1], scores[-2, :2, 1] = [2.0, 7.0, 7.0], 8.0 * factors[0] / factors[-2]
-    assert network.ranking_logits(tf.constant(scores)).numpy()[:, 1] == pytest.approx([5.5, 9.0, 7.0], abs=1e-3)
+    # A signature with a name, a plain request with one, a plain request without, and two titles that fit a class.
+    scores = np.zeros((len(factors), 5, len(model.labels)), np.float32)
+    scores[0, :, 1], scores[-2, :2, 1] = [2.0, 7.0, 7.0, 7.5, 7.5], 8.0 * factors[0] / factors[-2]
+    ranks = network.ranking_logits(tf.constant(scores), tf.constant([1, 0, 0, 1, 0.8]))
+    assert ranks.numpy()[:, 1] == pytest.approx([5.5, 9.0, 7.0, 2.5, 3.5], abs=1e-3)
 
 
 def test_a_long_text_is_read_from_both_ends():

@@ -82,6 +82,7 @@ NO_SLIPS = [
     *("Mr Marlek is upset", "Dr. Marlek is upset", "I'm Marlek and upset", "My name is Marlek", "Thanks, Marlek B"),
     *("Dear Marlek how are you", "Marlek here", "Where is my bill? Marlek", "Marlek", "for Susan Marlek today"),
     *("for Marlek Jones today", "my colleague Marlek paid", "Marlek said so"),
+    *("my message was relayd", "do you sell a plumer"),
 ]
 
 

@@ -49,7 +49,8 @@ CONVERTED = [
     (mail("Café\n\n-- \nAnn\n> old", cte="base64").as_string(), "Störung\n\nCafé\n\n-- \nAnn\n> old"),
     (mail("Café", cte="quoted-printable", charset="latin-1").as_string(), "Störung\n\nCafé"),
     (mail("Чай", cte="base64", charset="koi8-r", subject="ü " * 40).as_string(), "ü " * 39 + "ü\n\nЧай"),
-    (mail("a", ("add_alternative", "<p>b</p>", {"subtype": "html"})).as_string(), "Störung\n\na"),
+    (mail("a b", ("add_alternative", "<p>a c</p>", {"subtype": "html"})).as_string(), "Störung\n\na b"),
+    (mail("See it", ("add_alternative", "<p>b</p>", {"subtype": "html"})).as_string(), "Störung\n\nSee it\n\nb"),
     (
         mail("Use HTML", ("add_alternative", "<p>a b c d e", {"subtype": "html"})).as_string(),
         "Störung\n\nUse HTML\n\na b c d e",

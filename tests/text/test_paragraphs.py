@@ -197,3 +197,23 @@ def test_a_paragraphs_share_follows_its_length_and_its_logit():
     assert shares([2.0, 6.0], [29, 9], [False, True]) == pytest.approx([0.289, 0.711], abs=1e-3)
     assert shares([4.0, 12.0], [9, 900], [False, True]) == pytest.approx([1, 0])
     assert shares([12.0, 1.0], [0, 5], [False, True]) == pytest.approx([0, 1])
+
+
+def test_a_signature_does_not_shut_a_quote_out():
+    columns = [[5.0], [5.0]], [0, 0], [9, 9], [False, True], [True, False]
+    assert ParagraphPooling(512).shares(*map(tf.constant, columns)).numpy()[:, 0] == pytest.approx([0.5, 0.5])
+
+
+def test_titles_are_told_from_sentences():
+    lines = {
+        "Accounts Payable": 1,
+        "My printer jams.": 0,
+        "Head of Billing": 0.8,
+        "Sent from my Zephra": 0.6,
+        "It jams on every single page": 0,
+        "打印机坏了": 0,
+        "WHY DOES THE PRINTER ON THE SECOND FLOOR JAM ON EVERY SINGLE PAGE": 0,
+    }
+    paragraphs = split_paragraphs(Characters.of_strings(tf.constant(["\n\n".join(lines), "printer broken", ""])), 512)
+    assert paragraphs.likeness_to_a_title().numpy()[:-1] == pytest.approx([*lines.values(), 0])
+    assert paragraphs.follows_a_sentence().numpy().tolist() == [False] * 2 + [True] * 5 + [False] * 2

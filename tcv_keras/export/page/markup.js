@@ -125,11 +125,12 @@ function bodyParts(headers, body, depth) {
 
 function chosenAlternatives(versions) {
   const hasHtml = (parts) => parts.some((part) => part.isHtml);
-  const size = (parts) => parts.flatMap((part) => words(part.isHtml ? htmlText(part.text) : part.text)).length;
+  const wordsOf = (parts) => new Set(parts.flatMap((part) => words(part.isHtml ? htmlText(part.text) : part.text)));
   const filled = versions.filter((parts) => parts.some((part) => strip(part.text)));
   filled.sort((one, other) => hasHtml(one) - hasHtml(other));
   if (filled.length < 2) return filled.flat();
-  return size(filled.at(-1)) > 2 * size(filled[0]) ? [...filled[0], ...filled.at(-1)] : filled[0];
+  const [first, last] = [filled[0], filled.at(-1)].map(wordsOf);
+  return 2 * [...last].filter((word) => !first.has(word)).length > last.size ? [...filled[0], ...filled.at(-1)] : filled[0];
 }
 
 function parameter(contentType, name) {

@@ -65,7 +65,7 @@ def fitted_to_traffic(model: TunedClassifier, checked: Labelled) -> tuple[TunedC
 
     def read(words: Words) -> tuple[tf.Tensor, ...]:
         words = model.read_once(words)
-        scores, informed, _ = model.pooled(words)
+        scores, informed = model.pooled(words)[:2]
         return model.calibration.logits(scores), model.vector(words), informed
 
     logits, vectors, informed = BatchRunner(model, read, has_encoder=True)(checked.texts, progress="Reading")
