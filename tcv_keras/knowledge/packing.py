@@ -33,7 +33,8 @@ def hash_layout(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     while any(buckets % divisor == 0 for divisor in range(2, int(buckets**0.5) + 1)):
         buckets += 1
     bucket = keys % buckets
-    return np.argsort(bucket, kind="stable"), starts_of(bucket, buckets)
+    # Key 0 comes first wherever it was given, since a key that is not found gets the first place.
+    return np.lexsort((keys != 0, bucket)), starts_of(bucket, buckets)
 
 
 def renumbering(kept: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from conftest import PRODUCTS
 
 from tcv_keras.export.pruning import without_rare_words
 from tcv_keras.inference.entities import EntityDescriber
+from tcv_keras.knowledge.packing import hash_layout
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.conceptualizer import Conceptualizer
 from tcv_keras.layers.speller import Speller
@@ -132,3 +133,8 @@ def test_an_export_keeps_the_rare_words_that_bear_on_matching_or_mending(tmp_pat
             ["Slack", "team spirit"],
             ["Slack", "Teams"],
         ]
+
+
+def test_the_key_for_absence_comes_first_though_another_shares_its_bucket():
+    order, starts = hash_layout(np.array([5, 3, 0]))
+    assert (order.tolist(), len(starts) - 1) == ([2, 0, 1], 5)
