@@ -53,17 +53,18 @@ class Speller(TableLayer):
         words = ["", *(vocabulary[at] for at in ids[1:])]
         forms = _form_keys(words)
         keys, first = np.unique(forms, return_index=True)
-        targets = dict(zip(keys.tolist(), (first // forms.shape[1]).tolist(), strict=True))
+        owners = first // forms.shape[1]
+        targets = dict(zip(keys.tolist(), owners.tolist(), strict=True))
 
         real = _form_keys([*word_lists.english_words(), *word_lists.personal_names()])
-        at_risk = np.unique(real[_corrections(real, keys, first // forms.shape[1]) > 0, 0]).tolist()
+        at_risk = np.unique(real[_corrections(real, keys, owners) > 0, 0]).tolist()
         targets |= {key: -targets.get(key, _NO_TARGET) for key in at_risk}
         if invented:
             # "plumer" is more likely "plumber" without a letter than the printer Plumet with a wrong one.
             common = itertools.islice(word_lists.english_words(), _MOST_MISSPELT_WORDS)
             slips = _form_keys([word[:at] + word[at + 1 :] for word in common for at in range(1, len(word))])
             is_invented = np.array([kinds.get(at) == _INVENTED for at in ids])
-            mistaken = slips[is_invented[_corrections(slips, keys, first // forms.shape[1])], 0].tolist()
+            mistaken = slips[is_invented[_corrections(slips, keys, owners)], 0].tolist()
             targets = dict.fromkeys(mistaken, -_NO_TARGET) | targets
         tables: dict[str, np.ndarray] = {}
         if kinds:

@@ -52,9 +52,12 @@ class Paragraphs(NamedTuple):
 
     def follows_a_sentence(self) -> tf.Tensor:
         """Marks the paragraphs that come after the first finished sentence of their text."""
-        numbers = tf.range(tf.size(self.text))
-        finished = tf.where(self._is_finished(), numbers, tf.size(self.text))
-        return numbers > tf.gather(-max_by(self.text, -finished, self.text_count), self.text)
+        return tf.range(tf.size(self.text)) > tf.gather(self._first_by_text(self._is_finished()), self.text)
+
+    def _first_by_text(self, is_wanted: tf.Tensor) -> tf.Tensor:
+        """The number of each text's first wanted paragraph, or that of the batch's last paragraph if it has none."""
+        numbers = tf.where(is_wanted, tf.range(tf.size(self.text)), tf.size(self.text) - 1)
+        return -max_by(self.text, -numbers, self.text_count)
 
     def _is_finished(self) -> tf.Tensor:
         last = tf.maximum(self.characters.starts[1:] - 2, 0)
@@ -66,8 +69,7 @@ class Paragraphs(NamedTuple):
     def greatest(self, shares: tf.Tensor) -> tf.Tensor:
         """The first paragraph [texts, 4] with the greatest share: its start and end, its length, and 1 if quoted."""
         is_greatest = shares >= tf.gather(max_by(self.text, shares, self.text_count), self.text)
-        numbers = tf.where(is_greatest, tf.range(tf.size(shares)), tf.size(shares) - 1)
-        chosen, starts = -max_by(self.text, -numbers, self.text_count), self.characters.starts
+        chosen, starts = self._first_by_text(is_greatest), self.characters.starts
         columns = *self.placed(starts[:-1], starts[1:] - 1), self.lengths, tf.cast(self.is_quoted, tf.int32)
         return tf.gather(tf.stack(columns, 1), chosen)
 
