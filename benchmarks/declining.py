@@ -17,11 +17,12 @@ from tcv_keras.data.examples import Examples
 from tcv_keras.data.held_out import HeldOut
 from tcv_keras.data.user_files import read_dataset, read_examples
 from tcv_keras.inference.declining import choose_threshold
-from tcv_keras.inference.predictor import Predictor, Scored
+from tcv_keras.inference.engine import Scored
+from tcv_keras.inference.predictor import Predictor
 from tcv_keras.jobs.source import Source, split_for
 from tcv_keras.jobs.trial import score_outcome, train_model
 from tcv_keras.knowledge.sources import load_knowledge_base
-from tcv_keras.models.metrics import top_answers
+from tcv_keras.scoring.metrics import top_answers
 from tcv_keras.tables.columns import Columns
 
 _PRECISIONS = (0.9, 0.95)

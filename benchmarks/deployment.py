@@ -17,7 +17,7 @@ import tensorflow as tf
 import tcv_keras
 from tcv_keras.data.splits import split_dataset
 from tcv_keras.data.tasks import load_task
-from tcv_keras.models.metrics import indicator
+from tcv_keras.scoring.metrics import indicator
 from tcv_keras.text.tokens import as_strings
 
 _THREADS = 8

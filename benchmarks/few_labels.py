@@ -32,7 +32,7 @@ from tcv_keras.jobs.source import Source, split_for
 from tcv_keras.jobs.trial import train_model
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.models.base import TextModel
-from tcv_keras.models.task import classes_of
+from tcv_keras.scoring.task import classes_of
 from tcv_keras.plan.planner import Plan
 from tcv_keras.report.baseline import score_baseline
 from tcv_keras.startup import optimize_graphs

@@ -1,4 +1,4 @@
-"""The functions at the package root. TensorFlow is imported only when one is called."""
+"""The functions at the package root. TensorFlow is imported only to train, or when a Keras model is asked for."""
 
 import os
 from collections.abc import Iterable
@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Any
 from tcv_keras.data.renaming import Renames
 from tcv_keras.files.paths import PathLike
 from tcv_keras.process.threads import refuse_forked_process
-from tcv_keras.runs.run import Run
-from tcv_keras.startup import load_tensorflow
 from tcv_keras.tables.columns import Columns
 from tcv_keras.tables.frames import Frame
 from tcv_keras.tables.text_files import Dialect
@@ -104,8 +102,6 @@ def load(run: PathLike) -> "TrainedModel":
     >>> tcv_keras.load("runs/first").labels
     ('audio', 'billing', 'network', 'phones', 'printing')
     """
-    Run(Path(run))  # A wrong path need not wait for TensorFlow.
-    load_tensorflow()
     from tcv_keras.trained import TrainedModel
 
     return TrainedModel(Path(run))

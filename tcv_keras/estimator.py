@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from tcv_keras import api
 from tcv_keras.answering.answerer import Answerer
-from tcv_keras.answering.engines import model_answerer
+from tcv_keras.answering.engines import engine_answerer
 from tcv_keras.data.classes import read_classes
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.in_memory import dataset_from_lists, text_rows
@@ -131,7 +131,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         from tcv_keras.inference.predictor import Predictor
         from tcv_keras.inference.verdicts import NO_THRESHOLD
 
-        return model_answerer(Predictor(self.model_), "plain_text", NO_THRESHOLD)
+        return engine_answerer(Predictor(self.model_), "plain_text", NO_THRESHOLD)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_answerer"}

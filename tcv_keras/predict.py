@@ -16,7 +16,7 @@ from tcv_keras.data.answer_sheets import sheet_of_file, sheet_of_texts, write_an
 from tcv_keras.tables.sheets import check_sheet_path
 
 COMMAND = Command(__doc__)
-COMMAND.add("run", str, "The folder that `tcv train` wrote, or a .tflite file, which starts ten times as fast.")
+COMMAND.add("run", str, "The folder that `tcv train` wrote, or a .tflite file.")
 COMMAND.add("explain", bool, "Add the words and concepts that drove each answer.", False)
 COMMAND.add("top", int, "Give this many of the likeliest labels.", 1)
 COMMAND.add_declining()

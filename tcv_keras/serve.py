@@ -25,7 +25,7 @@ def main(_: list[str]) -> None:
 
     def load(version: int) -> Served:
         if is_file:
-            return Served(file_answerer(path, declining, threads=2), version + 1)
+            return Served(file_answerer(path, declining), version + 1)
         return served_run(path, declining)
 
     asyncio.run(Server(path, flags.model_name, load).run(flags.host or "127.0.0.1", flags.port))

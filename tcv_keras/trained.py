@@ -5,7 +5,7 @@ import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,13 +17,15 @@ from tcv_keras.data.user_files import dataset_from_frame, read_examples, stream_
 from tcv_keras.errors import InputError, option
 from tcv_keras.export.edge import Answer
 from tcv_keras.files.paths import PathLike
-from tcv_keras.models.base import Classifier, TextModel
-from tcv_keras.models.task import Pairs
+from tcv_keras.scoring.task import Classes, Pairs
 from tcv_keras.tables.columns import Columns
 from tcv_keras.tables.frames import Frame, is_frame
 from tcv_keras.tables.labels import NO_CLASS
 from tcv_keras.tables.text_files import Dialect, names_a_file
 from tcv_keras.text.batching import stretches
+
+if TYPE_CHECKING:
+    from tcv_keras.models.base import TextModel
 
 Texts = str | Iterable[str] | Iterable[Sequence[str]] | os.PathLike[str] | Frame
 
@@ -47,16 +49,16 @@ class TrainedModel:
         self.run, self.config, self.metrics = self._loaded.run.folder, self._loaded.run.config, self._loaded.run.metrics
 
     @property
-    def keras_model(self) -> TextModel:
+    def keras_model(self) -> "TextModel":
         return self._loaded.model
 
     @property
     def labels(self) -> tuple[str, ...]:
-        return self.keras_model.labels if isinstance(self.keras_model, Classifier) else ()
+        return self._loaded.task.labels if isinstance(self._loaded.task, Classes) else ()
 
     @property
     def takes_pairs(self) -> bool:
-        return isinstance(self.keras_model.task, Pairs)
+        return isinstance(self._loaded.task, Pairs)
 
     def predict(
         self,
@@ -81,7 +83,7 @@ class TrainedModel:
 
     def predict_proba(self, texts: Texts, **reading: Any) -> np.ndarray:
         """Gives probabilities [texts, classes], in the order of `labels`."""
-        self._loaded.classifier("gives probabilities")
+        self._loaded.classes("gives probabilities")
         return self._loaded.answerer().probabilities(self._texts(texts, **reading))
 
     def explain(self, texts: Texts, **reading: Any) -> list[Answer]:
@@ -100,11 +102,11 @@ class TrainedModel:
     ) -> Iterator[Answer]:
         """Yields the answers of `predict` or `explain` in order, holding only a few thousand texts in memory."""
         chosen = self._loaded.threshold(threshold, min_precision)
-        if not self.keras_model.task.main_metric:
+        if not self._loaded.task.main_metric:
             raise InputError(f"{self.run} was trained without labels, so it gives only vectors. Use embed.")
         if explain and self.takes_pairs:
             raise InputError(f"Only classifiers explain their answers. Leave out {option('explain', True)}.")
-        rows = self._rows(texts, len(self.keras_model.text_inputs), reading)
+        rows = self._rows(texts, len(self._loaded.task.text_inputs), reading)
         yield from self._loaded.answerer(chosen).stream(rows, top, self._loaded.explainer.explain if explain else None)
 
     def embed(self, texts: Texts, **reading: Any) -> np.ndarray:
@@ -124,14 +126,15 @@ class TrainedModel:
 
     def nearest(self, texts: Texts, count: int = 5, among: Texts | None = None) -> list[Answer]:
         """Gives each text's `count` nearest `concepts`, and its nearest `texts` of `among` or of the run's sample."""
-        from tcv_keras.inference import neighbours
-
         if count < 1:
             raise InputError(f"{option('nearest')} must be at least 1.")
         if not (queries := list(self._texts(texts))):
             return []
+        predictor = self._loaded.predictor
+        from tcv_keras.inference import neighbours
+
         candidates = list(dict.fromkeys(self._loaded.run.dev().all_texts)) if among is None else among
-        vectors, concepts = self.embed(queries), neighbours.concept_blocks(self._loaded.predictor)
+        vectors, concepts = self.embed(queries), neighbours.concept_blocks(predictor)
         near_texts = neighbours.nearest(vectors, self.stream_vectors(candidates), count, "text")
         near_concepts = neighbours.nearest(vectors, concepts, count, "concept")
         return [
@@ -169,13 +172,13 @@ class TrainedModel:
         if is_frame(data) and labels is not None:
             data = dataset_from_frame(data, labels, columns).train
         elif isinstance(data, str | os.PathLike) or is_frame(data):
-            several = isinstance(self.keras_model, Classifier) and self.keras_model.multi_label
+            several = isinstance(self._loaded.task, Classes) and self._loaded.task.multi_label
             data = read_examples(
                 _source(data), columns, False, several, bool(chosen) or NO_CLASS in self.labels, dialect=dialect
             )
         elif not isinstance(data, Examples):
             data = dataset_from_lists(data, labels).train
-        return evaluate(self._loaded.run, self._loaded.predictor, self._loaded.as_read(data), chosen, rename)
+        return evaluate(self._loaded.run, self._loaded.engine, self._loaded.as_read(data), chosen, rename)
 
     def compare(
         self,
@@ -203,7 +206,7 @@ class TrainedModel:
         path = Path(out).expanduser() if out else next(each for each in free if not each.exists())
         check_sheet_path(path, overwrite, data)
         models = old if isinstance(old, TrainedModel) else TrainedModel(Path(old)), self
-        classifiers = [each._loaded.classifier("can be compared") for each in models]
+        classifiers = [each._loaded.classes("can be compared") for each in models]
         is_multi_label = any(each.multi_label for each in classifiers)
         (columns, dialect), keeps_blank = (
             self._reading(reading, columns),
@@ -236,16 +239,16 @@ class TrainedModel:
         from tcv_keras.inference.review import write_review, write_sample
         from tcv_keras.tables.sheets import check_sheet_path
 
-        self._loaded.classifier("can review texts")
+        task = self._loaded.classes("can review texts")
         if count < 1:
             raise InputError(f"{option('count')} must be at least 1.")
         check_sheet_path(Path(out).expanduser(), overwrite, data)
         file = ReviewedFile.read(_source(data), *self._reading(reading, columns))
         file = dataclasses.replace(file, texts=self._loaded.answerer().read(file.texts))
         if sample:
-            return write_sample(self._loaded.predictor, file, Path(out).expanduser(), count)
+            return write_sample(self._loaded.engine, task, file, Path(out).expanduser(), count)
         file = file.renamed(still_needed(self.config["renames"], self.labels))
-        return write_review(self._loaded.predictor, self._loaded.run.seen(), file, Path(out).expanduser(), count)
+        return write_review(self._loaded.engine, task, self._loaded.run.seen(), file, Path(out).expanduser(), count)
 
     def export(
         self,
@@ -281,9 +284,8 @@ class TrainedModel:
 
         form = out, format, quantize, max_size_mb, portable, max_bytes, web_runtime
         request = Request.of(self.run, *form, threshold, min_precision, title, description, example, overwrite)
-        return export_run(
-            self._loaded.run, self._loaded.predictor, request, self._loaded.threshold(threshold, min_precision)
-        )
+        chosen = self._loaded.threshold(threshold, min_precision)
+        return export_run(self._loaded.run, self._loaded.engine, lambda: self.keras_model, request, chosen)
 
     def update(
         self,
@@ -302,6 +304,7 @@ class TrainedModel:
             data_dir: A folder with the files of the public knowledge bases.
             reading: The keywords of a dialect, and the taxonomy's columns, such as `concept_column`.
         """
+        model = self.keras_model
         from tcv_keras.jobs.source import Source, options_of
         from tcv_keras.jobs.update import export_again, update_run
         from tcv_keras.knowledge.columns import ColumnFlags
@@ -312,7 +315,7 @@ class TrainedModel:
         path = Path(out).expanduser() if out else free_folder(beside, self.config)
         source = Source(data_dir=data_dir, dialect=self._reading(reading)[1])
         with options_of("default", given | {"kb": kb}) as options:
-            update_run(self._loaded.run, self._loaded.predictor, dict(options.given), source, path, overwrite)
+            update_run(self._loaded.run, self._loaded.engine, model, dict(options.given), source, path, overwrite)
         updated = TrainedModel(path)
         export_again(self._loaded.run, path, updated.export)
         return updated

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tcv_keras.models import metrics
+from tcv_keras.scoring import metrics
 
 CONFIG = {
     "dataset": "tickets.csv",

@@ -16,7 +16,7 @@ _LOG = logging.getLogger(__name__)
 _READERS: dict[str, Callable[[str], str]] = {"as_given": str, "plain_text": plain_text, "sender_text": sender_text}
 
 Row = tuple[str, ...]  # This is one text, or a pair.
-Engine = Callable[[Sequence[Row]], Iterable[Tensors]]
+Compute = Callable[[Sequence[Row]], Iterable[Tensors]]
 Explain = Callable[[str, str, Answer | None], Answer]
 
 
@@ -28,7 +28,7 @@ class Answerer:
         engine: Gives the graph's outputs for each row, with Keras or with LiteRT.
     """
 
-    def __init__(self, description: Mapping[str, Any], engine: Engine) -> None:
+    def __init__(self, description: Mapping[str, Any], engine: Compute) -> None:
         self.description, self._engine = description, engine
         self.inputs: Row = tuple(description["inputs"])
         self.labels: tuple[str, ...] = tuple(description.get("labels", ()))

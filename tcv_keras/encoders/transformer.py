@@ -46,6 +46,9 @@ class Weights:
     def rows(self, table: keras.Variable, ids: tf.Tensor) -> tf.Tensor:
         return tf.gather(table.value, ids)
 
+    def attend(self, scores: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+        return tf.nn.softmax(scores) @ values
+
 
 FLOAT32 = Weights()
 
@@ -114,10 +117,8 @@ class TransformerBlock(keras.layers.Layer):
             tf.transpose(tf.reshape(tf.gather(layer.apply(narrow, weights), packing.rows), shape), [0, 2, 1, 3])
             for layer in (self.query, self.key, self.value)
         )
-        attention = tf.nn.softmax(tf.matmul(query, key, transpose_b=True) * head_width**-0.5 + bias)
-        attended = tf.gather(
-            tf.reshape(tf.transpose(attention @ value, [0, 2, 1, 3]), [-1, self.width]), packing.places
-        )
+        mixed = weights.attend(tf.matmul(query, key, transpose_b=True) * head_width**-0.5 + bias, value)
+        attended = tf.gather(tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), [-1, self.width]), packing.places)
         states = self.attention_norm.apply(states + tf.cast(self.merge.apply(attended, weights), tf.float32))
         inner = self.activation(self.expand.apply(tf.cast(states, weights.dtype), weights))
         return self.output_norm.apply(states + tf.cast(self.contract.apply(inner, weights), tf.float32))
@@ -178,7 +179,7 @@ class Transformer(_HalvedOnDisk):
 
     def lower(self, ids: tf.Tensor, present: tf.Tensor, split: int, weights: Weights) -> tf.Tensor:
         """The states [batch, length, width] after the first `split` blocks."""
-        positions = tf.gather(self.position_table.value, tf.range(tf.shape(ids)[1]))
+        positions = weights.rows(self.position_table, tf.range(tf.shape(ids)[1]))
         states = self.norm.apply(weights.rows(self.piece_table, ids) + positions)
         return self._run_blocks(self.blocks[:split], states, present, 1, weights) if split else states
 

@@ -20,6 +20,8 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
 METADATA_NAME = "tcv_keras"
+_END = b"\xff"  # This byte closes each text of a batch.
+_TEXTS_A_CALL = 16
 _GAP = "\n\n"  # This stands for the middle of a text that is too long.
 
 Answer = dict[str, Any]
@@ -30,21 +32,23 @@ class EdgeModel:
     """Answers as `tcv_keras.load(run)` does, without TensorFlow. Threads may share one.
 
     Args:
-        path: The file that `tcv export --format=tflite` wrote.
-        threads: How many threads LiteRT may use for one text.
+        path: The file that `tcv export --format=tflite` wrote, or its content.
+        threads: How many threads LiteRT may use for one call.
 
     >>> EdgeModel("model.tflite").predict(["A warm, funny film"])
     [{'text': 'A warm, funny film', 'label': 'positive', 'probability': 0.98, 'reason': None, ...}]
     """
 
-    def __init__(self, path: str | os.PathLike[str], threads: int = 1) -> None:
-        content = Path(path).expanduser().read_bytes()
+    def __init__(self, path: str | os.PathLike[str] | bytes, threads: int = 1) -> None:
+        content = path if isinstance(path, bytes) else Path(path).expanduser().read_bytes()
         if content[4:8] != b"TFL3":
-            raise ValueError(f"{path} is not a TFLite file. Write one with `tcv export --format=tflite`.")
-        self._runner = Interpreter(model_content=content, num_threads=threads).get_signature_runner()
-        self._lock = threading.Lock()
+            name = "The content" if content is path else str(path)
+            raise ValueError(f"{name} is not a TFLite file. Write one with `tcv export --format=tflite`.")
+        self._new_runner = lambda: Interpreter(model_content=content, num_threads=threads).get_signature_runner()
+        # Threads that call at once each get an interpreter, up to one more than there are cores.
+        self._idle, self._turns = [self._new_runner()], threading.Semaphore(1 + (os.cpu_count() or 1))
         self.description = description = read_description(content)
-        self._earlier = None if "fields" in description else _EarlierFile(description, self._runner)
+        self._earlier = None if "fields" in description else _EarlierFile(description, self._idle[0])
         self.inputs: tuple[str, ...] = tuple(description["inputs"])  # They are `text`, or `text_a` and `text_b`.
         self.output: str = description["output"]  # It is `probabilities`, `score` or `vector`.
         self.labels: tuple[str, ...] = tuple(description.get("labels", ()))
@@ -58,8 +62,11 @@ class EdgeModel:
         """Gives each text its `label` and the other keys of a classifier's answer, or its `vector`; or each pair its
         `score`."""
         items = [texts] if isinstance(texts, str) else texts
-        rows = (item if isinstance(item, tuple | list) else (item,) for item in items)
-        return [decode(self.description, self.tensors(row), row) for row in rows]
+        rows = [item if isinstance(item, tuple | list) else (item,) for item in items]
+        found = (
+            each for at in range(0, len(rows), _TEXTS_A_CALL) for each in self.batch(rows[at : at + _TEXTS_A_CALL])
+        )
+        return [decode(self.description, tensors, row) for tensors, row in zip(found, rows, strict=True)]
 
     def embed(self, texts: str | Iterable[str]) -> np.ndarray:
         """Vectors [texts, width], from a model that was trained without labels. It warns if it cuts a text."""
@@ -72,18 +79,31 @@ class EdgeModel:
 
     def run(self, *texts: str) -> tuple[np.ndarray, bool]:
         """The main output for one text or one pair, and whether part of a text went unread."""
-        tensors = self.tensors(texts)
+        (tensors,) = self.batch([texts])
         return tensors[self.output], bool(tensors["truncated"])
 
-    def tensors(self, texts: Sequence[str]) -> Tensors:
-        """The main output for one text or one pair, and the numbers of each field of its answer."""
-        if len(texts) != len(self.inputs) or not all(isinstance(text, str) for text in texts):
+    def batch(self, rows: Sequence[Sequence[str]]) -> list[Tensors]:
+        """For each text or pair, the main output and the numbers of each field of its answer."""
+        if any(len(row) != len(self.inputs) or not all(isinstance(text, str) for text in row) for row in rows):
             raise ValueError(f"This model takes exactly: {' '.join(self.inputs)}. Each is a string.")
-        inputs = [encode(text, self.max_bytes, keeps_end=not self._earlier) for text in texts]
-        padded = (np.frombuffer(each.data.ljust(self.max_bytes or 0, b"\0"), np.uint8) for each in inputs)
-        with self._lock:
-            outputs = self._runner(**dict(zip(self.inputs, padded, strict=True)))
-        return by_field(self.description, self._earlier.renamed(outputs) if self._earlier else outputs, inputs)
+        inputs = [[encode(text, self.max_bytes, keeps_end=not self._earlier) for text in row] for row in rows]
+        if rows and self.description.get("batches"):
+            outputs = self._call([b"".join(own.data + _END for (own,) in inputs)])
+            return [by_field(self.description, outputs, own, row) for row, own in enumerate(inputs)]
+        calls = (self._call([each.data.ljust(self.max_bytes or 0, b"\0") for each in own]) for own in inputs)
+        return [by_field(self.description, outputs, own) for outputs, own in zip(calls, inputs, strict=True)]
+
+    def _call(self, inputs: Sequence[bytes]) -> Tensors:
+        with self._turns:
+            try:
+                runner = self._idle.pop()
+            except IndexError:
+                runner = self._new_runner()
+            outputs = runner(
+                **{name: np.frombuffer(data, np.uint8) for name, data in zip(self.inputs, inputs, strict=True)}
+            )
+            self._idle.append(runner)
+        return self._earlier.renamed(outputs) if self._earlier else outputs
 
 
 class Encoded(NamedTuple):
@@ -108,12 +128,14 @@ def encode(text: str, max_bytes: int | None, keeps_end: bool = True) -> Encoded:
     return Encoded((head + _GAP + tail).encode(), len(head), len(text) - len(head + _GAP + tail), True)
 
 
-def by_field(description: Mapping[str, Any], outputs: Tensors, inputs: Sequence[Encoded]) -> Tensors:
-    """Names a file's outputs by the fields that they hold, and makes up for what `encode` left out."""
-    main = outputs[description["output"]][0]
+def by_field(description: Mapping[str, Any], outputs: Tensors, inputs: Sequence[Encoded], row: int = 0) -> Tensors:
+    """Names a row of a file's outputs by the fields that they hold, and makes up for what `encode` left out."""
+    main = outputs[description["output"]][row]
     tensors = {description["output"]: main[: len(description["labels"])] if "labels" in description else main}
+    if "value_familiarity" in outputs:
+        tensors |= {"familiarity": outputs["value_familiarity"][row], "vector": outputs["vector"][row]}
     for field in (field for field in description["fields"] if "output" in field):
-        tensors[field["name"]] = values = np.array(outputs[field["output"]][0])
+        tensors[field["name"]] = values = np.array(outputs[field["output"]][row])
         if field["kind"] in ("span", "spans"):
             values[..., :2] += inputs[0].skipped * (values[..., :2] > inputs[0].head)
     return tensors | {"truncated": np.array(tensors.get("truncated", 0) or any(each.is_cut for each in inputs))}
@@ -216,7 +238,7 @@ def main() -> None:
     flags = parser.parse_args()
     try:
         model = EdgeModel(flags.model)
-        tensors = model.tensors(flags.texts)
+        (tensors,) = model.batch([flags.texts])
     except (OSError, ValueError) as error:
         sys.exit(f"Error: {error}")
     answer = decode(model.description, tensors, flags.texts) | {model.output: tensors[model.output].tolist()}

@@ -12,6 +12,7 @@ import tensorflow as tf
 from scipy import linalg
 
 from tcv_keras.encoders.encoder import Encoder
+from tcv_keras.encoders.rounding import Rows
 from tcv_keras.encoders.transformer import Weights
 
 _CUT_OFFS = (0.55, 0.7, 0.85, 1.0)
@@ -27,30 +28,29 @@ class Layer(NamedTuple):
     moments: np.ndarray
 
 
-def observe_layers(encoder: Encoder, names: Sequence[str], commonest_first: Sequence[str]) -> list[Layer]:
-    """Watches the layers of these `names` in every block, on texts that are drawn from the words.
+def four_bit_kernels(encoder: Encoder, names: Sequence[str], commonest_first: Sequence[str]) -> dict[int, Rows]:
+    """Rounds the layers of these `names` in every block, as they act on texts that are drawn from the words.
 
     Real texts would be a better sample, but the export is checked on those, and that check must not be flattered.
     """
-    if not names:
-        return []
     chances = 1 / (10 + np.arange(len(commonest_first)))
     sample = np.random.default_rng(0).choice(commonest_first, _SAMPLE_SHAPE, p=chances / chances.sum())
     layout = encoder.read(tf.constant(list(map(" ".join, sample))))
     watcher = _Watcher([getattr(block, name).kernel for block in encoder.transformer.blocks for name in names])
     encoder.transformer.apply(layout.ids, layout.present, watcher)
-    return watcher.layers
+    return watcher.kernels
 
 
 class _Watcher(Weights):
     def __init__(self, watched: Sequence[keras.Variable]) -> None:
         super().__init__()
-        self._watched, self.layers = set(map(id, watched)), list[Layer]()
+        self._watched, self.kernels = set(map(id, watched)), dict[int, Rows]()
 
     def product(self, states: tf.Tensor, kernel: keras.Variable) -> tf.Tensor:
         if id(kernel) in self._watched:
             inputs = states.numpy()
-            self.layers.append(Layer(kernel.numpy(), inputs.T @ inputs))
+            codes, steps = rounded(Layer(kernel.numpy(), inputs.T @ inputs))
+            self.kernels[id(kernel)] = Rows(np.ascontiguousarray(codes.T), steps)
         return super().product(states, kernel)
 
 

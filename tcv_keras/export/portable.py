@@ -1,7 +1,4 @@
-"""The portable form of a TFLite file: zero-padded inputs of a fixed length, numeric outputs, and a description.
-
-LiteRT.js, `CompiledModel` and Swift have no string tensors, and the first needs every shape to be fixed.
-"""
+"""What a portable TFLite file needs beside itself: its description as JSON, and texts that are cut to fit."""
 
 import hashlib
 import logging
@@ -9,33 +6,12 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-import tensorflow as tf
-
 from tcv_keras.data.examples import Examples
 from tcv_keras.errors import option
 from tcv_keras.export.checking import Rows
 from tcv_keras.export.edge import encode, read_description
-from tcv_keras.models.base import Tensors
 
 _LOG = logging.getLogger(__name__)
-
-
-def unpadded(text: tf.Tensor) -> tf.Tensor:
-    """Bytes [max_bytes] without their padding. An empty text keeps one zero, which is no token."""
-    places = tf.range(1, text.shape[0] + 1) * tf.minimum(tf.cast(text, tf.int32), 1)
-    return text[: tf.maximum(tf.reduce_max(places), 1)]
-
-
-def fixed_outputs(outputs: Tensors, max_bytes: int) -> Tensors:
-    """Gives each output a fixed shape. A table of spans gets as many rows as a text can have spans."""
-    most = max_bytes // 2 + 1  # A name and the space after it take at least two bytes.
-
-    def fixed(values: tf.Tensor) -> tf.Tensor:
-        if values.shape.rank < 3:
-            return tf.reshape(values, [1, *values.shape[1:]])
-        return tf.reshape(tf.pad(values, [[0, 0], [0, most], [0, 0]])[:, :most], [1, most, values.shape[2]])
-
-    return {name: fixed(values) for name, values in outputs.items()}
 
 
 def describe_file(path: Path) -> dict[str, Any]:

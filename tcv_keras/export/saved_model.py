@@ -22,6 +22,7 @@ from tcv_keras.files.cache import lock_file
 from tcv_keras.files.writing import staged, write_json
 from tcv_keras.inference.answer_graph import AnswerGraph
 from tcv_keras.inference.entities import find_entities
+from tcv_keras.inference.predictor import Predictor
 from tcv_keras.inference.verdicts import NO_THRESHOLD, Threshold
 from tcv_keras.knowledge.packing import unpack_strings
 from tcv_keras.layers.indexing import size
@@ -57,7 +58,7 @@ def write_checked(model: TextModel, target: Path, dev: Examples, threshold: Thre
                     own = {name: values[at] for name, values in arrays.items()}
                     yield parsed_outputs(description, own), own[model.main_output]
 
-        return check(model, threshold, [run], check_rows(dev), draft, target, EXACT)
+        return check(Predictor(model), threshold, [run], check_rows(dev), draft, target, EXACT)
 
 
 def endpoints(model: TextModel, threshold: Threshold) -> dict[str, tuple[tuple[str, ...], Callable[..., Tensors]]]:
@@ -101,7 +102,7 @@ def _write(model: TextModel, folder: Path, threshold: Threshold) -> None:
         archive.track(model.encoder.pieces.piece_table)
     for name, (inputs, function) in signatures.items():
         specs = [tf.TensorSpec([None], tf.string, name=input_name) for input_name in inputs]
-        add_endpoint(archive, name, function, specs)
+        _add_endpoint(archive, name, function, specs)
     archive.write_out(str(folder), verbose=False)
 
     extra = folder / "assets.extra"
@@ -118,7 +119,7 @@ def _write(model: TextModel, folder: Path, threshold: Threshold) -> None:
                 writer.write(log.SerializeToString())
 
 
-def add_endpoint(
+def _add_endpoint(
     archive: keras.export.ExportArchive, name: str, function: Callable[..., Tensors], specs: Sequence[tf.TensorSpec]
 ) -> None:
     """Tracks only the variables that the function uses."""

@@ -4,19 +4,15 @@ import html
 import shutil
 import string
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from tcv_keras.data.examples import Examples
-from tcv_keras.data.held_out import HeldOut
 from tcv_keras.errors import InputError, option
 from tcv_keras.export import portable, web_runtime
 from tcv_keras.export.request import Request
-from tcv_keras.export.tflite import export_tflite
 from tcv_keras.files.writing import inherit_permissions, write_json
-from tcv_keras.inference.verdicts import Threshold
-from tcv_keras.models.base import Classifier, TextModel
+from tcv_keras.scoring.task import Classes, Task
 
 _PAGE = Path(__file__).with_name("page")
 PAGE_MODEL = "model.tflite"
@@ -24,22 +20,16 @@ _MARK = "tcv-worker.js"  # A folder with this file holds an earlier export.
 
 
 def export_web(
-    model: TextModel,
-    dev: Examples,
-    request: Request,
-    threshold: Threshold,
-    held_out: HeldOut | None,
-    origin: Mapping[str, str],
+    task: Task, request: Request, write_tflite: Callable[[Path], dict[str, Any]]
 ) -> tuple[dict[str, Any], list[Path]]:
     """Replaces an earlier export's files, and leaves everything else in the folder alone. Also returns its files."""
     folder = request.out
     _refuse_other_files(folder)
-    wording, title = _wording(model, request.arguments), request.arguments.get("title") or _usual_title(model)
+    wording, title = _wording(task, request.arguments), request.arguments.get("title") or _usual_title(task)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".staging-", dir=folder if folder.is_dir() else folder.parent) as scratch:
         draft = Path(scratch)
-        limits = request.max_size_mb, request.max_bytes
-        result = export_tflite(model, draft / PAGE_MODEL, dev, request.quantise, *limits, threshold, held_out, origin)
+        result = write_tflite(draft / PAGE_MODEL)
         for file in _PAGE.iterdir():
             shutil.copyfile(file, draft / file.name)
         index = string.Template((_PAGE / "index.html").read_text("utf-8"))
@@ -54,19 +44,19 @@ def export_web(
     return result | {"path": str(folder)}, list(targets.values())
 
 
-def _wording(model: TextModel, given: Mapping[str, Any]) -> dict[str, Any]:
+def _wording(task: Task, given: Mapping[str, Any]) -> dict[str, Any]:
     """The owner's words for the page. Where they are empty, the page has its own."""
-    texts, boxes = given.get("example", []), 1 if isinstance(model, Classifier) else 2
+    texts, boxes = given.get("example", []), 1 if isinstance(task, Classes) else 2
     if len(texts) % boxes:
         raise InputError(f"This page compares two texts, so give {option('example')} twice for each pair.")
     examples = [texts[start : start + boxes] for start in range(0, len(texts), boxes)]
     return {"description": given.get("description", ""), "examples": examples}
 
 
-def _usual_title(model: TextModel) -> str:
-    if isinstance(model, Classifier):
-        return "Which labels apply to a text?" if model.multi_label else "Which label fits a text?"
-    return "How related are two texts?" if model.main_output == "score" else "How alike are two texts?"
+def _usual_title(task: Task) -> str:
+    if isinstance(task, Classes):
+        return "Which labels apply to a text?" if task.multi_label else "Which label fits a text?"
+    return "How related are two texts?" if task.main_output == "score" else "How alike are two texts?"
 
 
 def _refuse_other_files(folder: Path) -> None:

@@ -4,7 +4,9 @@ To add a field to every answer, give its tensor in `observe` or in the `Judge`, 
 then decodes it by the description, without a change, unless it is of a new kind.
 """
 
+import functools
 import json
+import types
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,9 +18,17 @@ from tcv_keras.inference.verdicts import REASONS, Judge, Threshold
 from tcv_keras.knowledge.packing import unpack_strings
 from tcv_keras.layers.indexing import Words
 from tcv_keras.models.base import Classifier, Tensors, TextModel
-from tcv_keras.models.task import Pairs
+from tcv_keras.scoring.task import Pairs
 
 Field = dict[str, Any]
+
+_OPS = types.SimpleNamespace(
+    argmax=functools.partial(tf.argmax, output_type=tf.int32),
+    max=tf.reduce_max,
+    sum=tf.reduce_sum,
+    take=tf.gather,
+    **{name: getattr(tf, name) for name in ("equal", "expand_dims", "maximum", "where")},
+)
 
 
 def _fields(model: TextModel) -> list[Field]:
@@ -62,7 +72,7 @@ class AnswerGraph:
         """Adds a classifier's verdict."""
         if not self.judge:
             return observed
-        verdict = self.judge(observed, threshold)
+        verdict = self.judge(observed, threshold, _OPS)
         if self.judge.declines(threshold):
             verdict["answered"] = tf.cast(verdict["reason"] < 1, tf.float32)
         return observed | verdict

@@ -11,11 +11,10 @@ import scipy
 
 from tcv_keras.data.held_out import HeldOut
 from tcv_keras.errors import InputError, option
-from tcv_keras.inference.predictor import Scored
+from tcv_keras.inference.engine import Scored
 from tcv_keras.inference.verdicts import NO_THRESHOLD, Judge, Threshold
-from tcv_keras.models.base import UNKNOWN_TEXT
-from tcv_keras.models.metrics import decide, top_answers
-from tcv_keras.models.task import Classes
+from tcv_keras.scoring.metrics import decide, top_answers
+from tcv_keras.scoring.task import UNKNOWN_TEXT, Classes
 from tcv_keras.tables.labels import NO_CLASS, label_key
 
 _LOG = logging.getLogger(__name__)

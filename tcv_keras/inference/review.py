@@ -19,8 +19,8 @@ from sklearn.preprocessing import normalize
 from tcv_keras.data.answer_sheets import ReviewedFile
 from tcv_keras.data.examples import fingerprint
 from tcv_keras.errors import InputError, option
-from tcv_keras.inference.predictor import Predictor
-from tcv_keras.models.base import UNKNOWN_TEXT
+from tcv_keras.inference.engine import Engine
+from tcv_keras.scoring.task import UNKNOWN_TEXT, Classes
 from tcv_keras.tables.labels import label_key
 from tcv_keras.text.near_copies import copy_groups
 
@@ -30,9 +30,10 @@ _BLOCK_ROWS, _COMPARED_CHARACTERS = 10_000, 1000  # These limits bound the memor
 _FEWEST_PEERS = 2
 
 
-def write_review(predictor: Predictor, seen: np.ndarray, file: ReviewedFile, out: Path, count: int) -> dict[str, Any]:
+def write_review(
+    engine: Engine, task: Classes, seen: np.ndarray, file: ReviewedFile, out: Path, count: int
+) -> dict[str, Any]:
     """Writes up to `count` labels to check and as many texts to label. `seen` has the learned fingerprints."""
-    model = predictor.model
     rows = [at for at, text in enumerate(file.texts) if text.strip()]
     labelled = np.array([at for at in rows if file.labels[at] is not None], int)
     # A text that comes several times needs only one label.
@@ -46,28 +47,28 @@ def write_review(predictor: Predictor, seen: np.ndarray, file: ReviewedFile, out
         )
 
     checked, new = (
-        predictor.assess([file.texts[at] for at in part], progress="Reading") for part in (labelled, unlabelled)
+        engine.assess([file.texts[at] for at in part], progress="Reading") for part in (labelled, unlabelled)
     )
-    keys = np.array(list(map(label_key, model.labels)))
+    keys = np.array(list(map(label_key, task.labels)))
     truth = np.array([np.isin(keys, list(map(label_key, file.labels[at] or ()))) for at in labelled])
     truth, opinions = truth.reshape(-1, len(keys)), checked["probabilities"]
-    disputed = int((suspicions(truth, opinions, model.multi_label) > 0).sum())
-    if not model.multi_label:
+    disputed = int((suspicions(truth, opinions, task.multi_label) > 0).sum())
+    if not task.multi_label:
         opinions = with_peers([file.texts[at] for at in labelled], truth, opinions)
-    suspicion = suspicions(truth, opinions, model.multi_label)
+    suspicion = suspicions(truth, opinions, task.multi_label)
     to_check = np.argsort(-suspicion, kind="stable")[:count]
 
     # The model is most in doubt about "???" and the like, whose labels would teach it nothing.
-    doubt = doubts(new["probabilities"], model.multi_label) * (new["familiarity"] > UNKNOWN_TEXT)
+    doubt = doubts(new["probabilities"], task.multi_label) * (new["familiarity"] > UNKNOWN_TEXT)
     doubt *= copy_groups(file.texts[at] for at in unlabelled) == np.arange(len(unlabelled))  # Near copies come last.
     pool = doubtful(doubt, count)
-    vectors = predictor.vectors([file.texts[at] for at in unlabelled[pool]])
+    vectors = engine.vectors([file.texts[at] for at in unlabelled[pool]])
     to_label = pool[varied(vectors, doubt[pool], count)]
 
     suggestions = {}
     for part, outputs, chosen in ((labelled, opinions, to_check), (unlabelled, new["probabilities"], to_label)):
         for at, probabilities in zip(part[chosen], outputs[chosen], strict=True):
-            suggestions[at] = _suggestion(model.labels, probabilities)
+            suggestions[at] = _suggestion(task.labels, probabilities)
     file.write(out, suggestions)
     return {
         "path": str(out),
@@ -78,14 +79,14 @@ def write_review(predictor: Predictor, seen: np.ndarray, file: ReviewedFile, out
     }
 
 
-def write_sample(predictor: Predictor, file: ReviewedFile, out: Path, count: int) -> dict[str, Any]:
+def write_sample(engine: Engine, task: Classes, file: ReviewedFile, out: Path, count: int) -> dict[str, Any]:
     """Writes `count` rows that are drawn at random. Repeated texts stay in, because real traffic has them."""
     rows = [at for at, text in enumerate(file.texts) if text.strip()]
     if not rows:
         raise InputError(f"The file has no texts. Give {option('data')} a file of real traffic.")
     drawn = np.sort(np.random.default_rng(0).permutation(rows)[:count])
-    outputs = predictor.outputs([file.texts[at] for at in drawn], progress="Reading")
-    file.write(out, {at: _suggestion(predictor.model.labels, own) for at, own in zip(drawn, outputs, strict=True)})
+    outputs = engine.outputs([file.texts[at] for at in drawn], progress="Reading")
+    file.write(out, {at: _suggestion(task.labels, own) for at, own in zip(drawn, outputs, strict=True)})
     return {"path": str(out), "rows_read": len(file.texts), "texts_to_label": len(drawn)}
 
 

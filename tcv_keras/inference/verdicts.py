@@ -1,6 +1,6 @@
 """Turns a classifier's probabilities into its verdict: a class, a branch, or no label and the reason for that.
 
-`Judge` is part of the graph of every export, and scoring applies it to recorded probabilities.
+`Judge` is part of the graph of every export, and Python applies the same code to arrays.
 """
 
 import dataclasses
@@ -8,10 +8,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
-from tcv_keras.models.base import UNKNOWN_TEXT, Tensors
-from tcv_keras.models.task import Classes
+from tcv_keras.scoring.task import UNKNOWN_TEXT, Classes
 from tcv_keras.tables.labels import NO_CLASS, branches_of
 
 REASONS = (None, "unsure", "no_class", "empty", "markup")  # A verdict's `reason` is a place in this list.
@@ -31,6 +29,11 @@ class Threshold:
 
     def __bool__(self) -> bool:
         return self.probability is not None
+
+    @property
+    def least_probability(self) -> float:
+        """Below 0, it stands for no threshold. A TFLite graph can then be given one later."""
+        return -1.0 if self.probability is None else self.probability
 
 
 NO_THRESHOLD = Threshold(None, UNKNOWN_TEXT / 2)
@@ -54,46 +57,43 @@ class Judge:
         """Whether a readable text may go without a label."""
         return bool(threshold or self.is_no_class.any())
 
-    def __call__(self, assessed: Mapping[str, Any], threshold: Threshold) -> Tensors:
+    def __call__(self, assessed: Mapping[str, Any], threshold: Threshold, ops: Any = np) -> dict[str, Any]:
         """Gives each text its `choice` among the `names` with that one's `probability`, a `reason`, and `unfamiliar`.
 
         `label` is the choice counted from 1, or 0 if there is a reason. With several labels for a text, `labels`
         [texts, classes] has the probability of each one that is given, and 0 for the others.
 
-        `assessed` has `probabilities` and `familiarity` and, if they are known, `is_empty` and `is_markup`.
+        `assessed` has `probabilities` and `familiarity` and, if they are known, `is_empty` and `is_markup`. A graph
+        gives `ops` that have NumPy's names.
         """
-        probabilities = tf.convert_to_tensor(assessed["probabilities"], tf.float32)
-        choice, probability = tf.argmax(probabilities, 1, tf.int32), tf.reduce_max(probabilities, 1)
-        unfamiliar = tf.convert_to_tensor(assessed["familiarity"], tf.float32) < threshold.familiarity
-        has_no_class = tf.gather(self.is_no_class.astype(np.int32), choice) > 0
-        reason = tf.zeros_like(choice)
-        if threshold and len(self._depths):
-            # As a product of matrices, this sum would be quantised along with an encoder's layers.
-            sums = tf.reduce_sum(tf.expand_dims(probabilities, 2) * self.covers[:, len(self._task.labels) :], 1)
+        probabilities, least = assessed["probabilities"], threshold.least_probability
+        choice, probability = ops.argmax(probabilities, 1), ops.max(probabilities, 1)
+        unfamiliar = assessed["familiarity"] < threshold.familiarity
+        has_no_class = ops.take(self.is_no_class.astype(np.int32), choice) > 0
+        if len(self._depths):
+            sums = ops.sum(ops.expand_dims(probabilities, 2) * self.covers[:, len(self._task.labels) :], 1)
             # The narrowest branch that is sure enough wins, and among equals the likeliest.
-            ranks = (self._depths + sums) * tf.cast(sums >= threshold.probability, tf.float32)
-            branch = tf.argmax(ranks, 1, tf.int32)
-            falls_back = (probability < threshold.probability) & (tf.reduce_max(ranks, 1) > 0)
-            choice = tf.where(falls_back, len(self._task.labels) + branch, choice)
-            probability = tf.where(falls_back, tf.reduce_sum(sums * tf.one_hot(branch, sums.shape[1]), 1), probability)
+            ranks = ops.where(sums >= least, self._depths + sums, 0.0)
+            branch = ops.argmax(ranks, 1)
+            falls_back = (probability < least) & (ops.max(ranks, 1) > 0)
+            choice = ops.where(falls_back, len(self._task.labels) + branch, choice)
+            is_branch = ops.equal(ops.expand_dims(branch, 1), np.arange(len(self._depths), dtype=np.int32))
+            probability = ops.where(falls_back, ops.sum(ops.where(is_branch, sums, 0.0), 1), probability)
             has_no_class &= ~falls_back
-        if threshold:
-            reason = tf.where(probability < threshold.probability, REASONS.index("unsure"), reason)
-            has_no_class |= unfamiliar
-        reason = tf.where(has_no_class, REASONS.index("no_class"), reason)
+        reason = ops.where(probability < least, REASONS.index("unsure"), 0)
+        reason = ops.where(has_no_class | (unfamiliar & (least >= 0)), REASONS.index("no_class"), reason)
         for cause in ("markup", "empty"):
             if f"is_{cause}" in assessed:
-                reason = tf.where(assessed[f"is_{cause}"], REASONS.index(cause), reason)
-        is_answered = tf.cast(reason < 1, tf.int32)
+                reason = ops.where(assessed[f"is_{cause}"], REASONS.index(cause), reason)
         verdict = {"choice": choice, "probability": probability, "reason": reason, "unfamiliar": unfamiliar}
-        verdict["label"] = (1 + choice) * is_answered
+        verdict["label"] = ops.where(reason < 1, 1 + choice, 0)
         if self._task.multi_label:
-            passes = tf.cast(probabilities >= max(0.5, threshold.probability or 0), tf.float32) * ~self.is_no_class
-            verdict["labels"] = probabilities * passes * tf.expand_dims(tf.cast(is_answered, tf.float32), 1)
+            passes = (probabilities >= ops.maximum(np.float32(0.5), least)) & ~self.is_no_class
+            verdict["labels"] = ops.where(passes & ops.expand_dims(reason < 1, 1), probabilities, 0.0)
         return verdict
 
     def given(self, assessed: Mapping[str, Any], threshold: Threshold) -> np.ndarray:
         """Marks [texts, names] the `label` and the `labels` of each verdict."""
-        verdict = self(assessed, threshold)
-        given = np.arange(1, 1 + len(self.names)) == verdict["label"].numpy()[:, None]
-        return given | (verdict["labels"].numpy() > 0) if self._task.multi_label else given
+        verdict = self({name: np.asarray(values, np.float32) for name, values in assessed.items()}, threshold)
+        given = np.arange(1, 1 + len(self.names)) == verdict["label"][:, None]
+        return given | (verdict["labels"] > 0) if self._task.multi_label else given

@@ -11,7 +11,7 @@ from tcv_keras.answering.loaded_run import LoadedRun
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.renaming import Renames, labels_in, new_name, read_renames, renamed, still_needed
 from tcv_keras.errors import InputError, option
-from tcv_keras.models.metrics import decide, difference_interval
+from tcv_keras.scoring.metrics import decide, difference_interval
 from tcv_keras.tables.labels import NO_CLASS, label_key
 from tcv_keras.tables.sheets import write_sheet
 
@@ -28,9 +28,9 @@ class Side:
     """One of the two runs, and the answers that it gave to its test rows before it learned them."""
 
     def __init__(self, loaded: LoadedRun) -> None:
-        self.run, self.predictor, self._as_read = loaded.run, loaded.predictor, loaded.as_read
-        held_out = self.run.held_out(self.predictor)
-        self.labels, self.tested = self.predictor.model.labels, held_out.where(held_out.is_test)
+        self.run, self.engine, self._as_read = loaded.run, loaded.engine, loaded.as_read
+        self.task, held_out = loaded.classes("can be compared"), self.run.held_out(self.engine)
+        self.labels, self.tested = self.task.labels, held_out.where(held_out.is_test)
 
     def can_answer(self, examples: Examples) -> np.ndarray:
         read = self._as_read(examples)
@@ -41,10 +41,10 @@ class Side:
         keys = list(read.fingerprints())
         asked = [row for row, key in enumerate(keys) if key not in recorded]
         outputs = np.zeros((len(read), len(self.labels)), np.float32)
-        outputs[asked] = self.predictor.outputs(read.take(asked).texts, progress="Scoring")
+        outputs[asked] = self.engine.outputs(read.take(asked).texts, progress="Scoring")
         for row, key in enumerate(keys):
             outputs[row] = recorded.get(key, outputs[row])
-        decided = decide(outputs, self.predictor.model.multi_label)
+        decided = decide(outputs, self.task.multi_label)
         return [[self.labels[at] for at in np.flatnonzero(row)] for row in decided]
 
     def _recorded(self) -> dict[int, np.ndarray]:

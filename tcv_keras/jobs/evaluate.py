@@ -10,29 +10,29 @@ from tcv_keras.data.renaming import Renames, labels_in, read_renames, renamed, s
 from tcv_keras.data.repeats import rows_to_leave_out
 from tcv_keras.errors import InputError
 from tcv_keras.inference.declining import score_declining
-from tcv_keras.inference.predictor import Predictor, Scored
+from tcv_keras.inference.engine import Engine, Scored
 from tcv_keras.inference.verdicts import NO_THRESHOLD, Threshold
-from tcv_keras.models.task import Classes
 from tcv_keras.runs.run import Run
+from tcv_keras.scoring.task import Classes
 from tcv_keras.tables.labels import NO_CLASS
 
 _LOG = logging.getLogger(__name__)
 
 
 def evaluate(
-    run: Run, predictor: Predictor, data: Examples, threshold: Threshold = NO_THRESHOLD, rename: Renames = None
+    run: Run, engine: Engine, data: Examples, threshold: Threshold = NO_THRESHOLD, rename: Renames = None
 ) -> dict[str, Any]:
     """Returns the metrics of the new rows, the number of rows `left_out`, and the main metrics of `all_rows`."""
-    if isinstance(task := predictor.task, Classes) and data.labels is not None:
+    if isinstance(task := engine.task, Classes) and data.labels is not None:
         blank = NO_CLASS if NO_CLASS in task.labels and not task.multi_label else None
         data = renamed(
             data, still_needed(run.config["renames"], task.labels) | read_renames(rename, labels_in(data)), blank
         )
     if not threshold:
-        predictor.task.truth(data)  # This refuses data that the model cannot be scored on.
+        engine.task.truth(data)  # This refuses data that the model cannot be scored on.
     is_learned = rows_to_leave_out(data, run.seen())
-    recorded = _recorded_metrics(run, predictor, data, threshold) if is_learned.all() else None
-    scored = predictor.score(data)
+    recorded = _recorded_metrics(run, engine, data, threshold) if is_learned.all() else None
+    scored = engine.score(data)
 
     def metrics(rows: np.ndarray) -> dict[str, Any]:
         familiarity = None if scored.familiarity is None else scored.familiarity[rows]
@@ -47,9 +47,9 @@ def evaluate(
     return of_new | {"all_rows": of_all}
 
 
-def _recorded_metrics(run: Run, predictor: Predictor, data: Examples, threshold: Threshold) -> dict[str, Any]:
+def _recorded_metrics(run: Run, engine: Engine, data: Examples, threshold: Threshold) -> dict[str, Any]:
     """Scores those of the rows that were test rows, by the answers that they got before the model learned them."""
-    held_out = run.held_out(predictor)
+    held_out = run.held_out(engine)
     tested = held_out.where(held_out.is_test)
     places = {key: place for place, key in enumerate(tested.examples.fingerprints())}
     found = {row: places[key] for row, key in enumerate(data.fingerprints()) if key in places}
@@ -61,5 +61,5 @@ def _recorded_metrics(run: Run, predictor: Predictor, data: Examples, threshold:
             f"The model has learned all {len(data):,} of these rows. Score it on texts that are new to it."
         )
     _LOG.warning("The model has learned all these rows, so the score is of the %d that were its test rows.", len(found))
-    scored = Scored(predictor.task, data.take(found), tested.outputs[list(found.values())])
+    scored = Scored(engine.task, data.take(found), tested.outputs[list(found.values())])
     return scored.metrics() | {"left_out": len(data) - len(found)}

@@ -17,7 +17,7 @@ from tcv_keras.data.examples import Dataset
 from tcv_keras.data.splits import Split
 from tcv_keras.encoders.checkpoint import Checkpoint
 from tcv_keras.errors import InputError
-from tcv_keras.export.writing import save_model
+from tcv_keras.export.run_files import save_model
 from tcv_keras.files.cache import content_digest
 from tcv_keras.files.writing import write_json
 from tcv_keras.jobs.source import Source, split_for
@@ -63,7 +63,7 @@ def train_run(source: Source, dataset: Dataset, plan: Plan[Any], out: Path | Non
         metrics = _summarise(results) | {"data": data}
         if "knowledge" in metrics:
             metrics["knowledge"] = job.by_source_name(metrics["knowledge"])
-        metrics |= {name: results[0][name] for name in ("saved_model", "learned_rows") if name in results[0]}
+        metrics |= {name: results[0][name] for name in ("saved_model", "tflite", "learned_rows") if name in results[0]}
         history, details = results[0]["history"], results[0].get("details")
         write_report(draft.folder / "report.html", job.config, metrics, history, details, str(out))
         draft.finish(metrics)
@@ -160,7 +160,7 @@ class _Job:
             progress = TrainingProgress(files[number].parent, functools.partial(_show_epoch, board))
             trial = run_trial(plan, split, self._knowledge, progress, ships=is_kept)
             board.result(trial.result)
-            kept = {"saved_model": self._keep(trial, split, draft, files[number].parent)} if is_kept else {}
+            kept = self._keep(trial, split, draft, files[number].parent) if is_kept else {}
             write_json(files[number], {"fold": fold} | trial.result | kept)
             drop_working_files(files[number])
         return [json.loads(file.read_bytes()) for file in files]
@@ -188,7 +188,8 @@ class _Job:
         if held_out:
             write_answers(draft.folder / ANSWERS, trial.model.task, held_out)
         draft.keep_texts(checked, held_out, seen)
-        return save_model(trial.model, draft, self.config, checked, held_out, draft.out)
+        assert trial.engine is not None
+        return save_model(trial.model, trial.engine, draft, self.config, checked, held_out, draft.out)
 
 
 def _show_epoch(board: Board, number: int, epochs: int, values: Epoch) -> None:

@@ -13,11 +13,12 @@ from tcv_keras.data.examples import Examples
 from tcv_keras.data.held_out import HeldOut
 from tcv_keras.data.splits import Split
 from tcv_keras.errors import InputError
-from tcv_keras.inference.predictor import Predictor, Scored
+from tcv_keras.export.run_files import shipped_engine
+from tcv_keras.inference.engine import Engine, Scored
+from tcv_keras.inference.predictor import Predictor
 from tcv_keras.knowledge.sources import shuffled
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.models.base import TextModel
-from tcv_keras.models.task import Classes, Task, task_of
 from tcv_keras.plan.planner import Plan
 from tcv_keras.plan.settings import Supervised
 from tcv_keras.report.answers import thresholds
@@ -25,6 +26,7 @@ from tcv_keras.report.baseline import score_baseline
 from tcv_keras.report.details import details, suspects
 from tcv_keras.report.worth import worth_of_sources
 from tcv_keras.runs.run import Run
+from tcv_keras.scoring.task import Classes, Task, task_of
 from tcv_keras.training import ccrcnn
 from tcv_keras.training.distilling import teach
 from tcv_keras.training.encoder import tuning
@@ -78,9 +80,13 @@ def _teacher(run: Run, split: Split, progress: TrainingProgress, may_know_dev: b
 
 @dataclasses.dataclass(frozen=True)
 class Trial:
-    """`result` has the `dev`, `test`, `baseline` and `knowledge` metrics, `history` and `details`, as far as known."""
+    """`result` has the `dev`, `test`, `baseline` and `knowledge` metrics, `history` and `details`, as far as known.
+
+    A model that ships has the `engine` that is to answer for it.
+    """
 
     model: TextModel
+    engine: Engine | None
     result: dict[str, Any]
     held_out: HeldOut | None
 
@@ -92,17 +98,17 @@ def run_trial(
     start = _clocks()
     outcome = train_model(plan, split, knowledge, progress)
     spent, learns_rest = _clocks() - start, ships and split.learns_test
-    model, held_out = outcome.model, None
+    model, engine, held_out = outcome.model, None, None
     result = {"seed": plan.settings.seed, "history": outcome.history, "rows": {"train": len(split.train)}}
     if model.task.main_metric:
-        predictor = Predictor(model)
-        dev, test = score_outcome(outcome, split, predictor)
+        engine = shipped_engine(model, split.dev or split.train)
+        dev, test = score_outcome(outcome, split, engine)
         held_out = _record(outcome, split, dev, test, learns_rest)
         result |= _figures(model.task, split, dev, test)
         if ships and split.test:
-            result["details"] = found = details(predictor, test)
+            result["details"] = found = details(Predictor(model), test)
             if isinstance(model.task, Classes):
-                found["suspects"] = suspects(predictor, split.train, dev)
+                found["suspects"] = suspects(engine, split.train, dev)
                 found["thresholds"] = thresholds(model.task, held_out)
         if outcome.without_sources and split.test:
             result["knowledge"] = worth_of_sources(test, outcome.without_sources(split.test.texts), model.multi_label)
@@ -112,19 +118,19 @@ def run_trial(
     if learns_rest and outcome.learn_rest:
         _LOG.info("Scored. The model now learns the held-out rows too.")
         start = _clocks()
-        model = outcome.learn_rest()
+        model, engine = outcome.learn_rest(), None
         spent += _clocks() - start
     result["training_seconds"], result["training_cpu_seconds"] = spent.round(1).tolist()
-    return Trial(model, result, held_out)
+    return Trial(model, engine or shipped_engine(model, split.dev or split.train) if ships else None, result, held_out)
 
 
-def score_outcome(outcome: Outcome, split: Split, predictor: Predictor) -> tuple[Scored, Scored]:
+def score_outcome(outcome: Outcome, split: Split, engine: Engine) -> tuple[Scored, Scored]:
     """The answers to the development rows and to the test rows, from before the model learned either."""
 
     def scored(rows: Examples, answers: dict[str, np.ndarray] | None) -> Scored:
         if answers is None:
-            return predictor.score(rows)
-        return Scored(predictor.task, rows, answers["probabilities"], answers["familiarity"])
+            return engine.score(rows)
+        return Scored(engine.task, rows, answers["probabilities"], answers["familiarity"])
 
     return scored(split.dev, outcome.dev_answers), scored(split.test, outcome.test_answers)
 

@@ -11,21 +11,22 @@ import numpy as np
 
 from tcv_keras.data.held_out import HeldOut
 from tcv_keras.errors import InputError, option
-from tcv_keras.export.writing import save_model
-from tcv_keras.inference.predictor import Predictor, Scored
+from tcv_keras.export.run_files import save_model, shipped_engine
+from tcv_keras.inference.engine import Engine, Scored
+from tcv_keras.inference.predictor import Predictor
 from tcv_keras.jobs.source import Source
 from tcv_keras.knowledge.sources import source_checksums
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.models.base import Classifier, TextModel
 from tcv_keras.models.ccrcnn import CCRCNN
-from tcv_keras.models.metrics import decide
 from tcv_keras.models.tuned import TunedClassifier
 from tcv_keras.models.vocabulary import without_rare_words
 from tcv_keras.plan.settings import KnowledgeSettings
 from tcv_keras.runs.draft import drafting, refuse_as_update
 from tcv_keras.runs.own_files import recorded_exports
 from tcv_keras.runs.run import SAVED_MODEL, Run, saved_model_versions
+from tcv_keras.scoring.metrics import decide
 from tcv_keras.text.tokens import RULE
 from tcv_keras.training.swapping import with_knowledge
 
@@ -35,14 +36,14 @@ _SHOWN_NAMES = 10
 
 
 def update_run(
-    run: Run, predictor: Predictor, given: Mapping[str, str], source: Source, out: Path, overwrite: bool
+    run: Run, engine: Engine, model: TextModel, given: Mapping[str, str], source: Source, out: Path, overwrite: bool
 ) -> None:
     """Writes the new run to `out`. Its metrics say what changed, and have none of the old model's scores.
 
     `given` has the new `kb` and any of its columns, and `source` says where and how its files are read.
     """
     refuse_as_update(out, run.folder, overwrite)
-    model = _updatable(run.folder, predictor.model)
+    model = _updatable(run.folder, model)
     settings = KnowledgeSettings.of({**run.config["settings"], **given, "shuffle_kb": False})
     folder = source.knowledge_folder(settings)
     knowledge = KnowledgeBase.open(folder)
@@ -58,14 +59,16 @@ def update_run(
     if changes["removed"]["count"] > former.entity_count / 2:
         message = "Most of what the model knew is gone. %s replaces %s, so name every source."
         _LOG.warning(message, option("kb"), run.config["settings"]["kb"])
-    comparison, held_out = _compared(predictor, updated, run.held_out(predictor))
+    # The update keeps the run's held-out answers, so it must answer with the same kind of engine as gave those.
+    new_engine = Predictor(updated) if isinstance(engine, Predictor) else shipped_engine(updated, run.dev())
+    comparison, held_out = _compared(model, updated, (engine, new_engine), run.held_out(engine))
     checksums = run.config["checksums"] | {"kb": source_checksums(folder)}
     config = run.config | {"settings": run.config["settings"] | vars(settings), "checksums": checksums}
     with drafting(out, config, overwrite) as draft:
         draft.keep_texts(run.dev(), held_out, run.seen())
         metrics = {name: value for name, value in run.metrics.items() if name in _METRICS_THAT_STAY_TRUE}
-        saved = save_model(updated, draft, config, run.dev(), held_out, run.folder)
-        metrics |= {"saved_model": saved, "update": changes | comparison}
+        saved = save_model(updated, new_engine, draft, config, run.dev(), held_out, run.folder)
+        metrics |= saved | {"update": changes | comparison}
         draft.finish(metrics, after_version=max(saved_model_versions(run.folder / SAVED_MODEL), default=0))
 
 
@@ -83,7 +86,9 @@ def export_again(old: Run, out: Path, export: Callable[..., object]) -> None:
         raise InputError(f"{out} is updated, but use `tcv export` on it for what failed. {' '.join(failures)}")
 
 
-def _compared(old: Predictor, new: Classifier, held_out: HeldOut) -> tuple[dict[str, Any], HeldOut]:
+def _compared(
+    old: TextModel, new: Classifier, engines: Sequence[Engine], held_out: HeldOut
+) -> tuple[dict[str, Any], HeldOut]:
     """How the two models differ on the held-out texts, and the record of those texts for the new model.
 
     A right answer to a text that the model has learned proves nothing. Such a text therefore keeps the answer that it
@@ -91,8 +96,8 @@ def _compared(old: Predictor, new: Classifier, held_out: HeldOut) -> tuple[dict[
     """
     if not held_out:  # A model from the classes' names alone has no labelled texts.
         return {"answers": {"texts": 0, "changed": 0}, "dev": None, "test": None}, held_out
-    rows = np.flatnonzero(_is_affected(old.model, new, held_out.examples.texts))
-    before, after = (_rescored(predictor, held_out, rows) for predictor in (old, Predictor(new)))
+    rows = np.flatnonzero(_is_affected(old, new, held_out.examples.texts))
+    before, after = (_rescored(engine, held_out, rows) for engine in engines)
     old_labels, new_labels = (decide(each.outputs, new.multi_label) for each in (before, after))
     is_changed = (old_labels != new_labels).any(axis=1)
     comparison: dict[str, Any] = {"answers": {"texts": len(held_out), "changed": int(is_changed.sum())}}
@@ -118,13 +123,13 @@ def _is_affected(old: TextModel, new: TextModel, texts: Sequence[str]) -> np.nda
     return ~np.isclose(before, after, rtol=0, atol=1e-4).all(axis=1)
 
 
-def _rescored(predictor: Predictor, held_out: HeldOut, rows: np.ndarray) -> Scored:
-    """The recorded answers, with the predictor's own for these `rows`."""
+def _rescored(engine: Engine, held_out: HeldOut, rows: np.ndarray) -> Scored:
+    """The recorded answers, with the engine's own for these `rows`."""
     outputs, familiarity = held_out.outputs.copy(), held_out.familiarity.copy()
     if len(rows):
-        found = predictor.score(held_out.examples.take(rows))
+        found = engine.score(held_out.examples.take(rows))
         outputs[rows], familiarity[rows] = found.outputs, found.familiarity
-    return Scored(predictor.task, held_out.examples, outputs, familiarity)
+    return Scored(engine.task, held_out.examples, outputs, familiarity)
 
 
 def _updatable(run: Path, model: TextModel) -> CCRCNN | TunedClassifier:

@@ -26,9 +26,9 @@ def owners_of(starts: np.ndarray) -> np.ndarray:
     return np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
 
 
-def hash_layout(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def hash_layout(keys: np.ndarray, keys_a_bucket: int = 1) -> tuple[np.ndarray, np.ndarray]:
     """Lays distinct keys out in buckets of `key % buckets`. Returns their order and each bucket's start."""
-    buckets = len(keys) + 2
+    buckets = len(keys) // keys_a_bucket + 2
     # A prime spreads keys that differ only in their upper half.
     while any(buckets % divisor == 0 for divisor in range(2, int(buckets**0.5) + 1)):
         buckets += 1

@@ -15,12 +15,14 @@ from tcv_keras.text.characters import Characters
 from tcv_keras.text.tokens import UNKNOWN_ID, rule_of
 
 _LONGEST_WORD = 251
+# The table of words would be a tenth of a file, so it has few buckets, and keeps only a remainder of each hash.
+_WORDS_A_BUCKET, _KEPT_HASHES = 4, 2**31 - 1
 
 
 class ByteReader(TableLayer):
     """Finds a word by its hash: the sum of its characters, each times a random factor for its place.
 
-    No two words of the vocabulary share a hash. An unknown word takes one's hash less than once in a million.
+    No word of the vocabulary can be taken for another. An unknown word takes one's hash less than once in a million.
     """
 
     def __init__(self, vocabulary: Sequence[str], **kwargs: Any) -> None:
@@ -40,13 +42,12 @@ class ByteReader(TableLayer):
             factors = np.random.default_rng(seed).integers(2**33, 2**34, _LONGEST_WORD)
             keys = np.zeros(len(words), np.int64)
             np.add.at(keys, owners, points * factors[np.arange(len(points)) - starts[owners]])
-            if len(np.unique(keys)) == len(keys):
+            order, buckets = hash_layout(keys, _WORDS_A_BUCKET)
+            remainders, width = keys[order] % _KEPT_HASHES, longest_list(buckets)
+            if all((remainders[gap:] != remainders[:-gap]).all() for gap in range(1, 2 * width)):
                 break
-        order, buckets = hash_layout(keys)
-        found = narrowed(np.maximum(ids[order], UNKNOWN_ID))
-        super().__init__(
-            {"factors": factors, "keys": keys[order], "buckets": narrowed(buckets), "ids": found}, **kwargs
-        )
+        found, kept = narrowed(np.maximum(ids[order], UNKNOWN_ID)), remainders.astype(np.int32)
+        super().__init__({"factors": factors, "keys": kept, "buckets": narrowed(buckets), "ids": found}, **kwargs)
         self.bucket_width = longest_list(buckets)
         self.rule = rule_of(vocabulary)
 
@@ -60,6 +61,7 @@ class ByteReader(TableLayer):
         spelling, marks = spell_with_marks(characters, self.rule)
         factors = take(self.tables["factors"], spelling.place % _LONGEST_WORD, tf.int64)
         keys = spelling.by_token(tf.cast(spelling.points, tf.int64) * factors)
-        ids = take(self.tables["ids"], find(keys, self.tables["keys"], self.tables["buckets"], self.bucket_width))
+        kept = tf.cast(keys % _KEPT_HASHES, tf.int32)
+        ids = take(self.tables["ids"], find(keys, self.tables["keys"], self.tables["buckets"], self.bucket_width, kept))
         ids *= tf.cast(tf.not_equal(keys, 0), tf.int32)
         return Words(ids, *spelling.token_texts(), characters=characters, marks=marks)

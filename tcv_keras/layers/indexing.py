@@ -129,12 +129,16 @@ def distinct_hashes(points: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarr
     return factors, keys
 
 
-def find(keys: tf.Tensor, stored: keras.Variable, buckets: keras.Variable, width: int) -> tf.Tensor:
+def find(
+    keys: tf.Tensor, stored: keras.Variable, buckets: keras.Variable, width: int, as_stored: tf.Tensor | None = None
+) -> tf.Tensor:
     """The place of each key [n] in a `hash_layout` with at most `width` keys a bucket, or 0 if absent.
 
-    Tables hold key 0, which sorts to place 0, to stand for absence.
+    Tables hold key 0, which sorts to place 0, to stand for absence. One that keeps only part of each key needs the keys
+    `as_stored`.
     """
     bucket = tf.cast(keys % (buckets.shape[0] - 1), tf.int32)
     # Running on into the next bucket is harmless: its keys cannot be equal.
     places = tf.minimum(tf.range(width)[:, None] + take(buckets, bucket), stored.shape[0] - 1)
-    return tf.reduce_max(places * tf.cast(tf.equal(tf.gather(stored.value, places), keys), tf.int32), 0)
+    is_found = tf.equal(tf.gather(stored.value, places), keys if as_stored is None else as_stored)
+    return tf.reduce_max(places * tf.cast(is_found, tf.int32), 0)

@@ -19,12 +19,11 @@ from tcv_keras.layers.stand_ins import StandIns
 from tcv_keras.layers.table_layers import Composite
 from tcv_keras.layers.units import UnitPool
 from tcv_keras.models.reading import Reading
-from tcv_keras.models.task import Classes, Task, Vectors, classes
+from tcv_keras.scoring.task import UNKNOWN_TEXT, Classes, Task, Vectors, classes
 from tcv_keras.tables.labels import NO_CLASS
 from tcv_keras.text.characters import Characters, sum_by
 from tcv_keras.text.paragraphs import MOST_CHARACTERS
 
-UNKNOWN_TEXT = -1e9  # This is the familiarity of a text in which the model knows nothing.
 _PLAIN_PROBABILITY = 0.9  # A guessed name cannot change an answer that the rest of the text makes this likely.
 
 Tensors = dict[str, tf.Tensor]
@@ -84,7 +83,7 @@ class TextModel(Composite, keras.Model):
         if self.pooling is None:
             return reader.read(texts)
         if isinstance(reader, ByteReader):
-            paragraphs = self.pooling.split(Characters.of_bytes(texts), most_characters)
+            paragraphs = self.pooling.split(Characters.of_bytes(texts, several=True), most_characters)
             return reader.read_characters(paragraphs.characters)._replace(paragraphs=paragraphs)
         paragraphs = self.pooling.split(Characters.of_strings(tf.reshape(texts, [-1])), most_characters)
         words = reader.read(paragraphs.characters.strings())
@@ -200,6 +199,10 @@ class Classifier(TextModel):
 
     def pooled(self, words: Words, training: bool = False) -> Pooled:
         """The `scores` of each whole text."""
+        words = self.read_once(words)
+        return words.reading.once(self._pool, words, training)
+
+    def _pool(self, words: Words, training: bool) -> Pooled:
         scores, informed = self.scores(words, training)
         if self.pooling is None:
             return Pooled(scores, informed)
@@ -290,10 +293,21 @@ class NetworkClassifier(Classifier):
         raise NotImplementedError
 
     def logits(self, features: Tensors, training: bool = False) -> tf.Tensor:
-        return self.output_layer(self.dropout(self.encode(features, training), training=training))
+        encoded = features["encoded"] if "encoded" in features else self.encode(features, training)
+        return self.output_layer(self.dropout(encoded, training=training))
+
+    def encoded_features(self, words: Words, training: bool = False) -> Tensors:
+        """The `features` with what `encode` makes of them, which the scores and the vector share."""
+        words = self.read_once(words)
+        return words.reading.once(self._encode_words, words, training)
+
+    def _encode_words(self, words: Words, training: bool) -> Tensors:
+        features = self.features(words)
+        return features | {"encoded": self.encode(features, training)}
 
     def vector(self, words: Words) -> tf.Tensor:
-        return self.pooled_vectors(words, self.encode(self.features(words)))
+        words = self.read_once(words)
+        return self.pooled_vectors(words, self.encoded_features(words)["encoded"])
 
 
 def linear_subset(model: Classifier, words: np.ndarray) -> tuple[dict[str, Any], np.ndarray]:

@@ -169,7 +169,7 @@ class CCRCNN(NetworkClassifier):
     def scores(self, words: Words, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         words = self.read_once(words)
         linear = words.reading.linear_scores(self.ngrams, self.characters, self.ancestors)
-        scores = [self.logits(self.features(words), training), *linear]
+        scores = [self.logits(self.encoded_features(words, training), training), *linear]
         return self.with_guesses(scores, words.reading), words.reading.informed()
 
     def fold_projection(self) -> Self:

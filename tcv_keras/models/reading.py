@@ -1,7 +1,8 @@
 """All that a model reads off its texts before any weights come in, and the linear models over it."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import tensorflow as tf
 
@@ -16,6 +17,8 @@ from tcv_keras.layers.stand_ins import StandIns
 from tcv_keras.layers.units import UnitPool, character_keys
 from tcv_keras.text.byte_tokens import Spelling
 from tcv_keras.text.characters import Characters
+
+Result = TypeVar("Result")
 
 
 class Reading:
@@ -32,13 +35,18 @@ class Reading:
         stand_ins: StandIns | None = None,
     ) -> None:
         self._conceptualizer, self.words, self._typed_ids = conceptualizer, words, words.ids
-        self._ends: dict[Encoder, tuple[Layout, tf.Tensor]] = {}
-        self._vectors: dict[Encoder, tf.Tensor] = {}
+        self._results: dict[tuple[Callable[..., Any], Any], Any] = {}
         self._mended_ids, self.guesses_names = words.ids, speller is not None and speller.guesses_names
         if speller is not None:
             self.words, self.written, self._mended_ids = speller.mend(words, self.spelling, self.written)
         if stand_ins is not None:
             self.written = stand_ins.rewrite(self.words, self.sure_matches, self.written)
+
+    def once(self, method: Callable[..., Result], *arguments: Any) -> Result:
+        """Calls a method once for each value of its last argument, so that the outputs of a graph share its work."""
+        if (key := (method, arguments[-1])) not in self._results:
+            self._results[key] = method(*arguments)
+        return self._results[key]
 
     @functools.cached_property
     def _spelt(self) -> tuple[Characters, Spelling]:
@@ -83,8 +91,9 @@ class Reading:
 
     def states(self, encoder: Encoder) -> tf.Tensor:
         """Gives the encoder's states [batch, 1 + tokens, width], computing them unless they came with the words."""
-        if self.words.states is not None:
-            return self.words.states
+        return self.once(self._states, encoder) if self.words.states is None else self.words.states
+
+    def _states(self, encoder: Encoder) -> tf.Tensor:
         if encoder.cuts_at_spaces:
             return encoder(self.words.raw)
         states = encoder.encode(encoder.lay_out(self.written)[0])
@@ -93,23 +102,23 @@ class Reading:
 
     def both_ends(self, encoder: Encoder) -> tuple[Layout, tf.Tensor]:
         """The encoder's layout of each text's beginning and end, and which texts have an unread middle."""
-        if encoder not in self._ends:
-            whole = self.words.characters or Characters.of_strings(self.words.raw)
-            characters, has_gap = with_ends(self.written.characters, whole, SPELT_CHARACTERS)
-            layout, is_cut = encoder.lay_out_ends(characters)
-            if (
-                self.words.starts.shape[0] == 2
-            ):  # The shared traces forget that there is one text, which TFLite must know.
-                layout = Layout(*map(tf.reshape, layout, ([1, -1], [1, -1], [1, 1], [1, 1])))
-            self._ends[encoder] = layout, is_cut | has_gap
-        return self._ends[encoder]
+        return self.once(self._both_ends, encoder)
+
+    def _both_ends(self, encoder: Encoder) -> tuple[Layout, tf.Tensor]:
+        whole = self.words.characters or Characters.of_strings(self.words.raw)
+        characters, has_gap = with_ends(self.written.characters, whole, SPELT_CHARACTERS)
+        layout, is_cut = encoder.lay_out_ends(characters)
+        if self.words.starts.shape[0] == 2:  # The shared traces forget that there is one text, which TFLite must know.
+            layout = Layout(*map(tf.reshape, layout, ([1, -1], [1, -1], [1, 1], [1, 1])))
+        return layout, is_cut | has_gap
 
     def vector(self, encoder: Encoder) -> tf.Tensor:
         """The encoder's vector [batch, width] of `both_ends`."""
-        if encoder not in self._vectors:
-            vectors = encoder.encode(self.both_ends(encoder)[0])
-            self._vectors[encoder] = tf.reshape(vectors, [1 if self.words.starts.shape[0] == 2 else -1, encoder.width])
-        return self._vectors[encoder]
+        return self.once(self._vector, encoder)
+
+    def _vector(self, encoder: Encoder) -> tf.Tensor:
+        vectors = encoder.encode(self.both_ends(encoder)[0])
+        return tf.reshape(vectors, [1 if self.words.starts.shape[0] == 2 else -1, encoder.width])
 
     def is_cut(self, encoder: Encoder) -> tf.Tensor:
         """Whether each text is longer than the encoder reads."""

@@ -12,7 +12,7 @@ from tcv_keras.layers.indexing import Words
 from tcv_keras.layers.relatedness import RATINGS, RelatednessHead, alignment
 from tcv_keras.layers.units import UnitPool
 from tcv_keras.models.base import NetworkClassifier, Tensors, TextModel
-from tcv_keras.models.task import Pairs
+from tcv_keras.scoring.task import Pairs
 
 
 @keras.saving.register_keras_serializable("tcv_keras")
@@ -48,17 +48,17 @@ class DocumentClassifier(NetworkClassifier):
         return self.backbone.conceptualizer
 
     def vector(self, words: Words) -> tf.Tensor:
-        return self.backbone.vector(words)
+        return self.encoded_features(words)["vector"]
 
     def features(self, words: Words) -> Tensors:
-        return {"vector": self.vector(words)}
+        return {"vector": self.backbone.vector(words)}
 
     def encode(self, features: Tensors, training: bool = False) -> tf.Tensor:
         # Scaling gives the elements a size of about 1, which the learning rates assume.
         return features["vector"] * self.backbone.width**0.5
 
     def scores(self, words: Words, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
-        features = self.features(words)
+        features = self.encoded_features(words, training)
         scores = [self.logits(features, training), *self.reading(words).linear_scores(self.ngrams)]
         return tf.stack(scores), tf.reduce_max(tf.abs(features["vector"]), 1) > 0
 

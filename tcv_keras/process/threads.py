@@ -1,4 +1,4 @@
-"""TensorFlow's threads: how many an op may use, and that a forked process has none of them."""
+"""How many threads to use, and that a forked process has none of TensorFlow's."""
 
 import contextlib
 import os
@@ -8,6 +8,13 @@ from tcv_keras.errors import InputError
 
 _OP_THREADS = "TF_NUM_INTRAOP_THREADS"
 _running_in: list[int] = []  # This holds the process in which TensorFlow has started its threads.
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on, or as many as `OMP_NUM_THREADS` allows."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    allowed = os.environ.get("OMP_NUM_THREADS", "")
+    return min(cores, int(allowed) or cores) if allowed.isdecimal() else cores
 
 
 def refuse_forked_process() -> None:

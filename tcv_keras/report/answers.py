@@ -6,8 +6,8 @@ from typing import Any
 from tcv_keras.data.held_out import HeldOut
 from tcv_keras.inference.declining import PrecisionNotShown, threshold_for_precision
 from tcv_keras.inference.verdicts import Judge, Threshold
-from tcv_keras.models.metrics import decide
-from tcv_keras.models.task import Classes, Task
+from tcv_keras.scoring.metrics import decide
+from tcv_keras.scoring.task import Classes, Task
 from tcv_keras.tables.sheets import write_sheet
 
 _PRECISIONS = (0.8, 0.9, 0.95, 0.99)

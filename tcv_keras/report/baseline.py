@@ -15,7 +15,7 @@ from sklearn.svm import LinearSVC
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.splits import Split, folds_by_text
-from tcv_keras.models import metrics
+from tcv_keras.scoring import metrics
 
 _MOST_CHARACTERS = 40_000_000  # With more text than this, the baseline would take more memory than the model.
 _MOST_CHARACTERS_FOR_RUNS = 5_000_000  # With more text than this, character n-grams would take longer than the model.

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from tcv_keras.data.examples import Examples
+from tcv_keras.inference.engine import Engine, Scored
 from tcv_keras.inference.entities import EntityDescriber
-from tcv_keras.inference.predictor import Predictor, Scored
+from tcv_keras.inference.predictor import Predictor
 from tcv_keras.inference.review import suspicions, with_peers
-from tcv_keras.models import metrics
-from tcv_keras.models.task import Classes
 from tcv_keras.report.highlighting import is_listed, telling_entities
+from tcv_keras.scoring import metrics
+from tcv_keras.scoring.task import Classes
 from tcv_keras.tables.labels import NO_CLASS
 
 _MISTAKES, _MIX_UPS, _SUSPECTS = 20, 10, 10
@@ -69,11 +70,11 @@ def _quoted(scored: Scored, row: int) -> dict[str, str]:
     }
 
 
-def suspects(predictor: Predictor, train: Examples, dev: Scored) -> list[dict[str, Any]]:
+def suspects(engine: Engine, train: Examples, dev: Scored) -> list[dict[str, Any]]:
     """The training and development rows whose labels are most in dispute. Test rows are among the `mistakes`."""
     task, stride = dev.task, 1 + sum(map(len, train.texts)) // _CHECKED_CHARACTERS
     assert isinstance(task, Classes)
-    sample = predictor.score(train.take(range(0, len(train), stride)))
+    sample = engine.score(train.take(range(0, len(train), stride)))
     outputs = np.concatenate([sample.outputs, dev.outputs])
     scored = Scored(task, sample.examples.joined(dev.examples), outputs, None)
     if not task.multi_label:  # The model has partly learned its wrong labels, which their peers give away.

@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from tcv_keras.runs.run import SAVED_MODEL, Run, saved_model_versions
+from tcv_keras.runs.run import FAST_FILE, SAVED_MODEL, Run, saved_model_versions
 
 _FEW_TEST_ROWS = 100
 _SHOWN = {
@@ -59,6 +59,7 @@ def summary_lines(run: Path) -> list[str]:
         *lines,
         f"Report: {run / 'report.html'}",
         f"SavedModel: {served / str(saved_model_versions(served)[-1])}",
+        *([f"TFLite file: {run / FAST_FILE}"] if "tflite" in metrics else []),
         metrics["saved_model"]["carries"],
         f"Try: python -m tcv_keras.{'predict' if lines else 'embed'} --run={shlex.quote(str(run))} {texts}",
     ]

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from tcv_keras.inference.predictor import Scored
-from tcv_keras.models.metrics import decide, difference_interval
+from tcv_keras.inference.engine import Scored
+from tcv_keras.scoring.metrics import decide, difference_interval
 
 
 def worth_of_sources(scored: Scored, changes: Mapping[int, np.ndarray], multi_label: bool) -> dict[str, Any]:

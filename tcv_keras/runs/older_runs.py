@@ -13,37 +13,38 @@ import numpy as np
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.held_out import HeldOut
-from tcv_keras.inference.predictor import Predictor
+from tcv_keras.inference.engine import Engine
 from tcv_keras.knowledge.packing import PAIR
 from tcv_keras.layers.speller import Speller
 from tcv_keras.layers.units import UnitPool, is_phrase
-from tcv_keras.models.base import Classifier, TextModel
+from tcv_keras.models.base import TextModel
 from tcv_keras.models.ccrcnn import CCRCNN
 from tcv_keras.models.text_concept_vector import TextConceptVector
+from tcv_keras.scoring.task import Classes
 from tcv_keras.text.privacy import is_long_number
 
 
-def held_out_of(model_file: Path, dev: Examples, predictor: Predictor) -> HeldOut:
+def held_out_of(model_file: Path, dev: Examples, engine: Engine) -> HeldOut:
     """Makes a record of the answers to the development texts from what an older run has."""
-    model = predictor.model
+    task = engine.task
     with zipfile.ZipFile(model_file) as archive:
         stored = json.loads(json.loads(archive.read("config.json"))["config"].get("held_out_json", "null"))
-    if stored is None or not isinstance(model, Classifier):  # Such a model never learned its development texts.
-        scored = predictor.score(dev)
+    if stored is None or not isinstance(task, Classes):  # Such a model never learned its development texts.
+        scored = engine.score(dev)
         return HeldOut.of(dev, scored.outputs, scored.familiarity, is_test=False, is_learned=False)
     probability, is_right, familiarity = np.reshape(stored["answers"], (3, -1))
     dev = dev.take(np.arange(len(probability)) % len(dev))
-    outputs = _outputs_like(model, dev, probability, is_right > 0)
+    outputs = _outputs_like(task, dev, probability, is_right > 0)
     marks = np.zeros(len(dev), bool), np.ones(len(dev), bool)
     return HeldOut(dev, outputs, familiarity, *marks, stored.get("lighter_accuracy"))
 
 
-def _outputs_like(model: Classifier, dev: Examples, probability: np.ndarray, is_right: np.ndarray) -> np.ndarray:
+def _outputs_like(task: Classes, dev: Examples, probability: np.ndarray, is_right: np.ndarray) -> np.ndarray:
     """Version 2 kept only the probability of each text's best label, and whether that label was right."""
-    truth = model.task.truth(dev)
+    truth = task.truth(dev)
     outputs = np.zeros_like(truth)
     # With several labels a text, the best alone would flatter the precision. Below a half, none counts as given.
-    best = 0.4 * probability if model.multi_label else probability
+    best = 0.4 * probability if task.multi_label else probability
     outputs[np.arange(len(dev)), np.where(is_right, truth.argmax(axis=1), truth.argmin(axis=1))] = best
     return outputs
 

@@ -11,7 +11,19 @@ import filelock
 
 from tcv_keras.files.cache import lock_file
 from tcv_keras.files.writing import write_json
-from tcv_keras.runs.run import ANSWERS, CONFIG, DEV, EXPORTS, HELD_OUT, METRICS, MODEL, SAVED_MODEL, SEEN, run_file
+from tcv_keras.runs.run import (
+    ANSWERS,
+    CONFIG,
+    DEV,
+    EXPORTS,
+    FAST_FILE,
+    HELD_OUT,
+    METRICS,
+    MODEL,
+    SAVED_MODEL,
+    SEEN,
+    run_file,
+)
 
 FILES = "files.json"
 
@@ -36,7 +48,8 @@ def own_files(run: Path) -> set[str]:
     A run that is unfinished, or older than version 3, has no list of them. They are then known by their names.
     """
     if not (run / FILES).exists():
-        return _matching(run, [*_WRITTEN_BY_TRAINING, *_older_exports(run)])
+        of_this_version = [] if (run / METRICS).exists() else [FAST_FILE]
+        return _matching(run, [*_WRITTEN_BY_TRAINING, *of_this_version, *_older_exports(run)])
     with run_file(run, FILES) as file:
         return {_inside(name) for name in json.loads(file.read_bytes())}
 

@@ -15,11 +15,11 @@ from tcv_keras.files import migrations
 from tcv_keras.startup import load_tensorflow
 
 if TYPE_CHECKING:
-    from tcv_keras.inference.predictor import Predictor
+    from tcv_keras.inference.engine import Engine
     from tcv_keras.models.base import TextModel
 
 CONFIG, METRICS, MODEL, DEV, PROGRESS = "config.json", "metrics.json", "model.keras", "dev.json", "progress"
-ANSWERS = "held_out_answers.csv"
+ANSWERS, FAST_FILE = "held_out_answers.csv", "fast.tflite"
 SEEN, EXPORTS, HELD_OUT, SAVED_MODEL = "seen.npy", "exports.json", "held_out.json", "saved_model"
 
 
@@ -42,15 +42,15 @@ class Run:
         with run_file(self.folder, METRICS) as file:
             self.metrics: dict[str, Any] = json.loads(file.read_bytes())
 
-    def load_model(self) -> "TextModel":
-        """Loads the Keras model. No code in the folder is executed."""
+    def load_model(self, copy: Path | None = None) -> "TextModel":
+        """Loads the Keras model, from its own file or from a `copy`. No code in the folder is executed."""
         load_tensorflow()
         import keras
 
         from tcv_keras.models.base import TextModel
 
         with run_file(self.folder, MODEL) as file:
-            model = keras.saving.load_model(file.resolve(), compile=False, safe_mode=True)
+            model = keras.saving.load_model((copy or file).resolve(), compile=False, safe_mode=True)
             if not isinstance(model, TextModel):
                 raise TypeError(type(model))
         return model
@@ -69,12 +69,12 @@ class Run:
         with run_file(self.folder, SEEN) as file:
             return np.load(file)
 
-    def held_out(self, predictor: "Predictor") -> HeldOut:
-        """The answers that the model gave to held-out texts. An older run has no record, and needs the `predictor`."""
+    def held_out(self, engine: "Engine") -> HeldOut:
+        """The answers that the model gave to held-out texts. An older run has no record, and needs its `engine`."""
         if self.config["format_version"] < 3:
             from tcv_keras.runs.older_runs import held_out_of
 
-            return held_out_of(self.folder / MODEL, self.dev(), predictor)
+            return held_out_of(self.folder / MODEL, self.dev(), engine)
         with run_file(self.folder, HELD_OUT) as file:
             return HeldOut.from_json(json.loads(file.read_bytes()))
 

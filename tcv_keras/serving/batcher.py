@@ -9,7 +9,7 @@ from tcv_keras.serving.protocol import Outputs, Rows
 from tcv_keras.serving.served import Served
 from tcv_keras.text.batching import batches
 
-_MOST_TEXTS, _MOST_CHARACTERS = 64, 4000  # A batch of this size takes the default model about half a second.
+_MOST_TEXTS, _MOST_CHARACTERS = 64, 4000  # A batch of this size takes the default model about a tenth of a second.
 _PADDED_SIGNATURE = "concepts"  # Its rows are as wide as the longest of their batch, so a request stays one batch.
 
 

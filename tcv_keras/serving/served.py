@@ -1,5 +1,6 @@
 """A run or a TFLite file that is being served. It gives its answers in the form of a SavedModel's outputs."""
 
+import functools
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -8,25 +9,40 @@ from typing import Any
 import numpy as np
 
 from tcv_keras.answering.answerer import Answerer
+from tcv_keras.answering.loaded_run import LoadedRun
+from tcv_keras.export.lite_engine import LiteEngine
+from tcv_keras.inference.verdicts import NO_THRESHOLD
 from tcv_keras.runs.own_files import recorded_exports
-from tcv_keras.runs.run import CONFIG, DEV, EXPORTS, HELD_OUT, METRICS, MODEL, SAVED_MODEL, Run, saved_model_versions
+from tcv_keras.runs.run import (
+    CONFIG,
+    DEV,
+    EXPORTS,
+    FAST_FILE,
+    HELD_OUT,
+    METRICS,
+    MODEL,
+    SAVED_MODEL,
+    saved_model_versions,
+)
 from tcv_keras.serving.protocol import DEFAULT_SIGNATURE, Outputs, Rows, Signature, Tensor
-from tcv_keras.startup import load_tensorflow
 from tcv_keras.tables.labels import NO_CLASS
 
 _TYPES = {str: "DT_STRING", bool: "DT_BOOL", int: "DT_INT32", float: "DT_FLOAT"}
 _JSON_KINDS = ("shares", "span", "spans")
+_STRINGS = Tensor("DT_STRING", (-1,))
+_CONCEPT_OUTPUTS = {"entities": _STRINGS, "concepts": _STRINGS, "omitted": Tensor("DT_INT32")}
+
+_Further = tuple[Callable[[Rows], Outputs], Mapping[str, Tensor]]
 
 
 class Served:
-    """Two threads may call it at once. `others` are the functions of its further signatures, which take a text."""
+    """Two threads may call it at once. `others` has the function and the outputs of each further signature."""
 
-    def __init__(
-        self, answerer: Answerer, version: int, others: Mapping[str, Callable[[Rows], Outputs]] | None = None
-    ) -> None:
+    def __init__(self, answerer: Answerer, version: int, others: Mapping[str, _Further] | None = None) -> None:
         self._answerer, self.version = answerer, version
-        self._functions = {DEFAULT_SIGNATURE: self._answers, **(others or {})}
-        self.signatures = {name: self._signature(name) for name in self._functions}
+        self._functions = {DEFAULT_SIGNATURE: self._answers} | {name: own[0] for name, own in (others or {}).items()}
+        self.signatures = {DEFAULT_SIGNATURE: self._signature()}
+        self.signatures |= {name: Signature(("text",), own[1]) for name, own in (others or {}).items()}
 
     def outputs(self, signature: str, rows: Rows) -> Outputs:
         return self._functions[signature](rows)
@@ -44,49 +60,54 @@ class Served:
             outputs["answered"] = [float(answer["reason"] is None) for answer in answers]
         return outputs | {"classes": [list(labels)] * len(rows)}
 
-    def _signature(self, name: str) -> Signature:
-        """Finds a signature's outputs by running it, which also warms it up."""
-        inputs, tensors = self._answerer.inputs if name == DEFAULT_SIGNATURE else ("text",), {}
-        for output, (value,) in self.outputs(name, [("A plain example.",) * len(inputs)]).items():
-            if name == "concepts" and isinstance(value, list):
-                tensors[output] = Tensor(_TYPES[str], (-1,))
-            else:
-                tensors[output] = Tensor(_TYPES[type(np.ravel(value)[0].item())], np.shape(value))
-        return Signature(inputs, tensors)
+    def _signature(self) -> Signature:
+        """Finds the outputs of an answer by asking for one, which also warms the engine up."""
+        inputs = self._answerer.inputs
+        found = {name: value for name, (value,) in self._answers([("A plain example.",) * len(inputs)]).items()}
+        return Signature(
+            inputs,
+            {name: Tensor(_TYPES[type(np.ravel(value)[0].item())], np.shape(value)) for name, value in found.items()},
+        )
 
 
 def served_run(folder: Path, declining: dict[str, float | None]) -> Served:
-    """Runs the Keras model, since a SavedModel is code. By default, it declines as the run's SavedModel does."""
-    Run(folder)  # A wrong path need not wait for TensorFlow.
-    load_tensorflow()
-    import tensorflow as tf
-
-    from tcv_keras.answering.loaded_run import LoadedRun
-    from tcv_keras.export.saved_model import endpoints
-    from tcv_keras.text.tokens import as_strings
-
+    """Never runs the SavedModel, which is code. By default, it declines as that does."""
     loaded = LoadedRun(folder)
     if all(value is None for value in declining.values()):
         recorded = recorded_exports(loaded.run.folder).get(SAVED_MODEL, {})
         declining = {name: recorded.get(name) for name in declining}
-    threshold = loaded.threshold(**declining)
-    answerer, functions = loaded.answerer(threshold), endpoints(loaded.model, threshold)
-    loaded.predictor.trace()
+    answerer = loaded.answerer(loaded.threshold(**declining))
+    if not isinstance(loaded.engine, LiteEngine):
+        loaded.predictor.trace()
 
-    def in_graph(name: str, read: Callable[[Any], list[str]]) -> Callable[[Rows], Outputs]:
-        traced = tf.function(functions[name][1], [tf.TensorSpec([None], tf.string)], autograph=False)
-        return lambda rows: {
-            output: _as_lists(values.numpy())
-            for output, values in traced(as_strings(read(row[0] for row in rows))).items()
-        }
+    @functools.cache
+    def traced(name: str) -> Callable[[list[str]], Outputs]:
+        """The further signatures need the Keras model, so their first request waits while that is loaded."""
+        model = loaded.model
+        import tensorflow as tf
 
-    others = {"vector": in_graph("vector", answerer.read), "concepts": in_graph("concepts", list)}
+        from tcv_keras.export.saved_model import endpoints
+        from tcv_keras.text.tokens import as_strings
+
+        graph = tf.function(
+            endpoints(model, NO_THRESHOLD)[name][1], [tf.TensorSpec([None], tf.string)], autograph=False
+        )
+        return lambda texts: {output: _as_lists(values.numpy()) for output, values in graph(as_strings(texts)).items()}
+
+    width = answerer.description.get("vector_width") or loaded.engine.vectors([""]).shape[1]
+    others: dict[str, _Further] = {
+        "vector": (
+            lambda rows: traced("vector")(answerer.read(text for (text,) in rows)),
+            {"vector": Tensor("DT_FLOAT", (width,))},
+        ),
+        "concepts": (lambda rows: traced("concepts")([text for (text,) in rows]), _CONCEPT_OUTPUTS),
+    }
     return Served(answerer, max(saved_model_versions(loaded.run.folder / SAVED_MODEL), default=1), others)
 
 
 def stamp(path: Path) -> list[tuple[int, int, int] | None]:
     """Changes with any file that serving reads, and when the run gets a new SavedModel."""
-    names = (CONFIG, METRICS, MODEL, DEV, HELD_OUT, EXPORTS, SAVED_MODEL)
+    names = (CONFIG, METRICS, MODEL, FAST_FILE, DEV, HELD_OUT, EXPORTS, SAVED_MODEL)
     found = (
         each.stat() if each.exists() else None
         for each in ([path / name for name in names] if path.is_dir() else [path])

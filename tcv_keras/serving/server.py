@@ -146,7 +146,7 @@ class Server:
         if self._requests >= _MOST_REQUESTS:
             raise web.HTTPServiceUnavailable(text="Too many requests are waiting. Try again in a moment.")
         is_long = any(len(text) > _LONG_TEXT for row in asked.rows for text in row)
-        batcher = self._long_texts if is_long else self._short_texts
+        batcher = self._long_texts if is_long or asked.signature != protocol.DEFAULT_SIGNATURE else self._short_texts
         self._requests += 1
         try:
             outputs = await batcher.outputs(served, asked.signature, asked.rows)

@@ -1,5 +1,6 @@
 """Batches of texts whose size in memory is bounded."""
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -12,6 +13,15 @@ _MOST_TEXTS, _MOST_CHARACTERS = 256, 200_000
 _ENCODED_CHARACTERS = 3_000  # An encoder is fastest while the states of a batch fit in the processor's cache.
 _BATCHES_PER_STRETCH = 16
 _FREE_PADDING = 5_000  # Padding by this many characters costs less than one more batch would.
+
+
+def within_limit(text: str) -> str:
+    """The text's first `MOST_TEXT_BYTES`. A warning tells of a longer one."""
+    if 4 * len(text) <= MOST_TEXT_BYTES or len(data := text.encode("utf-8", "surrogatepass")) <= MOST_TEXT_BYTES:
+        return text
+    message = "Only the first %g MB are read of the text that starts with %r. Split it to have it all read."
+    logging.getLogger(__name__).warning(message, MOST_TEXT_BYTES / 1e6, text[:40])
+    return data[:MOST_TEXT_BYTES].decode(errors="ignore")
 
 
 def batches(

@@ -20,10 +20,17 @@ class Characters(NamedTuple):
     closes: tf.Tensor  # [characters] This is true for the space that closes a text.
 
     @classmethod
-    def of_bytes(cls, text: tf.Tensor) -> "Characters":
-        """Decodes one text, given as uint8 [bytes]."""
-        codes = tf.concat([tf.cast(text, tf.int32), [ord(" ")]], 0)
-        return _decode(codes, tf.equal(tf.range(tf.size(codes)), tf.size(text)))
+    def of_bytes(cls, text: tf.Tensor, several: bool = False) -> "Characters":
+        """Decodes one text, given as uint8 [bytes] that may be padded with zeros.
+
+        With `several`, bytes that end in 255, which UTF-8 never has, are a batch in which each 255 closes a text.
+        """
+        codes = tf.concat([[0], tf.cast(text, tf.int32), [0]], 0)
+        length = tf.reduce_max(tf.range(tf.size(codes)) * tf.minimum(codes, 1))
+        is_batch = tf.cast(tf.equal(codes[length], 255), tf.int32) if several else 0
+        codes = codes[1 : length + 2 - is_batch]
+        closes = tf.equal(tf.range(tf.size(codes)), length) | tf.equal(codes * is_batch, 255)
+        return _decode(tf.where(closes, ord(" "), codes), closes)
 
     @classmethod
     def of_strings(cls, texts: tf.Tensor) -> "Characters":

@@ -11,7 +11,6 @@ A knowledge base, and so a run, keeps the version of the rule that it was made w
 """
 
 import functools
-import logging
 import re
 import string
 import unicodedata
@@ -21,7 +20,7 @@ import tensorflow as tf
 import tensorflow_text
 
 from tcv_keras.files.streaming import read_ahead
-from tcv_keras.text.batching import MOST_TEXT_BYTES, batches
+from tcv_keras.text.batching import MOST_TEXT_BYTES, batches, within_limit
 
 END = "<end>"  # END closes every text. No text can spell it, because "<" is a token of its own.
 RULE = 2  # New knowledge bases use this version of the rule.
@@ -59,10 +58,7 @@ def as_strings(texts: Sequence[str | bytes]) -> tf.Tensor:
 
     Lone surrogates, which stand for undecodable bytes, become invalid UTF-8 again.
     """
-    encoded = [text.encode("utf-8", "surrogatepass") if isinstance(text, str) else text for text in texts]
-    for text in (text for text in encoded if len(text) > MOST_TEXT_BYTES):
-        message = "Only the first %g MB are read of the text that starts with %r. Split it to have it all read."
-        logging.getLogger(__name__).warning(message, MOST_TEXT_BYTES / 1e6, text[:40].decode(errors="ignore"))
+    encoded = [within_limit(text).encode("utf-8", "surrogatepass") if isinstance(text, str) else text for text in texts]
     return tf.constant([text[:MOST_TEXT_BYTES] for text in encoded], tf.string, [len(encoded)])
 
 

@@ -15,11 +15,11 @@ from tcv_keras.layers.paragraph_pooling import ParagraphPooling
 from tcv_keras.models.base import Tensors
 from tcv_keras.models.ccrcnn import CCRCNN
 from tcv_keras.models.own_lists import speller
-from tcv_keras.models.task import Classes, classes_of
 from tcv_keras.models.vocabulary import without_rare_words
 from tcv_keras.plan.ccrcnn import CCRCNNSettings
 from tcv_keras.plan.planner import Plan
 from tcv_keras.plan.settings import Encoding, is_english
+from tcv_keras.scoring.task import Classes, classes_of
 from tcv_keras.text.privacy import UniqueTexts
 from tcv_keras.training import building
 from tcv_keras.training.ancestors import AncestorTrainer, folded_rows

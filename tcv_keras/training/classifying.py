@@ -13,8 +13,8 @@ from tcv_keras.data.examples import Examples
 from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.layers.indexing import Words
 from tcv_keras.models.base import Classifier
-from tcv_keras.models.metrics import decide
-from tcv_keras.models.task import Classes
+from tcv_keras.scoring.metrics import decide
+from tcv_keras.scoring.task import Classes
 from tcv_keras.text.privacy import UniqueTexts, masked_unique_texts
 from tcv_keras.training.distilling import TeacherAnswers
 from tcv_keras.training.progress import Epoch

@@ -37,12 +37,13 @@ class Objective:
         logits: Maps a batch's features, and whether it is training, to logits.
         judge: Maps the development targets and logits to metrics, of which the lowest `loss` picks the epoch.
         last_judge: Takes the place of `judge` just before the late rows of a `Feed` join in, or time runs out.
+            It is given the targets alone.
         losses: Maps targets and logits to a loss for each row, in place of the task's own.
     """
 
     logits: Callable[[Tensors, bool], tf.Tensor]
     judge: Judge
-    last_judge: Judge | None = None
+    last_judge: Callable[[np.ndarray], Epoch] | None = None
     losses: Callable[[tf.Tensor, tf.Tensor], tf.Tensor] | None = None
 
 
@@ -141,9 +142,12 @@ class Fitting:
         return total / rows
 
     def _judge(self, dev: Feed, is_last: bool) -> Epoch:
-        judge = (is_last and self._objective.last_judge) or self._objective.judge
-        logits = np.concatenate([self._predict(features) for features, _, _ in dev.in_order(64)])
-        return {f"dev_{name}": value for name, value in judge(dev.targets, logits).items()}
+        if is_last and self._objective.last_judge:
+            metrics = self._objective.last_judge(dev.targets)
+        else:
+            logits = np.concatenate([self._predict(features) for features, _, _ in dev.in_order(64)])
+            metrics = self._objective.judge(dev.targets, logits)
+        return {f"dev_{name}": value for name, value in metrics.items()}
 
     @functools.cached_property
     def _predict(self) -> Callable[[Tensors], tf.Tensor]:

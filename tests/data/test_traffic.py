@@ -25,7 +25,7 @@ from tcv_keras.inference.verdicts import REASONS, Judge, Threshold
 from tcv_keras.jobs.compare import Side, compare_runs, paired_test
 from tcv_keras.jobs.source import Source
 from tcv_keras.layers.piece_layout import Pieces, lay_out_ends, with_ends
-from tcv_keras.models.task import Classes
+from tcv_keras.scoring.task import Classes
 from tcv_keras.tables.labels import NO_CLASS
 from tcv_keras.text.characters import Characters
 from tcv_keras.training.encoder.traffic import fit_correction

@@ -15,8 +15,8 @@ from tcv_keras.data.examples import Examples
 from tcv_keras.data.held_out import HeldOut
 from tcv_keras.export.edge import EdgeModel
 from tcv_keras.inference.declining import choose_threshold
-from tcv_keras.models.metrics import precision_by_coverage
-from tcv_keras.models.task import Classes, SeveralLabels
+from tcv_keras.scoring.metrics import precision_by_coverage
+from tcv_keras.scoring.task import Classes, SeveralLabels
 
 TWO = Classes(("a", "b"))
 STRANGERS = ["", "zzqx vvkj", "???"]

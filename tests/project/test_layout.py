@@ -30,6 +30,7 @@ ORDER = [
     "layers",
     "encoders",
     "data",
+    "scoring",
     "models",
     "inference",
     "runs",

@@ -15,7 +15,7 @@ from tcv_keras.data.in_memory import dataset_from_lists
 from tcv_keras.data.splits import Split
 from tcv_keras.data.user_files import Columns, read_dataset, read_examples
 from tcv_keras.errors import InputError
-from tcv_keras.models.task import Classes, task_of
+from tcv_keras.scoring.task import Classes, task_of
 from tcv_keras.tables.labels import split_labels
 
 TEXTS = [f"The printer jams on page {page}" for page in range(12)]

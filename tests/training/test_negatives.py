@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import tcv_keras
 from tcv_keras.layers.class_scores import Calibration
-from tcv_keras.models.task import Classes
+from tcv_keras.scoring.task import Classes
 from tcv_keras.tables.labels import NO_CLASS
 from tcv_keras.training.encoder.negatives import TextMaker, losses_with_none, none_logit
 

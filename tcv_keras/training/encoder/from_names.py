@@ -18,11 +18,11 @@ from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.layers.class_scores import NAME_WEIGHT
 from tcv_keras.layers.paragraph_pooling import ParagraphPooling
 from tcv_keras.models.own_lists import named_classes, speller
-from tcv_keras.models.task import Classes, classes_of
 from tcv_keras.models.tuned import TunedClassifier
 from tcv_keras.plan.planner import Plan
 from tcv_keras.plan.settings import is_english
 from tcv_keras.plan.tuned import TunedSettings
+from tcv_keras.scoring.task import Classes, classes_of
 from tcv_keras.text.tokens import UNKNOWN_ID
 from tcv_keras.training import building
 from tcv_keras.training.ancestors import AncestorTrainer

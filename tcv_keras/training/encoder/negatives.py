@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from tcv_keras.models.task import Classes
+from tcv_keras.scoring.task import Classes
 from tcv_keras.tables.labels import NO_CLASS
 from tcv_keras.text.english import FUNCTION_WORDS
 

@@ -10,14 +10,17 @@ import tensorflow as tf
 from tcv_keras.encoders.encoder import Encoder
 from tcv_keras.layers.indexing import unit_length
 from tcv_keras.layers.paragraph_pooling import ParagraphPooling
+from tcv_keras.layers.piece_layout import Layout
 from tcv_keras.models.base import Tensors
 from tcv_keras.models.reading import Reading
 from tcv_keras.models.tuned import TunedClassifier
+from tcv_keras.models.vocabulary import as_shipped
 from tcv_keras.plan.family import CHARACTERS_A_TOKEN
 from tcv_keras.text.characters import sum_by
 from tcv_keras.training.batches import Row
 from tcv_keras.training.encoded_rows import RowEncoder
 
+_ROWS_AT_ONCE = 64
 _HIGH_LOGIT = 10.0  # With this, each of the sender's own paragraphs outranks a quote.
 
 
@@ -36,7 +39,19 @@ class ParagraphRows(RowEncoder):
 
     def logits(self, features: Tensors) -> tf.Tensor:
         """The logits [rows, classes] that the class vectors give to a batch."""
-        logits, text = self._model.cosines(self.states(features)[:, 0]), features["text"]
+        return self._mixed_logits(self.states(features), features)
+
+    def rounded_logits(self, rows: Sequence[Row]) -> np.ndarray:
+        """The `logits` of some rows, with the encoder's weights as the TFLite file has them."""
+        encoder, found = as_shipped(self._model).word_vectors, []
+        for at in range(0, len(rows), _ROWS_AT_ONCE):
+            features = self.stack(rows[at : at + _ROWS_AT_ONCE])
+            states = encoder.encode(Layout(*(tf.constant(features[name]) for name in Layout._fields)))
+            found.append(self._mixed_logits(states, tf.nest.map_structure(tf.constant, features)))
+        return np.concatenate(found)
+
+    def _mixed_logits(self, states: tf.Tensor, features: Tensors) -> tf.Tensor:
+        logits, text = self._model.cosines(states[:, 0]), features["text"]
         shares = self._shares(logits, features)
         mixed = sum_by(text, logits * shares, text[-1] + 1)
         return mixed if self._model.multi_label else mixed + ParagraphPooling.lift(logits, shares, text)

@@ -17,6 +17,7 @@ from tcv_keras.layers.class_scores import TrafficScores
 from tcv_keras.layers.indexing import Words
 from tcv_keras.layers.units import UnitPool
 from tcv_keras.models.tuned import TunedClassifier
+from tcv_keras.models.vocabulary import as_shipped
 from tcv_keras.tables.labels import NO_CLASS
 from tcv_keras.training.classifying import Labelled
 from tcv_keras.training.linear import LinearTrainer
@@ -63,12 +64,14 @@ def fit_correction(
 def fitted_to_traffic(model: TunedClassifier, checked: Labelled) -> tuple[TunedClassifier, dict[str, np.ndarray]]:
     """The corrected model, and the answer that each checked text got while its fold was held out."""
 
-    def read(words: Words) -> tuple[tf.Tensor, ...]:
-        words = model.read_once(words)
-        scores, informed = model.pooled(words)[:2]
-        return model.calibration.logits(scores), model.vector(words), informed
+    shipped = as_shipped(model)
 
-    logits, vectors, informed = BatchRunner(model, read, has_encoder=True)(checked.texts, progress="Reading")
+    def read(words: Words) -> tuple[tf.Tensor, ...]:
+        words = shipped.read_once(words)
+        scores, informed = shipped.pooled(words)[:2]
+        return shipped.calibration.logits(scores), shipped.vector(words), informed
+
+    logits, vectors, informed = BatchRunner(shipped, read, has_encoder=True)(checked.texts, progress="Reading")
     linear = LinearTrainer(model.conceptualizer, multi_label=False, characters=True, beside_encoder=True)
     units, idf, runs = linear.features("characters", checked)
     features = sparse.hstack([sparse.csr_array(vectors), runs], "csr")

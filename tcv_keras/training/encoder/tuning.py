@@ -21,11 +21,11 @@ from tcv_keras.data.splits import Split
 from tcv_keras.encoders.checkpoint import Checkpoint
 from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.models.base import Tensors
-from tcv_keras.models.task import classes_of
 from tcv_keras.models.tuned import TunedClassifier
 from tcv_keras.plan.planner import Plan
 from tcv_keras.plan.settings import is_english
 from tcv_keras.plan.tuned import CHARACTER_BUDGET, TunedSettings
+from tcv_keras.scoring.task import classes_of
 from tcv_keras.training import building
 from tcv_keras.training.ancestors import AncestorTrainer, folded_rows
 from tcv_keras.training.batches import Feed
@@ -139,7 +139,7 @@ class _Tuning:
         feed = self._feed(Labelled.of(phrases, self._task)) + self._greeted_feed(maker)
         if self.learns_dev:
             feed = dataclasses.replace(feed + self._dev_feed, late=len(self._dev_feed))
-        objective = Objective(self._logits, self._judge, self._judge_unlabelled if self._unlabelled else None)
+        objective = Objective(self._logits, self._judge, self._judge_as_shipped)
         if not self._task.multi_label:  # With several labels, each row already teaches most of them what is not theirs.
             count = math.ceil(_NEGATIVES_A_ROW * settings.batch_size)
             total = min(count * feed.steps(settings.batch_size) * settings.epochs, _MOST_NEGATIVES)
@@ -259,6 +259,11 @@ class _Tuning:
         self._dev_logits = [logits]
         self._progress.save("held_out", self._dev_logits, self._is_refined)
         return judge_classes(self._task, truth, logits)
+
+    def _judge_as_shipped(self, truth: np.ndarray) -> Epoch:
+        """These answers set the calibration and the thresholds, so they come from the weights of the file."""
+        logits = self._encoder.rounded_logits(self._dev_feed.rows)
+        return (self._judge_unlabelled if self._unlabelled else self._judge)(truth, logits)
 
     def _judge_unlabelled(self, truth: np.ndarray, logits: np.ndarray) -> Epoch:
         """Tries moving the classes towards the unlabelled texts, and keeps that if the development rows gain."""

@@ -15,13 +15,13 @@ from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.layers.batch_runner import BatchRunner
 from tcv_keras.layers.relatedness import RelatednessHead, rating_distribution
 from tcv_keras.models.base import Tensors, TextModel
-from tcv_keras.models.metrics import relatedness_metrics
 from tcv_keras.models.reading import Reading
-from tcv_keras.models.task import classes_of
 from tcv_keras.models.tcv_heads import DocumentClassifier, Siamese
 from tcv_keras.plan.defaults import UNITS
 from tcv_keras.plan.planner import Plan
 from tcv_keras.plan.tcv import DocumentSettings, PairSettings, TextVectorSettings
+from tcv_keras.scoring.metrics import relatedness_metrics
+from tcv_keras.scoring.task import classes_of
 from tcv_keras.text.privacy import masked_unique_texts
 from tcv_keras.text.tokens import as_strings
 from tcv_keras.training.batches import Feed, Row, stack_rows

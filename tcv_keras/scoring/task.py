@@ -5,16 +5,15 @@ import reprlib
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-import keras
 import numpy as np
-import tensorflow as tf
 
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.splits import Split
 from tcv_keras.errors import InputError
-from tcv_keras.models import metrics
+from tcv_keras.scoring import metrics
 from tcv_keras.tables.labels import label_key
 
+UNKNOWN_TEXT = -1e9  # This is the familiarity of a text in which the model knows nothing.
 _NO_LABELS = "This model was trained without labels, so it cannot be scored. Use `tcv embed`."
 
 
@@ -32,8 +31,8 @@ class Task:
     def metrics(self, truth: np.ndarray, outputs: np.ndarray) -> dict[str, Any]:
         raise InputError(_NO_LABELS)
 
-    def losses(self, targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-        """Gives one loss for each row."""
+    def losses(self, targets: Any, logits: Any) -> Any:
+        """Gives a tensor of one loss for each row. Only this method imports TensorFlow."""
         raise NotImplementedError
 
     def compare(self, found: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -63,7 +62,9 @@ class Classes(Task):
     def metrics(self, truth: np.ndarray, outputs: np.ndarray) -> dict[str, Any]:
         return metrics.class_metrics(truth, outputs, self.labels, self.multi_label)
 
-    def losses(self, targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    def losses(self, targets: Any, logits: Any) -> Any:
+        import keras
+
         return keras.losses.categorical_crossentropy(targets, logits, from_logits=True)
 
     def compare(self, found: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -76,7 +77,9 @@ class SeveralLabels(Classes):
 
     multi_label = True
 
-    def losses(self, targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    def losses(self, targets: Any, logits: Any) -> Any:
+        import tensorflow as tf
+
         return tf.reduce_sum(tf.nn.sigmoid_cross_entropy_with_logits(targets, logits), -1)
 
 
@@ -99,9 +102,11 @@ class Pairs(Task):
     def metrics(self, truth: np.ndarray, outputs: np.ndarray) -> dict[str, Any]:
         return metrics.relatedness_metrics(truth, outputs)
 
-    def losses(self, targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    def losses(self, targets: Any, logits: Any) -> Any:
         """Computes equation 13 of the TCV paper for each pair."""
-        return keras.losses.kl_divergence(targets, tf.nn.softmax(logits))
+        import keras
+
+        return keras.losses.kl_divergence(targets, keras.ops.softmax(logits))
 
     def compare(self, found: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         distance = np.abs(found - expected) / (np.ptp(self.score_range) or 1)

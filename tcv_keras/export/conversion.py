@@ -1,0 +1,139 @@
+"""Converts a model to one TFLite graph of builtin ops, which takes UTF-8 bytes. `forms.py` makes the files from it.
+
+The converter sees an encoder's matrices and the threshold only as inputs, and `flatbuffer.py` then gives them their
+values. That takes a fifth of the time, and lets an export change its threshold without TensorFlow.
+"""
+
+import copy
+import tempfile
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from tensorflow.lite.python.convert import convert_saved_model
+
+from tcv_keras.encoders.rounding import RoundedWeights, Rows
+from tcv_keras.export.flatbuffer import Flatbuffer
+from tcv_keras.export.forms import LEAST_FAMILIARITY, LEAST_PROBABILITY
+from tcv_keras.export.four_bits import four_bit_kernels
+from tcv_keras.export.string_outputs import names
+from tcv_keras.inference.answer_graph import AnswerGraph
+from tcv_keras.inference.verdicts import NO_THRESHOLD, REASONS, Threshold
+from tcv_keras.knowledge.packing import unpack_strings
+from tcv_keras.layers.byte_reader import ByteReader
+from tcv_keras.models.base import Tensors, TextModel
+from tcv_keras.models.vocabulary import commonest_words, rounded_weights
+from tcv_keras.startup import silenced
+
+_MOST_BYTES = 1.5e9  # A flatbuffer cannot pass 2 GB.
+
+
+def can_convert(model: TextModel) -> bool:
+    weights = sum(np.prod(each.shape) * np.dtype(each.dtype).itemsize for each in model.weights)
+    return (model.encoder is None or model.encoder.fits_tflite) and weights < _MOST_BYTES
+
+
+def convert(
+    model: TextModel, quantise: bool = True, four_bit_layers: tuple[str, ...] = (), piece_group: int | None = None
+) -> Flatbuffer:
+    """The graph, which declines no text.
+
+    Args:
+        quantise: Whether an encoder and the tables of vectors get eight bits a weight.
+        four_bit_layers: The dense layers of each of an encoder's blocks that get four bits instead.
+        piece_group: That of `RoundedWeights`, if it is not to be the model's usual one.
+    """
+    kernels: dict[str, Rows] = {}
+    given: dict[str, tf.Tensor] = {}
+    if quantise and model.encoder:
+        weights = rounded_weights(model, piece_group)
+        if four_bit_layers:
+            weights.kernels |= four_bit_kernels(model.encoder, four_bit_layers, commonest_words(model))
+        kernels = {f"kernel_{number}": rows for number, rows in enumerate(weights.kernels.values())}
+        model = model.with_encoder(model.encoder.with_weights(_with_kernels_given(weights, given)))
+    graph, reader = AnswerGraph(model), ByteReader(unpack_strings(model.conceptualizer.array("word_text")))
+    description = _describe(graph)
+    limits = {LEAST_PROBABILITY: NO_THRESHOLD.least_probability, LEAST_FAMILIARITY: NO_THRESHOLD.familiarity}
+    specs = {name: tf.TensorSpec([None], tf.uint8, name) for name in model.text_inputs}
+    specs |= {name: tf.TensorSpec(rows.codes.shape, name=name) for name, rows in kernels.items()}
+    specs |= {name: tf.TensorSpec([], name=name) for name in limits if graph.judge}
+
+    def outputs(**inputs: tf.Tensor) -> Tensors:
+        given.update(inputs)
+        return _outputs(graph, description, reader, inputs)
+
+    file = Flatbuffer(_converted(tf.function(outputs, autograph=False).get_concrete_function(**specs)))
+    file.take_converted(description)
+    for name, rows in kernels.items():
+        file.set_kernel(name, *rows)
+    for name in limits.keys() & specs.keys():
+        file.set_constant(name, np.float32(limits[name]))
+    if quantise:
+        file.quantise_tables()
+    return file
+
+
+def _with_kernels_given(weights: RoundedWeights, given: Mapping[str, tf.Tensor]) -> RoundedWeights:
+    """A copy that takes its matrices from the graph's inputs."""
+    inputs, own = {key: f"kernel_{number}" for number, key in enumerate(weights.kernels)}, copy.copy(weights)
+
+    def product(states: tf.Tensor, kernel: keras.Variable) -> tf.Tensor:
+        return tf.matmul(states, given[inputs[id(kernel)]], transpose_b=True)
+
+    own.product = product  # type: ignore[method-assign]
+    return own
+
+
+def _converted(function: Any) -> bytes:
+    """`TFLiteConverter` makes the same call, but spends twice as long again on loading the graph into Python."""
+    holder = tf.Module()
+    holder.used = list(function.variables)
+    with tempfile.TemporaryDirectory() as folder, silenced():
+        tf.saved_model.save(holder, folder, function)
+        return convert_saved_model(
+            saved_model_dir=folder,
+            saved_model_version=1,
+            saved_model_tags={"serve"},
+            saved_model_exported_names=["serving_default"],
+            target_ops={tf.lite.OpsSet.TFLITE_BUILTINS},
+        )
+
+
+def _describe(graph: AnswerGraph) -> dict[str, Any]:
+    """The graph's description, in which each field also names its output."""
+    description: dict[str, Any] = graph.describe(NO_THRESHOLD) | {"batches": graph.model.pooling is not None}
+    prefix = "value_" if graph.judge else ""
+    description["fields"] = [field | {"output": prefix + field["name"]} for field in description["fields"]]
+    return description | ({"things": list(description["things"])} if "things" in description else {})
+
+
+def _outputs(graph: AnswerGraph, description: dict[str, Any], reader: ByteReader, inputs: Tensors) -> Tensors:
+    """All that either form of the file may give.
+
+    Each field of an answer has an output of floats, and the kit's clients read only those. The other outputs spare a
+    program the description, if it wants no more than the verdict.
+    """
+    model, fields = graph.model, {field["name"]: field for field in description["fields"]}
+    words = [model.read_once(model.read(inputs[name], reader)) for name in model.text_inputs]
+    threshold = Threshold(inputs[LEAST_PROBABILITY], inputs[LEAST_FAMILIARITY]) if graph.judge else NO_THRESHOLD
+    tensors = graph(threshold, *words)
+    outputs = {field["output"]: tf.cast(tensors[name], tf.float32) for name, field in fields.items()}
+    vector = model.vector(words[0])
+    description["vector_width"] = vector.shape[1]
+    if not graph.judge:
+        return outputs
+    outputs |= {name: tensors[name] for name in ("probabilities", "truncated", "unfamiliar", "answered")}
+    outputs |= {name: names(fields[name], tensors[name]) for name in ("label", "reason")}
+    outputs |= {"labels": tf.constant(description["labels"]), "value_familiarity": tensors["familiarity"]}
+    outputs |= {"things": tensors["entities"][0, :, :3]} if "entities" in tensors else {}
+    answered = tf.expand_dims(tensors["answered"], 1)
+    # In `verdict`, raw markup counts as a text in which there is nothing to read.
+    verdict = tensors | {"reason": tf.minimum(tensors["reason"], REASONS.index("empty"))}
+    parts = [tf.cast(verdict[name], tf.int32) for name in ("choice", "reason", "truncated", "unfamiliar")]
+    return outputs | {
+        "vector": vector,
+        "probabilities_and_answered": tf.concat([tensors["probabilities"], answered], 1),
+        "verdict": tf.concat(parts, 0),
+    }
