@@ -1,7 +1,6 @@
 """Test accuracy with a few hundred labels, over several draws of them: a recipe of ours, or a peer.
 
-Draw N is the split of `tcv train --task=SET --split_seed=N --seed=N` with the flags in `SETS`, except that AG's
-texts all come from its test file. Each result is one JSON line.
+`draws.py` says how the labels are drawn. Our models are scored as their TFLite files. Each result is one JSON line.
 
 `--settings` takes further settings as JSON, such as '{"kb": "none"}'. A `--peer` is one of those in
 `few_labels_peers.py`, which runs in the Python that the variable PEERS_PYTHON names.
@@ -14,7 +13,6 @@ import re
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -22,37 +20,19 @@ from typing import Any
 
 import common
 import numpy as np
+from draws import SETS, draw, load
 
-from tcv_keras.data.examples import Dataset, Examples
+from tcv_keras.data.examples import Examples
 from tcv_keras.data.splits import Split
-from tcv_keras.data.tasks import load_task
-from tcv_keras.export.tflite import export_tflite, interpreter_runner
-from tcv_keras.inference.predictor import Predictor
-from tcv_keras.jobs.source import Source, split_for
+from tcv_keras.export.run_files import shipped_engine
 from tcv_keras.jobs.trial import train_model
 from tcv_keras.knowledge.sources import load_knowledge_base
-from tcv_keras.models.base import TextModel
-from tcv_keras.scoring.task import classes_of
 from tcv_keras.plan.planner import Plan
 from tcv_keras.report.baseline import score_baseline
+from tcv_keras.scoring.task import classes_of
 from tcv_keras.startup import optimize_graphs
 
-SETS = {
-    "banking77": {"per_class": 10},
-    "clinc150": {"per_class": 10},
-    "ohsumed": {"train_size": 400},
-    "trec": {"train_size": 400},
-    "ag": {"per_class": 100, "folds": 4},
-    "mr": {"per_class": 200, "folds": 5},
-}
-
 optimize_graphs(False)  # The commands do the same.
-
-
-def load(name: str, data_dir: Path | None) -> Dataset:
-    dataset = load_task(name, data_dir)
-    # Copies of AG differ in their training titles, so both parts are drawn from its test file, which is always whole.
-    return Dataset(name, dataset.test) if name == "ag" else dataset
 
 
 def with_typo(texts: Iterable[str]) -> list[str]:
@@ -65,25 +45,14 @@ def with_typo(texts: Iterable[str]) -> list[str]:
     return mistyped
 
 
-def tflite_outputs(model: TextModel, dev: Examples, test: Examples, folder: Path) -> tuple[np.ndarray, float]:
-    """The default TFLite file's outputs for the test texts, and its size in MB."""
-    size = export_tflite(model, folder / "model.tflite", dev)["size_mb"]
-    return np.stack([output for _, output in interpreter_runner(folder / "model.tflite")(list(zip(test.texts)))]), size
-
-
 def our_figures(split: Split, tests: dict[str, Examples], plan: Plan[Any], options: Any) -> dict[str, float]:
     start = time.process_time()
     model = train_model(plan, split, load_knowledge_base(plan.knowledge.kb, options.data_dir)).model
-    figures, predictor = {"training_cpu_seconds": time.process_time() - start}, Predictor(model)
+    figures, engine = {"training_cpu_seconds": time.process_time() - start}, shipped_engine(model, split.dev)
     for part, examples in tests.items():
-        metrics = predictor.score(examples).metrics()
+        metrics = engine.score(examples).metrics()
         figures |= {part: metrics["accuracy"], f"{part}_ece": metrics["ece"]}
-    if plan.settings.seed < options.tflite_draws:
-        with tempfile.TemporaryDirectory() as scratch:
-            outputs, size = tflite_outputs(model, split.dev, split.test, Path(scratch))
-        accuracy = model.task.metrics(model.task.truth(split.test), outputs)["accuracy"]
-        figures |= {"tflite_accuracy": accuracy, "tflite_mb": size}
-    return figures
+    return figures | {"tflite_mb": len(engine.content) / 1e6}
 
 
 def peer_figures(split: Split, tests: dict[str, Examples], peer: str, seed: int) -> dict[str, float]:
@@ -104,23 +73,19 @@ def peer_figures(split: Split, tests: dict[str, Examples], peer: str, seed: int)
 
 
 def main() -> None:
-    options = common.arguments(
-        __doc__, sets=",".join(SETS), recipe="default", peer="", draws=3, settings="{}", tflite_draws=0
-    )
+    options = common.arguments(__doc__, sets=",".join(SETS), recipe="default", peer="", draws=3, settings="{}")
     for name in options.sets.split(","):
         dataset, trials = load(name, options.data_dir), []
-        for draw in range(options.draws):
-            settings = SETS[name] | json.loads(options.settings) | {"seed": draw, "split_seed": draw}
-            plan = common.plan_for(dataset, options.recipe, **settings)
-            split = split_for(Source(), dataset, plan)
+        for number in range(options.draws):
+            plan, split = draw(dataset, name, number, options.recipe, **json.loads(options.settings))
             tests = {"accuracy": split.test}
             if name == "banking77":
                 tests["with_typos"] = Examples(with_typo(split.test.texts), split.test.labels)
             if options.peer:
-                trials.append(peer_figures(split, tests, options.peer, draw))
+                trials.append(peer_figures(split, tests, options.peer, number))
             else:
                 trials.append(our_figures(split, tests, plan, options))
-            common.report(name, draw=draw, **trials[-1])
+            common.report(name, draw=number, **trials[-1])
         for part in tests:
             scores = [each[part] for each in trials]
             spread = statistics.stdev(scores) if len(scores) > 1 else None

@@ -1,6 +1,6 @@
 """The recipe `small`, taught by `accurate` on 3,000 unlabelled texts, as a TFLite file and beside two fast peers.
 
-The labels are the draws of `few_labels.py`, and the unlabelled texts come from the other training rows. A teacher must
+The labels are the draws of `draws.py`, and the unlabelled texts come from the other training rows. A teacher must
 not learn its student's development rows. Each is kept in `--teachers`, and is trained only if it is not there.
 The peers learn the same labels, and then also the teacher's. Every speed is for one text a call, on one thread.
 model2vec runs in the Python that the variable MODEL2VEC_PYTHON names, and is left out without one.
@@ -18,18 +18,18 @@ from pathlib import Path
 from typing import Any
 
 import common
+import draws
 import fasttext_peer
+import keras
 import numpy as np
 import polars as pl
-from few_labels import SETS, tflite_outputs
 
 import tcv_keras
 from tcv_keras.data.examples import Dataset, Examples
 from tcv_keras.data.splits import Split
 from tcv_keras.data.tasks import load_task
-from tcv_keras.export.edge import EdgeModel
+from tcv_keras.export.run_files import shipped_engine
 from tcv_keras.inference.predictor import Predictor
-from tcv_keras.jobs.source import Source, split_for
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.models.base import TextModel
 from tcv_keras.plan.planner import Plan
@@ -42,9 +42,7 @@ _UNLABELLED = 3000
 
 
 def draw(dataset: Dataset, name: str, seed: int) -> tuple[Plan[Any], Split]:
-    settings = SETS[name] | {"seed": seed, "split_seed": seed, "teacher": "given"}
-    plan = common.plan_for(dataset, "small", unlabelled_rows=_UNLABELLED, **settings)
-    split = split_for(Source(), dataset, plan)
+    plan, split = draws.draw(dataset, name, seed, "small", unlabelled_rows=_UNLABELLED, teacher="given")
     taken = {*split.train.texts, *split.dev.texts, *split.test.texts}
     pool = [text for text in dataset.train.texts if text not in taken]
     chosen = np.random.default_rng(seed).permutation(len(pool))[:_UNLABELLED]
@@ -67,16 +65,16 @@ def milliseconds_a_text(answer: Callable[[str], object], texts: Sequence[str]) -
 
 
 def student_figures(plan: Plan[Any], split: Split, teacher: TextModel, data_dir: Path | None) -> tuple[dict, Examples]:
-    """Also returns the training and unlabelled texts, the latter with the teacher's labels."""
+    """Also returns the unlabelled texts with the teacher's labels."""
     knowledge, start = load_knowledge_base(plan.knowledge.kb, data_dir), time.process_time()
     taught = teach(teacher, split, knowledge, plan.settings.augmentations, plan.splitting.split_seed)
     answered = time.process_time()
+    keras.utils.set_random_seed(plan.settings.seed)
     model = ccrcnn.train(plan, split, knowledge, TrainingProgress(), taught).model
     figures = {"teacher_cpu_seconds": answered - start, "training_cpu_seconds": time.process_time() - answered}
-    with tempfile.TemporaryDirectory() as scratch:
-        outputs, figures["size_mb"] = tflite_outputs(model, split.dev, split.test, Path(scratch))
-        figures["ms"] = milliseconds_a_text(EdgeModel(Path(scratch) / "model.tflite").run, split.test.texts)
-    scores = model.task.metrics(model.task.truth(split.test), outputs)
+    engine = shipped_engine(model, split.dev)
+    figures |= {"size_mb": len(engine.content) / 1e6, "ms": milliseconds_a_text(engine.file.run, split.test.texts)}
+    scores = engine.score(split.test).metrics()
     labels = [(model.task.labels[best],) for best in taught.answers[-_UNLABELLED:].argmax(axis=1)]
     return figures | {name: scores[name] for name in ("accuracy", "ece")}, Examples(taught.unlabelled, labels)
 

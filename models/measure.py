@@ -116,7 +116,7 @@ def python(*arguments: str) -> str:
 
 def scripts() -> dict[str, str]:
     variants = {
-        "default": "--tflite_draws=1",
+        "default": "",
         "small": "--recipe=small",
         "accurate": "--recipe=accurate",
         "tf-idf": "--peer=tf-idf",
@@ -125,7 +125,7 @@ def scripts() -> dict[str, str]:
         variants["minilm"] = "--peer=minilm"
         variants |= {peer: f"--peer={peer} --draws=1" for peer in ("setfit-minilm", "setfit-e5")}
     few_labels = {
-        f"few-{name}-{variant}": f"benchmarks/few_labels.py --sets={name} {flags}"
+        f"few-{name}-{variant}": f"benchmarks/few_labels.py --sets={name} {flags}".strip()
         for name in generate.FEW_LABELS
         for variant, flags in variants.items()
     }

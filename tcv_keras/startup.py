@@ -28,6 +28,16 @@ def load_tensorflow() -> None:
     if errors.is_command:
         optimize_graphs(False)
         keep_freed_memory()
+        trace_without_stacks()
+
+
+def trace_without_stacks() -> None:
+    """TensorFlow records the call stack of every op that it traces, which only a traceback would show."""
+    import tensorflow as tf
+    from tensorflow.python.util import tf_stack
+
+    tf_stack.extract_stack = functools.cache(tf_stack.extract_stack)
+    tf.debugging.disable_traceback_filtering()
 
 
 def optimize_graphs(is_wanted: bool) -> None:

@@ -2,8 +2,6 @@
 
 import contextlib
 import csv
-import functools
-import importlib
 import io
 import logging
 import os
@@ -22,7 +20,7 @@ from checkpoints import write_checkpoint
 import tcv_keras
 from tcv_keras import errors
 from tcv_keras.process.memory import collect_garbage_rarely
-from tcv_keras.startup import load_tensorflow, optimize_graphs
+from tcv_keras.startup import load_tensorflow, optimize_graphs, trace_without_stacks
 
 ROOT = Path(__file__).resolve().parents[1]
 TICKETS, PRODUCTS = ROOT / "examples" / "tickets.csv", ROOT / "examples" / "products.csv"
@@ -36,9 +34,7 @@ os.environ |= dict.fromkeys(THREAD_LIMITS, "1") | {"HF_HUB_OFFLINE": "1"}
 collect_garbage_rarely()
 load_tensorflow()
 optimize_graphs(False)  # The commands do the same. A SavedModel is also replayed in another process, with Grappler.
-# TensorFlow records the call stack of every op that it traces, which is slow under pytest's deep stacks.
-tf_stack = importlib.import_module("tensorflow.python.util.tf_stack")
-tf_stack.extract_stack = functools.cache(tf_stack.extract_stack)
+trace_without_stacks()
 # Tests expect messages to name flags, even where they call the library to save starting a command.
 errors.is_command = True
 
@@ -117,9 +113,10 @@ def write_empty_saved_model(model, target, dev, threshold):
 
 
 @pytest.fixture
-def no_saved_model(monkeypatch):
-    """Leaves a new run's SavedModel empty, for a test that never opens it. Writing one takes most of a run's time."""
-    monkeypatch.setattr("tcv_keras.export.writing.write_checked", write_empty_saved_model)
+def no_exports(monkeypatch):
+    """A new run gets an empty SavedModel and no TFLite file, and answers with Keras. Those take most of its time."""
+    monkeypatch.setattr("tcv_keras.export.run_files.write_checked", write_empty_saved_model)
+    monkeypatch.setattr("tcv_keras.export.run_files.can_convert", lambda model: False)
 
 
 # Tests only read these runs. One that changes a run copies it first.

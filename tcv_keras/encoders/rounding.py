@@ -67,32 +67,25 @@ class RoundedWeights(Weights):
         vectors = self._tables[id(table)].gather(tf.reshape(ids, [-1]))
         return tf.reshape(vectors, [*tf.unstack(tf.shape(ids)), table.shape[1]])
 
-    def attend(self, scores: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
-        """Sums by a product of matrices, which adds in the same order however much padding follows.
-
-        LiteRT's softmax does not, and rounding to eight bits would blow that up until a batch changed its answers.
-        """
-        shares = tf.exp(scores - tf.reduce_max(scores, -1, keepdims=True))
-        return (shares @ values) / (shares @ tf.ones([tf.shape(values)[2], 1]))
-
 
 class _PackedPieces:
     """Holds each group of elements as the nearest of 256, around its columns' means and by its row's scale."""
 
     def __init__(self, table: np.ndarray, exact: np.ndarray, group: int) -> None:
-        self._exact, self._exact_rows = Rows.of(table[[0, *exact]]), np.zeros(len(table), np.int16)
-        self._exact_rows[exact] = 1 + np.arange(len(exact))
         # The table is seldom tuned, so every run of one encoder has the same.
         key = ["pieces", hashlib.sha256(table.data).hexdigest(), group, __version__]
         self._packed = cached_arrays(key, lambda: _packed(table, group))
+        # A piece is the sum of its packed and its exact vector, of which one is zero.
+        self._exact = Rows.of(np.pad(table[exact] - self._packed["means"], [(1, 0), (0, 0)]))
+        self._exact_rows = np.zeros(len(table), np.int16)
+        self._exact_rows[exact], self._packed["scales"][exact] = 1 + np.arange(len(exact)), 0
 
     def gather(self, rows: tf.Tensor) -> tf.Tensor:
         codes, groups, scales, spreads, means = (self._packed[name] for name in _PARTS)
         found = tf.gather(groups, tf.cast(tf.gather(codes, rows), tf.int32))
         standard = tf.reshape(found, [-1, codes.shape[1] * groups.shape[1]])[:, : len(means)]
         rounded = standard * tf.gather(scales, rows)[:, None] * spreads + means
-        exact = tf.cast(tf.gather(self._exact_rows, rows), tf.int32)
-        return tf.where(exact[:, None] > 0, self._exact.gather(exact), rounded)
+        return rounded + self._exact.gather(tf.cast(tf.gather(self._exact_rows, rows), tf.int32))
 
 
 def _packed(table: np.ndarray, group: int) -> dict[str, np.ndarray]:

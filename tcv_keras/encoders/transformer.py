@@ -46,8 +46,16 @@ class Weights:
     def rows(self, table: keras.Variable, ids: tf.Tensor) -> tf.Tensor:
         return tf.gather(table.value, ids)
 
-    def attend(self, scores: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
-        return tf.nn.softmax(scores) @ values
+    def attend(self, block: "TransformerBlock", states: tf.Tensor, bias: tf.Tensor, packing: Packing) -> tf.Tensor:
+        """Mixes the values of each text's pieces [pieces, width], by the block's self-attention."""
+        width, heads = block.width, block.heads
+        parts = (layer.apply(states, self) for layer in (block.query, block.key, block.value))
+        shape = tf.stack([tf.shape(bias)[0], tf.shape(bias)[3], heads, width // heads])
+        query, key, value = (
+            tf.transpose(tf.reshape(tf.gather(part, packing.rows), shape), [0, 2, 1, 3]) for part in parts
+        )
+        attention = tf.nn.softmax(tf.matmul(query, key, transpose_b=True) * (width // heads) ** -0.5 + bias)
+        return tf.gather(tf.reshape(tf.transpose(attention @ value, [0, 2, 1, 3]), [-1, width]), packing.places)
 
 
 FLOAT32 = Weights()
@@ -111,14 +119,7 @@ class TransformerBlock(keras.layers.Layer):
 
     def apply(self, states: tf.Tensor, bias: tf.Tensor, packing: Packing, weights: Weights) -> tf.Tensor:
         """Transforms states [pieces, width], given an attention bias [batch, 1 or heads, 1 or length, length]."""
-        head_width, narrow = self.width // self.heads, tf.cast(states, weights.dtype)
-        shape = tf.stack([tf.shape(bias)[0], tf.shape(bias)[3], self.heads, head_width])
-        query, key, value = (
-            tf.transpose(tf.reshape(tf.gather(layer.apply(narrow, weights), packing.rows), shape), [0, 2, 1, 3])
-            for layer in (self.query, self.key, self.value)
-        )
-        mixed = weights.attend(tf.matmul(query, key, transpose_b=True) * head_width**-0.5 + bias, value)
-        attended = tf.gather(tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), [-1, self.width]), packing.places)
+        attended = weights.attend(self, tf.cast(states, weights.dtype), bias, packing)
         states = self.attention_norm.apply(states + tf.cast(self.merge.apply(attended, weights), tf.float32))
         inner = self.activation(self.expand.apply(tf.cast(states, weights.dtype), weights))
         return self.output_norm.apply(states + tf.cast(self.contract.apply(inner, weights), tf.float32))

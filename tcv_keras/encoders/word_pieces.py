@@ -15,7 +15,16 @@ from tcv_keras.knowledge.packing import hash_layout, narrowed
 from tcv_keras.layers.indexing import distinct_hashes, find, longest_list, size, take
 from tcv_keras.layers.piece_layout import Pieces
 from tcv_keras.layers.table_layers import Table, TableLayer
-from tcv_keras.text.characters import Characters, assigned_characters, character_table, rewrite, sum_by, where
+from tcv_keras.text.characters import (
+    Characters,
+    assigned_characters,
+    character_table,
+    expand,
+    max_by,
+    rewrite,
+    sum_by,
+    where,
+)
 from tcv_keras.text.emoji import emoji_readings
 from tcv_keras.version import __version__
 
@@ -37,7 +46,7 @@ class WordPieceTokenizer(TableLayer):
     """Cuts each word into the longest pieces from its start. One that cannot be cut whole is `unknown`.
 
     A piece is found by its hash: the sum of its characters, each times a random factor for its place, and one more
-    factor if it continues a word. Every length is tried at every character at once.
+    factor if it continues a word. Every length that fits into its word is tried at every character at once.
     """
 
     cuts_at_spaces = False
@@ -89,14 +98,17 @@ class WordPieceTokenizer(TableLayer):
     def _longest_pieces(self, points: tf.Tensor, word: tf.Tensor, continues: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The length and the id of the longest piece at each character. The length is 0 where none fits."""
         factors, count = self.tables["factors"].value, size(points)
-        offsets = tf.range(factors.shape[0] - 1)[:, None]
-        ahead = tf.minimum(tf.range(count) + offsets, count - 1)
-        keys = tf.cumsum(tf.cast(tf.gather(points, ahead), tf.int64) * factors[1:, None])
-        keys += tf.cast(continues, tf.int64) * factors[0]
-        keys = tf.reshape(keys * tf.cast(tf.equal(tf.gather(word, ahead), word), tf.int64), [-1])
+        left = tf.gather(max_by(word, tf.range(count), word[-1] + 1), word) + 1 - tf.range(count)
+        tried = tf.minimum(left, factors.shape[0] - 1)
+        start, offset = expand(tried)
+        terms = tf.cast(tf.gather(points, start + offset), tf.int64) * tf.gather(factors, offset + 1)
+        # The running sum may wrap around, which leaves its differences right.
+        sums, first = tf.cumsum(terms), tf.cumsum(tried, exclusive=True)
+        before = tf.gather(sums - terms, first) - tf.cast(continues, tf.int64) * factors[0]
+        keys = sums - tf.gather(before, start)
         found = take(self.tables["ids"], find(keys, self.tables["keys"], self.tables["buckets"], self.bucket_width))
-        lengths = tf.reduce_max(tf.minimum(tf.reshape(found, tf.shape(ahead)), 1) * (offsets + 1), 0)
-        return lengths, tf.gather(found, tf.maximum(lengths - 1, 0) * count + tf.range(count)) - 1
+        lengths = max_by(start, tf.minimum(found, 1) * (offset + 1), count)
+        return lengths, tf.gather(found, first + tf.maximum(lengths - 1, 0)) - 1
 
 
 @functools.cache

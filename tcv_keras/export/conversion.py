@@ -4,9 +4,8 @@ The converter sees an encoder's matrices and the threshold only as inputs, and `
 values. That takes a fifth of the time, and lets an export change its threshold without TensorFlow.
 """
 
-import copy
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -15,6 +14,7 @@ import tensorflow as tf
 from tensorflow.lite.python.convert import convert_saved_model
 
 from tcv_keras.encoders.rounding import RoundedWeights, Rows
+from tcv_keras.encoders.transformer import Packing, TransformerBlock, Weights
 from tcv_keras.export.flatbuffer import Flatbuffer
 from tcv_keras.export.forms import LEAST_FAMILIARITY, LEAST_PROBABILITY
 from tcv_keras.export.four_bits import four_bit_kernels
@@ -51,8 +51,8 @@ def convert(
         weights = rounded_weights(model, piece_group)
         if four_bit_layers:
             weights.kernels |= four_bit_kernels(model.encoder, four_bit_layers, commonest_words(model))
-        kernels = {f"kernel_{number}": rows for number, rows in enumerate(weights.kernels.values())}
-        model = model.with_encoder(model.encoder.with_weights(_with_kernels_given(weights, given)))
+        in_file = _WeightsInFile(weights, model.encoder.transformer.blocks)
+        model, kernels, given = model.with_encoder(model.encoder.with_weights(in_file)), in_file.kernels, in_file.given
     graph, reader = AnswerGraph(model), ByteReader(unpack_strings(model.conceptualizer.array("word_text")))
     description = _describe(graph)
     limits = {LEAST_PROBABILITY: NO_THRESHOLD.least_probability, LEAST_FAMILIARITY: NO_THRESHOLD.familiarity}
@@ -75,15 +75,48 @@ def convert(
     return file
 
 
-def _with_kernels_given(weights: RoundedWeights, given: Mapping[str, tf.Tensor]) -> RoundedWeights:
-    """A copy that takes its matrices from the graph's inputs."""
-    inputs, own = {key: f"kernel_{number}" for number, key in enumerate(weights.kernels)}, copy.copy(weights)
+class _WeightsInFile(Weights):
+    """Takes the tables from the rounded `weights`, and their matrices from the graph's `given` inputs."""
 
-    def product(states: tf.Tensor, kernel: keras.Variable) -> tf.Tensor:
-        return tf.matmul(states, given[inputs[id(kernel)]], transpose_b=True)
+    def __init__(self, weights: RoundedWeights, blocks: Sequence[TransformerBlock]) -> None:
+        super().__init__()
+        self._weights, kernels = weights, dict(weights.kernels)
+        for block in blocks:  # One product gives the queries, already scaled, with the keys and the values.
+            query, key, value = (kernels.pop(id(layer.kernel)) for layer in (block.query, block.key, block.value))
+            query = query._replace(steps=query.steps * _scale(block))
+            kernels[id(block)] = Rows(*map(np.concatenate, zip(query, key, value, strict=True)))
+        self._inputs = {key: f"kernel_{number}" for number, key in enumerate(kernels)}
+        self.kernels = {self._inputs[key]: rows for key, rows in kernels.items()}
+        self.given: Tensors = {}
 
-    own.product = product  # type: ignore[method-assign]
-    return own
+    def rows(self, table: keras.Variable, ids: tf.Tensor) -> tf.Tensor:
+        return self._weights.rows(table, ids)
+
+    def product(self, states: tf.Tensor, kernel: keras.Variable | TransformerBlock) -> tf.Tensor:
+        return tf.matmul(states, self.given[self._inputs[id(kernel)]], transpose_b=True)
+
+    def attend(self, block: TransformerBlock, states: tf.Tensor, bias: tf.Tensor, packing: Packing) -> tf.Tensor:
+        """The same function in fewer passes, and with a sum whose order does not depend on the padding.
+
+        That of LiteRT's softmax does, and rounding to eight bits would blow that up until a batch changed its answers.
+        """
+        width, heads, length, head = block.width, block.heads, tf.shape(packing.rows)[1], tf.range(block.heads)
+        with tf.init_scope():
+            offsets = np.concatenate(
+                [block.query.bias.numpy() * _scale(block), block.key.bias.numpy(), block.value.bias.numpy()]
+            )
+        parts = tf.reshape(tf.nn.bias_add(self.product(states, block), offsets), [-1, width // heads])
+        by_head = tf.expand_dims(packing.rows * 3 * heads, 1) + head[:, None]
+        query, key, value = (tf.gather(parts, by_head + part * heads) for part in range(3))
+        scores = tf.matmul(query, key, transpose_b=True) + bias
+        shares = tf.exp(scores - tf.reduce_max(scores, -1, keepdims=True))
+        mixed = tf.reshape((shares @ value) / (shares @ tf.ones([length, 1])), [-1, width // heads])
+        by_piece = tf.expand_dims(packing.places + packing.places // length * (heads - 1) * length, 1) + head * length
+        return tf.reshape(tf.gather(mixed, by_piece), [-1, width])
+
+
+def _scale(block: TransformerBlock) -> float:
+    return (block.width // block.heads) ** -0.5
 
 
 def _converted(function: Any) -> bytes:

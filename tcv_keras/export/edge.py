@@ -135,10 +135,10 @@ def by_field(description: Mapping[str, Any], outputs: Tensors, inputs: Sequence[
     if "value_familiarity" in outputs:
         tensors |= {"familiarity": outputs["value_familiarity"][row], "vector": outputs["vector"][row]}
     for field in (field for field in description["fields"] if "output" in field):
-        tensors[field["name"]] = values = np.array(outputs[field["output"]][row])
-        if field["kind"] in ("span", "spans"):
+        tensors[field["name"]] = values = outputs[field["output"]][row]
+        if inputs[0].skipped and field["kind"] in ("span", "spans"):
             values[..., :2] += inputs[0].skipped * (values[..., :2] > inputs[0].head)
-    return tensors | {"truncated": np.array(tensors.get("truncated", 0) or any(each.is_cut for each in inputs))}
+    return tensors | {"truncated": np.bool_(tensors.get("truncated", 0) or any(each.is_cut for each in inputs))}
 
 
 def decode(description: Mapping[str, Any], tensors: Tensors, texts: Sequence[str]) -> Answer:
@@ -157,7 +157,7 @@ def decode(description: Mapping[str, Any], tensors: Tensors, texts: Sequence[str
                 return next(iter(decode_spans(description, field, numbers[None], texts[0])), None)
             case "spans":
                 return decode_spans(description, field, numbers, texts[0])
-        return numbers.astype(float).round(6).tolist()
+        return numbers.astype(float).round(6).tolist() if numbers.ndim else round(float(numbers), 6)
 
     answer = dict(zip(description["inputs"], texts, strict=True))
     return answer | {field["name"]: value(field, tensors[field["name"]]) for field in description["fields"]}

@@ -16,7 +16,7 @@ from tcv_keras.startup import silenced
 from tcv_keras.text.batching import batches, stretches, within_limit
 
 # Beyond this, a call's tensors outgrow the processor's cache, and take more memory for no more speed.
-_TEXTS_A_CALL, _CHARACTERS_A_CALL = 32, 1200
+_TEXTS_A_CALL, _CHARACTERS_A_CALL = 48, 1800
 
 
 class LiteEngine(Engine):

@@ -30,9 +30,10 @@ _CLOSE_ENOUGH = 0.93
 _MOST_CONVERSIONS = 6
 _MOST_SCORED_TEXTS = 2000
 _LEAST_KEPT_ANSWERS = 0.99
-# Each step has the layers that get four bits, and the elements of a rare piece that share a byte. The layers of the
-# second are half of a block, and rounding those changes the fewest answers.
-_STEPS = (((), 3), (("query", "key", "contract"), 3), (("query", "key", "value", "merge", "expand", "contract"), 6))
+# Each step has the layers that get four bits, and how many elements of a rare piece share a byte. The file keeps the
+# first three layers in one matrix, so they go together.
+_HALF_A_BLOCK = ("query", "key", "value", "contract")
+_STEPS = (((), 3), (_HALF_A_BLOCK, 3), ((*_HALF_A_BLOCK, "merge", "expand"), 6))
 
 
 def converted_anew(

@@ -37,8 +37,10 @@ def details(predictor: Predictor, scored: Scored) -> dict[str, Any]:
     worst = wrong[np.argsort(-np.abs(truth - outputs).sum(axis=1)[wrong], kind="stable")][:_MISTAKES]
     answers = [_labels(task, scored, row) | {"probability": float(outputs[row].max())} for row in worst]
     mistakes = _with_texts(predictor, scored, worst, answers)
-    for shown in (mistake["texts"][0] for mistake in mistakes):
-        shown["entities"] = telling_entities(predictor, shown["text"], shown["entities"])
+    rows = [mistake["texts"][0] for mistake in mistakes]
+    telling = telling_entities(predictor, [row["text"] for row in rows], [row["entities"] for row in rows])
+    for shown, entities in zip(rows, telling, strict=True):
+        shown["entities"] = entities
     return {
         "labels": list(task.labels),
         "multi_label": task.multi_label,

@@ -16,14 +16,27 @@ _TRIED_CHARACTERS = 3000  # Each entity takes one more reading of its text, and 
 Entity = Mapping[str, Any]
 
 
-def telling_entities(predictor: Predictor, text: str, entities: Sequence[Entity]) -> list[Entity]:
-    """The few `entities` whose concepts moved the answer most. In a long text, the user's own are tried first."""
+def telling_entities(
+    predictor: Predictor, texts: Sequence[str], entities: Sequence[Sequence[Entity]]
+) -> list[list[Entity]]:
+    """For each text, the few of its `entities` whose concepts moved the answer most."""
+    tried = [_tried(*each) for each in zip(texts, entities, strict=True)]
+    asked = [(text, at) for text, own in zip(texts, tried, strict=True) for at in _hidden_tokens(own)]
+    outputs = iter(predictor.outputs([text for text, _ in asked], hidden=[at for _, at in asked]) if asked else ())
+    return [_most_telling(own, np.array([next(outputs) for _ in _hidden_tokens(own)])) if own else [] for own in tried]
+
+
+def _tried(text: str, entities: Sequence[Entity]) -> list[tuple[Entity, range]]:
+    """In a long text, the user's own entities are tried first."""
     located = sorted(_located(text, entities), key=lambda each: not is_listed(each[0]))
-    located = located[: max(_TRIED_CHARACTERS // (len(text) + 1), _MOST_ENTITIES)]
-    if not located:
-        return []
-    hidden = [HIDE_NOTHING, *(tokens[-1] for _, tokens in located)]
-    outputs = predictor.outputs([text] * len(hidden), hidden=hidden)
+    return located[: max(_TRIED_CHARACTERS // (len(text) + 1), _MOST_ENTITIES)]
+
+
+def _hidden_tokens(located: Sequence[tuple[Entity, range]]) -> list[int]:
+    return [HIDE_NOTHING, *(tokens[-1] for _, tokens in located)] if located else []
+
+
+def _most_telling(located: Sequence[tuple[Entity, range]], outputs: np.ndarray) -> list[Entity]:
     odds = log_odds(outputs[:, outputs[0].argmax()])
     effects = abs(odds[1:] - odds[0])
     kept = [located[at] for at in np.argsort(-effects, kind="stable")[:_MOST_ENTITIES] if effects[at] >= _LEAST_EFFECT]

@@ -99,6 +99,8 @@ def split_headers(mail: str) -> tuple[dict[str, str], str]:
     """The first header of each name, in lower case, and the body."""
     block = _HEADERS.match(mail)
     assert block is not None
+    if not block[1]:  # Most texts have none, and the parser would take a third of the time that Python spends on them.
+        return {}, mail[block.end() :]
     headers = email.parser.HeaderParser(policy=_RawHeaders()).parsestr(block[1].replace("\r", " ")).items()
     return {name.lower(): " ".join(value.split()) for name, value in reversed(headers)}, mail[block.end() :]
 

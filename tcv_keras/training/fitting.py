@@ -25,6 +25,8 @@ from tcv_keras.training.schedule import Pace, build_optimizer, rate_share
 _LOG = logging.getLogger(__name__)
 _CATCH_UP_RATE, _CATCH_UP_TIME = 0.5, 0.2  # Catching up takes these shares of the learning rate and of a time budget.
 _OLD_ROWS_PER_NEW = 2
+# An encoder's checkpoint is large, so some epochs go without one, and saving takes only this share of the time.
+_SAVING_SHARE, _QUICK_SAVE_SECONDS = 0.01, 0.25
 
 Judge = Callable[[np.ndarray, np.ndarray], Epoch]
 
@@ -88,7 +90,7 @@ class Fitting:
         def has_stalled() -> bool:
             return patience is not None and len(history) - _best_epoch(history, len(dev)) >= patience
 
-        batches = train.shuffled(settings.batch_size, settings.seed, epochs, first=len(history))
+        batches, next_save = train.shuffled(settings.batch_size, settings.seed, epochs, first=len(history)), 0.0
         with Pace(steps * epochs, steps * len(history), self._fit_seconds, progress.started) as pace:
             while len(history) < epochs and not has_stalled() and not pace.is_over:
                 history.append({"train_loss": self._take_steps(itertools.islice(batches, steps), pace)})
@@ -96,8 +98,11 @@ class Fitting:
                     history[-1] |= self._judge(dev, is_last=pace.is_over or len(history) == train.early_epochs(epochs))
                 if patience is not None and _best_epoch(history, len(dev)) == len(history):
                     best = [variable.numpy() for variable in self._variables]
-                if progress.folder:
+                if progress.folder and time.monotonic() >= next_save:
+                    start = time.monotonic()
                     progress.save("fit", [*(variable.numpy() for variable in self._state), *best], history)
+                    spent = time.monotonic() - start
+                    next_save = start + spent / _SAVING_SHARE * (spent > _QUICK_SAVE_SECONDS)
                 progress.on_epoch(len(history), epochs, history[-1])
         if best:
             _assign(self._variables, best)

@@ -122,7 +122,7 @@ def test_the_coverage_of_the_users_list_stands_apart(tmp_path):
     assert (coverage.text_share, coverage.own_text_share) == (1, 0.25)
 
 
-@pytest.mark.usefixtures("no_saved_model")
+@pytest.mark.usefixtures("no_exports")
 def test_class_names_alone_are_scored_over_several_seeds(tiny, tmp_path):
     settings = {"encoder": tiny["encoder"], "kb": "none", "seeds": 2, "concept_width": 8}
     model = tcv_keras.fit(classes=sorted(set(LABELS)), test_data=TICKETS, out=tmp_path, **settings)

@@ -55,7 +55,7 @@ def test_the_command_knows_the_changes_and_leaves_the_old_run_alone(classifier_r
 
 
 @pytest.mark.parametrize("run", ["classifier_run", "encoder_run"])
-@pytest.mark.usefixtures("no_saved_model")
+@pytest.mark.usefixtures("no_exports")
 def test_a_new_product_is_treated_like_its_kind_and_nothing_else_changes(run, request, tmp_path):
     model = tcv_keras.load(request.getfixturevalue(run))
     (tmp_path / "more.csv").write_text(PRODUCTS.read_text() + "Aaxor,printer\nAabel,aardvark\n")
@@ -65,7 +65,7 @@ def test_a_new_product_is_treated_like_its_kind_and_nothing_else_changes(run, re
     assert updated.predict(ASKED[0])[0]["label"] == "printing"
 
 
-@pytest.mark.usefixtures("no_saved_model")
+@pytest.mark.usefixtures("no_exports")
 def test_the_encoder_forgets_the_name_of_a_thing_that_moved_to_another_class(encoder_run, tmp_path):
     rows = PRODUCTS.read_text().replace("Quillon,phone", "Quillon,printer")
     (tmp_path / "moved.csv").write_text(rows)
@@ -124,7 +124,7 @@ def test_what_was_learned_follows_a_concept_into_another_list_and_through_later_
         assert accuracy(updated, [ASKED[0], ASKED[2]], ["printing", "phones"]) == 1
 
 
-@pytest.mark.usefixtures("no_saved_model")
+@pytest.mark.usefixtures("no_exports")
 def test_giving_only_the_new_entries_gets_a_warning(classifier_run, tmp_path, caplog):
     (tmp_path / "new.csv").write_text("product,category\nAaxor,printer\n")
     tcv_keras.load(classifier_run).update(tmp_path / "new.csv", tmp_path / "new")

@@ -57,7 +57,7 @@ def test_the_exports_answer_as_the_model_does(model, tmp_path):
     assert_same_answers(file.predict(ASKED), model.predict(ASKED))
 
 
-def test_an_update_adds_a_product(model, tmp_path, no_saved_model):
+def test_an_update_adds_a_product(model, tmp_path, no_exports):
     (tmp_path / "more.csv").write_text(LIST + "Orvane,printer\n")
     updated = model.update(kb=tmp_path / "more.csv", out=tmp_path / "run")
     assert [entity["text"] for entity in updated.predict(["My Orvane broke."])[0]["entities"]] == ["Orvane"]

@@ -86,7 +86,7 @@ def test_with_data_a_class_may_have_one_example_or_none():
     assert {*split.dev.texts, *split.test.texts} <= set(TEXTS)
 
 
-@pytest.mark.usefixtures("no_saved_model")
+@pytest.mark.usefixtures("no_exports")
 def test_names_and_a_taxonomy_make_a_model_that_routes_and_exports(tiny, tmp_path):
     (tmp_path / "classes.txt").write_text("Phones\nprinters\ninvoice\n")
     (tmp_path / "kb.csv").write_text("product,category\nZephra,Devices > Phone > Android\nVellix,Devices > Printer\n")

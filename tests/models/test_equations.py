@@ -22,9 +22,9 @@ from tcv_keras.layers.convolution import ConvolutionPool
 from tcv_keras.layers.relatedness import RelatednessHead, alignment, rating_distribution
 from tcv_keras.layers.skip_gram import LOSSES, SkipGram
 from tcv_keras.layers.text_inference import TextInference
+from tcv_keras.models.tcv_heads import Siamese
 from tcv_keras.scoring.metrics import class_metrics, confusion, relatedness_metrics
 from tcv_keras.scoring.task import Classes
-from tcv_keras.models.tcv_heads import Siamese
 from tcv_keras.training.classifying import Labelled, fit_factors
 from tcv_keras.training.schedule import build_optimizer
 

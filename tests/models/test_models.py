@@ -240,7 +240,7 @@ def test_an_explanation_gives_words_as_they_were_written(classifier):
     assert [word["text"] for word in words if word["concepts"]] == ["Nimbus  Mini"]
 
 
-@pytest.mark.usefixtures("no_saved_model")
+@pytest.mark.usefixtures("no_exports")
 def test_lists_with_several_labels_a_text_train(tmp_path):
     texts = [*TEXTS, *(f"Urgent! {text}" for text in TEXTS)]
     labels = [*([label] for label in LABELS), *([label, "urgent"] for label in LABELS)]

@@ -16,10 +16,10 @@ from tcv_keras.inference.engine import Scored
 from tcv_keras.inference.predictor import Predictor
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.conceptualizer import Conceptualizer
-from tcv_keras.scoring.metrics import difference_interval
-from tcv_keras.scoring.task import Classes
 from tcv_keras.report.details import details
 from tcv_keras.report.worth import with_source_names, worth_of_sources
+from tcv_keras.scoring.metrics import difference_interval
+from tcv_keras.scoring.task import Classes
 from tcv_keras.training.source_scores import Mentions, Source
 
 

@@ -18,7 +18,7 @@ from playwright.sync_api import expect
 import tcv_keras
 from tcv_keras.report.page import write_report
 
-pytestmark = pytest.mark.usefixtures("no_saved_model")
+pytestmark = pytest.mark.usefixtures("no_exports")
 HIDES_ROWS = "table => table.parentElement.scrollHeight > table.parentElement.clientHeight + 1"
 HIDES_COLUMNS = "table => table.parentElement.scrollWidth > table.parentElement.clientWidth + 1"
 COPIED = "text => { getSelection().selectAllChildren(text); return getSelection().toString(); }"

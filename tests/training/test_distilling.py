@@ -19,9 +19,9 @@ from tcv_keras.jobs import trial
 from tcv_keras.jobs.source import Source, split_for
 from tcv_keras.jobs.trial import train_model
 from tcv_keras.knowledge.sources import load_knowledge_base
-from tcv_keras.scoring.task import classes_of
 from tcv_keras.plan.planner import Plan
 from tcv_keras.runs.run import Run
+from tcv_keras.scoring.task import classes_of
 from tcv_keras.training.classifying import as_sure_as
 from tcv_keras.training.distilling import Augmenter, TeacherAnswers, teach
 from tcv_keras.training.encoder.tuning import train
@@ -112,7 +112,7 @@ def test_a_student_without_the_knowledge_base_learns_products_from_its_teacher(c
     assert_exported_and_reported(student, [*questions, ""])
 
 
-def test_a_model_of_few_common_words_keeps_those_of_its_texts_and_lists_even_after_an_update(tmp_path, no_saved_model):
+def test_a_model_of_few_common_words_keeps_those_of_its_texts_and_lists_even_after_an_update(tmp_path, no_exports):
     common, public = ["kettle", "saddle", "harpoon", "the", "vellix"], tmp_path / "hearst_counts.tsv"
     write_word2vec(tmp_path / "vectors.txt", common, np.eye(5, dtype=np.float32))
     public.write_text("".join(f"{word}\tmatter\t5\n" for word in ("kettle", "harpoon", "halberd")))
