@@ -10,7 +10,8 @@ import pytest
 from conftest import ROOT, shared_path
 
 import tcv_keras
-from tcv_keras.runs.run import Run
+from tcv_keras.export.edge import EdgeModel
+from tcv_keras.runs.run import FAST_FILE, Run
 
 KIT, RUNTIMES = ROOT / "export", ROOT / ".runtimes"
 HAS_LITERT_JS = (RUNTIMES / "web" / "installed").exists()
@@ -50,7 +51,7 @@ def rows_for(model):
 def shared_page(tmp_path_factory, run):
     """The folder of a run's web export, which also holds its portable file, and the answers of `tcv_keras` itself.
 
-    Converting is slow, so the tests of both share one export. It has a runtime of its own if one is installed.
+    The tests of both share one export. It has a runtime of its own if one is installed.
     """
     folder = shared_path(tmp_path_factory, "pages") / run.name
     record = folder.with_name(f"{run.name}.json")
@@ -58,9 +59,11 @@ def shared_page(tmp_path_factory, run):
     with filelock.FileLock(f"{folder}.lock"):
         if not record.exists():
             model, runtime = tcv_keras.load(run), RUNTIMES / "web" if HAS_LITERT_JS else None
-            report = model.export(folder, "web", "none", max_bytes=MAX_BYTES, web_runtime=runtime)
+            report = model.export(folder, "web", max_bytes=MAX_BYTES, web_runtime=runtime)
             rows = rows_for(model)
-            answers = model.predict(rows) if model.keras_model.task.main_metric else list(model.vector_rows(rows))
+            answers = (
+                model.predict(rows) if model.labels or model.takes_pairs else EdgeModel(run / FAST_FILE).predict(rows)
+            )
             record.write_text(json.dumps({"report": report, "rows": rows, "answers": answers, "labels": model.labels}))
     return {"folder": folder} | json.loads(record.read_text())
 

@@ -6,6 +6,7 @@ import os
 import tempfile
 import threading
 import weakref
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -39,6 +40,7 @@ class LoadedRun:
         self.run = Run(folder)
         # An open file outlives its name, so the model is still this one if the run is replaced before it is needed.
         with run_file(self.run.folder, MODEL) as file:
+            zipfile.ZipFile(file).close()  # This tells a file that is cut short, as one is while it is copied.
             self._keras_file: int | bytes = os.open(file, os.O_RDONLY)
         weakref.finalize(self, os.close, self._keras_file)
         self._lite: LiteEngine | None = None
@@ -69,6 +71,13 @@ class LoadedRun:
 
     @functools.cached_property
     def _model(self) -> "TextModel":
+        file = self.run.folder / MODEL
+        if (
+            isinstance(self._keras_file, int)
+            and file.exists()
+            and os.path.samestat(os.fstat(self._keras_file), file.stat())
+        ):
+            return self.run.load_model()
         with tempfile.TemporaryDirectory() as scratch:
             (copy := Path(scratch) / MODEL).write_bytes(self._keras_content())
             return self.run.load_model(copy)

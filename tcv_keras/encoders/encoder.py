@@ -139,6 +139,7 @@ class Encoder(Composite, keras.layers.Layer):
         """A copy for an export, whose graph takes the transformer's weights from the `source`."""
         copy = Encoder(**self.get_config())
         copy._source = source
+        copy._read, copy._lay_out, copy._lay_out_ends = self._read, self._lay_out, self._lay_out_ends
         return copy
 
 

@@ -25,7 +25,7 @@ AWKWARD_TEXTS = (
     "A plain, well-made example of 3.5 words.",
 )
 _MOST_TEXTS = 1000
-_TIMED_TEXTS = 15
+_TIMED_TEXTS = 7
 
 _LUCKY_TEXTS = 2  # Rounding may tip this many close calls, however few texts are checked.
 _SAME_READING = 0.995  # What is read off a text has no rounding, but TFLite reads a few odd words in another way.

@@ -4,6 +4,7 @@ import collections
 import copy
 import functools
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ from tcv_keras.knowledge.packing import int8_codes
 _ALIGNMENT = 16
 _NAMED_TENSORS, _RUNTIME = "tcv_keras_tensors", "min_runtime_version"  # These are further entries of the metadata.
 # A dense layer with a step for each output needs this version of its op, which came with this runtime.
-_DENSE_VERSION, _DENSE_RUNTIME = 12, "2.17.0"
+_DENSE_VERSION, _DENSE_RUNTIME = 12, (2, 17, 0)
 _OPS = schema.BuiltinOperator
 
 
@@ -83,7 +84,8 @@ class Flatbuffer:
         (layer,) = self._uses[index]
         layer.builtinOptions.asymmetricQuantizeInputs = True
         self._model.operatorCodes[layer.opcodeIndex].version = _DENSE_VERSION
-        self._write_metadata(_RUNTIME, _DENSE_RUNTIME)
+        needed = tuple(map(int, re.findall(rb"\d+", self._read_metadata(_RUNTIME))))
+        self._write_metadata(_RUNTIME, ".".join(map(str, max(needed, _DENSE_RUNTIME))))
         del self.named[name]
 
     def quantise_tables(self) -> None:

@@ -1,7 +1,6 @@
 """Makes a run that has another knowledge base from a finished one, without training."""
 
 import dataclasses
-import itertools
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -146,17 +145,30 @@ def _updatable(run: Path, model: TextModel) -> CCRCNN | TunedClassifier:
 
 def _changes(old: KnowledgeBase, new: KnowledgeBase) -> dict[str, Any]:
     """The `count` and the first `names` of the entities added, moved and removed, and of the new concepts."""
-    before, after = _concepts_by_entity(old), _concepts_by_entity(new)
+    ids: dict[str, int] = {}
+    before, after = (_entities(each, ids) for each in (old, new))
     found = {
-        "added": after.keys() - before.keys(),
-        "moved": {name for name in after.keys() & before.keys() if after[name] != before[name]},
-        "removed": before.keys() - after.keys(),
+        "added": {new.entity_name(after[key][0]) for key in after.keys() - before.keys()},
+        "moved": {
+            new.entity_name(at)
+            for key, (at, concepts) in after.items()
+            if before.get(key, (0, concepts))[1] != concepts
+        },
+        "removed": {old.entity_name(before[key][0]) for key in before.keys() - after.keys()},
         "new_concepts": set(new.concept_names) - set(old.concept_names),
     }
     return {kind: {"count": len(names), "names": sorted(names)[:_SHOWN_NAMES]} for kind, names in found.items()}
 
 
-def _concepts_by_entity(knowledge: KnowledgeBase) -> dict[str, frozenset[str]]:
-    names = [knowledge.concept_names[concept] for concept in knowledge.concepts.tolist()]
-    spans = itertools.pairwise(knowledge.concept_starts[1:].tolist())
-    return {knowledge.entity_name(entity): frozenset(names[start:end]) for entity, (start, end) in enumerate(spans, 1)}
+def _entities(knowledge: KnowledgeBase, ids: dict[str, int]) -> dict[object, tuple[int, int]]:
+    """For each entity's name, its number and a hash of its concepts. Knowledge bases that share the `ids` compare."""
+    words, concepts = (
+        np.array([ids.setdefault(name, len(ids)) for name in names])
+        for names in (knowledge.words, knowledge.concept_names)
+    )
+    names: list[object] = list(map(bytes, words[knowledge.entity_words]))
+    for entity in knowledge.spellings.named.tolist():  # These names are too long for `entity_words`.
+        names[entity] = knowledge.entity_name(entity)
+    factors = np.random.default_rng(0).integers(2**40, size=len(ids))
+    hashes = np.add.reduceat(factors[concepts[knowledge.concepts]], knowledge.concept_starts[1:-1]).tolist()
+    return dict(zip(names[1:], enumerate(hashes, 1), strict=True))

@@ -69,6 +69,8 @@ def case(request, tiny, tmp_path_factory):
         labels = [[team, "question"] if "?" in text else [team] for text, team in zip(TICKETS, TEAMS, strict=True)]
     with pytest.MonkeyPatch.context() as patch:  # Only the SavedModel with the threshold is needed.
         patch.setattr("tcv_keras.export.run_files.write_checked", write_empty_saved_model)
+        # Processors round eight bits in their own ways, which would hide a small fault, so the weights stay floats.
+        patch.setattr("tcv_keras.export.run_files.can_convert", lambda model: False)
         model = tcv_keras.fit(TICKETS, labels, out=folder / "run", **OFFLINE | tiny)
     # The threshold lies in the widest gap near the middle, so that rounding tips no answer.
     likeliest = np.sort(model.predict_proba(TEXTS).max(axis=1))[len(TEXTS) // 3 : -len(TEXTS) // 3]

@@ -79,11 +79,12 @@ def test_a_model_pickles_after_it_has_predicted(model):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_worker_raises_and_does_not_hang(model):
+def test_a_forked_worker_answers_but_refuses_what_needs_tensorflow(model):
+    model.embed(TEXTS[0])
     with multiprocessing.get_context("fork").Pool(1) as pool:
-        for function, argument in ((model.predict, TEXTS[0]), (tcv_keras.load, model.run)):
-            with pytest.raises(tcv_keras.InputError, match="in each worker"):
-                pool.apply_async(function, [argument]).get(timeout=120)
+        assert pool.apply_async(model.predict, [TEXTS[0]]).get(timeout=120) == model.predict(TEXTS[0])
+        with pytest.raises(tcv_keras.InputError, match="in each worker"):
+            pool.apply_async(model.embed, [TEXTS[0]]).get(timeout=120)
 
 
 def test_a_long_row_is_printed_in_pieces_that_make_the_same_line():

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,9 +15,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tcv_keras
-from tcv_keras.answering.engines import model_answerer
+from tcv_keras.answering.engines import engine_answerer
 from tcv_keras.export import tflite
 from tcv_keras.export.edge import EdgeModel, encode, read_description
+from tcv_keras.export.flatbuffer import Flatbuffer
 from tcv_keras.inference.predictor import Predictor
 from tcv_keras.runs.older_runs import publishable
 
@@ -112,15 +114,17 @@ def test_the_client_refuses_what_it_cannot_use(files):
         EdgeModel(files["classifier"]).embed("a")
 
 
-def test_the_plain_form_gives_several_labels_as_predict_does_and_needs_no_description(tmp_path, monkeypatch):
+def test_the_plain_form_gives_several_labels_as_predict_does_and_needs_no_description(tmp_path):
     trained = tcv_keras.load(stored_run("several_labels", tmp_path))
     path, texts = trained.export(tmp_path / "plain.tflite", quantize="none")["path"], [*rows_for(trained), "a " * 3000]
     exported = Predictor(publishable(trained.keras_model, trained.config))  # An old run's export has no rare words.
-    expected = list(model_answerer(exported, "as_given", trained._loaded.threshold(None, None)).stream(zip(texts)))
+    expected = list(engine_answerer(exported, "as_given", trained._loaded.threshold(None, None)).stream(zip(texts)))
     assert any(answer["labels"] for answer in expected)
     assert_same_answers(EdgeModel(path).predict(texts), expected)
     assert sorted(file.name for file in tmp_path.iterdir()) == ["plain.tflite", "several_labels"]
-    monkeypatch.setattr("tcv_keras.export.edge.read_description", lambda _: {})  # As in a file of version 0.1.0.
+    graph = Flatbuffer(Path(path).read_bytes())
+    graph.set_interface({name: graph.named[name] for name in ("label", "labels", "probabilities")}, None)
+    Path(path).write_bytes(graph.content({}))  # As in a file of version 0.1.0.
     assert [answer["label"] for answer in EdgeModel(path).predict(texts)] == [answer["label"] for answer in expected]
 
 
@@ -151,8 +155,7 @@ def test_the_command_writes_a_portable_file_and_warns_of_texts_that_would_be_cut
     assert json.loads((run / "portable.tflite.json").read_bytes())["max_bytes"] == 32
 
 
-def test_a_file_that_fails_in_compiled_model_is_not_written(pair_run, files, tmp_path, monkeypatch):
-    monkeypatch.setattr(tflite, "_convert", lambda *_, **__: files["pair"].read_bytes())
+def test_a_file_that_fails_in_compiled_model_is_not_written(pair_run, tmp_path, monkeypatch):
     monkeypatch.setattr(tflite, "_run_compiled", lambda _, rows: [np.zeros((len(rows), 1))])
     with pytest.raises(tcv_keras.InputError, match="differs from the model"):
         tcv_keras.load(pair_run).export(tmp_path / "pairs.tflite", portable=True, max_bytes=MAX_BYTES)

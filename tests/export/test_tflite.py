@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 import tcv_keras
 from tcv_keras.errors import InputError
-from tcv_keras.export import pruning, tflite
+from tcv_keras.export import shrinking
+from tcv_keras.export.flatbuffer import Flatbuffer
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.byte_reader import ByteReader
 from tcv_keras.layers.conceptualizer import Conceptualizer
@@ -169,7 +170,9 @@ def test_a_subset_answers_alike_for_texts_of_the_words_it_keeps(fixture, request
 
 
 def test_a_budget_is_met_and_its_cost_reported(classifier_run, float_file, tmp_path, monkeypatch):
-    monkeypatch.setattr(pruning, "_FEWEST_WORDS", 20)  # The example has hardly more words than the usual least number.
+    monkeypatch.setattr(
+        shrinking, "_FEWEST_WORDS", 20
+    )  # The example has hardly more words than the usual least number.
     budget = float_file.stat().st_size / 1e6 - 0.02
     result = tcv_keras.load(classifier_run).export(tmp_path / "small.tflite", "tflite", "none", budget)
     assert (tmp_path / "small.tflite").stat().st_size <= budget * 1e6
@@ -181,7 +184,7 @@ def test_an_export_that_disagrees_leaves_the_old_file(classifier_run, float_file
     trained = tcv_keras.load(classifier_run)
     output = trained.keras_model.output_layer
     output.kernel.assign(-50 * output.kernel)
-    monkeypatch.setattr(tflite, "_convert", lambda *_, **__: float_file.read_bytes())
+    monkeypatch.setattr(shrinking, "convert", lambda *_: Flatbuffer(float_file.read_bytes()))
     earlier = b"\0\0\0\0TFL3, the last good export"
     (tmp_path / "model.tflite").write_bytes(earlier)
     with pytest.raises(InputError, match="differs from the model"):
@@ -189,12 +192,10 @@ def test_an_export_that_disagrees_leaves_the_old_file(classifier_run, float_file
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [earlier]
 
 
-def test_only_an_export_of_the_same_run_is_replaced_unasked(
-    classifier_run, vector_run, float_file, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(tflite, "_convert", lambda *_, **__: float_file.read_bytes())
+def test_only_an_export_of_the_same_run_is_replaced_unasked(classifier_run, vector_run, float_file, tmp_path):
     file = Path(shutil.copy(float_file, tmp_path))
-    assert tcv_keras.load(classifier_run).export(file, quantize="none")["path"] == str(file)
+    assert tcv_keras.load(classifier_run).export(file)["path"] == str(file)
+    own = file.read_bytes()
     with pytest.raises(InputError, match="--overwrite"):
         tcv_keras.load(vector_run).export(file)
-    assert file.read_bytes() == float_file.read_bytes()
+    assert file.read_bytes() == own

@@ -20,7 +20,7 @@ from exporting import HAS_LITERT_JS, RUNTIMES, assert_same_answers, need, shared
 from playwright.sync_api import expect
 
 import tcv_keras
-from tcv_keras.export import tflite, web_runtime
+from tcv_keras.export import web_runtime
 from tcv_keras.export.edge import EdgeModel
 
 FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
@@ -280,7 +280,6 @@ def test_opened_as_a_file_the_page_says_how_to_serve_it(pages, tab):
 
 
 def test_an_export_replaces_only_its_own_files(pair_run, pages, tmp_path, monkeypatch):
-    monkeypatch.setattr(tflite, "_convert", lambda *_, **__: (pages["pair"]["folder"] / "model.tflite").read_bytes())
     export = functools.partial(tcv_keras.load(pair_run).export, format="web", max_bytes=256)
     (tmp_path / "index.html").write_text("mine")
     for out, message in [(tmp_path, "would replace .*index.html"), (tmp_path / "index.html", "is a file")]:

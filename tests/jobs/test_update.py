@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import tensorflow as tf
 from bare_training import TEXTS, accuracy
@@ -61,7 +62,9 @@ def test_a_new_product_is_treated_like_its_kind_and_nothing_else_changes(run, re
     (tmp_path / "more.csv").write_text(PRODUCTS.read_text() + "Aaxor,printer\nAabel,aardvark\n")
     updated = model.update(tmp_path / "more.csv", tmp_path / "new")
     texts = [*TEXTS[:20], "My Vellx broke"]
-    assert_allclose(updated.predict_proba(texts), model.predict_proba(texts), atol=1e-4)
+    assert_allclose(updated.keras_model(np.array(texts, object)), model.keras_model(np.array(texts, object)), atol=1e-4)
+    # A new row can change the step by which the TFLite file rounds its table.
+    assert_allclose(updated.predict_proba(texts), model.predict_proba(texts), atol=5e-3)
     assert updated.predict(ASKED[0])[0]["label"] == "printing"
 
 

@@ -17,9 +17,8 @@ from tcv_keras.data.examples import Examples
 from tcv_keras.data.in_memory import dataset_from_lists
 from tcv_keras.data.splits import Split, split_dataset
 from tcv_keras.encoders.checkpoint import Checkpoint
-from tcv_keras.export import tflite
+from tcv_keras.export import shrinking
 from tcv_keras.export.four_bits import Layer, rounded
-from tcv_keras.export.pruning import needs_rare_words
 from tcv_keras.jobs.trial import train_model
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.layers.class_scores import ClassCosines
@@ -120,25 +119,21 @@ def test_it_exports_as_one_tflite_file_from_bytes(model, whole_file):
     assert_allclose(from_file(whole_file, ASKED), outputs(model.keras_model, ASKED), atol=0.05)
 
 
-def test_a_budget_first_takes_bits_from_the_encoder(model, whole_file, tmp_path):
+def test_a_budget_first_takes_bits_from_the_encoder(model, whole_file, tmp_path, monkeypatch):
     def four_bit_tensors(path):
         tensors = flatbuffer_utils.read_model(str(path)).subgraphs[0].tensors
         return sum(tensor.type == schema.TensorType.INT4 for tensor in tensors)
 
+    monkeypatch.setattr(shrinking, "_STEPS", shrinking._STEPS[1:])
     result = model.export(tmp_path / "narrow.tflite", max_size_mb=(whole_file.stat().st_size - 100) / 1e6)
     assert not result["pruning"]["without_encoder"] and result["agreement"] > 0.9
-    assert four_bit_tensors(tmp_path / "narrow.tflite") > four_bit_tensors(whole_file)
+    assert four_bit_tensors(tmp_path / "narrow.tflite") > four_bit_tensors(whole_file) == 0
 
 
 def test_a_weight_makes_up_for_the_rounding_of_another_that_meets_the_same_input():
     kernel, inputs = np.float32([[7.0], [0.4], [0.4]]), np.float32([[1, 0, 0], [0, 1, 1]])
     codes, steps = rounded(Layer(kernel, inputs.T @ inputs))
     assert_allclose(inputs @ codes * steps, [[7], [1]])  # Rounding each weight alone would give 0 in place of 0.8.
-
-
-def test_only_technical_texts_keep_the_rare_words(model):
-    assert not needs_rare_words(model.keras_model, Examples(["the invoice is not working"]))
-    assert needs_rare_words(model.keras_model, Examples(["the cytomegalovirus is not working"]))
 
 
 def test_a_run_keeps_its_encoder_at_half_the_size_and_loses_nothing(model):
@@ -150,9 +145,8 @@ def test_a_run_keeps_its_encoder_at_half_the_size_and_loses_nothing(model):
 
 
 def test_a_size_too_small_for_the_encoder_falls_back_to_the_linear_model(model, whole_file, tmp_path, monkeypatch):
-    whole, convert = whole_file.read_bytes(), tflite._convert
-    # Converting the whole model again would only give the same file.
-    monkeypatch.setattr(tflite, "_convert", lambda own, *how: whole if own.encoder else convert(own, *how))
+    whole = whole_file.read_bytes()
+    monkeypatch.setattr(shrinking, "_least_bytes", lambda own: len(whole) * bool(own.encoder))  # A tiny encoder fits.
     cost = model.export(tmp_path / "light.tflite", max_size_mb=0.95 * len(whole) / 1e6)["pruning"]
     assert cost["without_encoder"]
     assert cost["dev_accuracy_before"] == model.metrics["dev"]["accuracy"]

@@ -203,7 +203,7 @@ def test_a_run_whose_files_arrive_slowly_is_taken_up_once_it_is_whole(url, run):
 
 def test_a_tflite_file_is_served_and_predicted_from_without_tensorflow(run, tmp_path):
     model, file = tcv_keras.load(run), tmp_path / "model.tflite"
-    model.export(file, quantize="none", threshold=0.5)
+    model.export(file, threshold=0.5)
     expected = model.predict(TEXTS, threshold=0.5)
     with serving(file) as url:
         whole = file.read_bytes()
