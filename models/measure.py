@@ -19,12 +19,9 @@ from typing import Any
 
 import cpuinfo
 import generate
-import numpy as np
 
-from tcv_keras.data.held_out import HeldOut
-from tcv_keras.export.edge import EdgeModel
 from tcv_keras.files.writing import write_json
-from tcv_keras.runs.run import HELD_OUT, PROGRESS
+from tcv_keras.runs.run import PROGRESS
 
 ZOO, ROOT = generate.ZOO, generate.ZOO.parent
 RUNS = ROOT / "runs"
@@ -53,10 +50,6 @@ class Measuring:
 
     def entry(self, name: str) -> None:
         run, folder = self._train(name), ZOO / name
-        if (folder / "tflite.json").exists():
-            file = RUNS / f"{name}.tflite"
-            exported = json.loads(python("-m", "tcv_keras.export", f"--run={run}", f"--out={file}"))
-            write_json(folder / "tflite.json", exported | {"path": file.name, "test": tflite_scores(run, file)})
         metrics = json.loads((run / "metrics.json").read_bytes())
         write_json(folder / "metrics.json", metrics | {"measured": self.measured})
 
@@ -94,20 +87,6 @@ class Measuring:
     def _note_of(self, name: str) -> dict[str, Any]:
         note = RUNS / f"{name}.json"
         return json.loads(note.read_bytes()) if note.exists() else {}
-
-
-def tflite_scores(run: Path, file: Path) -> dict[str, float]:
-    """The main score of the file and that of its model, on the test rows that the run has kept."""
-    held_out, model = HeldOut.from_json(json.loads((run / HELD_OUT).read_bytes())), EdgeModel(file)
-    test = held_out.where(held_out.is_test)
-    found = np.stack([model.run(*row)[0] for row in zip(*test.examples.text_columns, strict=True)])
-
-    def score(outputs: np.ndarray) -> float:
-        if test.examples.scores:
-            return float(np.corrcoef(outputs, test.examples.scores)[0, 1])
-        return float(np.mean(np.array(model.labels)[outputs.argmax(axis=1)] == np.ravel(test.examples.labels)))
-
-    return {"rows": len(test), "file": score(found), "model": score(test.outputs)}
 
 
 def python(*arguments: str) -> str:

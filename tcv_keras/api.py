@@ -1,11 +1,14 @@
 """The functions at the package root. TensorFlow is imported only to train, or when a Keras model is asked for."""
 
+import dataclasses
 import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tcv_keras.data.renaming import Renames
+from tcv_keras.data.user_files import as_data, reading_of
+from tcv_keras.errors import InputError, option
 from tcv_keras.files.paths import PathLike
 from tcv_keras.process.threads import refuse_forked_process
 from tcv_keras.tables.columns import Columns
@@ -94,6 +97,53 @@ def fit(
     if run is None:
         raise SystemExit  # A worker other than the chief has done its part, and has no run to go on with.
     return load(run)
+
+
+def discover(
+    data: PathLike | Frame,
+    out: PathLike,
+    count: int = 300,
+    *,
+    groups: int | None = None,
+    kb: str | None = None,
+    run: "PathLike | TrainedModel | None" = None,
+    threshold: float | str | None = None,
+    min_precision: float | None = None,
+    encoder: str | None = None,
+    overwrite: bool = False,
+    data_dir: PathLike | None = None,
+    columns: Columns | None = None,
+    **reading: Any,
+) -> dict[str, Any]:
+    """Groups texts by their meaning, and writes a page of the groups and a sheet of the texts to label first.
+
+    Args:
+        data: A file or data frame of texts.
+        out: The .csv, .tsv, .xlsx or .jsonl file to write. The page gets its name, ending in .html.
+        count: How many texts the sheet has.
+        groups: How many groups to make. By default that is the square root of the number of texts, up to 100.
+        kb: The knowledge base whose concepts and entities name the groups.
+        run: A classifier. Only the texts that it declines are then grouped, and each group gets a `kind`.
+        threshold, min_precision: When that classifier declines. By default its threshold is 0.5.
+        encoder: The pretrained model that compares the texts.
+        overwrite, data_dir, columns, reading: As for `fit`.
+
+    >>> tcv_keras.discover("inbox.csv", "first.xlsx")["groups"][0]["name"]
+    """
+    from tcv_keras.answering.loaded_run import LoadedRun
+    from tcv_keras.data.piles import Pile
+    from tcv_keras.jobs import discover as job
+    from tcv_keras.jobs.source import Source
+
+    asked = job.Discovery(Path(out).expanduser(), count, groups, kb, encoder)
+    asked.check(data, overwrite)
+    if run is None and (threshold, min_precision) != (None, None):
+        raise InputError(f"A threshold says which texts a model declines. Give {option('run')}, or leave it out.")
+    loaded = None if run is None else LoadedRun(Path(run) if isinstance(run, str | os.PathLike) else run.run)
+    routing = (loaded, loaded.routing_threshold(threshold, min_precision)) if loaded else None
+    columns, dialect = reading_of(reading, columns, loaded.run.config if loaded else {})
+    pile = Pile.read(as_data(data), dataclasses.replace(columns, label="none"), dialect)
+    return job.discover(pile, asked, Source(data_dir=data_dir, dialect=dialect), routing)
 
 
 def load(run: PathLike) -> "TrainedModel":

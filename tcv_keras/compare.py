@@ -14,6 +14,7 @@ COMMAND = Command(__doc__)
 COMMAND.add("data", str, "Labelled texts to compare on.")
 COMMAND.add("out", str, "The .csv, .tsv, .xlsx or .jsonl file of changes. Default: changed.csv.")
 COMMAND.add("overwrite", bool, "Replace the file in --out.", False)
+COMMAND.add("min_precision", float, "The precision at which to say how much each run routes.", 0.9)
 COMMAND.add_rename()
 COMMAND.add_columns(labelled=True)
 
@@ -21,7 +22,7 @@ COMMAND.add_columns(labelled=True)
 def main(runs: list[str]) -> None:
     if len(runs) != 2:
         raise InputError("Give two run folders, the old one first.")
-    given: dict = {name: COMMAND.flags[name].value for name in ("data", "out", "overwrite", "rename")}
+    given: dict = {name: COMMAND.flags[name].value for name in ("data", "out", "overwrite", "rename", "min_precision")}
     old, new = (Run(each).folder for each in runs)  # A wrong path need not wait for TensorFlow.
     print_json(load(new).compare(old, **given, columns=COMMAND.columns(), **vars(COMMAND.dialect())))
 

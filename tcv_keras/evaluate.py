@@ -13,6 +13,7 @@ COMMAND = Command(__doc__)
 COMMAND.add("run", str, "The folder that `tcv train` wrote.")
 COMMAND.add("data", str, "The file to score, in any format that `tcv train` reads.")
 COMMAND.add_declining()
+COMMAND.add("thresholds", bool, "Add the thresholds for the precisions that this file can show.", False)
 COMMAND.add_rename()
 COMMAND.add_columns(labelled=True)
 
@@ -21,7 +22,7 @@ def main(_: list[str]) -> None:
     data, declining = COMMAND.required("data"), COMMAND.declining()
     model = load(COMMAND.required("run"))
     reading = {"columns": COMMAND.columns(), "rename": COMMAND.flags.rename, **vars(COMMAND.dialect())}
-    print_json(model.evaluate(data, **declining, **reading))
+    print_json(model.evaluate(data, thresholds=COMMAND.flags.thresholds, **declining, **reading))
 
 
 if __name__ == "__main__":

@@ -13,10 +13,11 @@ from tcv_keras.answering.loaded_run import LoadedRun
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.in_memory import dataset_from_lists, text_rows
 from tcv_keras.data.renaming import Renames, still_needed
-from tcv_keras.data.user_files import dataset_from_frame, read_examples, stream_texts
+from tcv_keras.data.user_files import as_data, dataset_from_frame, read_examples, reading_of, stream_texts
 from tcv_keras.errors import InputError, option
 from tcv_keras.export.edge import Answer
 from tcv_keras.files.paths import PathLike
+from tcv_keras.plan.options import check_declining
 from tcv_keras.scoring.task import Classes, Pairs
 from tcv_keras.tables.columns import Columns
 from tcv_keras.tables.frames import Frame, is_frame
@@ -65,7 +66,7 @@ class TrainedModel:
         texts: Texts,
         *,
         top: int = 1,
-        threshold: float | None = None,
+        threshold: float | str | None = None,
         min_precision: float | None = None,
         **reading: Any,
     ) -> list[Answer]:
@@ -77,6 +78,7 @@ class TrainedModel:
         Args:
             top: Above 1, the next likeliest labels follow as `runners_up`.
             threshold: The label is None below this probability, and for a text that is unlike any in training.
+                As in "0.7,other=0.95", a class can have its own.
             min_precision: Chooses the threshold, so that at least this share of the labels are right.
         """
         return list(self.stream(texts, top=top, threshold=threshold, min_precision=min_precision, **reading))
@@ -96,7 +98,7 @@ class TrainedModel:
         explain: bool = False,
         *,
         top: int = 1,
-        threshold: float | None = None,
+        threshold: float | str | None = None,
         min_precision: float | None = None,
         **reading: Any,
     ) -> Iterator[Answer]:
@@ -152,9 +154,10 @@ class TrainedModel:
         labels: Iterable[Any] | None = None,
         columns: Columns | None = None,
         *,
-        threshold: float | None = None,
+        threshold: float | str | None = None,
         min_precision: float | None = None,
         rename: Renames = None,
+        thresholds: bool = False,
         **reading: Any,
     ) -> dict[str, Any]:
         """Gives the metrics on the rows that the model has not learned, and counts the others in `left_out`.
@@ -165,6 +168,7 @@ class TrainedModel:
             columns: Which columns to read, if not those of the training file.
             threshold, min_precision: As for `predict`. They add `precision` and `coverage`, and allow rows of no class.
             rename: New names for the data's classes, as for `fit`. Those that training was given apply by themselves.
+            thresholds: Adds the thresholds for the precisions that these texts can show.
         """
         from tcv_keras.jobs.evaluate import evaluate
 
@@ -174,11 +178,11 @@ class TrainedModel:
         elif isinstance(data, str | os.PathLike) or is_frame(data):
             several = isinstance(self._loaded.task, Classes) and self._loaded.task.multi_label
             data = read_examples(
-                _source(data), columns, False, several, bool(chosen) or NO_CLASS in self.labels, dialect=dialect
+                as_data(data), columns, False, several, bool(chosen) or NO_CLASS in self.labels, dialect=dialect
             )
         elif not isinstance(data, Examples):
             data = dataset_from_lists(data, labels).train
-        return evaluate(self._loaded.run, self._loaded.engine, self._loaded.as_read(data), chosen, rename)
+        return evaluate(self._loaded.run, self._loaded.engine, self._loaded.as_read(data), chosen, rename, thresholds)
 
     def compare(
         self,
@@ -188,6 +192,7 @@ class TrainedModel:
         overwrite: bool = False,
         rename: Renames = None,
         columns: Columns | None = None,
+        min_precision: float = 0.9,
         **reading: Any,
     ) -> dict[str, Any]:
         """Says whether this classifier is better than the `old` one, on texts that neither has learned.
@@ -198,7 +203,9 @@ class TrainedModel:
             overwrite: Whether `out` may exist already.
             rename: New names for the classes of the old run and of the data.
             columns: Which columns to read, if not those of the training file.
+            min_precision: The precision at which it says how much each run routes.
         """
+        check_declining(None, min_precision)
         from tcv_keras.jobs.compare import Side, compare_runs
         from tcv_keras.tables.sheets import check_sheet_path
 
@@ -213,9 +220,9 @@ class TrainedModel:
             any(NO_CLASS in each.labels for each in models),
         )
         if data is not None:
-            data = read_examples(_source(data), columns, False, is_multi_label, keeps_blank, dialect=dialect)
+            data = read_examples(as_data(data), columns, False, is_multi_label, keeps_blank, dialect=dialect)
         before, after = (Side(each._loaded) for each in models)
-        return compare_runs(before, after, data, rename, path)
+        return compare_runs(before, after, data, rename, path, min_precision)
 
     def review(
         self,
@@ -243,12 +250,65 @@ class TrainedModel:
         if count < 1:
             raise InputError(f"{option('count')} must be at least 1.")
         check_sheet_path(Path(out).expanduser(), overwrite, data)
-        file = ReviewedFile.read(_source(data), *self._reading(reading, columns))
+        file = ReviewedFile.read(as_data(data), *self._reading(reading, columns))
         file = dataclasses.replace(file, texts=self._loaded.answerer().read(file.texts))
         if sample:
             return write_sample(self._loaded.engine, task, file, Path(out).expanduser(), count)
         file = file.renamed(still_needed(self.config["renames"], self.labels))
         return write_review(self._loaded.engine, task, self._loaded.run.seen(), file, Path(out).expanduser(), count)
+
+    def monitor(
+        self,
+        data: PathLike | Frame,
+        date_column: str | int | None = None,
+        *,
+        threshold: float | str | None = None,
+        min_precision: float | None = None,
+        out: PathLike | None = None,
+        count: int = 100,
+        overwrite: bool = False,
+        audited: PathLike | Sequence[PathLike] = (),
+        encoder: str | None = None,
+        columns: Columns | None = None,
+        **reading: Any,
+    ) -> dict[str, Any]:
+        """Gives a `verdict` on whether new texts look like those that the model was measured on, and what has changed.
+
+        Args:
+            date_column: The column of the dates. It adds `periods`.
+            threshold, min_precision: As for `predict`. By default the threshold is 0.5.
+            out: A sheet to write of `count` routed texts, for a person to check. With `overwrite`, it may exist.
+            audited: Such sheets with their labels. They give the precision, and the threshold for `min_precision`.
+            encoder: The pretrained model that compares the texts.
+        """
+        from tcv_keras.data.piles import Pile
+        from tcv_keras.jobs.audits import Audits, write_audit
+        from tcv_keras.jobs.monitor import Monitor
+        from tcv_keras.tables.sheets import check_sheet_path
+
+        check_declining(threshold, min_precision)
+        if count < 1:
+            raise InputError(f"{option('count')} must be at least 1.")
+        sheets, path = (
+            [audited] if isinstance(audited, str | os.PathLike) else list(audited),
+            Path(out).expanduser() if out else None,
+        )
+        if path and path.resolve() in (Path(each).expanduser().resolve() for each in sheets):
+            raise InputError(f"{option('out')} is among the {option('audited')} sheets. Choose another name.")
+        if path:
+            check_sheet_path(path, overwrite, data)
+        audits, advice = Audits.read(self._loaded, sheets) if sheets else None, {}
+        if audits and min_precision is not None:
+            chosen, advice["advice"] = audits.threshold_for(min_precision)
+        elif audits and threshold is None:
+            chosen = audits.floor
+        else:
+            chosen = self._loaded.routing_threshold(threshold, min_precision)
+        columns, dialect = self._reading(reading, columns)
+        pile = Pile.read(as_data(data), dataclasses.replace(columns, label="none"), dialect, date_column)
+        monitor = Monitor(self._loaded, chosen, pile)
+        found = monitor.report(encoder) | ({"audit": audits.precision(chosen)} if audits else {}) | advice
+        return found | (write_audit(self._loaded, chosen, pile, monitor.answers, path, count) if path else {})
 
     def export(
         self,
@@ -259,7 +319,7 @@ class TrainedModel:
         portable: bool = False,
         max_bytes: int | None = None,
         web_runtime: str | Path | None = None,
-        threshold: float | None = None,
+        threshold: float | str | None = None,
         min_precision: float | None = None,
         title: str | None = None,
         description: str | None = None,
@@ -321,10 +381,7 @@ class TrainedModel:
         return updated
 
     def _reading(self, keywords: dict[str, Any], columns: Columns | None = None) -> tuple[Columns, Dialect]:
-        columns, dialect = (columns or Columns()).taken_from(keywords), Dialect.taken_from(keywords)
-        if keywords:
-            raise TypeError(f"There is no keyword {min(keywords)!r}.")
-        return columns.after(self.config), dialect
+        return reading_of(keywords, columns, self.config)
 
     def _texts(self, texts: Texts, **reading: Any) -> Iterator[str]:
         return (text for (text,) in self._rows(texts, 1, reading))
@@ -332,12 +389,8 @@ class TrainedModel:
     def _rows(self, texts: Texts, width: int, reading: dict[str, Any]) -> Iterator[tuple[str, ...]]:
         columns, dialect = self._reading(reading)
         if isinstance(texts, os.PathLike) or is_frame(texts):
-            return stream_texts(_source(texts), columns, pairs=width == 2, dialect=dialect)
+            return stream_texts(as_data(texts), columns, pairs=width == 2, dialect=dialect)
         # Reading the file would let whoever writes a server's texts read that server's files.
         if isinstance(texts, str) and names_a_file(texts):
             raise InputError(f"{texts!r} looks like a file. Give a Path to read it, or a list if it is a text.")
         return text_rows(texts, width)
-
-
-def _source(data: Any) -> Any:
-    return data if is_frame(data) else str(data)

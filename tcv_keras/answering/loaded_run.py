@@ -20,7 +20,8 @@ from tcv_keras.inference.engine import Engine
 from tcv_keras.inference.verdicts import NO_THRESHOLD, Threshold
 from tcv_keras.plan.options import check_declining
 from tcv_keras.process.threads import refuse_forked_process
-from tcv_keras.runs.run import FAST_FILE, MODEL, Run, run_file
+from tcv_keras.runs.own_files import recorded_exports
+from tcv_keras.runs.run import FAST_FILE, MODEL, SAVED_MODEL, Run, run_file
 from tcv_keras.scoring.task import Classes
 
 if TYPE_CHECKING:
@@ -88,14 +89,25 @@ class LoadedRun:
             raise InputError(f"Only a classifier {ability}, and {self.run.folder} is none. Train on texts with labels.")
         return self.task
 
-    def threshold(self, threshold: float | None, min_precision: float | None) -> Threshold:
+    def threshold(self, threshold: float | str | None, min_precision: float | None) -> Threshold:
         check_declining(threshold, min_precision)
         if not isinstance(self.task, Classes) and threshold is None and min_precision is None:
             return NO_THRESHOLD
         self.classes("can decline to answer")
         if self._lite and min_precision is None:  # This spares reading the held-out answers.
-            return Threshold(threshold, self._lite.file.description["least_familiarity"])
+            return Threshold.of(threshold, self._lite.file.description["least_familiarity"], self._lite.file.labels)
         return self._choose(threshold, min_precision)
+
+    def routing_threshold(self, threshold: float | str | None, min_precision: float | None) -> Threshold:
+        """Like `threshold`, but never none. By default it is that of the run's SavedModel, or else 0.5."""
+        if threshold is None and min_precision is None:
+            threshold, min_precision = self.served_declining().values()
+        return self.threshold(0.5 if threshold is None and min_precision is None else threshold, min_precision)
+
+    def served_declining(self) -> dict[str, Any]:
+        """The `threshold` and the `min_precision` with which the run's SavedModel was exported."""
+        recorded = recorded_exports(self.run.folder).get(SAVED_MODEL, {})
+        return {name: recorded.get(name) for name in ("threshold", "min_precision")}
 
     def answerer(self, threshold: Threshold = NO_THRESHOLD) -> Answerer:
         return self._answerers(threshold)

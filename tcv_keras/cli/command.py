@@ -50,6 +50,8 @@ class _WarnOnce(logging.Filter):
 class Command:
     """A command's own flags, so that several commands can be imported into one process."""
 
+    trains = False
+
     def __init__(self, usage: str) -> None:
         self._usage = usage
         self.flags = flags.FlagValues()
@@ -117,12 +119,17 @@ class Command:
 
     def add_declining(self) -> None:
         self.add("min_precision", float, "Answer only where held-out texts were right this often, such as 0.95.")
-        self.add("threshold", float, "Answer only from this probability up.")
+        self.add("threshold", str, "Answer only from this probability up. A class can have its own: 0.7,other=0.95.")
 
     def declining(self) -> dict[str, Any]:
         given = {name: self.flags[name].value for name in ("threshold", "min_precision")}
         check_declining(**given)
         return given
+
+    def add_untuned_encoder(self) -> None:
+        self.add(
+            "encoder", str, "The pretrained model that compares the texts. Default: a compact one for their language."
+        )
 
     def add_texts(self) -> None:
         self.add(
@@ -183,9 +190,9 @@ class Command:
             sys.exit(1)
         except (Exception, KeyboardInterrupt) as error:
             if _is_interruption(error):
-                print("Interrupted. Training resumes when you repeat its command.", file=sys.stderr)
+                print("Interrupted." + " Training resumes when you repeat its command." * self.trains, file=sys.stderr)
                 sys.exit(INTERRUPTED)
-            if not (message := _message(error)):
+            if not (message := _message(error, self.trains)):
                 raise
             sys.exit("Error: " + " ".join(message.splitlines()))
 
@@ -211,12 +218,29 @@ def print_json(value: object) -> None:
     print(json.dumps(value, indent=2, ensure_ascii=False))
 
 
+def print_brief_json(value: Mapping[str, Any]) -> None:
+    """Gives each key one line, or one for each item of a list of objects, so that a result fits a screen."""
+
+    def lines(item: Any) -> str:
+        if isinstance(item, list) and item and isinstance(item[0], dict):
+            return "[\n" + ",\n".join(f"    {json.dumps(each, ensure_ascii=False)}" for each in item) + "\n  ]"
+        return json.dumps(item, ensure_ascii=False)
+
+    print("{\n" + ",\n".join(f"  {json.dumps(key)}: {lines(item)}" for key, item in value.items()) + "\n}")
+
+
+def split_paths(given: str) -> list[str]:
+    """Splits a comma-separated list of paths, unless the commas belong to one file's name."""
+    parts = [part.strip() for part in given.split(",")]
+    return [given] if Path(given).expanduser().exists() or not Path(parts[0]).expanduser().exists() else parts
+
+
 def _is_interruption(error: BaseException | None) -> bool:
     """A library that is interrupted while it is imported may raise an error of its own instead."""
     return error is not None and (isinstance(error, KeyboardInterrupt) or _is_interruption(error.__context__))
 
 
-def _message(error: BaseException) -> str | None:
+def _message(error: BaseException, trains: bool) -> str | None:
     if isinstance(error, InputError):
         return str(error)
     if isinstance(error, flags.CantOpenFlagFileError):
@@ -235,5 +259,5 @@ def _message(error: BaseException) -> str | None:
     if isinstance(error, OSError):
         return f"{error.filename or 'A file'}: {error.strerror or error}. Check the path and its permissions."
     if isinstance(error, MemoryError):
-        return "Out of memory. Use less data, or lower --batch_size or --max_length."
+        return "Out of memory. Use less data" + (", or lower --batch_size or --max_length." if trains else ".")
     return None

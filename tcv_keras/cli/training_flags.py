@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from tcv_keras.cli.command import Command
+from tcv_keras.cli.command import Command, split_paths
 from tcv_keras.data.tasks import TASKS
 from tcv_keras.errors import InputError
-from tcv_keras.jobs.source import Source
+from tcv_keras.jobs.source import Source, with_teachers_lists
 from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.plan.options import FAMILIES, FIELDS, GROUPS, RECIPES, Options
 from tcv_keras.plan.settings import KnowledgeSettings, Splitting
@@ -35,12 +35,6 @@ def knowledge_folder(command: Command) -> Path:
     return source.knowledge_folder(knowledge_settings(command))
 
 
-def _paths(given: str) -> list[str]:
-    """Splits a comma-separated list of paths, unless the commas belong to one file's name."""
-    parts = [part.strip() for part in given.split(",")]
-    return [given] if Path(given).expanduser().exists() or not Path(parts[0]).expanduser().exists() else parts
-
-
 def _titles(flag: str) -> list[str]:
     """The headings under which `--helpfull` lists a flag."""
     if flag not in GROUPS:
@@ -52,6 +46,8 @@ def _titles(flag: str) -> list[str]:
 
 
 class TrainingCommand(Command):
+    trains = True
+
     def __init__(self, usage: str) -> None:
         super().__init__(usage)
         self.add("task", str, f"A benchmark: {', '.join(TASKS)}.")
@@ -86,7 +82,7 @@ class TrainingCommand(Command):
 
     def source(self) -> Source:
         flags = self.flags
-        files = [part for given in flags.data or () for part in _paths(given)]
+        files = [part for given in flags.data or () for part in split_paths(given)]
         return Source(
             data=next(iter(files), None),
             task=flags.task,
@@ -105,7 +101,7 @@ class TrainingCommand(Command):
     def options(self) -> Options:
         given = {name: self.flags[name].value for name in FIELDS}
         typed = {name: _typed(name, value) for name, value in given.items() if value is not None}
-        return Options.of(self.flags.recipe, **typed)
+        return with_teachers_lists(Options.of(self.flags.recipe, **typed))
 
     def parse_setting(self, name: str, text: str) -> Any:
         if name not in FIELDS:

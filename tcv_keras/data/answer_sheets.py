@@ -19,7 +19,7 @@ from tcv_keras.tables.columns import Columns, Roles, columns_of, holds_guesses
 from tcv_keras.tables.guessing import columns_with_names
 from tcv_keras.tables.labels import Labels
 from tcv_keras.tables.rows import find_separator, has_more_rows
-from tcv_keras.tables.sheets import check_fits_workbook, write_sheet
+from tcv_keras.tables.sheets import Choices, check_fits_workbook, write_sheet
 from tcv_keras.tables.table import Table
 from tcv_keras.tables.text_files import UNSTATED, Dialect, format_suffix
 from tcv_keras.tables.workbook_copies import Additions, write_chosen_rows, write_with_columns
@@ -52,21 +52,28 @@ class Sheet:
         role_at = {column: role for role, column in self.roles.items()}
         return [role_at.get(column, f"column {column + 1}") for column in range(self.table.width)]
 
-    def write(self, path: Path, names: Sequence[str], additions: Additions, has_every_row: bool) -> None:
+    def write(
+        self,
+        path: Path,
+        names: Sequence[str],
+        additions: Additions,
+        has_every_row: bool,
+        choices: Choices | None = None,
+    ) -> None:
         """Writes rows as they came in, each followed by its values for the added columns of those `names`."""
         table, header, source = self.table, self.header, Path(self.table.source)
         if not table.sheets or path.suffix.lower() != ".xlsx":
             rows = ([*_originals(row, header), *values] for row, values in additions)
             is_csv = table.encoding and format_suffix(source) == ".csv"
             separator = find_separator(source, table.dialect) if is_csv else None
-            write_sheet(path, [*header, *names], rows, separator or ",", table.encoding)
+            write_sheet(path, [*header, *names], rows, separator or ",", table.encoding, choices)
             if table.sheets and (hidden := hidden_columns(source, table.sheets, table.width)):
                 shown = ", ".join(map(table.describe, hidden))
                 _LOG.warning("%s shows columns that %s hides: %s. Only .xlsx can hide them.", path, source.name, shown)
         elif has_every_row and table.header:
             write_with_columns(path, table, [*header, *names], additions, self.roles["text"])
         else:
-            write_chosen_rows(path, table, [*header, *names], additions)
+            write_chosen_rows(path, table, [*header, *names], additions, choices)
 
 
 def _originals(row: Any, header: list[str]) -> list[Any]:
@@ -182,7 +189,7 @@ class ReviewedFile:
             _warn_of_labels(table, label_columns, set(roles.values()))
         read_labels = label_reader(table, label_columns, columns.label_separator)
         if label_columns:
-            roles = roles | {"label": label_columns[0]}
+            roles = roles | dict(zip(("label", "label 2"), label_columns, strict=False))
         trained = list({name: None for role, name in columns.trained.items() if role.split()[0] == "label"})
         missing = [] if label_columns else trained or ["label"]
         found = cls(Sheet(table, roles, iter(())), missing, [], [], [])
@@ -199,8 +206,11 @@ class ReviewedFile:
         rows = [row and tuple(new_name(label, renames) for label in row) for row in self.labels]
         return dataclasses.replace(self, labels=rows, written_labels=self.labels)
 
-    def write(self, path: Path, suggestions: Mapping[int, Iterable[Any]]) -> None:
-        """Writes the rows that `suggestions` names, in its order, each with the values for the added columns."""
+    def write(self, path: Path, suggestions: Mapping[int, Iterable[Any]], classes: Sequence[str]) -> None:
+        """Writes the rows that `suggestions` names, in its order, each with the values for the added columns.
+
+        A workbook offers the `classes` in its column of labels.
+        """
         blanks = [None] * len(self.missing)
         additions = (
             (self.rows[at], [*blanks, *added, self._place(at), self._label_cell(at)])
@@ -218,7 +228,9 @@ class ReviewedFile:
         names += [
             _unused(name, taken, "suggestion_" if name == "probability" else "predicted_") for name in _REVIEW_COLUMNS
         ]
-        sheet.write(path, names, additions, has_every_row=False)
+        has_one_column = len(self.missing) == 1 or (not self.missing and "label 2" not in sheet.roles)
+        choices = Choices(sheet.roles.get("label", len(header)), classes) if has_one_column else None
+        sheet.write(path, names, additions, False, choices)
 
     def _place(self, at: int) -> int | str:
         row = self.rows[at]

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 
 from tcv_keras.data.examples import Dataset, Examples
+from tcv_keras.data.first_sheet import check_first_sheet
 from tcv_keras.errors import InputError, listed, option
 from tcv_keras.tables.labels import NO_CLASS
 
@@ -78,7 +79,10 @@ def check_labels(dataset: Dataset) -> None:
         raise InputError(f"{name} has {len(train)} usable rows, too few to hold some out: give at least {FEWEST_ROWS}.")
     if not has_class_list and (constant := [label for label, count in counts.items() if count == len(train)]):
         raise InputError(f"{name}: every row has the label {constant[0][:60]!r}, so it tells nothing. Remove it.")
-    if not has_class_list and (lone := [label for label, count in counts.items() if count == 1]):
+    lone = [] if has_class_list else [label for label, count in counts.items() if count == 1]
+    if dataset.typical:  # A first sheet covers the whole pile, so it has one text of many a small class.
+        check_first_sheet(dataset, lone)
+    elif lone:
         raise InputError(
             f"{name} has classes with only one example ({listed(map(repr, lone))}): add examples, "
             f"correct the spelling, or list the classes with {option('labels')}."

@@ -84,12 +84,15 @@ def _cut(
     train, test = dataset.train, dataset.test
     if test is None:
         groups = groups_of(train)
+        is_typical = _typical(dataset, train, groups)
         if folds or fold or not dataset.grows:
-            is_test = _in_fold(train, groups, fold, folds or HELD_OUT_FOLDS, rng)
+            is_test = _in_fold(train, groups, fold, folds or HELD_OUT_FOLDS, rng) & ~is_typical
             advice = f"has too few different texts for {folds} folds. Ask for fewer {option('folds')}"
         else:
             first_file = train.take(range(dataset.first_file_rows or len(train)))
-            is_test = np.isin(groups, _test_groups(first_file, groups[: len(first_file)], seed))
+            is_test = np.isin(
+                groups, _test_groups(first_file, groups[: len(first_file)], seed, is_typical[: len(first_file)])
+            )
             remedy = "Put your main file first" if len(train) > len(first_file) else "Add rows"
             advice = f"is too small to take test rows from. {remedy}"
         if not is_test.any():
@@ -103,12 +106,20 @@ def _cut(
         train = train.take(np.sort(_interleaved(train, rng)[:train_size]))
     if dataset.dev is not None and not (per_class and dataset.dev):
         return Split(train.joined(described), dataset.dev, test, False, learns_test, (), dataset.test_is_checked)
-    is_dev = _in_dev(train, groups_of(train), dev_share, rng)
+    groups = groups_of(train)
+    is_dev = _in_dev(train, groups, dev_share, rng, _typical(dataset, train, groups))
     if not is_dev.any():
         limit = option("per_class" if per_class else "train_size")
         raise _TooFewTexts(f"Too few rows of {dataset.name} are left to train on. Add rows, or raise {limit}.")
     train, dev = train.take(np.flatnonzero(~is_dev)), train.take(np.flatnonzero(is_dev))
     return Split(train.joined(described), dev, test, True, learns_test, (), dataset.test_is_checked)
+
+
+def _typical(dataset: Dataset, rows: Examples, groups: np.ndarray) -> np.ndarray:
+    """Marks the rows that `discover` picked as typical, and their near copies. They are too easy to be held out."""
+    if not dataset.typical:
+        return np.zeros(len(rows), bool)
+    return np.isin(groups, groups[[rows.place(row) in dataset.typical for row in range(len(rows))]])
 
 
 def is_few_wordings_repeated(dataset: Dataset) -> bool:
@@ -143,20 +154,22 @@ def _in_fold(examples: Examples, groups: np.ndarray, fold: int, folds: int, rng:
     return np.isin(groups, by_class[groups[by_class] == by_class][fold::folds])
 
 
-def _in_dev(examples: Examples, groups: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+def _in_dev(
+    examples: Examples, groups: np.ndarray, share: float, rng: np.random.Generator, is_typical: np.ndarray
+) -> np.ndarray:
     """A mask of a `share` of the groups, which leaves each class a text to learn from."""
     distinct = np.unique(_exact_groups(examples))
     texts = examples.take(distinct)
-    shuffled = groups[distinct[_interleaved(texts, rng)]]
+    shuffled = groups[distinct[_interleaved(texts, rng, is_typical[distinct])]]
     # A group stands where its earliest text does, so that a large one is seldom among the last.
     earliest = np.sort(np.unique(shuffled, return_index=True)[1])
     # Not every model learns its development rows, so a group with a quarter of the texts stays in training.
     is_small = np.bincount(shuffled)[shuffled[earliest]] <= max(len(texts) / 4, 1)
-    spare = shuffled[earliest[is_small & (earliest >= len(set(_strata(texts))))]]
+    spare = shuffled[earliest[is_small & ~is_typical[shuffled[earliest]] & (earliest >= len(set(_strata(texts))))]]
     return np.isin(groups, spare[-min(max(1, round(share * len(earliest))), _MOST_DEV_ROWS) :])
 
 
-def _test_groups(examples: Examples, groups: np.ndarray, seed: int) -> np.ndarray:
+def _test_groups(examples: Examples, groups: np.ndarray, seed: int, is_typical: np.ndarray) -> np.ndarray:
     """About a tenth of the groups, each drawn by its first text, so that other rows can come and go without moving it.
 
     Only where a class would have nothing to learn from, or nothing at all would be tested, is one group moved.
@@ -165,10 +178,12 @@ def _test_groups(examples: Examples, groups: np.ndarray, seed: int) -> np.ndarra
     sizes, strata = np.bincount(groups)[groups], _strata(examples)
     # A group that is larger than the whole test part would make the score that of one wording.
     draws += sizes > max(len(examples) / HELD_OUT_FOLDS, 1)
-    is_test = draws < 1 / HELD_OUT_FOLDS
+    draws += 2 * is_typical
+    # Beside typical rows, up to half of the others are tested, and the rest are left for development.
+    is_test = draws < min(1 / HELD_OUT_FOLDS / max(1 - is_typical.mean(), 1e-9), 0.5)
     if not is_test.any():
         group_counts = np.bincount(np.unique([strata + 1, groups], axis=1)[0])
-        is_test = draws == draws[group_counts[strata + 1] > 1].min(initial=2)
+        is_test = draws == draws[group_counts[strata + 1] > 1].min(initial=1.999)
     for stratum in np.setdiff1d(strata, strata[~is_test]):
         is_test[draws == draws[strata == stratum].max()] = False
     return groups[is_test]
@@ -196,11 +211,12 @@ def _strata(examples: Examples) -> np.ndarray:
     return np.array([min(map(rarity.__getitem__, labels), default=-1) for labels in examples.labels])
 
 
-def _interleaved(examples: Examples, rng: np.random.Generator) -> np.ndarray:
+def _interleaved(examples: Examples, rng: np.random.Generator, goes_first: np.ndarray | None = None) -> np.ndarray:
     """A random order that starts with one row of each class, and keeps their proportions in every stretch."""
     strata = _strata(examples)
     position = np.zeros(len(examples))
     for stratum in np.unique(strata):
         rows = rng.permutation(np.flatnonzero(strata == stratum))
+        rows = rows if goes_first is None else rows[np.argsort(~goes_first[rows], kind="stable")]
         position[rows] = np.arange(len(rows)) / len(rows)
     return np.argsort(position, kind="stable")

@@ -7,13 +7,14 @@ import logging
 import random
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tcv_keras.data import tfds_source
 from tcv_keras.data.corrections import read_review_cells
 from tcv_keras.data.examples import Dataset, Examples, LabelledFile, ReviewCells
+from tcv_keras.data.first_sheet import read_typical_places
 from tcv_keras.data.in_memory import dataset_from_lists
 from tcv_keras.data.table_examples import check_row, joined_text, table_examples
 from tcv_keras.errors import InputError, listed, option
@@ -51,6 +52,19 @@ class _Splits(NamedTuple):
     notes: list[str]
     columns: dict[str, str]  # These are the training file's `Dataset.columns`.
     reviews: dict[str, dict[str, ReviewCells]]
+    typical: frozenset[str]
+
+
+def as_data(given: Any) -> Data:
+    return given if is_frame(given) else str(given)
+
+
+def reading_of(keywords: dict[str, Any], columns: Columns | None, config: Mapping[str, Any]) -> tuple[Columns, Dialect]:
+    """How a call's `keywords` say that a file is to be read. A run's `config` has its training file's columns."""
+    columns, dialect = (columns or Columns()).taken_from(keywords), Dialect.taken_from(keywords)
+    if keywords:
+        raise TypeError(f"There is no keyword {min(keywords)!r}.")
+    return columns.after(config), dialect
 
 
 def read_dataset(
@@ -68,7 +82,7 @@ def read_dataset(
     sources = _split_sources(source) | {f"more {number}": each for number, each in enumerate(more)}
     if is_frame(test_source) or test_source:
         sources["test"] = _test_split(test_source)
-    splits, notes, taken, reviews = _read_splits(sources, columns, dialect, allow_unlabelled)
+    splits, notes, taken, reviews, typical = _read_splits(sources, columns, dialect, allow_unlabelled)
     names = {split: _name(each) for split, each in sources.items() if not _is_tfds(each)}
     checksums = {
         name if [*names.values()].count(name) == 1 else f"{split}/{name}": _digest(sources[split])
@@ -76,7 +90,7 @@ def read_dataset(
     }
     later = [LabelledFile(_name(each), splits.pop(f"more {at}"), reviews[f"more {at}"]) for at, each in enumerate(more)]
     parts = splits["train"], splits.get("dev"), splits.get("test")
-    return Dataset(_name(source), *parts, checksums, tuple(notes), taken, True, len(parts[0]), later)
+    return Dataset(_name(source), *parts, checksums, tuple(notes), taken, True, len(parts[0]), later, typical=typical)
 
 
 def read_labelled_file(
@@ -234,6 +248,7 @@ def _read_splits(
 ) -> _Splits:
     """Reads several sources as parts of one data set, so that they share their columns and their labels' spelling."""
     reviews: dict[str, dict[str, ReviewCells]] = {}
+    typical: set[str] = set()
     names: dict[str, str] = {}
     splits: dict[str, Examples] = {}
     notes: list[str] = []
@@ -249,6 +264,8 @@ def _read_splits(
             names = {role: table.header[column] for role, column in roles_by_shape[shape].items()}
             columns = dataclasses.replace(columns, trained=dict(names))
         check_not_guesses(table, roles_by_shape[shape], columns)
+        table, picked = read_typical_places(table, Path(table.source).name)
+        typical |= picked
         if split.startswith("more"):
             table, reviews[split] = read_review_cells(table, Path(table.source).name)
         examples = table_examples(
@@ -273,7 +290,13 @@ def _read_splits(
         separator = labels.find_separator(found, expected_separators, _name(next(iter(sources.values()))))
     if separator:
         names["label_separator"] = separator
-    return _Splits(_respell(splits, None if columns.label_separator else separator, notes), notes, names, reviews)
+    return _Splits(
+        _respell(splits, None if columns.label_separator else separator, notes),
+        notes,
+        names,
+        reviews,
+        frozenset(typical),
+    )
 
 
 def _load(source: Data, columns: Columns, dialect: Dialect) -> Table:

@@ -16,11 +16,10 @@ from tensorflow.lite.python.convert import convert_saved_model
 from tcv_keras.encoders.rounding import RoundedWeights, Rows
 from tcv_keras.encoders.transformer import Packing, TransformerBlock, Weights
 from tcv_keras.export.flatbuffer import Flatbuffer
-from tcv_keras.export.forms import LEAST_FAMILIARITY, LEAST_PROBABILITY
 from tcv_keras.export.four_bits import four_bit_kernels
 from tcv_keras.export.string_outputs import names
 from tcv_keras.inference.answer_graph import AnswerGraph
-from tcv_keras.inference.verdicts import NO_THRESHOLD, REASONS, Threshold
+from tcv_keras.inference.verdicts import NO_THRESHOLD, REASONS, Limits
 from tcv_keras.knowledge.packing import unpack_strings
 from tcv_keras.layers.byte_reader import ByteReader
 from tcv_keras.models.base import Tensors, TextModel
@@ -55,10 +54,10 @@ def convert(
         model, kernels, given = model.with_encoder(model.encoder.with_weights(in_file)), in_file.kernels, in_file.given
     graph, reader = AnswerGraph(model), ByteReader(unpack_strings(model.conceptualizer.array("word_text")))
     description = _describe(graph)
-    limits = {LEAST_PROBABILITY: NO_THRESHOLD.least_probability, LEAST_FAMILIARITY: NO_THRESHOLD.familiarity}
+    limits = NO_THRESHOLD.limits(description["labels"])._asdict() if graph.judge else {}
     specs = {name: tf.TensorSpec([None], tf.uint8, name) for name in model.text_inputs}
     specs |= {name: tf.TensorSpec(rows.codes.shape, name=name) for name, rows in kernels.items()}
-    specs |= {name: tf.TensorSpec([], name=name) for name in limits if graph.judge}
+    specs |= {name: tf.TensorSpec(values.shape, name=name) for name, values in limits.items()}
 
     def outputs(**inputs: tf.Tensor) -> Tensors:
         given.update(inputs)
@@ -68,8 +67,8 @@ def convert(
     file.take_converted(description)
     for name, rows in kernels.items():
         file.set_kernel(name, *rows)
-    for name in limits.keys() & specs.keys():
-        file.set_constant(name, np.float32(limits[name]))
+    for name, values in limits.items():
+        file.set_constant(name, values)
     if quantise:
         file.quantise_tables()
     return file
@@ -136,7 +135,7 @@ def _converted(function: Any) -> bytes:
 
 def _describe(graph: AnswerGraph) -> dict[str, Any]:
     """The graph's description, in which each field also names its output."""
-    description: dict[str, Any] = graph.describe(NO_THRESHOLD) | {"batches": graph.model.pooling is not None}
+    description: dict[str, Any] = graph.describe(NO_THRESHOLD) | {"batches": graph.model.takes_batches}
     prefix = "value_" if graph.judge else ""
     description["fields"] = [field | {"output": prefix + field["name"]} for field in description["fields"]]
     return description | ({"things": list(description["things"])} if "things" in description else {})
@@ -150,7 +149,7 @@ def _outputs(graph: AnswerGraph, description: dict[str, Any], reader: ByteReader
     """
     model, fields = graph.model, {field["name"]: field for field in description["fields"]}
     words = [model.read_once(model.read(inputs[name], reader)) for name in model.text_inputs]
-    threshold = Threshold(inputs[LEAST_PROBABILITY], inputs[LEAST_FAMILIARITY]) if graph.judge else NO_THRESHOLD
+    threshold = Limits(*(inputs[name] for name in Limits._fields)) if graph.judge else NO_THRESHOLD
     tensors = graph(threshold, *words)
     outputs = {field["output"]: tf.cast(tensors[name], tf.float32) for name, field in fields.items()}
     vector = model.vector(words[0])

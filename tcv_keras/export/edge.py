@@ -138,7 +138,7 @@ def by_field(description: Mapping[str, Any], outputs: Tensors, inputs: Sequence[
         tensors[field["name"]] = values = outputs[field["output"]][row]
         if inputs[0].skipped and field["kind"] in ("span", "spans"):
             values[..., :2] += inputs[0].skipped * (values[..., :2] > inputs[0].head)
-    return tensors | {"truncated": np.bool_(tensors.get("truncated", 0) or any(each.is_cut for each in inputs))}
+    return tensors | {"truncated": np.array(tensors.get("truncated", 0) or any(each.is_cut for each in inputs))}
 
 
 def decode(description: Mapping[str, Any], tensors: Tensors, texts: Sequence[str]) -> Answer:

@@ -7,13 +7,9 @@ The portable form has zero-padded inputs of a fixed length, and only numeric out
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from tcv_keras.export.flatbuffer import Flatbuffer
 from tcv_keras.inference.verdicts import Threshold
 from tcv_keras.tables.labels import NO_CLASS
-
-LEAST_PROBABILITY, LEAST_FAMILIARITY = "least_probability", "least_familiarity"  # These constants hold the threshold.
 
 _PLAIN_OUTPUTS = ("label", "labels", "reason", "truncated", "unfamiliar", "value_familiarity", "vector")
 
@@ -24,12 +20,12 @@ def file_content(graph: Flatbuffer, threshold: Threshold, max_bytes: int | None,
     The `origin` goes into the description: the `run` that the model is from, and the `reader` of its texts.
     """
     description: dict[str, Any] = {**graph.description, **origin, "max_bytes": max_bytes}
-    description |= {"threshold": threshold.probability} if threshold else {}
+    description |= threshold.described
     names = [field["output"] for field in description["fields"]]
     if "labels" in description:
-        graph.set_constant(LEAST_PROBABILITY, np.float32(threshold.least_probability))
-        graph.set_constant(LEAST_FAMILIARITY, np.float32(threshold.familiarity))
-        description[LEAST_FAMILIARITY] = threshold.familiarity
+        for name, values in threshold.limits(description["labels"])._asdict().items():
+            graph.set_constant(name, values)
+        description["least_familiarity"] = threshold.familiarity
         names += ["probabilities", *(["things"] if "things" in description else [])]
         names += ["verdict"] if max_bytes else _PLAIN_OUTPUTS
         names += ["answered"] if not max_bytes and (threshold or NO_CLASS in description["labels"]) else []

@@ -36,7 +36,7 @@ class LiteEngine(Engine):
         return LiteEngine, (self.content,)
 
     def describe(self, threshold: Threshold) -> dict[str, Any]:
-        return self.file.description | ({"threshold": threshold.probability} if threshold else {})
+        return self.file.description | threshold.described
 
     def tensors(self, rows: Sequence[Sequence[str]], bar: tqdm | None = None) -> list[Arrays]:
         """The file's own outputs for each row. Texts of like length go into one call, since they are padded."""

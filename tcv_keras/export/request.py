@@ -7,7 +7,7 @@ from typing import Any
 
 from tcv_keras.errors import InputError, option
 from tcv_keras.export.web_runtime import find_packages
-from tcv_keras.plan.options import check_declining
+from tcv_keras.plan.options import check_declining, threshold_parts
 
 DEFAULT_MAX_BYTES = 4096  # The graph drops the padding first, so a short text does not pay for the limit.
 _MAX_BYTES_RANGE = range(16, 2**24 + 1)  # Each end of a text that is cut keeps at least one character.
@@ -38,7 +38,7 @@ class Request:
         portable: bool,
         max_bytes: int | None,
         web_runtime: str | Path | None,
-        threshold: float | None,
+        threshold: float | str | None,
         min_precision: float | None,
         title: str | None = None,
         description: str | None = None,
@@ -76,9 +76,11 @@ class Request:
         packages = None if web_runtime is None else find_packages(Path(web_runtime).expanduser())
         target = Path(out).expanduser() if out else run / name
         max_bytes = max_bytes and int(max_bytes)
-        numbers = {"max_size_mb": max_size_mb, "threshold": threshold, "min_precision": min_precision}
+        numbers = {"max_size_mb": max_size_mb, "min_precision": min_precision}
         arguments = {"format": format, "quantize": quantize, "portable": bool(portable), "max_bytes": max_bytes}
         arguments |= {name: None if number is None else float(number) for name, number in numbers.items()}
+        common, by_class = (None, {}) if threshold is None else threshold_parts(threshold)
+        arguments["threshold"] = threshold if by_class else common
         arguments |= {"web_runtime": packages and str(packages)} | {
             name: text for name, text in wording.items() if text
         }

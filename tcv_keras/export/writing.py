@@ -43,7 +43,7 @@ def export_run(
         result = write_tflite(request.out)
         written = [request.out, portable.description_path(request.out)] if request.max_bytes else [request.out]
     record_export(run.folder, request.out, written, request.arguments)
-    return result | ({"threshold": threshold.probability} if threshold else {})
+    return result | threshold.described
 
 
 def _export_saved_model(run: Run, model: "TextModel", out: Path, threshold: Threshold) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from tcv_keras.files.writing import staged
 KINDS = {
     "vectors": "word vectors made from pretrained models",
     "knowledge": "compiled knowledge bases",
-    "tables": "tables of characters",
+    "tables": "tables of characters, and encoders with rounded weights",
     "tfds": "prepared benchmarks",
     "unpacked": "unpacked archives",
     "frames": "data frames that a running job reads",

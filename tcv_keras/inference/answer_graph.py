@@ -14,7 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from tcv_keras.inference.listed_entities import listed_entities
-from tcv_keras.inference.verdicts import REASONS, Judge, Threshold
+from tcv_keras.inference.verdicts import REASONS, Judge, Limits, Threshold
 from tcv_keras.knowledge.packing import unpack_strings
 from tcv_keras.layers.indexing import Words
 from tcv_keras.models.base import Classifier, Tensors, TextModel
@@ -55,7 +55,7 @@ class AnswerGraph:
         self.model, self.fields = model, _fields(model)
         self.judge = Judge(model.task) if isinstance(model, Classifier) else None
 
-    def __call__(self, threshold: Threshold, *texts: Words) -> Tensors:
+    def __call__(self, threshold: Threshold | Limits, *texts: Words) -> Tensors:
         return self.decide(self.observe(*texts), threshold)
 
     def observe(self, words: Words, *others: Words) -> Tensors:
@@ -68,12 +68,12 @@ class AnswerGraph:
             observed["entities"] = listed_entities(model.conceptualizer, words)
         return observed
 
-    def decide(self, observed: Tensors, threshold: Threshold) -> Tensors:
+    def decide(self, observed: Tensors, threshold: Threshold | Limits) -> Tensors:
         """Adds a classifier's verdict."""
         if not self.judge:
             return observed
         verdict = self.judge(observed, threshold, _OPS)
-        if self.judge.declines(threshold):
+        if isinstance(threshold, Limits) or self.judge.declines(threshold):
             verdict["answered"] = tf.cast(verdict["reason"] < 1, tf.float32)
         return observed | verdict
 
@@ -91,7 +91,7 @@ class AnswerGraph:
             description["things"] = JsonLines(unpack_strings(model.conceptualizer.array("listing_text")))
         if isinstance(model.task, Pairs):
             description["score_range"] = model.task.score_range
-        return description | ({"threshold": threshold.probability} if threshold else {})
+        return description | threshold.described
 
 
 class JsonLines(Sequence[Any]):

@@ -29,7 +29,7 @@ from tcv_keras.text.batching import batches
 from tcv_keras.text.english import FUNCTION_WORDS
 from tcv_keras.text.tokens import END, TERMINATORS, tokenize, whole_characters
 
-_LISTED_WORDS = 50
+_LISTED_WORDS = 20
 
 
 def find_entities(

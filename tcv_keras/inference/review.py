@@ -69,7 +69,7 @@ def write_review(
     for part, outputs, chosen in ((labelled, opinions, to_check), (unlabelled, new["probabilities"], to_label)):
         for at, probabilities in zip(part[chosen], outputs[chosen], strict=True):
             suggestions[at] = _suggestion(task.labels, probabilities)
-    file.write(out, suggestions)
+    file.write(out, suggestions, task.labels)
     return {
         "path": str(out),
         "rows_read": len(file.texts),
@@ -86,7 +86,7 @@ def write_sample(engine: Engine, task: Classes, file: ReviewedFile, out: Path, c
         raise InputError(f"The file has no texts. Give {option('data')} a file of real traffic.")
     drawn = np.sort(np.random.default_rng(0).permutation(rows)[:count])
     outputs = engine.outputs([file.texts[at] for at in drawn], progress="Reading")
-    file.write(out, {at: _suggestion(task.labels, own) for at, own in zip(drawn, outputs, strict=True)})
+    file.write(out, {at: _suggestion(task.labels, own) for at, own in zip(drawn, outputs, strict=True)}, task.labels)
     return {"path": str(out), "rows_read": len(file.texts), "texts_to_label": len(drawn)}
 
 

@@ -36,7 +36,8 @@ class Side:
         read = self._as_read(examples)
         return ~self.run.has_learned(read) | np.isin(read.fingerprint_array(), list(self._recorded()))
 
-    def answers(self, examples: Examples) -> list[list[str]]:
+    def answers(self, examples: Examples) -> tuple[list[list[str]], np.ndarray]:
+        """Each text's labels, and the probability of its likeliest."""
         read, recorded = self._as_read(examples), self._recorded()
         keys = list(read.fingerprints())
         asked = [row for row, key in enumerate(keys) if key not in recorded]
@@ -45,7 +46,7 @@ class Side:
         for row, key in enumerate(keys):
             outputs[row] = recorded.get(key, outputs[row])
         decided = decide(outputs, self.task.multi_label)
-        return [[self.labels[at] for at in np.flatnonzero(row)] for row in decided]
+        return [[self.labels[at] for at in np.flatnonzero(row)] for row in decided], outputs.max(axis=1)
 
     def _recorded(self) -> dict[int, np.ndarray]:
         if "update" in self.run.metrics:  # Another model gave those answers.
@@ -53,7 +54,9 @@ class Side:
         return dict(zip(self.tested.examples.fingerprints(), self.tested.outputs, strict=True))
 
 
-def compare_runs(old: Side, new: Side, data: Examples | None, rename: Renames, out: Path) -> dict[str, Any]:
+def compare_runs(
+    old: Side, new: Side, data: Examples | None, rename: Renames, out: Path, min_precision: float
+) -> dict[str, Any]:
     """Compares the runs on `data`, or else on their own test rows, and writes the answers that changed to `out`."""
     given = read_renames(rename, {*old.labels, *new.labels, *labels_in(data)})
     renames = still_needed(new.run.config["renames"], new.labels) | given
@@ -82,8 +85,8 @@ def compare_runs(old: Side, new: Side, data: Examples | None, rename: Renames, o
     truth = [answer_of(row, {}) & (old_classes | new_classes) for row in fair.labels or ()]
     if not any(truth):
         raise InputError(f"No text has a label of either run. Name the right column, or give {option('rename')}.")
-    before = [answer_of(row, renames) for row in old.answers(fair)]
-    after = [answer_of(row, given) for row in new.answers(fair)]
+    (old_labels, old_sureness), (new_labels, new_sureness) = old.answers(fair), new.answers(fair)
+    before, after = [answer_of(row, renames) for row in old_labels], [answer_of(row, given) for row in new_labels]
     if found := _likely_rename(before, after, old_classes - new_classes, new_classes - old_classes):
         former, present = (spelling[key] for key in found)
         match = option("rename", f"{former}={present}")
@@ -108,6 +111,11 @@ def compare_runs(old: Side, new: Side, data: Examples | None, rename: Renames, o
         summary = among.pop("summary")
         if among["verdict"] != result["verdict"]:
             result["summary"] += f" On the texts that have a class, {summary[0].lower()}{summary[1:]}"
+    result["routed"] = {
+        "precision": min_precision,
+        "old": share_routed(old_sureness * list(map(bool, before)), was_right, min_precision),
+        "new": share_routed(new_sureness * list(map(bool, after)), is_right, min_precision),
+    }
     for name, keys in (("new_classes", new_classes - old_classes), ("dropped_classes", old_classes - new_classes)):
         result[name] = sorted(spelling[key] for key in keys)
     return (
@@ -115,6 +123,13 @@ def compare_runs(old: Side, new: Side, data: Examples | None, rename: Renames, o
         | {"left_out": len(data) - len(fair), "changed_answers": len(changed), "sheet": str(out)}
         | _by_class(list(map(as_text, truth)), is_right.astype(int) - was_right)
     )
+
+
+def share_routed(sureness: np.ndarray, is_right: np.ndarray, precision: float) -> float:
+    """The largest share of the texts that a threshold answers with this precision. A `sureness` of 0 is no answer."""
+    thresholds, place = np.unique(-sureness, return_inverse=True)
+    given, right = (np.bincount(place, each).cumsum() for each in (None, is_right))
+    return float(given[(right >= precision * given) & (thresholds < 0)].max(initial=0) / len(sureness))
 
 
 def _likely_rename(before: list[Answer], after: list[Answer], gone: Answer, added: Answer) -> tuple[str, str] | None:

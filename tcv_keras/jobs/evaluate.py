@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from tcv_keras.data.examples import Examples
+from tcv_keras.data.held_out import HeldOut
 from tcv_keras.data.renaming import Renames, labels_in, read_renames, renamed, still_needed
 from tcv_keras.data.repeats import rows_to_leave_out
-from tcv_keras.errors import InputError
-from tcv_keras.inference.declining import score_declining
+from tcv_keras.errors import InputError, option
+from tcv_keras.inference.declining import score_declining, threshold_table, with_known_labels
 from tcv_keras.inference.engine import Engine, Scored
 from tcv_keras.inference.verdicts import NO_THRESHOLD, Threshold
 from tcv_keras.runs.run import Run
@@ -20,7 +21,12 @@ _LOG = logging.getLogger(__name__)
 
 
 def evaluate(
-    run: Run, engine: Engine, data: Examples, threshold: Threshold = NO_THRESHOLD, rename: Renames = None
+    run: Run,
+    engine: Engine,
+    data: Examples,
+    threshold: Threshold = NO_THRESHOLD,
+    rename: Renames = None,
+    thresholds: bool = False,
 ) -> dict[str, Any]:
     """Returns the metrics of the new rows, the number of rows `left_out`, and the main metrics of `all_rows`."""
     if isinstance(task := engine.task, Classes) and data.labels is not None:
@@ -28,10 +34,12 @@ def evaluate(
         data = renamed(
             data, still_needed(run.config["renames"], task.labels) | read_renames(rename, labels_in(data)), blank
         )
+    if thresholds and not isinstance(task, Classes):
+        raise InputError(f"Only a classifier has thresholds. Leave out {option('thresholds', True)}.")
     if not threshold:
         engine.task.truth(data)  # This refuses data that the model cannot be scored on.
     is_learned = rows_to_leave_out(data, run.seen())
-    recorded = _recorded_metrics(run, engine, data, threshold) if is_learned.all() else None
+    recorded = _recorded_metrics(run, engine, data, bool(threshold) or thresholds) if is_learned.all() else None
     scored = engine.score(data)
 
     def metrics(rows: np.ndarray) -> dict[str, Any]:
@@ -44,10 +52,17 @@ def evaluate(
         _LOG.warning(message, is_learned.sum(), len(data))
     of_new = recorded or metrics(np.flatnonzero(~is_learned)) | {"left_out": int(is_learned.sum())}
     of_all = {name: value for name, value in metrics(np.arange(len(data))).items() if not isinstance(value, dict)}
-    return of_new | {"all_rows": of_all}
+    if not (thresholds and isinstance(task, Classes)):
+        return of_new | {"all_rows": of_all}
+    answers = HeldOut.of(
+        with_known_labels(task, data), scored.outputs, scored.familiarity, is_test=False, is_learned=False
+    )
+    table = threshold_table(task, answers.where(~is_learned))
+    found = {"thresholds": table["rows"], "thresholds_rest_on": table["dev_rows"], "in_the_way": table["in_the_way"]}
+    return of_new | {"all_rows": of_all} | found
 
 
-def _recorded_metrics(run: Run, engine: Engine, data: Examples, threshold: Threshold) -> dict[str, Any]:
+def _recorded_metrics(run: Run, engine: Engine, data: Examples, needs_new_texts: bool) -> dict[str, Any]:
     """Scores those of the rows that were test rows, by the answers that they got before the model learned them."""
     held_out = run.held_out(engine)
     tested = held_out.where(held_out.is_test)
@@ -56,7 +71,7 @@ def _recorded_metrics(run: Run, engine: Engine, data: Examples, threshold: Thres
     # A threshold was chosen on the recorded answers, and an updated run has another model than the one that gave them.
     # A training file may repeat a few texts of the checked sample, which are no sample of that file.
     is_other_file = held_out.test_is_checked and 2 * len(found) < len(data)
-    if not found or is_other_file or threshold or "update" in run.metrics:
+    if not found or is_other_file or needs_new_texts or "update" in run.metrics:
         raise InputError(
             f"The model has learned all {len(data):,} of these rows. Score it on texts that are new to it."
         )

@@ -21,7 +21,14 @@ from tcv_keras.data.renaming import Renames, labels_in, new_name, read_renames, 
 from tcv_keras.data.repeats import without_repeats
 from tcv_keras.data.splits import Split, sample, split_dataset
 from tcv_keras.data.tasks import TASKS, load_task
-from tcv_keras.data.user_files import dataset_from_frame, read_dataset, read_examples, read_labelled_file, stream_texts
+from tcv_keras.data.user_files import (
+    as_data,
+    dataset_from_frame,
+    read_dataset,
+    read_examples,
+    read_labelled_file,
+    stream_texts,
+)
 from tcv_keras.errors import InputError, option
 from tcv_keras.files.paths import PathLike
 from tcv_keras.files.streaming import Collector
@@ -76,7 +83,7 @@ class Source:
         parts = {name: part for name in ("train", "dev", "test") if (part := getattr(dataset, name)) is not None}
         columns, checked = self.columns.after({"columns": dataset.columns}), None
         if self.checked is not None:
-            checked = read_labelled_file(_as_data(self.checked), columns, self.dialect, keep_blank=True)
+            checked = read_labelled_file(as_data(self.checked), columns, self.dialect, keep_blank=True)
             parts["checked"] = checked.examples
         parts, notes = merge_files(parts, dataset.later_files, checked, columns.label_separator)
         if self.task is None and dataset.train.kind == "classes":
@@ -101,7 +108,7 @@ class Source:
 
     def _corrections(self, train: Examples, columns: Columns) -> LabelledFile:
         several_labels = any(len(row) != 1 for row in train.labels or ())
-        file = read_labelled_file(_as_data(self.corrections), columns, self.dialect, several_labels)
+        file = read_labelled_file(as_data(self.corrections), columns, self.dialect, several_labels)
         if file.examples.kind != train.kind:
             raise InputError(f"{file.name} holds another kind of data than the training file: match their columns.")
         examples = with_plain_texts(file.examples)[0] if train.kind == "classes" else file.examples
@@ -157,10 +164,6 @@ class Source:
         return load_task(str(self.task).lower(), self.folder)
 
 
-def _as_data(given: Any) -> Any:
-    return given if is_frame(given) else str(given)
-
-
 def _with_weights(dataset: Dataset, given: Iterable[float]) -> Dataset:
     """Leaves out the rows without weight, and scales the others' weights to a mean of 1."""
     weights = np.array(list(given), float)
@@ -198,14 +201,14 @@ def prepare(source: Source, options: Options) -> tuple[Dataset, DataFacts]:
 
 def announced_plan(options: Options, data: DataFacts) -> Plan[Any]:
     """Makes the plan, and tells the user of it and of any of their settings that it has no use for."""
-    plan = make_plan(_with_teachers_lists(options), data)
+    plan = make_plan(options, data)
     _LOG.info("Training %s", plan)
     for name, models in unused_settings(options, plan).items():
         _LOG.warning("%s has no effect here. It applies to %s.", option(name), models)
     return plan
 
 
-def _with_teachers_lists(options: Options) -> Options:
+def with_teachers_lists(options: Options) -> Options:
     """A student is taught what its teacher knows, so it needs the same lists unless the user names others."""
     if not options.given.get("teacher") or "kb" in options.given:
         return options
@@ -240,4 +243,4 @@ def options_of(recipe: str | None, settings: dict[str, Any]) -> Iterator[Options
     framed = [name for name in ("kb", "unlabelled") if is_frame(settings.get(name))]
     with contextlib.ExitStack() as stack:
         paths = {name: str(stack.enter_context(frame_as_file(settings[name]))) for name in framed}
-        yield Options.of(recipe, **settings | paths)
+        yield with_teachers_lists(Options.of(recipe, **settings | paths))

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tcv_keras.data.audit import audit
-from tcv_keras.data.examples import Dataset
+from tcv_keras.data.examples import Dataset, Examples
 from tcv_keras.data.splits import Split
 from tcv_keras.encoders.checkpoint import Checkpoint
 from tcv_keras.errors import InputError
@@ -116,6 +116,8 @@ class _Job:
             "dataset": dataset.name,
             "columns": dataset.columns,
             "renames": dataset.renames,
+            "keeps_training_texts": True,
+            "has_typical_texts": bool(dataset.typical),
             "checked": dataset.test_is_checked,
             "reader": "plain_text" if dataset.train.kind == "classes" else "as_given",
             **self._plan.as_config(),
@@ -187,7 +189,8 @@ class _Job:
             seen = np.unique(np.concatenate([part.repeat_keys() for part in parts]))
         if held_out:
             write_answers(draft.folder / ANSWERS, trial.model.task, held_out)
-        draft.keep_texts(checked, held_out, seen)
+        learned = split.train if split.train.kind == "classes" else Examples([])
+        draft.keep_texts(checked, learned, held_out, seen)
         assert trial.engine is not None
         return save_model(trial.model, trial.engine, draft, self.config, checked, held_out, draft.out)
 

@@ -14,6 +14,7 @@ from tcv_keras.data.held_out import HeldOut
 from tcv_keras.data.splits import Split
 from tcv_keras.errors import InputError
 from tcv_keras.export.run_files import shipped_engine
+from tcv_keras.inference.declining import threshold_table
 from tcv_keras.inference.engine import Engine, Scored
 from tcv_keras.inference.predictor import Predictor
 from tcv_keras.knowledge.sources import shuffled
@@ -21,7 +22,6 @@ from tcv_keras.knowledge.store import KnowledgeBase
 from tcv_keras.models.base import TextModel
 from tcv_keras.plan.planner import Plan
 from tcv_keras.plan.settings import Supervised
-from tcv_keras.report.answers import thresholds
 from tcv_keras.report.baseline import score_baseline
 from tcv_keras.report.details import details, suspects
 from tcv_keras.report.worth import worth_of_sources
@@ -109,7 +109,7 @@ def run_trial(
             result["details"] = found = details(Predictor(model), test)
             if isinstance(model.task, Classes):
                 found["suspects"] = suspects(engine, split.train, dev)
-                found["thresholds"] = thresholds(model.task, held_out)
+                found["thresholds"] = threshold_table(model.task, held_out)
         if outcome.without_sources and split.test:
             result["knowledge"] = worth_of_sources(test, outcome.without_sources(split.test.texts), model.multi_label)
         result["learned_rows"] = (

@@ -64,7 +64,7 @@ def update_run(
     checksums = run.config["checksums"] | {"kb": source_checksums(folder)}
     config = run.config | {"settings": run.config["settings"] | vars(settings), "checksums": checksums}
     with drafting(out, config, overwrite) as draft:
-        draft.keep_texts(run.dev(), held_out, run.seen())
+        draft.keep_texts(run.dev(), run.learned(), held_out, run.seen())
         metrics = {name: value for name, value in run.metrics.items() if name in _METRICS_THAT_STAY_TRUE}
         saved = save_model(updated, new_engine, draft, config, run.dev(), held_out, run.folder)
         metrics |= saved | {"update": changes | comparison}

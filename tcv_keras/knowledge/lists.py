@@ -48,6 +48,10 @@ def expand_lists(
     names = {name for rows in listed.values() for term, steps in rows for name in (term, *steps)}
     keys = _keys(names.union(*(taxonomy.set_aside["term"] for taxonomy in lists.values())))
     weights = _with_ancestors(listed, keys, limit, notes)
+    # A removed term is no longer found in texts, but stays a concept of the terms below it.
+    removed = set(_keys(name for taxonomy in lists.values() for name in taxonomy.removed).values())
+    for own, key in itertools.product(weights.values(), removed):
+        own.pop(key, None)
     placed = {keys[name] for name in names}
     for source, taxonomy in lists.items():
         # A root has no concept, and is not lost for that.
@@ -58,7 +62,7 @@ def expand_lists(
 
     entities = {key for terms in weights.values() for key in terms if not _fault(key)}
     things = _things(lists, listed, keys, weights)
-    terms_written = {term: keys[term] for rows in listed.values() for term, _ in rows}
+    terms_written = {term: keys[term] for rows in listed.values() for term, _ in rows if keys[term] not in removed}
     aliases, derived = _claims(lists, terms_written, entities, notes)
     starts = {start: {title} for start, title in title_starts(entities, aliases.keys(), dictionary).items()}
     known = dictionary.concepts(derived | aliases)

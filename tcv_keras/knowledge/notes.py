@@ -71,7 +71,7 @@ class Notes:
             firsts = lost.unique("reason", keep="first", maintain_order=True).head(_EXAMPLES)
             examples = "; ".join(f"{term[:60]!r} {reason}" for _, term, reason in firsts.iter_rows())
             count = "1 term is" if len(lost) == 1 else f"{len(lost):,} terms are"
-            warnings.append((source, f"{count} left out: {examples}. `tcv kb check` lists them all."))
+            warnings.append((source, f"{count} left out: {examples}. `tcv kb check --all` lists them all."))
         for source, cycles in self._cycles.items():
             examples = "; ".join(", ".join(map(repr, cycle[:_EXAMPLES])) for cycle in cycles[:_EXAMPLES])
             count = "1 cycle leads" if len(cycles) == 1 else f"{len(cycles):,} cycles lead"

@@ -28,6 +28,7 @@ from tcv_keras.tables.text_files import UNSTATED, Dialect
 _COMPILER_REVISION = 13  # Raise it when the same sources compile to something else.
 _UNCOUNTED_SHARE = 3.0
 _MOST_SOURCES = 255  # A source's number is stored in one byte.
+_PUBLIC_SOURCES, _SHOWN_NOTES = ("wordnet", NEAREST_WORDNET, "hearst"), 8
 _NO_FLAGS = ColumnFlags()
 _LOG = logging.getLogger(__name__)
 
@@ -147,13 +148,21 @@ def check_sources(
     typical_concepts: int,
     columns: ColumnFlags,
     dialect: Dialect = UNSTATED,
+    lists_all: bool = False,
 ) -> tuple[KnowledgeBase, dict[str, Any]]:
-    """Returns the knowledge base, and a report of its size and of all that was left out of it."""
+    """Returns the knowledge base, and a report of its size and of what was left out of it.
+
+    Unless it `lists_all`, the report has only the first of the user's own terms and cycles, and counts them all.
+    """
     folder, names = _find_or_compile(sources, data_dir, typical_concepts, columns, dialect)
     notes.warn(folder, names)
     knowledge = KnowledgeBase.open(folder)
     sizes = {"entities": knowledge.entity_count, "concepts": knowledge.concept_count}
-    return knowledge, sizes | notes.listed(folder, names)
+    found = notes.listed(folder, names)
+    for kind, rows in list(found.items()) if not lists_all else ():
+        own = [row for row in rows or () if row["source"] not in _PUBLIC_SOURCES]
+        found |= {kind: own[:_SHOWN_NOTES], f"{kind}_count": len(own)} if rows is not None else {}
+    return knowledge, found | sizes
 
 
 def _find_or_compile(
@@ -247,11 +256,15 @@ def _compile(sources: list[_Source], typical_concepts: int, noted: notes.Notes) 
         uncounted |= {name for name, taxonomy in lists.items() if (taxonomy.rows["count"] == 1).all()}
         expanded, listed = expand_lists(lists, Dictionary(tables.values(), inflections), typical_concepts, noted)
         listed_concepts = {concept for table in expanded.values() for concept in table["concept"].unique()}
-        tables |= expanded
+        tables |= {name: table for name, table in expanded.items() if len(table) or not lists[name].removed}
         if empty := next((name for name, table in tables.items() if table.is_empty()), None):
             raise InputError(f"{empty} has no usable rows: {noted.first_loss(empty)}. Check its terms and columns.")
         balanced = _balanced(tables, uncounted)
-        own = {number: tables[each.name] for number, each in enumerate(sources, 1) if each.name in own_names}
+        own = {
+            number: tables[each.name]
+            for number, each in enumerate(sources, 1)
+            if each.name in tables.keys() & own_names
+        }
         tables.clear()
         return compiler.compile_relations(
             balanced, inflections, typical_concepts, on_stage, listed, listed_concepts, on_too_general, own

@@ -10,6 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from tcv_keras.errors import InputError, option
+from tcv_keras.knowledge.changes import accepted_changes, is_sheet_of_changes
 from tcv_keras.knowledge.columns import (
     ColumnFlags,
     Roles,
@@ -61,6 +62,7 @@ class Taxonomy:
     codes: list[tuple[str, str]] = dataclasses.field(default_factory=list)  # These aliases are SKUs and the like.
     is_list: bool = False  # People wrote it, unlike a mined table, so it gets ancestors and further spellings.
     is_own: bool = False  # This is true of the user's own file at any size, and false of a public knowledge base.
+    removed: list[str] = dataclasses.field(default_factory=list)  # A sheet of changes takes these out of every list.
     doubts: list[str] = dataclasses.field(default_factory=list)
     flags_used: set[str] = dataclasses.field(default_factory=set)
 
@@ -80,6 +82,10 @@ def open_taxonomy(
     is_header = functools.partial(names_columns, flags=given)
     table = None if dump_start else list_records(path, dialect)
     table = table or find_table(path, iter(dump_start) if dump_start else read_rows(path, dialect), is_header, dialect)
+    if is_sheet_of_changes(table):
+        added, removed = accepted_changes(path, table)
+        rows = pl.DataFrame(added, dict.fromkeys(("instance", "concept"), pl.String), orient="row")
+        return Taxonomy(rows.with_columns(count=1.0), is_list=True, is_own=True, removed=removed)
     table = table if dump_start else with_variant_codes(table)
     used = set(given.places(table.header or [], table.width))
     if is_alone:

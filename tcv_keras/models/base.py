@@ -73,6 +73,11 @@ class TextModel(Composite, keras.Model):
         return self.encoder is not None
 
     @property
+    def takes_batches(self) -> bool:
+        """Whether its TFLite file can answer several texts in one call. Some layers convert only for a single text."""
+        return self.pooling is not None
+
+    @property
     def lists_entities(self) -> bool:
         """Whether an answer also says which entities of the user's lists its text names."""
         return False
@@ -80,11 +85,12 @@ class TextModel(Composite, keras.Model):
     def read(self, texts: tf.Tensor, reader: Reader | None = None, most_characters: int = MOST_CHARACTERS) -> Words:
         """Turns texts into the words that the other methods take. An export has a `reader` of its own."""
         reader = reader or self.conceptualizer
+        if isinstance(reader, ByteReader) and self.takes_batches:
+            characters = Characters.of_bytes(texts, several=True)
+            split = self.pooling and self.pooling.split(characters, most_characters)
+            return reader.read_characters(split.characters if split else characters)._replace(paragraphs=split)
         if self.pooling is None:
             return reader.read(texts)
-        if isinstance(reader, ByteReader):
-            paragraphs = self.pooling.split(Characters.of_bytes(texts, several=True), most_characters)
-            return reader.read_characters(paragraphs.characters)._replace(paragraphs=paragraphs)
         paragraphs = self.pooling.split(Characters.of_strings(tf.reshape(texts, [-1])), most_characters)
         words = reader.read(paragraphs.characters.strings())
         return words._replace(characters=paragraphs.characters, paragraphs=paragraphs)

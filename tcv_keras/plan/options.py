@@ -1,6 +1,7 @@
 """What the user asked for, checked before any data is read."""
 
 import dataclasses
+import re
 from collections.abc import Iterator, Mapping
 from numbers import Real
 from typing import Any
@@ -62,10 +63,24 @@ class Options:
         return Options.of(self.recipe, **{**self.given, **given})
 
 
-def check_declining(threshold: float | None, min_precision: float | None) -> None:
+def threshold_parts(threshold: float | str) -> tuple[float, dict[str, float]]:
+    """The common threshold, and those that some classes have of their own, as in "0.7,other=0.95"."""
+    common, *own = re.split(r"(?<=\d)\s*,\s*", f"{threshold}".strip(), maxsplit=1)
+    pairs = re.findall(r"\s*(.+?)\s*=\s*([^=,]+)(?:,|$)", own[0]) if own else []
+    try:
+        numbers = [float(each) for each in (common, *(number for _, number in pairs))]
+    except ValueError:
+        numbers = [-1]
+    if not all(0 <= number <= 1 for number in numbers) or (own and not pairs):
+        raise InputError(f"{option('threshold')} takes a number from 0 to 1, such as 0.95, not {threshold}.")
+    return numbers[0], dict(zip((name for name, _ in pairs), numbers[1:], strict=True))
+
+
+def check_declining(threshold: float | str | None, min_precision: float | None) -> None:
     """Checks the two options that let a classifier decline to answer."""
     if threshold is not None and min_precision is not None:
         raise InputError(f"Give either {option('threshold')} or {option('min_precision')}, not both.")
-    for name, value in (("threshold", threshold), ("min_precision", min_precision)):
-        if value is not None and not (isinstance(value, Real) and 0 <= value <= 1):
-            raise InputError(f"{option(name)} takes a number from 0 to 1, such as 0.95, not {value}.")
+    if threshold is not None:
+        threshold_parts(threshold)
+    if min_precision is not None and not (isinstance(min_precision, Real) and 0 <= min_precision <= 1):
+        raise InputError(f"{option('min_precision')} takes a number from 0 to 1, such as 0.95, not {min_precision}.")

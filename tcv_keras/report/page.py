@@ -6,13 +6,12 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 
-from tcv_keras.files.writing import staged
 from tcv_keras.plan.options import FAMILIES
 from tcv_keras.report import charts
 from tcv_keras.report.highlighting import highlight, is_listed
+from tcv_keras.report.rendering import write_page
 from tcv_keras.report.summary import independent_test_rows
 from tcv_keras.runs.run import ANSWERS
 
@@ -46,19 +45,14 @@ def write_report(
     `run` is the folder's path, for the commands that the page offers.
     """
     details, per_class = details or {}, metrics.get("test", {}).get("per_class", {})
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("tcv_keras.report", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
     tested = independent_test_rows(config, metrics)
     interval = _interval(metrics["test"], tested) if "test" in metrics else None
     usual = metrics.get("dev", {}).get("accuracy", 0)
     traffic_differs = bool(config["checked"] and interval and interval[1] < usual - _TRAFFIC_GAP)
     has_matrix = "confusion" in details and not details["multi_label"]
-    page = environment.get_template("report.html.jinja").render(
+    write_page(
+        path,
+        "report.html.jinja",
         config=config,
         metrics=metrics,
         details=details,
@@ -81,8 +75,6 @@ def write_report(
         highlight=highlight,
         is_listed=is_listed,
     )
-    with staged(path) as draft:
-        draft.write_text(page, encoding="utf-8", errors="replace")  # Texts can hold lone surrogates.
 
 
 def _score(metrics: dict[str, Any], name: str) -> dict[str, Any]:

@@ -19,7 +19,18 @@ from tcv_keras.files.cache import lock_file, value_digest
 from tcv_keras.files.migrations import RUN_VERSION
 from tcv_keras.files.writing import inherit_permissions, staged, write_json
 from tcv_keras.runs import own_files
-from tcv_keras.runs.run import CONFIG, DEV, HELD_OUT, METRICS, MODEL, PROGRESS, SAVED_MODEL, SEEN, saved_model_versions
+from tcv_keras.runs.run import (
+    CONFIG,
+    DEV,
+    HELD_OUT,
+    LEARNED,
+    METRICS,
+    MODEL,
+    PROGRESS,
+    SAVED_MODEL,
+    SEEN,
+    saved_model_versions,
+)
 
 _MOST_DEV_ROWS, _MOST_DEV_CHARACTERS = 2000, 2_000_000
 _REPLACEMENT = ".replacement"  # While a finished run is being replaced, the new one is written in this subfolder.
@@ -37,10 +48,11 @@ class Draft:
         """Where the SavedModel waits, out of a server's sight, until the run is finished."""
         return self.folder / PROGRESS / SAVED_MODEL
 
-    def keep_texts(self, dev: Examples, held_out: HeldOut | None, seen: np.ndarray | None) -> None:
-        """Writes what `Run.dev`, `Run.held_out` and `Run.seen` read. A run without labels has only the first."""
-        stride = 1 + max(len(dev) // (_MOST_DEV_ROWS + 1), sum(map(len, dev.all_texts)) // _MOST_DEV_CHARACTERS)
-        write_json(self.folder / DEV, dev.take(range(0, len(dev), stride)).as_json())
+    def keep_texts(self, dev: Examples, learned: Examples, held_out: HeldOut | None, seen: np.ndarray | None) -> None:
+        """Writes what the methods of `Run` by these names read. A run without labels has only the first two."""
+        for name, rows in ((DEV, dev), (LEARNED, learned)):
+            stride = 1 + max(len(rows) // (_MOST_DEV_ROWS + 1), sum(map(len, rows.all_texts)) // _MOST_DEV_CHARACTERS)
+            write_json(self.folder / name, rows.take(range(0, len(rows), stride)).as_json())
         if held_out is not None and seen is not None:
             (self.folder / HELD_OUT).write_text(json.dumps(held_out.as_json()), encoding="ascii")
             np.save(self.folder / SEEN, seen)

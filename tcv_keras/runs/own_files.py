@@ -18,6 +18,7 @@ from tcv_keras.runs.run import (
     EXPORTS,
     FAST_FILE,
     HELD_OUT,
+    LEARNED,
     METRICS,
     MODEL,
     SAVED_MODEL,
@@ -48,7 +49,7 @@ def own_files(run: Path) -> set[str]:
     A run that is unfinished, or older than version 3, has no list of them. They are then known by their names.
     """
     if not (run / FILES).exists():
-        of_this_version = [] if (run / METRICS).exists() else [FAST_FILE]
+        of_this_version = [] if (run / METRICS).exists() else [FAST_FILE, LEARNED]
         return _matching(run, [*_WRITTEN_BY_TRAINING, *of_this_version, *_older_exports(run)])
     with run_file(run, FILES) as file:
         return {_inside(name) for name in json.loads(file.read_bytes())}

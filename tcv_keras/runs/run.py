@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from tcv_keras.models.base import TextModel
 
 CONFIG, METRICS, MODEL, DEV, PROGRESS = "config.json", "metrics.json", "model.keras", "dev.json", "progress"
-ANSWERS, FAST_FILE = "held_out_answers.csv", "fast.tflite"
+ANSWERS, FAST_FILE, LEARNED = "held_out_answers.csv", "fast.tflite", "learned.json"
 SEEN, EXPORTS, HELD_OUT, SAVED_MODEL = "seen.npy", "exports.json", "held_out.json", "saved_model"
 
 
@@ -59,6 +59,12 @@ class Run:
         """Some development texts, for exports to check themselves on."""
         with run_file(self.folder, DEV) as file:
             return Examples.from_json(json.loads(file.read_bytes()))
+
+    def learned(self) -> Examples:
+        """A sample of the training texts. A run from before version 0.4.0 has kept none."""
+        with run_file(self.folder, LEARNED) as file:
+            is_kept = self.config.get("keeps_training_texts")
+            return Examples.from_json(json.loads(file.read_bytes())) if is_kept else Examples([])
 
     def has_learned(self, examples: Examples) -> np.ndarray:
         """A mask of the rows that the model learned or was calibrated on, and of their near copies."""

@@ -12,7 +12,6 @@ from tcv_keras.answering.answerer import Answerer
 from tcv_keras.answering.loaded_run import LoadedRun
 from tcv_keras.export.lite_engine import LiteEngine
 from tcv_keras.inference.verdicts import NO_THRESHOLD
-from tcv_keras.runs.own_files import recorded_exports
 from tcv_keras.runs.run import (
     CONFIG,
     DEV,
@@ -70,12 +69,11 @@ class Served:
         )
 
 
-def served_run(folder: Path, declining: dict[str, float | None]) -> Served:
+def served_run(folder: Path, declining: dict[str, Any]) -> Served:
     """Never runs the SavedModel, which is code. By default, it declines as that does."""
     loaded = LoadedRun(folder)
     if all(value is None for value in declining.values()):
-        recorded = recorded_exports(loaded.run.folder).get(SAVED_MODEL, {})
-        declining = {name: recorded.get(name) for name in declining}
+        declining = loaded.served_declining()
     answerer = loaded.answerer(loaded.threshold(**declining))
     if not isinstance(loaded.engine, LiteEngine):
         loaded.predictor.trace()

@@ -134,6 +134,14 @@ class Columns:
         return is_brief and len(cells) > 1 and any(map(_repeats, columns)) and any(map(_is_prose, columns))
 
 
+def named_column(table: Table, role: str, name: str | int) -> int:
+    """The one column that the option `ROLE_column` names."""
+    found = _find(table, role, str(name))
+    if len(found) != 1:
+        raise _unclear(table, f"{name!r} must name one column", role)
+    return found[0]
+
+
 def columns_of(roles: Roles, role: str) -> list[int]:
     return [column for key, column in roles.items() if _role(key) == role]
 

@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tcv_keras.errors import InputError, option
 from tcv_keras.files.json_lines import json_line
@@ -25,6 +25,13 @@ _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 # These are the characters that XML would lose, and an underscore that would be taken for the start of an escape.
 _NOT_IN_XML = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _MOST_WORKBOOK_ROWS, _MOST_CELL_CHARACTERS, _MOST_EXACT_NUMBER = 1_048_576, 32_767, 10**15
+
+
+class Choices(NamedTuple):
+    """The `values` that a workbook offers in a drop-down list for this `column`, counted from 0."""
+
+    column: int
+    values: Sequence[str]
 
 
 def check_sheet_path(path: Path, overwrite: bool, source: object = None) -> None:
@@ -53,14 +60,19 @@ def check_fits_workbook(line: int, values: Iterable[Any]) -> None:
 
 
 def write_sheet(
-    path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]], separator: str = ",", encoding: str | None = None
+    path: Path,
+    header: Sequence[str],
+    rows: Iterable[Sequence[Any]],
+    separator: str = ",",
+    encoding: str | None = None,
+    choices: Choices | None = None,
 ) -> None:
     """Writes the format that the path's ending names, whole or not at all. `encoding` is for CSV and TSV."""
     suffix = path.suffix.lower()
     values = ([_without_half_characters(plain(value)) for value in row] for each in ([header], rows) for row in each)
     with staged(path) as draft:
         if suffix == ".xlsx":
-            _write_workbook(draft, values)
+            _write_workbook(draft, values, choices)
         elif suffix == ".jsonl":
             _write_json_lines(draft, values)
         else:
@@ -106,7 +118,7 @@ def _write_delimited(path: Path, rows: Iterator[list[Any]], separator: str, enco
         )
 
 
-def _write_workbook(path: Path, rows: Iterator[list[Any]]) -> None:
+def _write_workbook(path: Path, rows: Iterator[list[Any]], choices: Choices | None) -> None:
     import openpyxl  # It is slow to import, and seldom needed.
 
     workbook = openpyxl.Workbook(write_only=True)
@@ -119,8 +131,26 @@ def _write_workbook(path: Path, rows: Iterator[list[Any]]) -> None:
                 cell.row = number
                 fill_cell(cell, value)
             sheet.append(cells)
+        if choices:
+            add_choices(sheet, choices)
     finally:
         workbook.save(path)  # It is saved after an error too, since saving removes openpyxl's temporary file.
+
+
+def add_choices(sheet: Any, choices: Choices) -> None:
+    """The values lie on a hidden sheet, since the rule itself holds only 255 characters. Others can be typed."""
+    from openpyxl.cell import WriteOnlyCell
+    from openpyxl.utils import get_column_letter, quote_sheetname
+    from openpyxl.worksheet.datavalidation import DataValidation
+
+    listing, letter = sheet.parent.create_sheet("classes"), get_column_letter(choices.column + 1)
+    listing.sheet_state = "hidden"
+    for value in choices.values:
+        fill_cell(cell := WriteOnlyCell(listing), value)
+        listing.append([cell])
+    source = f"{quote_sheetname(listing.title)}!$A$1:$A${len(choices.values)}"
+    cells = f"{letter}2:{letter}{_MOST_WORKBOOK_ROWS}"
+    sheet.data_validations.append(DataValidation("list", source, allowBlank=True, sqref=cells))
 
 
 def fill_cell(cell: Any, value: Any) -> None:

@@ -12,7 +12,7 @@ from xml.sax.saxutils import escape
 
 from tcv_keras.files.writing import staged
 from tcv_keras.tables.cells import Row
-from tcv_keras.tables.sheets import fill_cell
+from tcv_keras.tables.sheets import Choices, add_choices, fill_cell
 from tcv_keras.tables.table import Table
 from tcv_keras.tables.text_files import open_bytes
 from tcv_keras.tables.workbook_layout import add_columns, copy_columns
@@ -63,7 +63,9 @@ def write_with_columns(path: Path, table: Table, header: Sequence[str], addition
     _warn_of_losses(Path(table.source), path, _FEATURES)
 
 
-def write_chosen_rows(path: Path, table: Table, header: Sequence[str], additions: Additions) -> None:
+def write_chosen_rows(
+    path: Path, table: Table, header: Sequence[str], additions: Additions, choices: Choices | None = None
+) -> None:
     """Writes one sheet with these rows alone, in their new order."""
     workbook, results = read_workbook(Path(table.source), _load)
     old_sheets, sheet = workbook.sheetnames, workbook.create_sheet()
@@ -91,6 +93,11 @@ def write_chosen_rows(path: Path, table: Table, header: Sequence[str], additions
         del workbook[title]
     workbook.defined_names.clear()
     sheet.title, workbook.active, workbook.views[0].firstSheet = table.sheets[0], 0, 0
+    rules = sheet.data_validations.dataValidation
+    if choices and not any(
+        sheet.cell(2, choices.column + 1).coordinate in rule for rule in rules
+    ):  # The user's own stays.
+        add_choices(sheet, choices)
     if frozen:
         _LOG.warning("%s: formulas that need cells outside their row are written as values (%d).", path.name, frozen)
     _save(path, workbook, {sheet.title: moved_results})
@@ -167,7 +174,7 @@ def _save(path: Path, workbook: Any, results: Results) -> None:
     """Saves a workbook and puts back its formulas' values, which openpyxl drops and other programs need."""
     saved = io.BytesIO()
     workbook.save(saved)
-    by_member = {sheet.path.lstrip("/"): results[sheet.title] for sheet in workbook.worksheets}
+    by_member = {sheet.path.lstrip("/"): results.get(sheet.title) for sheet in workbook.worksheets}
     with staged(path) as draft, zipfile.ZipFile(saved) as source, zipfile.ZipFile(draft, "w") as target:
         for member in source.infolist():
             content = source.read(member)

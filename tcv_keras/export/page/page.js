@@ -50,7 +50,7 @@ function namesOf(labels) {
   return oneOf.format(rest > 1 ? [...names.slice(0, NAMED_LABELS), `${rest} others`] : names);
 }
 
-function classified(answer, text, { multi_label: several, threshold }) {
+function classified(answer, text, { multi_label: several, threshold, class_thresholds: byClass = {} }) {
   const { label, probability, labels, ranking, unfamiliar, truncated, entities, paragraph } = answer;
   if (answer.reason in UNREADABLE) return { verdict: "No label", isDoubtful: true, reason: UNREADABLE[answer.reason] };
   const given = label === null ? [] : several ? Object.keys(labels) : [label];
@@ -63,7 +63,7 @@ function classified(answer, text, { multi_label: several, threshold }) {
   }));
   let reason = unfamiliar ? `${UNFAMILIAR} The answer may well be wrong.` : "";
   if (!given.length) {
-    const needed = `The likeliest label has ${rows[0].value}, and the model answers only from ${percent.format(Math.max(threshold ?? 0, several ? 0.5 : 0))}.`;
+    const needed = `The likeliest label has ${rows[0].value}, and the model answers only from ${percent.format(Math.max(new Map(Object.entries(byClass)).get(answer.ranking[0].label) ?? threshold ?? 0, several ? 0.5 : 0))}.`;
     reason = unfamiliar ? UNFAMILIAR : answer.reason === "no_class" ? "This text seems to have none of the labels." : needed;
   }
   return {

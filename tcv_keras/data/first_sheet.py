@@ -1,0 +1,44 @@
+"""The sheet of texts to label first, which `discover` writes and training recognises.
+
+Most of its texts are typical of their groups. They teach the most, and would flatter any score, so training holds out
+only the others, which were drawn at random.
+"""
+
+import dataclasses
+import logging
+
+from tcv_keras.data.examples import Dataset
+from tcv_keras.errors import InputError, listed
+from tcv_keras.tables.table import Table
+
+_LOG = logging.getLogger(__name__)
+
+COLUMNS = ("text", "label", "group", "picked")
+AS_TYPICAL, AT_RANDOM = "as typical", "at random"
+FEWEST_RANDOM_ROWS = 10
+
+
+def read_typical_places(table: Table, name: str) -> tuple[Table, set[str]]:
+    """Returns the table, whose rows can still be read, and the places of those that were picked as typical."""
+    header = [title.casefold() for title in table.header or ()]
+    if COLUMNS[-1] not in header or AS_TYPICAL not in map(str.casefold, table.values(header.index(COLUMNS[-1]))):
+        return table, set()
+    rows, column = list(table.rows), header.index(COLUMNS[-1])
+    places = {f"{name}, {row.place}" for row in rows if row.cell(column).casefold() == AS_TYPICAL}
+    return dataclasses.replace(table, rows=iter(rows)), places
+
+
+def check_first_sheet(dataset: Dataset, lone_classes: list[str]) -> None:
+    """Refuses data in which a figure would rest on typical texts."""
+    train, tested = dataset.train, dataset.test or dataset.train.take([])
+    if any(tested.place(row) in dataset.typical for row in range(len(tested))):
+        raise InputError("The test texts were picked as typical, and would flatter the score. Train on them.")
+    if (others := sum(train.place(row) not in dataset.typical for row in range(len(train)))) < FEWEST_RANDOM_ROWS:
+        raise InputError(
+            f"Only {others} of the labelled rows of {dataset.name} were picked at random, which the score needs. "
+            f"Label at least {FEWEST_RANDOM_ROWS}."
+        )
+    if lone_classes:
+        _LOG.warning(
+            "These classes have only one example, so check their spelling: %s.", listed(map(repr, lone_classes))
+        )
