@@ -58,7 +58,6 @@ def read_entry(folder: Path) -> dict[str, Any]:
         "flags": defaults | {"recipe": plan.recipe} | flags,
         "notes": " ".join(line.removeprefix("# ") for line in lines if line.startswith("#")),
         "metrics": _json(folder / "metrics.json"),
-        "tflite": _json(folder / "tflite.json"),
     }
 
 

@@ -298,7 +298,8 @@ def _refusal(
     if most:
         at = np.flatnonzero(evidence.precisions() >= most)[-1]
         share = evidence.given[at] / texts
-        cause += f" That is from a threshold of {evidence.thresholds[at]:.3f}, which answers {share:.0%}."lower = option("min_precision", most) if most else option("threshold")
+        cause += f" That is from a threshold of {evidence.thresholds[at]:.3f}, which answers {share:.0%}."
+    lower = option("min_precision", most) if most else option("threshold")
     parts = [cause, obstacle, f"Give {lower}, or {advice}."]
     parts += [f"`evaluate` with {option('thresholds', True)} can use your test file."] * has_test_file
     return PrecisionNotShown(" ".join(map(str, filter(None, parts))), most)

@@ -108,8 +108,11 @@ class Namer:
             members[concept].add(name)
 
         def is_general(concept: str) -> bool:
-            """A concept says more than its entities only if no single one of them explains it."""
-            return counts["concepts", concept] >= 1.5 * max(counts["entities", name] for name in members[concept])
+            """A concept says more than its entities only if no single word explains it. Those of verbs say nothing."""
+            by_stem = collections.Counter[str]()
+            for name in members[concept]:
+                by_stem[name.casefold()[:4]] += counts["entities", name]
+            return counts["concepts", concept] >= 1.5 * max(by_stem.values()) and not concept.startswith("verb of ")
 
         telling = [term for term in telling if term[0] != "concepts" or is_general(term[1])]
         shown = {

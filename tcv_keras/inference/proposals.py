@@ -78,6 +78,8 @@ class Proposer:
             if self.probabilities is None
             else self.probabilities
         )
+        # A catch-all class agrees with any word, so a word must do better than the class does among all the texts.
+        least_agreement = shares.mean(axis=0) + _LEAST_AGREEMENT * (1 - shares.mean(axis=0))
         is_concept, found = np.array(self.concepts) != NO_CLASS, []
         for name, alike in zip(names, likeness, strict=True):
             rows, agreement = rows_of[name], shares[rows_of[name]].mean(axis=0)
@@ -85,7 +87,7 @@ class Proposer:
             written, is_proper = self._as_written(name, rows)
             if self._is_listed(name, rows, None if is_proper else self.concepts[best]):
                 continue
-            if is_proper or (alike[best] >= _LEAST_LIKENESS and agreement[best] >= _LEAST_AGREEMENT):
+            if is_proper or (alike[best] >= _LEAST_LIKENESS and agreement[best] >= least_agreement[best]):
                 worth = len(rows) * agreement[best] * (max(alike[best], _LEAST_LIKENESS) - _USUAL_LIKENESS)
                 found.append(
                     Proposal(True, written, self.concepts[best], rows, float(worth), self._is_listed(name, rows, None))
