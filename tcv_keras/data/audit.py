@@ -79,10 +79,10 @@ def check_labels(dataset: Dataset) -> None:
         raise InputError(f"{name} has {len(train)} usable rows, too few to hold some out: give at least {FEWEST_ROWS}.")
     if not has_class_list and (constant := [label for label, count in counts.items() if count == len(train)]):
         raise InputError(f"{name}: every row has the label {constant[0][:60]!r}, so it tells nothing. Remove it.")
-    lone = [] if has_class_list else [label for label, count in counts.items() if count == 1]
-    if dataset.typical:  # A first sheet covers the whole pile, so it has one text of many a small class.
+    lone = [label for label, count in _class_counts(train).items() if count == 1]
+    if dataset.typical:
         check_first_sheet(dataset, lone)
-    elif lone:
+    elif lone and not has_class_list:
         raise InputError(
             f"{name} has classes with only one example ({listed(map(repr, lone))}): add examples, "
             f"correct the spelling, or list the classes with {option('labels')}."

@@ -61,11 +61,15 @@ def words_of(text: str) -> list[str]:
     return re.findall(r"\w+(?:['’-]\w+)*", text[:_READ_CHARACTERS])
 
 
+def clauses_of(text: str) -> list[list[str]]:
+    """The words of each stretch between two marks of punctuation."""
+    return list(map(words_of, re.split(r"[.,;:!?()\n]| - ", text[:_READ_CHARACTERS])))
+
+
 def phrases_of(text: str) -> set[str]:
     """A text's words and pairs of words in small letters, without numbers and function words but for "not working"."""
     found: set[str] = set()
-    for sentence in re.split(r"[.,;:!?()\n]", text[:_READ_CHARACTERS].casefold()):
-        words = words_of(sentence)
+    for words in clauses_of(text.casefold()):
         counts = [
             re.split("['’]", word)[0] not in FUNCTION_WORDS
             and word[0].isalpha()
@@ -112,7 +116,7 @@ class Namer:
             by_stem = collections.Counter[str]()
             for name in members[concept]:
                 by_stem[name.casefold()[:4]] += counts["entities", name]
-            return counts["concepts", concept] >= 1.5 * max(by_stem.values()) and not concept.startswith("verb of ")
+            return counts["concepts", concept] >= 1.5 * max(by_stem.values()) and "verb of " not in concept
 
         telling = [term for term in telling if term[0] != "concepts" or is_general(term[1])]
         shown = {

@@ -10,7 +10,7 @@ from scipy import special
 from sklearn.preprocessing import normalize
 
 from tcv_keras.inference.engine import Engine
-from tcv_keras.inference.groups import coherence, phrases_of, words_of
+from tcv_keras.inference.groups import clauses_of, coherence, phrases_of, words_of
 from tcv_keras.tables.labels import NO_CLASS
 from tcv_keras.text.english import singulars
 from tcv_keras.text.word_lists import english_words, personal_names
@@ -120,7 +120,8 @@ class Proposer:
 
     def _as_written(self, name: str, rows: Sequence[int]) -> tuple[str, bool]:
         """The name's usual spelling, and whether it is a proper one: no English word, or mostly in capitals."""
-        inner = [word for row in rows[:200] for word in words_of(self.texts[row])[1:] if word.casefold() == name]
+        clauses = (words for row in rows[:200] for words in clauses_of(self.texts[row]))
+        inner = [word for words in clauses for word in words[1:] if word.casefold() == name]
         written = max(sorted(set(inner)), key=inner.count, default=name)
         has_capital = len(inner) >= _FEWEST_TEXTS and sum(not word.islower() for word in inner) > 0.8 * len(inner)
         is_word = all(part in english_words() for part in name.replace("’", "'").replace("-", " ").split())

@@ -141,15 +141,17 @@ def _kinds(
     members: Sequence[np.ndarray], vectors: np.ndarray, encoder: Engine, loaded: LoadedRun
 ) -> list[dict[str, str]]:
     """Why the texts of each group are declined."""
-    vague, known = encoder.vectors(_VAGUE_TEXTS), measured_texts(loaded)[1]
-    familiarity = groups.familiarities(vectors, encoder.vectors(known)) if known[1:] else np.zeros(len(vectors))
+    vague, known = encoder.vectors(_VAGUE_TEXTS), encoder.vectors(measured_texts(loaded)[1])
+    familiarity = groups.familiarities(vectors, known) if len(known) > 1 else np.zeros(len(vectors))
 
     def kind(rows: np.ndarray) -> str:
         if np.median((vectors[rows] @ vague.T).max(axis=1)) >= _NEAR_VAGUE:
             return "vague"
         if len(rows) < _FEWEST_IN_A_SUBJECT or groups.coherence(vectors[rows]) < _LEAST_COHERENCE:
             return "mixed"
-        return "new_subject" if np.median(familiarity[rows]) <= FAR else "known_subject"
+        centre = vectors[rows].mean(axis=0)
+        has_known_text = (known @ centre > np.median(vectors[rows] @ centre)).any()
+        return "known_subject" if has_known_text or np.median(familiarity[rows]) > FAR else "new_subject"
 
     return [{"kind": kind(rows)} for rows in members]
 

@@ -104,6 +104,8 @@ class Source:
             for name, descriptions in classes.items():
                 merged.setdefault(new_name(name, renames), []).extend(descriptions)
             dataset = with_classes(dataset, merged)
+        elif dataset.typical:  # A first sheet has a single text of many a class, so the classes' names are learned too.
+            dataset = with_classes(dataset, {label: [] for label in sorted(labels_in(dataset.train))})
         return with_checked(dataset, checked) if checked else dataset
 
     def _corrections(self, train: Examples, columns: Columns) -> LabelledFile:
