@@ -2,7 +2,8 @@
 
 The repairs are `repair_cafe/`. Their model learns 400 reports from before 2023, with WordNet and `things.csv`. Settings
 were chosen on other draws and on the reports of 2023, and the later ones are only scored. The true labels stand in for
-the person who fills in a sheet. `--parts` chooses among sheets, repairs, subjects and scale. Each result is a JSON line.
+the person who fills in a sheet. `--parts` chooses among sheets, repairs, subjects and scale.
+Each result is one JSON line.
 """
 
 import collections
@@ -116,7 +117,7 @@ def subjects(draw: Draw) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def audits(draw: Draw, loaded: LoadedRun, later: pl.DataFrame) -> dict[str, Any]:
-    """Each draw pools a sheet from each quarter of 2024. It is judged on all the texts that were routed in that year."""
+    """Each draw pools a sheet from each quarter of 2024, and is judged on all that year's routed texts."""
     threshold, columns, quarters = loaded.threshold(0.5, None), tcv_keras.Columns(label="none"), []
     for _, rows in later.group_by(pl.col("date").str.to_date().dt.quarter(), maintain_order=True):
         pile = Pile.read(rows[["text"]], columns, UNSTATED)
@@ -177,7 +178,7 @@ def repairs(draw: Draw) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def run_command(*arguments: str) -> dict[str, float]:
-    """The CPU time and peak memory of a command. A small process starts it, since a child counts its parent's memory."""
+    """Its CPU time and peak memory. A small process starts it, since a child counts its parent's memory."""
     script = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=s.DEVNULL); "
     script += "print(*r.getrusage(r.RUSAGE_CHILDREN)[:3])"
     command = [sys.executable, "-c", script, sys.executable, "-m", "tcv_keras", *arguments]

@@ -154,7 +154,7 @@ def _with_ancestors(listed: Paths, keys: Mapping[str, str], limit: int, notes: N
             paths.setdefault(keys[term], []).append(path)
             written.setdefault(keys[term], (source, term))
     hierarchy = Hierarchy(paths)
-    for cycle in hierarchy.cycles():
+    for cycle in (each for each in hierarchy.cycles() if each[1:]):  # "kettle" may well be of the concept "Kettle".
         notes.add_cycle(written[cycle[0]][0], [written[key][1] for key in cycle])
     return {
         source: {term: hierarchy.weights(term, own, limit) for term, own in terms.items()}
