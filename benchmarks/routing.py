@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import common
+import draws
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -73,7 +74,12 @@ def reviewed_rows(model: Any, learned: Examples, columns: dict[str, Any], count:
             numbered = columns | {"id": range(len(columns["text"]))}
             csv.writer(stream).writerows([numbered, *zip(*numbered.values(), strict=True)])
         write_review(
-            model, learned.fingerprint_array(), ReviewedFile.read(str(given), Columns(text="text")), sheet, count
+            model,
+            model.task,
+            learned.fingerprint_array(),
+            ReviewedFile.read(str(given), Columns(text="text")),
+            sheet,
+            count,
         )
         with sheet.open(encoding="utf-8-sig", newline="") as stream:
             return [int(row["id"]) for row in csv.DictReader(stream)]
@@ -117,8 +123,10 @@ def labelling(options: argparse.Namespace) -> None:
 
 def flipped(options: argparse.Namespace) -> None:
     """The share of the flipped labels that are in the top tenth of the review, by a model that learned them."""
-    clean, trials = read(options, "banking77/train_10shot.csv"), []
+    dataset, trials = draws.load("banking77", options.data_dir), []
     for seed in range(options.seeds):
+        split = draws.draw(dataset, "banking77", seed)[1]
+        clean = split.train.joined(split.dev)
         rng, labels = np.random.default_rng(seed), labels_of(clean)
         classes, rows = sorted(set(labels)), rng.permutation(len(clean))[: round(_FLIPPED_SHARE * len(clean))]
         for row in rows:

@@ -10,6 +10,7 @@ does, if the file does not tell.
 """
 
 import dataclasses
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -83,9 +84,10 @@ def _check(names: list[str]) -> None:
     if out:
         check_sheet_path(out, flags.overwrite, COMMAND.required("data"))
     columns = COMMAND.columns(loaded.run.config if loaded else None)
-    if loaded or not out:  # Only proposals without a run have a use for the file's labels.
-        columns = dataclasses.replace(columns, label="none")
-    pile = Pile.read(flags.data, columns, COMMAND.dialect()) if flags.data else None
+    columns = dataclasses.replace(columns, label="none") if loaded else columns  # A run's classes go before labels.
+    pile = Pile.read(flags.data, columns, COMMAND.dialect()) if out else None
+    texts = iter(pile.texts) if pile else (text for (text,) in COMMAND.texts([])) if flags.data else iter(())
+    first_text = list(itertools.islice(texts, 1))  # A bad file is refused before compiling.
     load_tensorflow()
     from tcv_keras.inference.entities import measure_gaps
     from tcv_keras.jobs.proposals import write_proposals
@@ -95,8 +97,8 @@ def _check(names: list[str]) -> None:
         names if len(names) > 1 else [*names, flags.kb][0], lists_all=flags.all, **compiling
     )
     first: dict[str, Any] = {"own_entities": len(knowledge.own_entities)}
-    if pile:
-        first["coverage"] = measure_gaps(knowledge, pile.texts) | {"texts": pile.total}
+    if flags.data:
+        first["coverage"] = measure_gaps(knowledge, itertools.chain(first_text, texts))
     if pile and out:
         first["proposals"] = write_proposals(knowledge, pile, loaded, out, flags.encoder)
     print_brief_json(first | found)

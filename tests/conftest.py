@@ -135,21 +135,15 @@ def shared_run(tmp_path_factory, name, *data, **settings):
 
 
 @pytest.fixture(scope="session")
-def tutorial_folder(tmp_path_factory):
-    """Where the tutorial's first command has run. `printed.txt` has its output."""
-    folder = shared_path(tmp_path_factory, "tutorial")
-    with filelock.FileLock(f"{folder}.lock"):
-        if not (folder / "printed.txt").exists():
-            for name in ("examples", "export"):
-                shutil.copytree(ROOT / name, folder / name)
-            (folder / "printed.txt").write_text(run_in_shell(tutorial_blocks("sh")[0], folder), encoding="utf-8")
-    return folder
-
-
-@pytest.fixture(scope="session")
-def classifier_run(tutorial_folder):
+def classifier_run(tmp_path_factory):
     """The small CCRCNN on the example."""
-    return tutorial_folder / "runs" / "tickets"
+    folder = shared_path(tmp_path_factory, "classifier")
+    with filelock.FileLock(f"{folder}.lock"):
+        if not (folder / "runs/tickets/metrics.json").exists():
+            shutil.copytree(ROOT / "examples", folder / "examples", dirs_exist_ok=True)
+            flags = "--data=examples/tickets.csv", "--kb=examples/products.csv", "--vectors=none", "--out=runs/tickets"
+            call_command("train", *flags, cwd=folder)
+    return folder / "runs" / "tickets"
 
 
 @pytest.fixture(scope="session")

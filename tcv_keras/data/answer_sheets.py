@@ -244,7 +244,7 @@ class ReviewedFile:
 
 
 def _too_many(source: str) -> InputError:
-    return InputError(f"{source} has over {MOST_REVIEWED_ROWS:,} rows. Review a sample of it.")
+    return InputError(f"{source} has over {MOST_REVIEWED_ROWS:,} rows. Give a sample of it.")
 
 
 def _label_columns(table: Table, columns: Columns, text_columns: list[int]) -> list[int]:

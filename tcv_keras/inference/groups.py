@@ -14,7 +14,7 @@ from sklearn.preprocessing import normalize
 from tcv_keras.text.english import FUNCTION_WORDS
 
 _NEIGHBOURS, _ROUNDS, _BLOCK_ROWS = 8, 2, 500
-_READ_CHARACTERS = 2000
+_READ_CHARACTERS, _MOST_COVERED = 2000, 5000
 _LEAST_SHARE = 0.1  # A term can tell of a group only if this share of its texts have it.
 _SHOWN_TERMS, _NAME_TERMS = 5, 3
 _NEGATIONS = {"no", "not"}
@@ -42,6 +42,27 @@ def grouped(points: np.ndarray, count: int) -> list[np.ndarray]:
 
 def most_typical_first(vectors: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return rows[np.argsort(-vectors[rows] @ vectors[rows].mean(axis=0), kind="stable")]
+
+
+def covering(vectors: np.ndarray, points: np.ndarray, taken: Sequence[int], count: int) -> list[int]:
+    """So many more rows, each the one that brings the most texts nearer to a chosen row than any that is `taken`.
+
+    This is the greedy answer to facility location. `points` are the `smoothed` vectors.
+    """
+    others = np.random.default_rng(0).permutation(np.setdiff1d(np.arange(len(vectors)), taken))
+    rows = np.append(taken, others[: max(_MOST_COVERED, count)]).astype(int)
+    between = normalize(normalize(vectors - vectors.mean(axis=0))[rows] + points[rows])
+    nearness = np.maximum(between @ between.T, 0) ** 3  # A text stands only for those that are very like it.
+    best, chosen = nearness[: len(taken)].max(axis=0, initial=0), list[int]()
+    # A gain can only fall, so the greatest needs working out again only until it stays the greatest.
+    gains = np.append(np.full(len(taken), -1.0), nearness[len(taken) :].sum(axis=1))
+    while len(chosen) < count:
+        at = int(gains.argmax())
+        gains[at] = np.maximum(nearness[at] - best, 0).sum()
+        if gains.argmax() == at:
+            chosen.append(int(rows[at]))
+            best, gains[at] = np.maximum(best, nearness[at]), -1
+    return chosen
 
 
 def coherence(vectors: np.ndarray) -> float:

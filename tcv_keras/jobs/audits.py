@@ -1,10 +1,11 @@
 """Sheets of routed texts for a person to check, and the precision that such sheets show together."""
 
+import collections
 import dataclasses
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -28,7 +29,15 @@ from tcv_keras.tables.text_files import UNSTATED
 
 # The last three say how a row was drawn: by which run, at which threshold, and from how many routed texts.
 _COLUMNS = ("text", "label", "suggestion", "probability", "line", "run", "threshold", "routed")
-_READ = ("text", "label", "run", "threshold", "routed")
+_READ = ("text", "label", "line", "run", "threshold", "routed")
+
+
+class _Row(NamedTuple):
+    text: str
+    label: str
+    line: str
+    threshold: str
+    routed: float
 
 
 def _run_name(loaded: LoadedRun) -> str:
@@ -67,11 +76,12 @@ class Audits:
 
     @classmethod
     def read(cls, loaded: LoadedRun, paths: Sequence[PathLike]) -> "Audits":
-        task, sheets = (
-            loaded.classes("can be monitored"),
-            {tuple(_rows(loaded, Path(path).expanduser())): None for path in paths},
-        )
-        texts, cells, settings, weights = zip(*(row for sheet in sheets for row in sheet), strict=True)
+        task = loaded.classes("can be monitored")
+        # Two sheets that were drawn from one file share rows, which count once.
+        checked = {row._replace(label=""): row for path in paths for row in _rows(loaded, Path(path).expanduser())}
+        texts, cells, _, settings, routed = zip(*checked.values(), strict=True)
+        drawn = collections.Counter(zip(settings, routed, strict=True))
+        weights = [count / drawn[setting, count] for setting, count in zip(settings, routed, strict=True)]
         separator = loaded.run.config["columns"].get("label_separator") or (";" if task.multi_label else None)
         examples = Examples(list(texts), [split_labels(cell, separator) for cell in cells])
         examples = declining.with_known_labels(
@@ -131,8 +141,7 @@ def _highest(thresholds: Sequence[Threshold]) -> Threshold:
     return Threshold(highest(None), thresholds[0].familiarity, None, tuple((label, highest(label)) for label in labels))
 
 
-def _rows(loaded: LoadedRun, path: Path) -> list[tuple[str, str, str, float]]:
-    """Each row's text, its label, the threshold that it was drawn at, and how many routed texts it stands for."""
+def _rows(loaded: LoadedRun, path: Path) -> list[_Row]:
     table = formats.open_file(path, UNSTATED, lambda cells, _: "text" in map(str.casefold, cells), False)
     header = [name.casefold() for name in table.header or ()]
     if not set(_READ) <= set(header):
@@ -140,7 +149,7 @@ def _rows(loaded: LoadedRun, path: Path) -> list[tuple[str, str, str, float]]:
             f"{path} is no sheet of `monitor`, or has lost some of its columns. Draw one with {option('out')}."
         )
     rows = [[row.cell(header.index(name)) for name in _READ] for row in table.rows if any(row.cells)]
-    if any(run != _run_name(loaded) for _, _, run, _, _ in rows):
+    if any(run != _run_name(loaded) for *_, run, _, _ in rows):
         raise InputError(
             f"{path} checks the answers of another run. Leave it out, and draw a new sheet with {option('out')}."
         )
@@ -150,11 +159,12 @@ def _rows(loaded: LoadedRun, path: Path) -> list[tuple[str, str, str, float]]:
             f"{path} has {lack}. Write each text's class or {NO_CLASS}, and delete the rows that you skip."
         )
     return [
-        (
+        _Row(
             text.removeprefix("'"),
             label,
+            line,
             str(parse_number(setting, decimal_comma=True) or setting),
-            (parse_number(routed) or 1) / len(rows),
+            parse_number(routed) or 1,
         )
-        for text, label, _, setting, routed in rows
+        for text, label, line, _, setting, routed in rows
     ]

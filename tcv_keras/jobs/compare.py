@@ -55,7 +55,7 @@ class Side:
 
 
 def compare_runs(
-    old: Side, new: Side, data: Examples | None, rename: Renames, out: Path, min_precision: float
+    old: Side, new: Side, data: Examples | None, rename: Renames, out: Path, min_precision: float = 0.9
 ) -> dict[str, Any]:
     """Compares the runs on `data`, or else on their own test rows, and writes the answers that changed to `out`."""
     given = read_renames(rename, {*old.labels, *new.labels, *labels_in(data)})

@@ -26,7 +26,7 @@ from tcv_keras.text.language import ENGLISH, find_language
 from tcv_keras.text.near_copies import copy_groups
 
 _FEWEST_TEXTS, _FEWEST_DECLINED, _MOST_GROUPS = 50, 10, 100
-_RANDOM_SHARE, _USUAL_RANDOM_ROWS = 0.2, 20
+_RANDOM_SHARE, _USUAL_RANDOM_ROWS = 1 / 6, 20
 _SHOWN_TEXTS, _SHOWN_CHARACTERS = 5, 300
 _LEAST_COHERENCE, _FEWEST_IN_A_SUBJECT = 0.3, 5
 # A group whose centre is near one of these says too little for any class. They are model-written.
@@ -108,12 +108,9 @@ def picked_rows(vectors: np.ndarray, points: np.ndarray, copy_of: np.ndarray, co
     count, drawn = min(count, len(vectors)), np.random.default_rng(0).permutation(copy_of).tolist()
     at_random = min(max(round(_RANDOM_SHARE * count), _USUAL_RANDOM_ROWS), count // 2)
     picked = dict.fromkeys(list(dict.fromkeys(drawn))[:at_random], first_sheet.AT_RANDOM)
-    others = np.setdiff1d(np.arange(len(vectors)), list(picked))
-    for rows in groups.grouped(points[others], count - at_random):
-        picked[int(groups.most_typical_first(vectors, others[rows])[0])] = first_sheet.AS_TYPICAL
-    # Texts with equal vectors leave some groups empty.
-    more = [row for row in dict.fromkeys(drawn) if row not in picked][: count - len(picked)]
-    return picked | dict.fromkeys(more, first_sheet.AT_RANDOM)
+    return picked | dict.fromkeys(
+        groups.covering(vectors, points, list(picked), count - at_random), first_sheet.AS_TYPICAL
+    )
 
 
 def _declined(pile: Pile, loaded: LoadedRun, threshold: Threshold) -> list[str]:

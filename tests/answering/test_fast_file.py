@@ -76,7 +76,7 @@ def test_an_answer_does_not_depend_on_its_batch_or_on_the_threads(run, monkeypat
     assert model.predict(MIXED) == [answer for text in MIXED for answer in model.predict([text])]
 
 
-@pytest.mark.parametrize("declining", [{}, {"threshold": 0.7}, {"min_precision": 0.3}], ids=str)
+@pytest.mark.parametrize("declining", [{}, {"threshold": "0.7,billing=0.999"}, {"min_precision": 0.3}], ids=str)
 @pytest.mark.parametrize("portable", [False, True])
 def test_the_default_export_gives_the_runs_answers_to_the_last_digit(run, declining, portable, tmp_path):
     model, texts = tcv_keras.load(run), [text for text in MIXED if "<" not in text]

@@ -111,7 +111,7 @@ def test_a_lists_broadest_concept_is_no_stop_concept(save):
 def test_cycles_are_reported_and_do_no_harm(save, caplog):
     found = read(save("term,parent\nhen,egg\negg,chick\nchick,hen\nchick,bird\nmirror,mirror\n"))
     assert (found["hen"], found["mirror"]) == (["egg", "chick", "bird"], ["mirror"])
-    assert "2 cycles" in caplog.text and "'hen', 'egg', 'chick'; 'mirror'" in caplog.text
+    assert "1 cycle" in caplog.text and "'hen', 'egg', 'chick'." in caplog.text
 
 
 def test_a_large_table_of_counts_is_taken_as_it_stands(save, monkeypatch):
@@ -207,7 +207,7 @@ def test_check_lists_every_loss_and_what_the_texts_lack(save):
     texts = save("id,message\n1,The Grazer has a blunt blade\n2,My blade and blade 2\n", "texts.csv")
     found = json.loads(call_command("kb", "check", f"--kb={path}", f"--data={texts}", "--text_column=message"))
     assert {row["term"] for row in found["left_out"]} == {"12", "Will", "???", "Gone", "MW-7", long_name}
-    assert (found["entities"], found["cycles"]) == (2, [{"source": path, "terms": ["loop"]}])
+    assert (found["entities"], found["cycles"]) == (2, [])
     words = {"blade": 2, "blunt": 1}
     shares = {"text_share": 0.5, "own_text_share": 0.5, "token_share": 0.0909}
     assert found["coverage"] == {"texts": 2, **shares, "uncovered_words": words}

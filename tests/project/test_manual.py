@@ -31,10 +31,14 @@ PORTS = {"tensorboard": 6006, "tcv serve": 8501, "python -m http.server": 8000}
 # These are new texts, with their right labels. Every fifth has no class.
 INBOX = {f"Hello. {text}": label for text, label in zip(TEXTS[:80], LABELS, strict=False)}
 INBOX |= {f"Qzx vvk {number} wxj": "" for number in range(20)}
+PILE = dict(zip(TEXTS, LABELS, strict=True)) | {
+    f"{text} Any news?": label for text, label in zip(TEXTS, LABELS, strict=True)
+}
 # The pages are in the order in which they are followed. Each check is of the
 # files that its commands have left, and of what they printed.
 OUTCOMES = {
     "docs/routing.md": lambda folder, printed: '"verdict"' in printed and (folder / "changed.csv").exists(),
+    "docs/inbox.md": lambda folder, printed: '"advice"' in printed and (folder / "month2.csv").exists(),
     "docs/taxonomies.md": lambda folder, printed: "mowers" in printed.lower() and (folder / "runs/updated").exists(),
     "docs/training.md": lambda _, printed: '"coverage"' in printed and "shuffled:products.csv" in printed,
     "docs/knowledge.md": lambda _, printed: '"concept": "animal"' in printed and "printer" in printed,
@@ -75,9 +79,12 @@ def fill_in(sheet):
     """Does what the manual asks of a person between two commands."""
     workbook = openpyxl.load_workbook(sheet)
     header, *rows = workbook.active.rows
-    text, label = ([cell.value for cell in header].index(name) for name in ("text", "label"))
-    for row in rows:
-        row[label].value = INBOX[row[text].value]
+    if header[0].value == "accept":
+        workbook.active.append(["yes", "add", "Klaxo", "printer"])
+    else:
+        text, label = ([cell.value for cell in header].index(name) for name in ("text", "label"))
+        for row in rows:
+            row[label].value = (INBOX | PILE)[row[text].value]
     workbook.save(sheet)
 
 
@@ -105,6 +112,11 @@ class Reader:
         for name, page in (("classes.csv", "docs/routing.md"), ("catalogue.csv", "docs/taxonomies.md")):
             (self.folder / name).write_text(blocks(page, "csv")[0])
         write_rows(self.folder / "inbox.csv", ["text"], *zip(INBOX))
+        write_rows(self.folder / "pile.csv", ["text"], *zip(TEXTS))
+        for week, texts in enumerate((list(PILE)[200:300], list(PILE)[300:]), 1):
+            write_rows(
+                self.folder / f"week{week}.csv", ["text", "date"], *([text, f"2025-03-0{week}"] for text in texts)
+            )
         labelled = [(f"{text} Thank you.", label) for text, label in zip(TEXTS[80:140], LABELS[80:], strict=False)]
         for name in ("labelled.csv", "DATA/banking77/test.csv"):
             write_rows(self.folder / name, ["text", "label"], *labelled)
@@ -131,7 +143,7 @@ class Reader:
                     printed.append(self.run(command))
                 if command.startswith("pip install"):
                     self._forget_the_source()
-                if command.startswith("tcv review"):
+                if re.search(r"--out=\S+\.xlsx", command):
                     fill_in(self.folder / re.search(r"--out=(\S+)", command)[1])
         if program := "".join(blocks(page, "python")):
             printed.append(self.run("python -", program))
@@ -204,6 +216,5 @@ def test_every_flag_that_the_manual_mentions_exists():
     modules = (f"tcv_keras.{name}" + ".__main__" * (name == "export") for name in _COMMANDS)
     known = {flag for module in modules for flag in importlib.import_module(module).COMMAND.flags}
     known |= {f"no{flag}" for flag in known} | {"help", "helpfull", "flagfile", "logdir", "bind", "directory", "json"}
-    known |= {"tflite_draws"}  # This one is a benchmark's.
     for page in set(manual_pages()) - {"CHANGELOG.md"}:
         assert set(re.findall(r"(?<![\w-])--(\w+)", (ROOT / page).read_text(encoding="utf-8"))) - known == set(), page

@@ -6,16 +6,17 @@ import re
 import shutil
 
 import pytest
-from conftest import run_in_shell, tutorial_blocks
+from conftest import ROOT, run_in_shell, tutorial_blocks
 
 FRACTION = re.compile(r"-?\d+\.\d+(?:e-\d+)?")
 
 
 @pytest.fixture(scope="module")
-def printed(tutorial_folder, tmp_path_factory):
-    folder = shutil.copytree(tutorial_folder, tmp_path_factory.mktemp("reader") / "tutorial")
-    trained = (folder / "printed.txt").read_text(encoding="utf-8")
-    return [trained, *(run_in_shell(command, folder) for command in tutorial_blocks("sh")[1:])]
+def printed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reader")
+    for name in ("examples", "export"):
+        shutil.copytree(ROOT / name, folder / name)
+    return [run_in_shell(command, folder) for command in tutorial_blocks("sh")]
 
 
 def steady(output):
@@ -30,9 +31,9 @@ def test_the_commands_print_what_the_page_quotes(printed):
 def test_the_numbers_bear_the_page_out(printed):
     trained, routed, exported, edge = printed
     accuracy, baseline = map(float, re.findall(r"accuracy ([\d.]+)", trained))
-    assert accuracy >= max(baseline - 0.09, 0.83)  # Two of the 25 test rows.
+    assert accuracy >= max(baseline + 0.1, 0.9)
     rows = list(csv.DictReader(routed.splitlines()))
     assert [row["label"] for row in rows] == ["phones", "printing", "billing", "", ""]
     vellix = float(rows[1]["probability"])
-    assert json.loads(exported)["agreement"] > 0.95
-    assert max(json.loads(edge)["probabilities"]) == pytest.approx(vellix, abs=0.02)
+    assert json.loads(exported)["agreement"] == 1
+    assert max(json.loads(edge)["probabilities"]) == pytest.approx(vellix, abs=1e-5)

@@ -122,7 +122,11 @@ def test_advice_rests_on_three_errors_and_quotes_its_rows(render):
     ]
     details["thresholds"] = {
         "rows": [{"precision": 0.8, "threshold": 0.61, "answered": 0.5, "tested": [0.66, 0.9]}],
-        **{"dev_rows": 80, "test_rows": 0, "is_limited": True},
+        **{
+            "dev_rows": 80,
+            "test_rows": 0,
+            "in_the_way": {"label": "dog", "share": 0.5, "precision": 0.28, "others": 0.76},
+        },
     }
     page = render(scores, details, [*HISTORY, {"train_loss": 0.1}])
     for line in (
@@ -130,6 +134,7 @@ def test_advice_rests_on_three_errors_and_quotes_its_rows(render):
         "cat taken for dog × 3 <cat> (a.csv, line 9) These are the first 1 of 3.",
         "These rest on the 80 development rows, which show no higher precision. The last column is",
         "tcv predict --run='runs/my run' --min_precision=0.8 --data=inbox.csv",
+        "dog is in the way. It has 50% of the answers to those rows and is 28% right, where the other classes are 76%",
         "The model is behind that simpler one here.",
         "The development curves end halfway",
     ):
