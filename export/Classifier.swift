@@ -1,4 +1,5 @@
 // A portable classifier on iOS. Written against LiteRT's source, and not compiled or run.
+// It needs the pod TensorFlowLiteSwift, version 2.17.0 or later.
 // Put model.tflite and model.tflite.json in the app's bundle, and use each classifier from one thread at a time.
 
 import Foundation

@@ -7,6 +7,8 @@ With --run, it groups the texts that the model declines, and tells new subjects 
 
 from tcv_keras.api import discover
 from tcv_keras.cli.command import Command, print_brief_json
+from tcv_keras.cli.training_flags import add_settings
+from tcv_keras.knowledge.columns import ColumnFlags
 
 _SHOWN_GROUPS = 15
 
@@ -18,6 +20,7 @@ COMMAND.add("groups", int, "How many groups to show. Default: the square root of
 COMMAND.add(
     "kb", str, "The knowledge base whose concepts and entities name the groups. Default: wordnet, or the run's."
 )
+add_settings(COMMAND, *ColumnFlags._fields)
 COMMAND.add("run", str, "The folder that `tcv train` wrote. Its threshold is 0.5 unless you give one.")
 COMMAND.add_declining()
 COMMAND.add_untuned_encoder()
@@ -31,6 +34,7 @@ def main(_: list[str]) -> None:
     given: dict = {
         name: COMMAND.flags[name].value for name in ("count", "groups", "kb", "run", "encoder", "overwrite", "data_dir")
     }
+    given |= ColumnFlags.of(COMMAND.flags)._asdict()
     found = discover(data, out, columns=COMMAND.columns(), **given, **COMMAND.declining(), **vars(COMMAND.dialect()))
     # The page has them all. New subjects go first, since they are what a run's owner looks for.
     groups = sorted(found.pop("groups"), key=lambda group: group.get("kind") != "new_subject")

@@ -206,7 +206,7 @@ class ReviewedFile:
         rows = [row and tuple(new_name(label, renames) for label in row) for row in self.labels]
         return dataclasses.replace(self, labels=rows, written_labels=self.labels)
 
-    def write(self, path: Path, suggestions: Mapping[int, Iterable[Any]], classes: Sequence[str]) -> None:
+    def write(self, path: Path, suggestions: Mapping[int, Iterable[Any]], classes: Sequence[str] = ()) -> None:
         """Writes the rows that `suggestions` names, in its order, each with the values for the added columns.
 
         A workbook offers the `classes` in its column of labels.
@@ -229,7 +229,7 @@ class ReviewedFile:
             _unused(name, taken, "suggestion_" if name == "probability" else "predicted_") for name in _REVIEW_COLUMNS
         ]
         has_one_column = len(self.missing) == 1 or (not self.missing and "label 2" not in sheet.roles)
-        choices = Choices(sheet.roles.get("label", len(header)), classes) if has_one_column else None
+        choices = Choices(sheet.roles.get("label", len(header)), classes) if classes and has_one_column else None
         sheet.write(path, names, additions, False, choices)
 
     def _place(self, at: int) -> int | str:

@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +47,7 @@ class Discovery:
     groups: int | None
     kb: str | None
     encoder: str | None
+    kb_columns: Mapping[str, Any]
 
     @property
     def page(self) -> Path:
@@ -75,7 +76,7 @@ def discover(pile: Pile, asked: Discovery, source: Source, run: tuple[LoadedRun,
         advice = f"Give a larger file, or a higher {option('threshold')}" if run else f"Give at least {_FEWEST_TEXTS}"
         raise InputError(f"{found}, which are too few to group. {advice}.")
     texts = [texts[at] for at in firsts]
-    namer = groups.Namer(texts, _entities(texts, asked.kb, source, run[0] if run else None))
+    namer = groups.Namer(texts, _entities(texts, asked, source, run[0] if run else None))
     encoder = untuned_engine(asked.encoder, texts)
     vectors = encoder.vectors(texts)
     points = groups.smoothed(vectors)
@@ -118,14 +119,15 @@ def _declined(pile: Pile, loaded: LoadedRun, threshold: Threshold) -> list[str]:
     return [text for text, answer in zip(pile.texts, answers, strict=True) if answer["reason"] not in (None, "empty")]
 
 
-def _entities(texts: Sequence[str], kb: str | None, source: Source, loaded: LoadedRun | None) -> list[groups.Entities]:
+def _entities(
+    texts: Sequence[str], asked: Discovery, source: Source, loaded: LoadedRun | None
+) -> list[groups.Entities]:
     """WordNet would take a foreign word for an English one, so by default only English texts get it."""
-    if loaded and kb is None:
+    if loaded and asked.kb is None:
         describer = loaded.describer
     else:
-        folder = source.knowledge_folder(
-            KnowledgeSettings(kb or ("wordnet" if find_language(texts) == ENGLISH else "none"))
-        )
+        kb = asked.kb or ("wordnet" if find_language(texts) == ENGLISH else "none")
+        folder = source.knowledge_folder(dataclasses.replace(KnowledgeSettings(kb), **asked.kb_columns))
         from tcv_keras.inference.entities import EntityDescriber
         from tcv_keras.knowledge.store import KnowledgeBase
 

@@ -39,7 +39,7 @@ from tcv_keras.plan.planner import Plan, make_plan, unused_settings
 from tcv_keras.plan.settings import KnowledgeSettings
 from tcv_keras.runs.run import Run
 from tcv_keras.startup import load_tensorflow
-from tcv_keras.tables.columns import Columns
+from tcv_keras.tables.columns import Columns, NoLabels
 from tcv_keras.tables.frames import frame_as_file, is_frame
 from tcv_keras.tables.text_files import Dialect
 from tcv_keras.text.language import ENGLISH, find_language
@@ -183,7 +183,13 @@ def prepare(source: Source, options: Options) -> tuple[Dataset, DataFacts]:
     if teacher := options.given.get("teacher"):
         Run(teacher)  # A wrong path is refused before the data is read.
     model = options.given.get("model") or (source.columns.is_unlabelled and "tcv")
-    dataset = source.read(allow_unlabelled=model == "tcv")
+    try:
+        dataset = source.read(allow_unlabelled=model == "tcv")
+    except NoLabels as error:
+        raise InputError(
+            f"{error} `tcv discover` picks the texts to label first, and {option('model', 'tcv')} learns text vectors "
+            "without labels."
+        ) from None
     kind, texts = dataset.train.kind, dataset.train.texts
     if kind != "unlabelled":
         dataset = without_repeats(dataset)

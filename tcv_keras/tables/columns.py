@@ -44,6 +44,10 @@ _USUAL_NAMES = {
 _FEWEST_WORDS_IN_PROSE = 3
 
 
+class NoLabels(InputError):
+    """A file that needs labels has only texts."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Columns:
     """Says which columns of a file hold what. A column that is not given is guessed.
@@ -242,10 +246,7 @@ def _add_label(table: Table, roles: Roles, allow_unlabelled: bool) -> None:
         advice = "add a column named label, split from the text by a comma, semicolon or tab on every line"
         if free:
             advice = f"add a column named label, or give {option('label_column')} one of {table.list_columns()}"
-        raise InputError(
-            f"{table.source} has texts but no labels: {advice}. "
-            f"To learn text vectors without labels, add {option('model', 'tcv')}."
-        )
+        raise NoLabels(f"{table.source} has texts but no labels: {advice}.")
     else:
         # In a labelling tool's export, a column called label may have been imported with the texts.
         preferred = candidates if table.never_labels else _prefer_named(table, "label", candidates)

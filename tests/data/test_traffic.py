@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from bare_training import LABELS, TEXTS
+from browsing import SCREENS, chromium, fits_the_screen
 from conftest import PRODUCTS, TICKETS, assert_refused, call_command, run_command
 from exporting import assert_same_answers
 from numpy.testing import assert_allclose
@@ -50,6 +51,18 @@ def model(tiny, tmp_path_factory):
     mails = write(folder / "mails.csv", [(f"<html><p>{text}</p></html>", label) for text, label in rows[::2]])
     checked = write(folder / "checked.csv", [*rows[1::2], *((text, "") for text in CHAT), *NEW_CLASS])
     return tcv_keras.fit(mails, checked=checked, rename=RENAMES, kb=str(PRODUCTS), out=folder / "run", **tiny)
+
+
+def test_the_report_says_on_every_screen_that_it_rests_on_the_checked_texts(model):
+    checked = len(TEXTS[1::2]) + len(CHAT) + len(NEW_CLASS)
+    with chromium() as browser:
+        for screen in SCREENS.values():
+            page = browser.new_page(viewport=screen)
+            page.goto((model.run / "report.html").as_uri())
+            assert fits_the_screen(page)
+            assert f"{checked} checked texts" in page.inner_text(".headline")
+            assert f"{checked} checked texts" in page.inner_text("#evidence")
+            assert NO_CLASS in page.inner_text("#classes") and "devices > phones" in page.inner_text("#classes")
 
 
 def test_the_verdict_is_the_narrowest_answer_that_is_sure_enough():

@@ -122,6 +122,23 @@ def test_discover_refuses(flags, message, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["few.csv"]
 
 
+def test_a_list_with_unusual_columns_names_the_groups_as_the_plain_one_does(found, folder, encoder, tmp_path):
+    rows = [[row["category"], row["product"]] for row in rows_of(PRODUCTS)]
+    odd = str(save(tmp_path / "odd.csv", ["a", "b"], *rows))
+    columns = {"instance_column": "b", "concept_column": "a"}
+    again = discover(folder / "pile.csv", tmp_path / "first.csv", 100, kb=odd, encoder=encoder, **columns)
+    assert again["groups"] == found["groups"]
+
+
+def test_only_training_advises_its_own_flags_for_a_file_without_labels(classifier_run, folder):
+    pile = f"--data={folder / 'pile.csv'}"
+    trained = run_command("train", pile, check=False, cwd=folder)
+    evaluated = run_command("evaluate", f"--run={classifier_run}", pile, check=False)
+    assert_refused(trained, "no labels", "tcv discover", "--model=tcv")
+    assert_refused(evaluated, "no labels")
+    assert "--model" not in evaluated.stderr
+
+
 def test_with_a_run_only_declined_texts_are_grouped_and_the_sheet_offers_the_classes(classifier_run, encoder, tmp_path):
     vague = [f"It is broken {word}" for word in (*TEXTS[0].split(), "now", "again", "today", "here", "still", "too")]
     pile, model = save(tmp_path / "pile.csv", ["text"], *zip([*TEXTS, *vague])), tcv_keras.load(classifier_run)
