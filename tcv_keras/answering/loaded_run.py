@@ -7,6 +7,7 @@ import tempfile
 import threading
 import weakref
 import zipfile
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -47,7 +48,10 @@ class LoadedRun:
         self._lite: LiteEngine | None = None
         if "tflite" in self.run.metrics:
             with run_file(self.run.folder, FAST_FILE) as file:
-                self._lite = LiteEngine(file.read_bytes())
+                # LiteRT would answer from damaged weights without a word.
+                if zlib.crc32(content := file.read_bytes()) != self.run.metrics["tflite"]["crc32"]:
+                    raise ValueError("The checksum is not the recorded one.")
+                self._lite = LiteEngine(content)
         self.task = self.engine.task
 
     def __getstate__(self) -> dict[str, Any]:

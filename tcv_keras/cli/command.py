@@ -202,7 +202,7 @@ class Command:
     def _flag_lines(self, names: Iterable[str]) -> Iterator[str]:
         for name in names:
             flag = self.flags[name]
-            default = "" if flag.default in (None, False) else f" Default: {flag.default}."
+            default = "" if flag.default in (None, False, "") else f" Default: {flag.default}."
             yield from textwrap.wrap(
                 f"--{name:<20} {flag.help}{default}", 110, initial_indent="  ", subsequent_indent=" " * 25
             )

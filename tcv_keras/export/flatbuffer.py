@@ -89,15 +89,21 @@ class Flatbuffer:
         del self.named[name]
 
     def quantise_tables(self) -> None:
-        """Changes each gather from a constant float matrix into a gather of int8, and a dequantisation."""
+        """Changes each gather from a constant float matrix into a gather of int8, and a dequantisation.
+
+        A table of small whole numbers gets one byte for each, which loses nothing.
+        """
         graph, buffers = self._graph, self._model.buffers
         owners = collections.Counter(tensor.buffer for each in self._model.subgraphs for tensor in each.tensors)
         restoring = {}
         for index, ops in self._uses.items():
             table = graph.tensors[index]
-            is_matrix = table.type == schema.TensorType.FLOAT32 and len(table.shape) == 2
             is_own = buffers[table.buffer].data is not None and owners[table.buffer] == 1
-            if not (is_matrix and is_own and all(self._kind(op) == _OPS.GATHER for op in ops)):
+            if not (is_own and all(self._kind(op) == _OPS.GATHER for op in ops)):
+                continue
+            if table.type == schema.TensorType.INT16:
+                self._narrow(table, [op.outputs[0] for op in ops])
+            if table.type != schema.TensorType.FLOAT32 or len(table.shape) != 2:
                 continue
             codes, step = int8_codes(np.frombuffer(buffers[table.buffer].data, np.float32))
             buffers[table.buffer].data = codes.view(np.uint8)
@@ -146,6 +152,14 @@ class Flatbuffer:
             for index in map(int, op.inputs):
                 uses[index].append(op)
         return uses
+
+    def _narrow(self, table: schema.TensorT, gathered: Sequence[int]) -> None:
+        buffer = self._model.buffers[table.buffer]
+        values, readers = np.frombuffer(buffer.data, np.uint16), [self._uses.get(index, []) for index in gathered]
+        if values.max() < 256 and all(ops and {*map(self._kind, ops)} == {_OPS.CAST} for ops in readers):
+            buffer.data = values.astype(np.uint8)
+            for tensor in (table, *(self._graph.tensors[index] for index in gathered)):
+                tensor.type = schema.TensorType.UINT8
 
     def _append(self, kind: int, source: int, *arguments: Sequence[Any]) -> int:
         """Adds an op on a tensor, with constant `arguments`. Returns the index of its result."""

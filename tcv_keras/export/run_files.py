@@ -1,6 +1,7 @@
 """The three files of a new run's model: the Keras file, the SavedModel, and the TFLite file that answers for it."""
 
 import logging
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -71,6 +72,7 @@ def save_model(
     if not isinstance(engine, LiteEngine):
         return files
     origin = {"run": identity(dict(config)), "reader": config["reader"]}
+    content = file_content(Flatbuffer(engine.content), unfamiliar_only, None, origin)
     with staged(draft.folder / FAST_FILE) as file:
-        size = file.write_bytes(file_content(Flatbuffer(engine.content), unfamiliar_only, None, origin))
-    return files | {"tflite": {"size_mb": round(size / 1e6, 2)}}
+        file.write_bytes(content)
+    return files | {"tflite": {"size_mb": round(len(content) / 1e6, 2), "crc32": zlib.crc32(content)}}

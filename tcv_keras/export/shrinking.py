@@ -3,6 +3,7 @@
 A file is shrunk by its encoder's bits, then by its vocabulary and its knowledge base, and at last by its encoder.
 """
 
+import functools
 import logging
 from collections.abc import Callable
 from typing import Any
@@ -33,7 +34,9 @@ _LEAST_KEPT_ANSWERS = 0.99
 # Each step has the layers that get four bits, and how many elements of a rare piece share a byte. The file keeps the
 # first three layers in one matrix, so they go together.
 _HALF_A_BLOCK = ("query", "key", "value", "contract")
-_STEPS = (((), 3), (_HALF_A_BLOCK, 3), ((*_HALF_A_BLOCK, "merge", "expand"), 6))
+_Step = tuple[tuple[str, ...], int | None]
+_EIGHT_BITS: _Step = ((), None)
+_STEPS: tuple[_Step, ...] = (((), 3), (_HALF_A_BLOCK, 3), ((*_HALF_A_BLOCK, "merge", "expand"), 6))
 
 
 def converted_anew(
@@ -43,34 +46,34 @@ def converted_anew(
     request: Request,
     threshold: Threshold,
     form: Callable[[Flatbuffer, Threshold], bytes],
+    too_large: bytes | None,
 ) -> Export:
-    """`form` makes a file of a graph. The `engine` is the run's, and a smaller file's cost is measured against it."""
+    """`form` makes a file of a graph. The `engine` is the run's, and a smaller file's cost is measured against it.
+
+    If the run's own file is `too_large`, the whole model need not be converted again to find that out.
+    """
     if not can_convert(model):
         raise InputError("This model exports only as a SavedModel. Distil it with `tcv train --teacher`.")
-    model, step, budget = publishable(model, run.config), (), 1e6 * (request.max_size_mb or 0)
+    model, budget = publishable(model, run.config), 1e6 * (request.max_size_mb or np.inf)
 
-    def converted(own: TextModel) -> bytes:
+    def converted(own: TextModel, step: _Step = _EIGHT_BITS) -> bytes:
         _LOG.info("Converting a model of %s words.", f"{own.conceptualizer.vocabulary_size:,}")
         # Familiarity has another scale without the encoder, so only a text with no known word is then marked.
         return form(
             convert(own, request.quantise, *step), NO_THRESHOLD if model.encoder and not own.encoder else threshold
         )
 
-    is_known_to_be_too_large = isinstance(engine, LiteEngine) and request.quantise
-    content = engine.content if is_known_to_be_too_large else converted(model)  # type: ignore[attr-defined]
-    if not is_known_to_be_too_large and (request.max_size_mb is None or len(content) <= budget):
+    if len(content := too_large or converted(model)) <= budget:
         facts: dict[str, Any] = {"carries": describe_contents(model, run.config)}
         return Export(content, Predictor(model), threshold, QUANTISED if request.quantise else EXACT, facts)
 
-    smaller = model
+    smaller, step = model, _EIGHT_BITS
     if request.quantise and model.encoder and isinstance(model, Classifier) and budget >= _least_bytes(model):
         smaller = without_rare_words(model)
-        for step in _STEPS:  # type: ignore[assignment]  # noqa: B007
-            if len(content := converted(smaller)) <= budget:
+        for step in _STEPS:
+            if len(content := converted(smaller, step)) <= budget:
                 break
-    elif is_known_to_be_too_large and len(content) <= budget:  # Only its form made the run's own file too large.
-        content = converted(model)
-    smaller, content = fit_budget(smaller, content, converted, budget / 1e6)
+    smaller, content = fit_budget(smaller, content, functools.partial(converted, step=step), budget / 1e6)
     if threshold and model.encoder and not smaller.encoder:
         raise InputError(
             "This size leaves the encoder out, and the threshold holds only with it. "
@@ -164,4 +167,10 @@ def _cost(run: Run, engine: Engine, model: TextModel, smaller: TextModel, file: 
             cost[f"{part}_{metric}_after"] = file.score(recorded.examples).metrics()[metric]
         elif is_lighter and part == "dev":  # Only what was measured before the model learned these tells the cost.
             cost["dev_accuracy_without_encoder"] = held_out.accuracy_without_encoder
+    if not any(name.endswith((f"{metric}_after", "accuracy_without_encoder")) for name in cost):
+        _LOG.warning(
+            "The model has learned its held-out texts, so they show only how many answers the smaller file keeps. "
+            "To learn what it costs in %s, train with a separate test file.",
+            metric,
+        )
     return cost

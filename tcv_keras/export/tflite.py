@@ -55,7 +55,7 @@ def export_tflite(
         loaded = model()
         from tcv_keras.export.shrinking import converted_anew
 
-        export = converted_anew(run, engine, loaded, request, threshold, form)
+        export = converted_anew(run, engine, loaded, request, threshold, form, export.content if export else None)
 
     with staged(path) as draft:
         draft.write_bytes(export.content)

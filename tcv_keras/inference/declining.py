@@ -102,6 +102,10 @@ def threshold_table(task: Classes, held_out: HeldOut) -> dict[str, Any]:
     def add(precision: float) -> None:
         chosen, *_ = threshold_for_precision(task, held_out, precision)
         row = {"precision": precision, "threshold": chosen.setting, "answered": _effect(task, evidence, chosen)[0]}
+        if (
+            rows and rows[-1]["threshold"] == row["threshold"]
+        ):  # One threshold gets one row, with the most that it shows.
+            rows.pop()
         rows.append(row | ({"tested": _effect(task, unused, chosen)} if unused else {}))
 
     try:

@@ -129,8 +129,11 @@ def test_the_runs_file_is_guarded(encoder_run, tmp_path):
         run_command("export", f"--run={run}", f"--out={run / FAST_FILE}", "--overwrite", check=False),
         "Choose another --out",
     )
-    (run / FAST_FILE).write_bytes((run / FAST_FILE).read_bytes()[:5000])
-    assert_refused(run_command("predict", f"--run={run}", "a text", check=False), FAST_FILE, "damaged")
+    whole = (run / FAST_FILE).read_bytes()
+    half = len(whole) // 2
+    for damaged in (whole[:5000], whole[:half] + bytes([whole[half] ^ 1]) + whole[half + 1 :]):
+        (run / FAST_FILE).write_bytes(damaged)
+        assert_refused(run_command("predict", f"--run={run}", "a text", check=False), FAST_FILE, "damaged")
 
 
 def test_a_model_that_rounding_would_spoil_answers_with_keras(encoder_run, monkeypatch, caplog):

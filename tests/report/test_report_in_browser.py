@@ -57,7 +57,10 @@ def test_the_headline_and_the_thresholds_can_be_acted_on(browser, classifier_run
         assert re.match(r"These rest on the \d+ development rows and \d+ test rows", page.inner_text("#evidence"))
         page.click("#command")
         copied = page.evaluate("getSelection().toString()")
-        assert copied == "tcv predict --run=runs/tickets --min_precision=0.8 --data=inbox.csv"
+        lowest = float(page.inner_text("#thresholds tbody th").rstrip("%")) / 100
+        assert copied == f"tcv predict --run=runs/tickets --min_precision={lowest:g} --data=inbox.csv"
+        thresholds = page.locator("#thresholds bdi").all_inner_texts()
+        assert len(set(thresholds)) == len(thresholds)
         assert "merge" not in page.inner_text("body")  # No two classes are mixed up three times.
 
 
