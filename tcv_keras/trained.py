@@ -297,7 +297,8 @@ class TrainedModel:
             raise InputError(f"{option('out')} is among the {option('audited')} sheets. Choose another name.")
         if path:
             check_sheet_path(path, overwrite, data)
-        audits, advice = Audits.read(self._loaded, sheets) if sheets else None, {}
+        wanted = None if threshold is None else self._loaded.threshold(threshold, None)
+        audits, advice = Audits.read(self._loaded, sheets, wanted) if sheets else None, {}
         if audits and min_precision is not None:
             chosen, advice["advice"] = audits.threshold_for(min_precision)
         elif audits and threshold is None:

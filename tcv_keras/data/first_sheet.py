@@ -1,7 +1,8 @@
 """The sheet of texts to label first, which `discover` writes and training recognises.
 
 Most of its texts are typical of their groups. They teach the most, and would flatter any score, so training holds out
-only the others, which were drawn at random.
+only the others, which were drawn at random. An audit has only texts that a model routed, so all its rows count as
+typical too.
 """
 
 import dataclasses
@@ -15,16 +16,18 @@ _LOG = logging.getLogger(__name__)
 
 COLUMNS = ("text", "label", "group", "picked")
 AS_TYPICAL, AT_RANDOM = "as typical", "at random"
+AUDIT_COLUMNS = ("run", "threshold", "routed")  # These say by which run a row was drawn, how, and from how many texts.
 FEWEST_RANDOM_ROWS = 10
 
 
 def read_typical_places(table: Table, name: str) -> tuple[Table, set[str]]:
     """Returns the table, whose rows can still be read, and the places of those that were picked as typical."""
     header = [title.casefold() for title in table.header or ()]
-    if COLUMNS[-1] not in header or AS_TYPICAL not in map(str.casefold, table.values(header.index(COLUMNS[-1]))):
+    is_audit, column = set(AUDIT_COLUMNS) <= set(header), [*header, COLUMNS[-1]].index(COLUMNS[-1])
+    if not is_audit and (column == len(header) or AS_TYPICAL not in map(str.casefold, table.values(column))):
         return table, set()
-    rows, column = list(table.rows), header.index(COLUMNS[-1])
-    places = {f"{name}, {row.place}" for row in rows if row.cell(column).casefold() == AS_TYPICAL}
+    rows = list(table.rows)
+    places = {f"{name}, {row.place}" for row in rows if is_audit or row.cell(column).casefold() == AS_TYPICAL}
     return dataclasses.replace(table, rows=iter(rows)), places
 
 
@@ -32,7 +35,7 @@ def check_first_sheet(dataset: Dataset, lone_classes: list[str]) -> None:
     """Refuses data in which a figure would rest on typical texts."""
     train, tested = dataset.train, dataset.test or dataset.train.take([])
     if any(tested.place(row) in dataset.typical for row in range(len(tested))):
-        raise InputError("The test texts were picked as typical, and would flatter the score. Train on them.")
+        raise InputError("The test texts were not picked at random, and would flatter the score. Train on them.")
     if (others := sum(train.place(row) not in dataset.typical for row in range(len(train)))) < FEWEST_RANDOM_ROWS:
         raise InputError(
             f"Only {others} of the labelled rows of {dataset.name} were picked at random, which the score needs. "

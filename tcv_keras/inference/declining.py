@@ -286,16 +286,16 @@ def _refusal(
     """The error for a precision that no threshold reaches. It names the highest one, and what would help."""
     most, texts = math.floor(100 * evidence.precisions().max(initial=0)) / 100, evidence.texts
     growth = next((each for each in _GROWTHS if (evidence.precisions(each) >= min_precision).any()), None)
+    rows = metrics.get("rows", {})
+    labelled = 0 if evidence.is_checked else metrics.get("learned_rows") or rows.get("train", 0) + rows.get("dev", 0)
+    more, more_labelled = (math.ceil(((growth or 1) - 1) * count) for count in (texts, max(labelled, texts)))
     if changed := metrics.get("update", {}).get("answers", {}).get("changed"):
         advice = f"correct the old labels and train again: the update changed the answers to {changed:,} of them"
-    elif growth is None or (growth - 1) * texts > _MOST_ADVISED_TEXTS:
+    elif growth is None or more_labelled > _MOST_ADVISED_TEXTS:
         advice = "train a better model: a few more held-out texts like these would not show it"
     elif evidence.is_checked:
-        advice = f"check about {math.ceil((growth - 1) * texts):,} more texts of real traffic"
+        advice = f"check about {more:,} more texts of real traffic"
     else:
-        rows = metrics.get("rows", {})
-        labelled = metrics.get("learned_rows") or rows.get("train", 0) + rows.get("dev", 0)
-        more, more_labelled = (math.ceil((growth - 1) * count) for count in (texts, max(labelled, texts)))
         advice = f"train with about {more_labelled:,} more labelled texts, to hold out {more:,} more"
     kind = "checked" if evidence.is_checked else "held-out"
     cause = f"The {texts:,} {kind} texts show a precision of {most:g} at most, not {min_precision:g}."

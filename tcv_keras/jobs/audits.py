@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import logging
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,10 +13,11 @@ from scipy import special
 
 from tcv_keras.answering.loaded_run import LoadedRun
 from tcv_keras.data.examples import Examples
+from tcv_keras.data.first_sheet import AUDIT_COLUMNS
 from tcv_keras.data.held_out import HeldOut
 from tcv_keras.data.piles import Pile
-from tcv_keras.data.renaming import renamed, still_needed
-from tcv_keras.errors import InputError, option
+from tcv_keras.data.renaming import labels_in, renamed, still_needed
+from tcv_keras.errors import InputError, listed, option
 from tcv_keras.export.edge import Answer
 from tcv_keras.files.paths import PathLike
 from tcv_keras.inference import declining
@@ -23,13 +25,14 @@ from tcv_keras.inference.verdicts import Threshold
 from tcv_keras.runs.draft import identity
 from tcv_keras.tables import formats
 from tcv_keras.tables.cells import parse_number
-from tcv_keras.tables.labels import NO_CLASS, split_labels
+from tcv_keras.tables.labels import NO_CLASS, label_key, split_labels
 from tcv_keras.tables.sheets import Choices, write_sheet
 from tcv_keras.tables.text_files import UNSTATED
 
-# The last three say how a row was drawn: by which run, at which threshold, and from how many routed texts.
-_COLUMNS = ("text", "label", "suggestion", "probability", "line", "run", "threshold", "routed")
-_READ = ("text", "label", "line", "run", "threshold", "routed")
+_LOG = logging.getLogger(__name__)
+
+_COLUMNS = ("text", "label", "suggestion", "line", *AUDIT_COLUMNS)
+_READ = ("text", "label", "line", *AUDIT_COLUMNS)
 
 
 class _Row(NamedTuple):
@@ -55,7 +58,7 @@ def write_audit(
         )
     facts = _run_name(loaded), str(threshold.setting), pile.in_file(len(routed))
     rows = [
-        [pile.texts[at], None, answers[at]["label"], round(answers[at]["probability"], 4), pile.rows[at].line, *facts]
+        [pile.texts[at], None, answers[at]["label"], pile.rows[at].line, *facts]
         for at in np.random.default_rng(0).permutation(routed)[:count]
     ]
     write_sheet(out, _COLUMNS, rows, choices=Choices(1, list(dict.fromkeys([*loaded.answerer().labels, NO_CLASS]))))
@@ -75,18 +78,32 @@ class Audits:
     floor: Threshold
 
     @classmethod
-    def read(cls, loaded: LoadedRun, paths: Sequence[PathLike]) -> "Audits":
-        task = loaded.classes("can be monitored")
+    def read(cls, loaded: LoadedRun, paths: Sequence[PathLike], wanted: Threshold | None = None) -> "Audits":
+        """If some sheets reach down to the `wanted` threshold, the others are left out."""
+        task, sheets = (
+            loaded.classes("can be monitored"),
+            {path: _rows(loaded, Path(path).expanduser()) for path in paths},
+        )
+        floors = {path: loaded.threshold(rows[0].threshold, None) for path, rows in sheets.items()}
+        used = [path for path in sheets if wanted and _highest([wanted, floors[path]]).setting == wanted.setting]
+        if used and len(used) < len(sheets):
+            others = listed(str(path) for path in sheets if path not in used)
+            _LOG.info("These sheets were drawn at a higher threshold, and are left out: %s.", others)
         # Two sheets that were drawn from one file share rows, which count once.
-        checked = {row._replace(label=""): row for path in paths for row in _rows(loaded, Path(path).expanduser())}
+        checked = {(row.text, row.line): row for path in used or sheets for row in sheets[path]}
         texts, cells, _, settings, routed = zip(*checked.values(), strict=True)
         drawn = collections.Counter(zip(settings, routed, strict=True))
         weights = [count / drawn[setting, count] for setting, count in zip(settings, routed, strict=True)]
         separator = loaded.run.config["columns"].get("label_separator") or (";" if task.multi_label else None)
         examples = Examples(list(texts), [split_labels(cell, separator) for cell in cells])
-        examples = declining.with_known_labels(
-            task, renamed(examples, still_needed(loaded.run.config["renames"], task.labels))
-        )
+        examples = renamed(examples, still_needed(loaded.run.config["renames"], task.labels))
+        known = set(map(label_key, [*loaded.answerer().labels, NO_CLASS]))
+        if unknown := [label for label in labels_in(examples) if label_key(label) not in known]:
+            raise InputError(
+                f"The sheets have labels that are no classes of this run: {listed(map(repr, sorted(unknown)))}. "
+                f"Write each text's true class, or {NO_CLASS} if the run has none for it."
+            )
+        examples = declining.with_known_labels(task, examples)
         scored = loaded.engine.score(loaded.as_read(examples))
         answers = HeldOut.of(examples, scored.outputs, scored.familiarity, is_test=True, is_learned=False)
         floor = _highest([loaded.threshold(setting, None) for setting in dict.fromkeys(settings)])
@@ -99,10 +116,8 @@ class Audits:
             chosen, *_ = declining.threshold_for_precision(task, self.answers, min_precision, floor=self.floor)
         except declining.PrecisionNotShown as refusal:
             best = self.threshold_for(refusal.most)[0] if refusal.most else self.floor
-            return (
-                best,
-                f"No threshold keeps {min_precision:g}. The best is {refusal.most:g}, with {_as_option(best)}.",
-            )
+            most = f"The most that they show is {refusal.most:g}, with {_as_option(best)}."
+            return best, f"The sheets do not show {min_precision:g}. {most}"
         return chosen, f"To keep a precision of about {min_precision:g}, give {_as_option(chosen)}."
 
     def precision(self, threshold: Threshold) -> dict[str, Any]:

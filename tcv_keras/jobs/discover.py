@@ -89,7 +89,8 @@ def discover(pile: Pile, asked: Discovery, source: Source, run: tuple[LoadedRun,
         for number, (rows, kind) in enumerate(zip(members, kinds, strict=True), 1)
     ]
 
-    picked = picked_rows(vectors, points, copy_of, asked.count)
+    # A random one of the declined texts is no random one of the traffic, so no score may rest on it.
+    picked = picked_rows(vectors, points, copy_of[:0] if run else copy_of, asked.count)
     sheet = [
         [texts[row], None, f"{group['number']}. {group['name']}", picked[row]]
         for group, rows in zip(found_groups, members, strict=True)
@@ -105,12 +106,12 @@ def discover(pile: Pile, asked: Discovery, source: Source, run: tuple[LoadedRun,
 
 
 def picked_rows(vectors: np.ndarray, points: np.ndarray, copy_of: np.ndarray, count: int) -> dict[int, str]:
-    """How each of `count` different texts was picked. `copy_of` gives the text of each row of the pile."""
+    """How each of `count` different texts was picked. `copy_of` gives the text of each row to draw from at random."""
     count, drawn = min(count, len(vectors)), np.random.default_rng(0).permutation(copy_of).tolist()
     at_random = min(max(round(_RANDOM_SHARE * count), _USUAL_RANDOM_ROWS), count // 2)
     picked = dict.fromkeys(list(dict.fromkeys(drawn))[:at_random], first_sheet.AT_RANDOM)
     return picked | dict.fromkeys(
-        groups.covering(vectors, points, list(picked), count - at_random), first_sheet.AS_TYPICAL
+        groups.covering(vectors, points, list(picked), count - len(picked)), first_sheet.AS_TYPICAL
     )
 
 

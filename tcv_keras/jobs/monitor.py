@@ -35,8 +35,9 @@ def measured_texts(loaded: LoadedRun) -> tuple[list[str], list[str]]:
     held_out, learned = loaded.run.held_out(loaded.engine), list(loaded.run.learned().texts)
     measured, others = _measured(held_out), list(held_out.where(~_is_measured(held_out)).examples.texts)
     usual = list(measured.examples.texts[:: 1 + len(measured) // _MOST_KNOWN])
-    # Held-out rows that were cut at random from the training texts stand for all of those.
-    if len(measured) == len(held_out) and not (held_out.test_is_checked or loaded.run.config.get("has_typical_texts")):
+    # Held-out rows that were cut at random from the training texts stand for all of those. The typical texts of a
+    # first sheet count too, since they cover their pile so evenly that a linear model cannot tell them from it.
+    if len(measured) == len(held_out) and not held_out.test_is_checked:
         return usual + learned, usual + learned
     return usual, [*usual, *others[:_MOST_KNOWN], *learned]
 

@@ -117,7 +117,6 @@ class _Job:
             "columns": dataset.columns,
             "renames": dataset.renames,
             "keeps_training_texts": True,
-            "has_typical_texts": bool(dataset.typical),
             "checked": dataset.test_is_checked,
             "reader": "plain_text" if dataset.train.kind == "classes" else "as_given",
             **self._plan.as_config(),

@@ -199,6 +199,10 @@ def test_the_same_traffic_is_steady_and_another_has_changed(classifier_run, enco
         (["01.03.2025", "02.04.2025"], "2025-04-02"),
         (["Mon, 31 Mar 2025 10:00:00 +0200", "2 April 2025"], "2025-04-02"),
         (["1743379200", "1743552000000"], "2025-04-02"),
+        (["Mon 31/03/2025 10:15", "Wed 02/04/2025 10:15"], "2025-04-02"),
+        (["01/04/2025", "02/04/2025", "03/04/2025"], "2025-04-02"),
+        (["4/1/2025", "4/2/2025", "4/3/2025"], "2025-04-02"),
+        (["01/04/2025", "02/04/2025"], "do not tell the day from the month"),
         (["01/03/2025", "02/04/2025"], "do not tell the day from the month"),
         (["31/03/2025", "03/31/2025"], "do not tell the day from the month"),
         *(([("2025-03-31"), cell], "line 3: .* is no date") for cell in ("soon", "", "5", "2025-13-45", "March")),
@@ -238,7 +242,7 @@ def test_audits_are_pooled_by_the_traffic_that_they_stand_for(classifier_run, en
         in model.monitor(few, audited=sheets[0], min_precision=0.8)["advice"]
     )
     assert (
-        "No threshold keeps 0.99. The best is 0.9,"
+        "do not show 0.99. The most that they show is 0.9,"
         in model.monitor(few, audited=sheets[0], min_precision=0.99)["advice"]
     )
     for run, sheet, message in (
@@ -248,6 +252,29 @@ def test_audits_are_pooled_by_the_traffic_that_they_stand_for(classifier_run, en
         assert_refused(
             run_command("monitor", f"--run={run}", f"--data={few}", f"--audited={sheet}", check=False), message
         )
+
+
+def test_sheets_of_two_thresholds_count_a_text_once_and_a_wrong_label_is_refused(classifier_run, tmp_path):
+    model, week = tcv_keras.load(classifier_run), save(tmp_path / "week.csv", ["text"], *zip(TEXTS[:30]))
+    low, high = sheets = [tmp_path / "low.csv", tmp_path / "high.csv"]
+    for sheet, threshold in zip(sheets, (0.2, 0.9), strict=True):
+        model.monitor(week, threshold=threshold, out=sheet)
+        labelled(sheet, lambda row: row["suggestion"])
+    pooled, lower = (model.monitor(week, audited=sheets, threshold=each)["audit"] for each in (0.9, 0.2))
+    assert pooled["checked"] == len(rows_of(high))
+    assert (lower["checked"], lower["threshold"]) == (len(rows_of(low)), 0.2)
+    for label in ("ok", "printng"):
+        with pytest.raises(InputError, match=f"no classes of this run: '{label}'"):
+            model.monitor(week, audited=labelled(low, lambda _, label=label: label, tmp_path / "wrong.csv"))
+
+
+def test_the_rows_of_an_audit_are_learned_and_never_held_out(classifier_run, encoder, tmp_path):
+    main = save(tmp_path / "main.csv", ["text", "label"], *list(TRUTH.items())[::2])
+    week, sheet = save(tmp_path / "week.csv", ["text"], *zip(TEXTS[1::2])), tmp_path / "audit.csv"
+    tcv_keras.load(classifier_run).monitor(week, threshold=0.2, out=sheet, encoder=encoder)
+    split = split_dataset(Source(main, more_data=[labelled(sheet, lambda row: TRUTH[row["text"]])]).read())
+    audited = {row["text"] for row in rows_of(sheet)}
+    assert audited <= set(split.train.texts) and not audited & {*split.dev.texts, *split.test.texts}
 
 
 def test_a_missing_name_is_proposed_and_counts_once_it_is_accepted(classifier_run, encoder, tmp_path):
