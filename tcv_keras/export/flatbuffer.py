@@ -81,9 +81,9 @@ class Flatbuffer:
         halves = codes.ravel().view(np.uint8) & 15
         self.set_constant(name, halves[::2] | halves[1::2] << 4 if is_narrow else codes)
         _mark(self._graph.tensors[index], schema.TensorType.INT4 if is_narrow else schema.TensorType.INT8, steps)
-        (layer,) = self._uses[index]
-        layer.builtinOptions.asymmetricQuantizeInputs = True
-        self._model.operatorCodes[layer.opcodeIndex].version = _DENSE_VERSION
+        for layer in self._uses[index]:  # A model of pairs has the layer once for each text.
+            layer.builtinOptions.asymmetricQuantizeInputs = True
+            self._model.operatorCodes[layer.opcodeIndex].version = _DENSE_VERSION
         needed = tuple(map(int, re.findall(rb"\d+", self._read_metadata(_RUNTIME))))
         self._write_metadata(_RUNTIME, ".".join(map(str, max(needed, _DENSE_RUNTIME))))
         del self.named[name]

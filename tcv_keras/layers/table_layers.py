@@ -100,7 +100,7 @@ class VectorTable(TableLayer):
     def call(self, ids: tf.Tensor) -> tf.Tensor:
         rows = take(self.tables["rows"], ids)
         vectors = tf.gather(self.tables["vectors"].value, rows)
-        return vectors * tf.cast(rows > 0, tf.float32)[..., None] if self.tunable else vectors
+        return vectors * tf.expand_dims(tf.cast(rows > 0, tf.float32), -1) if self.tunable else vectors
 
     def subset(self, ids: np.ndarray) -> "VectorTable":
         """The table of the marked ids alone, renumbered."""

@@ -134,7 +134,7 @@ def test_every_runtime_gives_the_same_verdicts(model, tmp_path):
     assert {"empty", "no_class", "unsure", None} == {answer.get("reason") for answer in expected}
     assert [answer["truncated"] for answer in expected] == [at == 4 for at in range(len(texts))]
     assert (expected[1]["unfamiliar"], expected[-1]["unfamiliar"]) == (True, False)
-    model.export(tmp_path / "model.tflite", quantize="none", threshold=threshold)
+    model.export(tmp_path / "model.tflite", threshold=threshold)
     assert_same_answers(EdgeModel(tmp_path / "model.tflite").predict(texts), expected)
 
     served = tf.saved_model.load(model.run / "saved_model" / "1").signatures["serving_default"](text=tf.constant(texts))

@@ -123,7 +123,8 @@ def test_the_plain_form_gives_several_labels_as_predict_does_and_needs_no_descri
     assert_same_answers(EdgeModel(path).predict(texts), expected)
     assert sorted(file.name for file in tmp_path.iterdir()) == ["plain.tflite", "several_labels"]
     graph = Flatbuffer(Path(path).read_bytes())
-    graph.set_interface({name: graph.named[name] for name in ("label", "labels", "probabilities")}, None)
+    kept = "label", "labels", "probabilities", "reason", "truncated", "unfamiliar"
+    graph.set_interface({name: graph.named[name] for name in kept}, None)
     Path(path).write_bytes(graph.content({}))  # As in a file of version 0.1.0.
     assert [answer["label"] for answer in EdgeModel(path).predict(texts)] == [answer["label"] for answer in expected]
 

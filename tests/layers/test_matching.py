@@ -75,7 +75,7 @@ def compile_terms(folder, terms):
     with (folder / "terms.csv").open("w", encoding="utf-8", newline="") as stream:
         rows = [("instance", "concept"), *((term, f"sort{number}x") for number, term in enumerate(terms))]
         csv.writer(stream, quoting=csv.QUOTE_ALL).writerows(rows)
-    return check_sources(str(folder / "terms.csv"), None, 100, ColumnFlags())
+    return check_sources(str(folder / "terms.csv"), None, 100, ColumnFlags(), lists_all=True)
 
 
 def terms_named(knowledge, entities):
