@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from tensorflow.lite.python.convert_phase import ConverterError
+
 from tcv_keras.data.examples import Examples
 from tcv_keras.data.held_out import HeldOut
 from tcv_keras.export.checking import QUANTISED, Disagreement, check_rows, compare, file_runner
@@ -35,11 +37,12 @@ def shipped_engine(model: TextModel, dev: Examples) -> Engine:
     predictor = Predictor(model)
     if not can_convert(model):
         return predictor
-    engine = LiteEngine(file_content(convert(model), NO_THRESHOLD, None, {}))
     try:
+        engine = LiteEngine(file_content(convert(model), NO_THRESHOLD, None, {}))
         compare(predictor, NO_THRESHOLD, [file_runner(engine)], check_rows(dev, _CHECKED_TEXTS), QUANTISED)
-    except Disagreement:
-        _LOG.warning("Eight bits a weight change this model's answers too much, so it answers with TensorFlow.")
+    except (Disagreement, ConverterError, RuntimeError) as error:  # None of these is worth losing a trained model for.
+        fault = "changes its answers too much" if isinstance(error, Disagreement) else "does not run in LiteRT"
+        _LOG.warning("This model's TFLite file %s, so the run answers with TensorFlow.", fault)
         return predictor
     return engine
 

@@ -40,6 +40,8 @@ class SourceScores(Composite, keras.layers.Layer):
 
     def scores(self, conceptualizer: Conceptualizer, words: Words, matches: Matches) -> tf.Tensor:
         """Gives scores [batch, classes], which are 0 for a text that names nothing of the source."""
+        if not self.factor:  # TFLite's converter would turn a product with 0 into a constant without rows.
+            return tf.zeros([words.text_count, self.concepts.width])
         tables, ends = conceptualizer.tables, select(matches.entities > 0)
         places, is_real = list_places(tables["concept_starts"], tf.gather(matches.entities, ends), self.depth)
         counts = tf.cast(is_real & tf.equal(take(tables["lists"], places), self.source), tf.int32)

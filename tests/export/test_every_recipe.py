@@ -27,3 +27,10 @@ CCRCNN, TCV = {"model": "ccrcnn", "filters": 8, "context_units": 8}, {"model": "
 def test_the_model_answers_from_its_file(data, recipe, settings):
     model, _ = train(*data, recipe, epochs=1, **settings)
     assert isinstance(shipped_engine(model, dataset_from_lists(*data).train), LiteEngine)
+
+
+def test_a_list_that_got_no_weight_converts_too():
+    model, _ = train(TEXTS, LABELS, "small", epochs=1, **CCRCNN)
+    (source,) = model.ancestors
+    source.factor = 0.0
+    assert isinstance(shipped_engine(model, dataset_from_lists(*CLASSES).train), LiteEngine)
