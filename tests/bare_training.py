@@ -5,7 +5,7 @@ import tensorflow as tf
 from conftest import OFFLINE, read_tickets
 
 from tcv_keras.data.in_memory import dataset_from_lists
-from tcv_keras.jobs.source import Source, announced_plan, prepare, split_for
+from tcv_keras.jobs.source import Source, announced_plan, options_of, prepare, split_for
 from tcv_keras.jobs.trial import train_model
 from tcv_keras.knowledge.sources import load_knowledge_base
 from tcv_keras.plan.family import DataFacts
@@ -22,8 +22,8 @@ def plan_for(examples=ROWS, recipe=None, **settings):
 
 def plan_of(source, recipe=None, **settings):
     """The plan that `fit` would make and announce for this source."""
-    options = Options.of(recipe, **settings)
-    return announced_plan(options, prepare(source, options)[1])
+    with options_of(recipe, settings) as options:
+        return announced_plan(options, prepare(source, options)[1])
 
 
 def outcome_of(texts=TEXTS, labels=LABELS, recipe=None, of_recipe=None, **settings):
