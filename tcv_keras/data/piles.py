@@ -22,7 +22,6 @@ from tcv_keras.text.markup import plain_text
 _LOG = logging.getLogger(__name__)
 
 MOST_TEXTS = 20_000  # In a sample of this size, a subject with a thousandth of the texts still has twenty.
-_FEWEST_DAYS = 3
 _DAY_AND_MONTH = re.compile(r"\D*(\d\d?)([-/.])(\d\d?)\2\d\d")
 # A date that comes out the same over both of these has its own year and month.
 _DEFAULTS = datetime.datetime(2000, 1, 1), datetime.datetime(2001, 2, 1)
@@ -69,13 +68,6 @@ def _date_reader(source: str, cells: Sequence[str]) -> Callable[[str], datetime.
     parts = {found.groups() for cell in cells if (found := _DAY_AND_MONTH.match(cell))}
     day_first = any(int(first) > 12 or mark == "." for first, mark, _ in parts)
     month_first = any(int(second) > 12 for *_, second in parts)
-    if not (day_first or month_first):  # In one week's traffic the day moves, and the month does not.
-        firsts, seconds = ({int(part[at]) for part in parts} for at in (0, 2))
-        day_first, month_first = (
-            len(a) >= _FEWEST_DAYS and len(b) == 1 for a, b in ((firsts, seconds), (seconds, firsts))
-        )
-        if day_first or month_first:
-            _LOG.info("The dates are read as days of one month, with the %s first.", "day" if day_first else "month")
     if day_first == month_first and any(int(a) != int(b) for a, _, b in parts):
         example = next(filter(_DAY_AND_MONTH.match, cells))
         raise InputError(

@@ -163,7 +163,10 @@ def _rows(loaded: LoadedRun, path: Path) -> list[_Row]:
         raise InputError(
             f"{path} is no sheet of `monitor`, or has lost some of its columns. Draw one with {option('out')}."
         )
-    rows = [[row.cell(header.index(name)) for name in _READ] for row in table.rows if any(row.cells)]
+    found = {row.place: [row.cell(header.index(name)) for name in _READ] for row in table.rows if any(row.cells)}
+    if odd := next((place for place, (_, _, *facts) in found.items() if not all(facts)), None):
+        raise InputError(f"{path}, {odd} was not drawn by `monitor`, or has lost a cell. Delete that row.")
+    rows = list(found.values())
     if any(run != _run_name(loaded) for *_, run, _, _ in rows):
         raise InputError(
             f"{path} checks the answers of another run. Leave it out, and draw a new sheet with {option('out')}."

@@ -200,9 +200,7 @@ def test_the_same_traffic_is_steady_and_another_has_changed(classifier_run, enco
         (["Mon, 31 Mar 2025 10:00:00 +0200", "2 April 2025"], "2025-04-02"),
         (["1743379200", "1743552000000"], "2025-04-02"),
         (["Mon 31/03/2025 10:15", "Wed 02/04/2025 10:15"], "2025-04-02"),
-        (["01/04/2025", "02/04/2025", "03/04/2025"], "2025-04-02"),
-        (["4/1/2025", "4/2/2025", "4/3/2025"], "2025-04-02"),
-        (["01/04/2025", "02/04/2025"], "do not tell the day from the month"),
+        (["01/04/2025", "01/05/2025", "01/06/2025"], "do not tell the day from the month"),
         (["01/03/2025", "02/04/2025"], "do not tell the day from the month"),
         (["31/03/2025", "03/31/2025"], "do not tell the day from the month"),
         *(([("2025-03-31"), cell], "line 3: .* is no date") for cell in ("soon", "", "5", "2025-13-45", "March")),
@@ -263,6 +261,10 @@ def test_sheets_of_two_thresholds_count_a_text_once_and_a_wrong_label_is_refused
     pooled, lower = (model.monitor(week, audited=sheets, threshold=each)["audit"] for each in (0.9, 0.2))
     assert pooled["checked"] == len(rows_of(high))
     assert (lower["checked"], lower["threshold"]) == (len(rows_of(low)), 0.2)
+    with high.open("a", encoding="utf-8") as stream:
+        stream.write("Total,12\n")
+    with pytest.raises(InputError, match="was not drawn by `monitor`"):
+        model.monitor(week, audited=high)
     for label in ("ok", "printng"):
         with pytest.raises(InputError, match=f"no classes of this run: '{label}'"):
             model.monitor(week, audited=labelled(low, lambda _, label=label: label, tmp_path / "wrong.csv"))
