@@ -53,8 +53,10 @@ def test_a_product_that_no_text_names_is_routed(model):
 
 def test_the_exports_answer_as_the_model_does(model, tmp_path):
     assert_exported_and_reported(model, ASKED)
-    file = EdgeModel(model.export(tmp_path / "model.tflite", quantize="none")["path"])
+    file = EdgeModel(model.export(tmp_path / "model.tflite")["path"])
     assert_same_answers(file.predict(ASKED), model.predict(ASKED))
+    in_floats = EdgeModel(model.export(tmp_path / "floats.tflite", quantize="none")["path"])
+    assert_allclose([in_floats.run(text)[0] for text in ASKED], outputs(model.keras_model, ASKED), atol=1e-4)
 
 
 def test_an_update_adds_a_product(model, tmp_path, no_exports):

@@ -1,7 +1,7 @@
 """Other languages: telling them, the flag, and an encoder with SentencePiece from training to TFLite."""
 
 import pytest
-from bare_training import TEXTS, plan_for, plan_of
+from bare_training import TEXTS, outputs, plan_for, plan_of
 from checkpoints import write_checkpoint
 from conftest import TICKETS
 from finished_runs import assert_exported_and_reported
@@ -67,4 +67,4 @@ def test_an_encoder_with_sentencepiece_exports_from_raw_text(tiny, tmp_path):
     assert_exported_and_reported(model, texts)
     model.export(tmp_path / "model.tflite", quantize="none")
     edge = EdgeModel(tmp_path / "model.tflite")
-    assert_allclose([edge.run(text)[0] for text in texts], model.predict_proba(texts), atol=1e-4)
+    assert_allclose([edge.run(text)[0] for text in texts], outputs(model.keras_model, texts), atol=1e-4)
