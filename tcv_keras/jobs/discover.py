@@ -141,7 +141,8 @@ def _kinds(
     members: Sequence[np.ndarray], vectors: np.ndarray, encoder: Engine, loaded: LoadedRun
 ) -> list[dict[str, str]]:
     """Why the texts of each group are declined."""
-    vague, known = encoder.vectors(_VAGUE_TEXTS), encoder.vectors(measured_texts(loaded)[1])
+    _, known_texts = measured_texts(loaded.run, loaded.run.held_out(loaded.engine))
+    vague, known = encoder.vectors(_VAGUE_TEXTS), encoder.vectors(known_texts)
     familiarity = groups.familiarities(vectors, known) if len(known) > 1 else np.zeros(len(vectors))
 
     def kind(rows: np.ndarray) -> str:

@@ -15,6 +15,7 @@ from tcv_keras.export.edge import Answer
 from tcv_keras.inference import drift, groups
 from tcv_keras.inference.proposals import Proposer
 from tcv_keras.inference.verdicts import Judge, Threshold
+from tcv_keras.runs.run import Run
 from tcv_keras.text.batching import stretches
 
 _FEWEST_TEXTS, _FEWEST_MEASURED = 50, 20
@@ -30,9 +31,9 @@ _PERIODS: tuple[Callable[[datetime.date], str], ...] = (
 )
 
 
-def measured_texts(loaded: LoadedRun) -> tuple[list[str], list[str]]:
+def measured_texts(run: Run, held_out: HeldOut) -> tuple[list[str], list[str]]:
     """The texts that the run's figures stand for, and all that it knows, which start with those."""
-    held_out, learned = loaded.run.held_out(loaded.engine), list(loaded.run.learned().texts)
+    learned = list(run.learned().texts)
     measured, others = _measured(held_out), list(held_out.where(~_is_measured(held_out)).examples.texts)
     usual = list(measured.examples.texts[:: 1 + len(measured) // _MOST_KNOWN])
     # Held-out rows that were cut at random from the training texts stand for all of those. The typical texts of a
@@ -68,8 +69,9 @@ class Monitor:
         self._is_answered = np.array([answer["label"] is not None for answer in self.answers])
 
     def report(self, encoder_name: str | None) -> dict[str, Any]:
-        pile, (usual, known) = self._pile, measured_texts(self._loaded)
-        measured = _measured(self._loaded.run.held_out(self._loaded.engine))
+        pile, held_out = self._pile, self._loaded.run.held_out(self._loaded.engine)
+        usual, known = measured_texts(self._loaded.run, held_out)
+        measured = _measured(held_out)
         assessed = {
             "probabilities": measured.outputs.reshape(-1, len(self._task.labels)),
             "familiarity": measured.familiarity,

@@ -32,7 +32,7 @@ from tcv_keras.data.user_files import (
 from tcv_keras.errors import InputError, option
 from tcv_keras.files.paths import PathLike
 from tcv_keras.files.streaming import Collector
-from tcv_keras.plan.defaults import NEAREST_WORDNET
+from tcv_keras.plan.defaults import PUBLIC_SOURCES
 from tcv_keras.plan.family import DataFacts
 from tcv_keras.plan.options import Options
 from tcv_keras.plan.planner import Plan, make_plan, unused_settings
@@ -221,7 +221,7 @@ def with_teachers_lists(options: Options) -> Options:
     if not options.given.get("teacher") or "kb" in options.given:
         return options
     settings = Run(options.given["teacher"]).config["settings"]
-    if set(settings["kb"].lower().split(",")) <= {"none", "wordnet", NEAREST_WORDNET, "hearst"}:
+    if set(settings["kb"].lower().split(",")) <= {"none", *PUBLIC_SOURCES}:
         return options
     _LOG.info("The student gets its teacher's knowledge base, %s. %s names another.", settings["kb"], option("kb"))
     sources = {name: value for name, value in settings.items() if name in _LIST_SETTINGS}

@@ -22,13 +22,13 @@ from tcv_keras.knowledge.ordinary import Dictionary
 from tcv_keras.knowledge.store import MANIFEST, KnowledgeBase
 from tcv_keras.knowledge.taxonomy import LAYOUTS, Taxonomy, check_flags_used, open_taxonomy
 from tcv_keras.knowledge.wordnet import WordNet
-from tcv_keras.plan.defaults import NEAREST_WORDNET, TYPICAL_CONCEPTS
+from tcv_keras.plan.defaults import NEAREST_WORDNET, PUBLIC_SOURCES, TYPICAL_CONCEPTS
 from tcv_keras.tables.text_files import UNSTATED, Dialect
 
 _COMPILER_REVISION = 13  # Raise it when the same sources compile to something else.
 _UNCOUNTED_SHARE = 3.0
 _MOST_SOURCES = 255  # A source's number is stored in one byte.
-_PUBLIC_SOURCES, _SHOWN_NOTES = ("wordnet", NEAREST_WORDNET, "hearst"), 8
+_SHOWN_NOTES = 8
 _NO_FLAGS = ColumnFlags()
 _LOG = logging.getLogger(__name__)
 
@@ -159,9 +159,12 @@ def check_sources(
     knowledge = KnowledgeBase.open(folder)
     sizes = {"entities": knowledge.entity_count, "concepts": knowledge.concept_count}
     found = notes.listed(folder, names)
-    for kind, rows in list(found.items()) if not lists_all else ():
-        own = [row for row in rows or () if row["source"] not in _PUBLIC_SOURCES]
-        found |= {kind: own[:_SHOWN_NOTES], f"{kind}_count": len(own)} if rows is not None else {}
+    if lists_all:
+        return knowledge, found | sizes
+    for kind, rows in list(found.items()):
+        if rows is not None:
+            own = [row for row in rows if row["source"] not in PUBLIC_SOURCES]
+            found |= {kind: own[:_SHOWN_NOTES], f"{kind}_count": len(own)}
     return knowledge, found | sizes
 
 

@@ -21,4 +21,5 @@ LONGEST_NAME = 32  # An entity has at most this many tokens, because each is a s
 UNITS = ("words", "phrases", "concepts")  # These are the kinds of unit that a text is made of.
 OTHER_WORDS = "other_words"  # This further kind of unit is a word that is part of no entity.
 NEAREST_WORDNET = "wordnet-nearest"
+PUBLIC_SOURCES = ("wordnet", NEAREST_WORDNET, "hearst")
 DEV_SHARE = 0.1

@@ -1,6 +1,5 @@
 """The weekly round: a sheet to work through, the files that it adds to, and a test split that stays put."""
 
-import csv
 import json
 
 import numpy as np
@@ -8,6 +7,7 @@ import openpyxl
 import pytest
 from bare_training import LABELS, TEXTS
 from conftest import TICKETS, assert_refused, call_command, run_command
+from csv_files import read_csv, write_csv
 from numpy.testing import assert_allclose
 
 import tcv_keras
@@ -24,17 +24,6 @@ NEW = ["=1+1 is not working", "My Zephra and my Vellix", "It broke", "it  BROKE"
 @pytest.fixture(scope="module")
 def model(classifier_run):
     return tcv_keras.load(classifier_run)
-
-
-def write_csv(path, rows):
-    with path.open("w", encoding="utf-8", newline="") as stream:
-        csv.writer(stream).writerows(rows)
-    return path
-
-
-def read_csv(path):
-    with path.open(encoding="utf-8-sig", newline="") as stream:
-        return list(csv.DictReader(stream))
 
 
 def test_doubt_and_suspicion_on_paper():

@@ -1,6 +1,5 @@
 """`discover`, `monitor`, audits and proposals for a list, with a tiny encoder that knows little more than words."""
 
-import csv
 import json
 
 import numpy as np
@@ -9,6 +8,7 @@ import pytest
 from bare_training import LABELS, TEXTS
 from browsing import SCREENS, chromium, fits_the_screen
 from conftest import PRODUCTS, assert_refused, call_command, run_command
+from csv_files import read_csv, write_csv
 
 import tcv_keras
 from tcv_keras import InputError
@@ -25,18 +25,11 @@ SCRIPT = "=cmd|<script>alert(1)</script> 東京 " + "x" * 90
 
 
 def save(path, *rows):
-    with path.open("w", encoding="utf-8", newline="") as stream:
-        csv.writer(stream).writerows(rows)
-    return path
-
-
-def rows_of(path):
-    with path.open(encoding="utf-8-sig", newline="") as stream:
-        return list(csv.DictReader(stream))
+    return write_csv(path, rows)
 
 
 def labelled(path, label_of, target=None):
-    rows = [row | {"label": label_of(row)} for row in rows_of(path)]
+    rows = [row | {"label": label_of(row)} for row in read_csv(path)]
     return save(target or path, rows[0], *(row.values() for row in rows))
 
 
@@ -65,7 +58,7 @@ def test_every_text_is_in_one_group_and_the_sheet_has_different_texts(found, fol
     assert [group["texts"] for group in found["groups"]] == sorted(
         (each["texts"] for each in found["groups"]), reverse=True
     )
-    rows = rows_of(folder / "first.csv")
+    rows = read_csv(folder / "first.csv")
     assert list(rows[0]) == ["text", "label", "group", "picked"] and len({row["text"] for row in rows}) == 100
     assert sum(row["picked"] == "at random" for row in rows) == 20
     assert {row["group"] for row in rows} <= {f"{each['number']}. {each['name']}" for each in found["groups"]}
@@ -83,7 +76,7 @@ def test_the_page_fits_and_keeps_texts_as_text(found):
 @pytest.mark.parametrize("cut", [{}, {"folds": 3, "fold": 1}, {"seed": 4}], ids=str)
 def test_no_typical_text_is_held_out(found, folder, tmp_path, cut):
     sheet = labelled(folder / "first.csv", lambda row: TRUTH.get(row["text"], "lone class"), tmp_path / "first.csv")
-    at_random = {row["text"].removeprefix("'") for row in rows_of(sheet) if row["picked"] == "at random"}
+    at_random = {row["text"].removeprefix("'") for row in read_csv(sheet) if row["picked"] == "at random"}
     split = split_dataset(Source(sheet).read(), **cut)
     assert (
         split.test
@@ -123,7 +116,7 @@ def test_discover_refuses(flags, message, tmp_path):
 
 
 def test_a_list_with_unusual_columns_names_the_groups_as_the_plain_one_does(found, folder, encoder, tmp_path):
-    rows = [[row["category"], row["product"]] for row in rows_of(PRODUCTS)]
+    rows = [[row["category"], row["product"]] for row in read_csv(PRODUCTS)]
     odd = str(save(tmp_path / "odd.csv", ["a", "b"], *rows))
     columns = {"instance_column": "b", "concept_column": "a"}
     again = discover(folder / "pile.csv", tmp_path / "first.csv", 100, kb=odd, encoder=encoder, **columns)
@@ -230,7 +223,7 @@ def test_audits_are_pooled_by_the_traffic_that_they_stand_for(classifier_run, en
         labelled(tmp_path / f"{name}.csv", label_of)
     sheets, routed = (
         [tmp_path / f"{name}.csv" for name in weeks],
-        [int(rows_of(tmp_path / f"{name}.csv")[0]["routed"]) for name in weeks],
+        [int(read_csv(tmp_path / f"{name}.csv")[0]["routed"]) for name in weeks],
     )
     audit = model.monitor(few, audited=[*sheets, sheets[0]])["audit"]
     assert audit["precision"] == pytest.approx(routed[0] / sum(routed), abs=1e-3) and audit["checked"] <= 20
@@ -259,8 +252,8 @@ def test_sheets_of_two_thresholds_count_a_text_once_and_a_wrong_label_is_refused
         model.monitor(week, threshold=threshold, out=sheet)
         labelled(sheet, lambda row: row["suggestion"])
     pooled, lower = (model.monitor(week, audited=sheets, threshold=each)["audit"] for each in (0.9, 0.2))
-    assert pooled["checked"] == len(rows_of(high))
-    assert (lower["checked"], lower["threshold"]) == (len(rows_of(low)), 0.2)
+    assert pooled["checked"] == len(read_csv(high))
+    assert (lower["checked"], lower["threshold"]) == (len(read_csv(low)), 0.2)
     with high.open("a", encoding="utf-8") as stream:
         stream.write("Total,12\n")
     with pytest.raises(InputError, match="was not drawn by `monitor`"):
@@ -275,7 +268,7 @@ def test_the_rows_of_an_audit_are_learned_and_never_held_out(classifier_run, enc
     week, sheet = save(tmp_path / "week.csv", ["text"], *zip(TEXTS[1::2])), tmp_path / "audit.csv"
     tcv_keras.load(classifier_run).monitor(week, threshold=0.2, out=sheet, encoder=encoder)
     split = split_dataset(Source(main, more_data=[labelled(sheet, lambda row: TRUTH[row["text"]])]).read())
-    audited = {row["text"] for row in rows_of(sheet)}
+    audited = {row["text"] for row in read_csv(sheet)}
     assert audited <= set(split.train.texts) and not audited & {*split.dev.texts, *split.test.texts}
 
 
@@ -285,10 +278,10 @@ def test_a_missing_name_is_proposed_and_counts_once_it_is_accepted(classifier_ru
     flags = f"--kb={PRODUCTS}", f"--data={pile}", f"--run={classifier_run}", f"--encoder={encoder}", f"--out={sheet}"
     printed = call_command("kb", "check", *flags)
     assert len(printed.splitlines()) < 20 and next(iter(json.loads(printed))) == "own_entities"
-    rows = rows_of(sheet)
+    rows = read_csv(sheet)
     (proposal,) = (row for row in rows if row["name"] == "Klaxo")
     assert (proposal["change"], proposal["category"], proposal["texts"]) == ("add", "printing", "40")
-    assert not {row["name"] for row in rows} & {row["product"] for row in rows_of(PRODUCTS)}
+    assert not {row["name"] for row in rows} & {row["product"] for row in read_csv(PRODUCTS)}
     with pytest.raises(InputError, match="no accepted row"):
         load_knowledge_base([str(PRODUCTS), str(sheet)])
     save(sheet, rows[0], *((row | {"accept": "Yes" * (row is proposal)}).values() for row in rows))
