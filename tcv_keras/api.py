@@ -136,8 +136,7 @@ def discover(
     from tcv_keras.jobs.source import Source
     from tcv_keras.knowledge.columns import ColumnFlags
 
-    kb_columns = {name: str(column) for name in ColumnFlags._fields if (column := reading.pop(name, None))}
-    asked = job.Discovery(Path(out).expanduser(), count, groups, kb, encoder, kb_columns)
+    asked = job.Discovery(Path(out).expanduser(), count, groups, kb, encoder, ColumnFlags.taken_from(reading))
     asked.check(data, overwrite)
     if run is None and (threshold, min_precision) != (None, None):
         raise InputError(f"A threshold says which texts a model declines. Give {option('run')}, or leave it out.")

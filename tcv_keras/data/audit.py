@@ -4,7 +4,7 @@ import collections
 import dataclasses
 
 from tcv_keras.data.examples import Dataset, Examples
-from tcv_keras.data.first_sheet import check_first_sheet
+from tcv_keras.data.picking import check_random_rows
 from tcv_keras.errors import InputError, listed, option
 from tcv_keras.tables.labels import NO_CLASS
 
@@ -80,8 +80,8 @@ def check_labels(dataset: Dataset) -> None:
     if not has_class_list and (constant := [label for label, count in counts.items() if count == len(train)]):
         raise InputError(f"{name}: every row has the label {constant[0][:60]!r}, so it tells nothing. Remove it.")
     lone = [label for label, count in _class_counts(train).items() if count == 1]
-    if dataset.typical:
-        check_first_sheet(dataset, lone)
+    if dataset.picked:
+        check_random_rows(dataset, lone)
     elif lone and not has_class_list:
         raise InputError(
             f"{name} has classes with only one example ({listed(map(repr, lone))}): add examples, "

@@ -155,4 +155,5 @@ class Dataset:
     described: Examples | None = None  # A list of classes gives these names and descriptions, which are always learned.
     test_is_checked: bool = False  # This is true if `test` is a random sample of real traffic.
     renames: dict[str, str] = dataclasses.field(default_factory=dict)  # These classes were given new names.
-    typical: frozenset[str] = frozenset()  # These are the places of the rows that `discover` picked as typical texts.
+    # For the place of each row that was not drawn at random, this says how one of our sheets picked it.
+    picked: dict[str, str] = dataclasses.field(default_factory=dict)

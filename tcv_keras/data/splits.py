@@ -84,14 +84,14 @@ def _cut(
     train, test = dataset.train, dataset.test
     if test is None:
         groups = groups_of(train)
-        is_typical = _typical(dataset, train, groups)
+        is_picked = _picked(dataset, train, groups)
         if folds or fold or not dataset.grows:
-            is_test = _in_fold(train, groups, fold, folds or HELD_OUT_FOLDS, rng) & ~is_typical
+            is_test = _in_fold(train, groups, fold, folds or HELD_OUT_FOLDS, rng) & ~is_picked
             advice = f"has too few different texts for {folds} folds. Ask for fewer {option('folds')}"
         else:
             first_file = train.take(range(dataset.first_file_rows or len(train)))
             is_test = np.isin(
-                groups, _test_groups(first_file, groups[: len(first_file)], seed, is_typical[: len(first_file)])
+                groups, _test_groups(first_file, groups[: len(first_file)], seed, is_picked[: len(first_file)])
             )
             remedy = "Put your main file first" if len(train) > len(first_file) else "Add rows"
             advice = f"is too small to take test rows from. {remedy}"
@@ -107,7 +107,7 @@ def _cut(
     if dataset.dev is not None and not (per_class and dataset.dev):
         return Split(train.joined(described), dataset.dev, test, False, learns_test, (), dataset.test_is_checked)
     groups = groups_of(train)
-    is_dev = _in_dev(train, groups, dev_share, rng, _typical(dataset, train, groups))
+    is_dev = _in_dev(train, groups, dev_share, rng, _picked(dataset, train, groups))
     if not is_dev.any():
         limit = option("per_class" if per_class else "train_size")
         raise _TooFewTexts(f"Too few rows of {dataset.name} are left to train on. Add rows, or raise {limit}.")
@@ -115,11 +115,11 @@ def _cut(
     return Split(train.joined(described), dev, test, True, learns_test, (), dataset.test_is_checked)
 
 
-def _typical(dataset: Dataset, rows: Examples, groups: np.ndarray) -> np.ndarray:
-    """Marks the rows that `discover` picked as typical, and their near copies. They are too easy to be held out."""
-    if not dataset.typical:
+def _picked(dataset: Dataset, rows: Examples, groups: np.ndarray) -> np.ndarray:
+    """Marks the rows that were not drawn at random, and their near copies. They are too easy to be held out."""
+    if not dataset.picked:
         return np.zeros(len(rows), bool)
-    return np.isin(groups, groups[[rows.place(row) in dataset.typical for row in range(len(rows))]])
+    return np.isin(groups, groups[[rows.place(row) in dataset.picked for row in range(len(rows))]])
 
 
 def is_few_wordings_repeated(dataset: Dataset) -> bool:
@@ -155,21 +155,21 @@ def _in_fold(examples: Examples, groups: np.ndarray, fold: int, folds: int, rng:
 
 
 def _in_dev(
-    examples: Examples, groups: np.ndarray, share: float, rng: np.random.Generator, is_typical: np.ndarray
+    examples: Examples, groups: np.ndarray, share: float, rng: np.random.Generator, is_picked: np.ndarray
 ) -> np.ndarray:
     """A mask of a `share` of the groups, which leaves each class a text to learn from."""
     distinct = np.unique(_exact_groups(examples))
     texts = examples.take(distinct)
-    shuffled = groups[distinct[_interleaved(texts, rng, is_typical[distinct])]]
+    shuffled = groups[distinct[_interleaved(texts, rng, is_picked[distinct])]]
     # A group stands where its earliest text does, so that a large one is seldom among the last.
     earliest = np.sort(np.unique(shuffled, return_index=True)[1])
     # Not every model learns its development rows, so a group with a quarter of the texts stays in training.
     is_small = np.bincount(shuffled)[shuffled[earliest]] <= max(len(texts) / 4, 1)
-    spare = shuffled[earliest[is_small & ~is_typical[shuffled[earliest]] & (earliest >= len(set(_strata(texts))))]]
+    spare = shuffled[earliest[is_small & ~is_picked[shuffled[earliest]] & (earliest >= len(set(_strata(texts))))]]
     return np.isin(groups, spare[-min(max(1, round(share * len(earliest))), _MOST_DEV_ROWS) :])
 
 
-def _test_groups(examples: Examples, groups: np.ndarray, seed: int, is_typical: np.ndarray) -> np.ndarray:
+def _test_groups(examples: Examples, groups: np.ndarray, seed: int, is_picked: np.ndarray) -> np.ndarray:
     """About a tenth of the groups, each drawn by its first text, so that other rows can come and go without moving it.
 
     Only where a class would have nothing to learn from, or nothing at all would be tested, is one group moved.
@@ -178,9 +178,9 @@ def _test_groups(examples: Examples, groups: np.ndarray, seed: int, is_typical: 
     sizes, strata = np.bincount(groups)[groups], _strata(examples)
     # A group that is larger than the whole test part would make the score that of one wording.
     draws += sizes > max(len(examples) / HELD_OUT_FOLDS, 1)
-    draws += 2 * is_typical
-    # Beside typical rows, up to half of the others are tested, and the rest are left for development.
-    is_test = draws < min(1 / HELD_OUT_FOLDS / max(1 - is_typical.mean(), 1e-9), 0.5)
+    draws += 2 * is_picked
+    # Beside picked rows, up to half of the others are tested, and the rest are left for development.
+    is_test = draws < min(1 / HELD_OUT_FOLDS / max(1 - is_picked.mean(), 1e-9), 0.5)
     if not is_test.any():
         group_counts = np.bincount(np.unique([strata + 1, groups], axis=1)[0])
         is_test = draws == draws[group_counts[strata + 1] > 1].min(initial=1.999)

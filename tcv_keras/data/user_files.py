@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 from tcv_keras.data import tfds_source
 from tcv_keras.data.corrections import read_review_cells
 from tcv_keras.data.examples import Dataset, Examples, LabelledFile, ReviewCells
-from tcv_keras.data.first_sheet import read_typical_places
 from tcv_keras.data.in_memory import dataset_from_lists
+from tcv_keras.data.picking import read_picked_places
 from tcv_keras.data.table_examples import check_row, joined_text, table_examples
 from tcv_keras.errors import InputError, listed, option
 from tcv_keras.files.cache import content_digest
@@ -52,7 +52,7 @@ class _Splits(NamedTuple):
     notes: list[str]
     columns: dict[str, str]  # These are the training file's `Dataset.columns`.
     reviews: dict[str, dict[str, ReviewCells]]
-    typical: frozenset[str]
+    picked: dict[str, str]
 
 
 def as_data(given: Any) -> Data:
@@ -82,7 +82,7 @@ def read_dataset(
     sources = _split_sources(source) | {f"more {number}": each for number, each in enumerate(more)}
     if is_frame(test_source) or test_source:
         sources["test"] = _test_split(test_source)
-    splits, notes, taken, reviews, typical = _read_splits(sources, columns, dialect, allow_unlabelled)
+    splits, notes, taken, reviews, picked = _read_splits(sources, columns, dialect, allow_unlabelled)
     names = {split: _name(each) for split, each in sources.items() if not _is_tfds(each)}
     checksums = {
         name if [*names.values()].count(name) == 1 else f"{split}/{name}": _digest(sources[split])
@@ -90,7 +90,7 @@ def read_dataset(
     }
     later = [LabelledFile(_name(each), splits.pop(f"more {at}"), reviews[f"more {at}"]) for at, each in enumerate(more)]
     parts = splits["train"], splits.get("dev"), splits.get("test")
-    return Dataset(_name(source), *parts, checksums, tuple(notes), taken, True, len(parts[0]), later, typical=typical)
+    return Dataset(_name(source), *parts, checksums, tuple(notes), taken, True, len(parts[0]), later, picked=picked)
 
 
 def read_labelled_file(
@@ -248,7 +248,7 @@ def _read_splits(
 ) -> _Splits:
     """Reads several sources as parts of one data set, so that they share their columns and their labels' spelling."""
     reviews: dict[str, dict[str, ReviewCells]] = {}
-    typical: set[str] = set()
+    picked: dict[str, str] = {}
     names: dict[str, str] = {}
     splits: dict[str, Examples] = {}
     notes: list[str] = []
@@ -264,8 +264,8 @@ def _read_splits(
             names = {role: table.header[column] for role, column in roles_by_shape[shape].items()}
             columns = dataclasses.replace(columns, trained=dict(names))
         check_not_guesses(table, roles_by_shape[shape], columns)
-        table, picked = read_typical_places(table, Path(table.source).name)
-        typical |= picked
+        table, places = read_picked_places(table, Path(table.source).name)
+        picked |= places
         if split.startswith("more"):
             table, reviews[split] = read_review_cells(table, Path(table.source).name)
         examples = table_examples(
@@ -295,7 +295,7 @@ def _read_splits(
         notes,
         names,
         reviews,
-        frozenset(typical),
+        picked,
     )
 
 

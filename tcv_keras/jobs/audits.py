@@ -13,8 +13,8 @@ from scipy import special
 
 from tcv_keras.answering.loaded_run import LoadedRun
 from tcv_keras.data.examples import Examples
-from tcv_keras.data.first_sheet import AUDIT_COLUMNS
 from tcv_keras.data.held_out import HeldOut
+from tcv_keras.data.picking import AUDIT_COLUMNS
 from tcv_keras.data.piles import Pile
 from tcv_keras.data.renaming import labels_in, renamed, still_needed
 from tcv_keras.errors import InputError, listed, option
@@ -84,7 +84,10 @@ class Audits:
             loaded.classes("can be monitored"),
             {path: _rows(loaded, Path(path).expanduser()) for path in paths},
         )
-        floors = {path: loaded.threshold(rows[0].threshold, None) for path, rows in sheets.items()}
+        floors = {
+            path: _highest([loaded.threshold(setting, None) for setting in sorted({row.threshold for row in rows})])
+            for path, rows in sheets.items()
+        }
         used = [path for path in sheets if wanted and _highest([wanted, floors[path]]).setting == wanted.setting]
         if used and len(used) < len(sheets):
             others = listed(str(path) for path in sheets if path not in used)
@@ -106,7 +109,7 @@ class Audits:
         examples = declining.with_known_labels(task, examples)
         scored = loaded.engine.score(loaded.as_read(examples))
         answers = HeldOut.of(examples, scored.outputs, scored.familiarity, is_test=True, is_learned=False)
-        floor = _highest([loaded.threshold(setting, None) for setting in dict.fromkeys(settings)])
+        floor = _highest([floors[path] for path in used or sheets])
         return cls(loaded, dataclasses.replace(answers, test_is_checked=True), np.array(weights), floor)
 
     def threshold_for(self, min_precision: float) -> tuple[Threshold, str]:

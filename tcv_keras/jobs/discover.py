@@ -10,7 +10,7 @@ import numpy as np
 
 from tcv_keras.answering.loaded_run import LoadedRun
 from tcv_keras.answering.meanings import untuned_engine
-from tcv_keras.data import first_sheet
+from tcv_keras.data import picking
 from tcv_keras.data.piles import Pile
 from tcv_keras.errors import InputError, option
 from tcv_keras.inference import groups
@@ -97,10 +97,10 @@ def discover(pile: Pile, asked: Discovery, source: Source, run: tuple[LoadedRun,
         for row in rows.tolist()
         if row in picked
     ]
-    write_sheet(asked.out, first_sheet.COLUMNS, sheet, choices=Choices(1, run[0].answerer().labels) if run else None)
+    write_sheet(asked.out, picking.COLUMNS, sheet, choices=Choices(1, run[0].answerer().labels) if run else None)
     summary = {"texts": pile.total, **({"declined": pile.in_file(len(copy_of)), **run[1].described} if run else {})}
     summary |= {"sheet": str(asked.out), "texts_to_label": len(sheet), "page": str(asked.page)}
-    at_random = collections.Counter(picked.values())[first_sheet.AT_RANDOM]
+    at_random = collections.Counter(picked.values())[picking.AT_RANDOM]
     write_page(asked.page, "groups.html.jinja", pile=pile, summary=summary, groups=found_groups, at_random=at_random)
     return summary | {"groups": found_groups}
 
@@ -109,9 +109,9 @@ def picked_rows(vectors: np.ndarray, points: np.ndarray, copy_of: np.ndarray, co
     """How each of `count` different texts was picked. `copy_of` gives the text of each row to draw from at random."""
     count, drawn = min(count, len(vectors)), np.random.default_rng(0).permutation(copy_of).tolist()
     at_random = min(max(round(_RANDOM_SHARE * count), _USUAL_RANDOM_ROWS), count // 2)
-    picked = dict.fromkeys(list(dict.fromkeys(drawn))[:at_random], first_sheet.AT_RANDOM)
+    picked = dict.fromkeys(list(dict.fromkeys(drawn))[:at_random], picking.AT_RANDOM)
     return picked | dict.fromkeys(
-        groups.covering(vectors, points, list(picked), count - len(picked)), first_sheet.AS_TYPICAL
+        groups.covering(vectors, points, list(picked), count - len(picked)), picking.AS_TYPICAL
     )
 
 

@@ -16,6 +16,7 @@ from tcv_keras.data.classes import read_classes, with_classes
 from tcv_keras.data.corrections import correct_by_text, merge_files
 from tcv_keras.data.examples import Dataset, Examples, LabelledFile
 from tcv_keras.data.in_memory import dataset_from_lists
+from tcv_keras.data.picking import AS_TYPICAL
 from tcv_keras.data.plain_texts import with_plain_texts
 from tcv_keras.data.renaming import Renames, labels_in, new_name, read_renames, renamed, with_spellings
 from tcv_keras.data.repeats import without_repeats
@@ -32,6 +33,7 @@ from tcv_keras.data.user_files import (
 from tcv_keras.errors import InputError, option
 from tcv_keras.files.paths import PathLike
 from tcv_keras.files.streaming import Collector
+from tcv_keras.knowledge.columns import ColumnFlags
 from tcv_keras.plan.defaults import PUBLIC_SOURCES
 from tcv_keras.plan.family import DataFacts
 from tcv_keras.plan.options import Options
@@ -45,7 +47,6 @@ from tcv_keras.tables.text_files import Dialect
 from tcv_keras.text.language import ENGLISH, find_language
 
 _LOG = logging.getLogger(__name__)
-_LIST_SETTINGS = ("kb", "instance_column", "concept_column", "alias_column", "count_column")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,7 +105,8 @@ class Source:
             for name, descriptions in classes.items():
                 merged.setdefault(new_name(name, renames), []).extend(descriptions)
             dataset = with_classes(dataset, merged)
-        elif dataset.typical:  # A first sheet has a single text of many a class, so the classes' names are learned too.
+        elif AS_TYPICAL in dataset.picked.values():
+            # A first sheet has a single text of many a class, so the classes' names are learned too.
             dataset = with_classes(dataset, {label: [] for label in sorted(labels_in(dataset.train))})
         return with_checked(dataset, checked) if checked else dataset
 
@@ -135,7 +137,6 @@ class Source:
     def knowledge_folder(self, settings: KnowledgeSettings) -> Path:
         """Compiles the knowledge base unless the cache has it. This needs TensorFlow."""
         load_tensorflow()
-        from tcv_keras.knowledge.columns import ColumnFlags
         from tcv_keras.knowledge.sources import compiled_folder
 
         columns = ColumnFlags.of(settings)
@@ -224,7 +225,7 @@ def with_teachers_lists(options: Options) -> Options:
     if set(settings["kb"].lower().split(",")) <= {"none", *PUBLIC_SOURCES}:
         return options
     _LOG.info("The student gets its teacher's knowledge base, %s. %s names another.", settings["kb"], option("kb"))
-    sources = {name: value for name, value in settings.items() if name in _LIST_SETTINGS}
+    sources = {name: value for name, value in settings.items() if name in ("kb", *ColumnFlags._fields)}
     return options.changed(**sources | dict(options.given))
 
 

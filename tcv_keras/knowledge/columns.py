@@ -64,6 +64,11 @@ class ColumnFlags(NamedTuple):
         """Takes the choices from any object with attributes of these names, such as a command's flags."""
         return cls(*(getattr(settings, name) or "" for name in cls._fields))
 
+    @classmethod
+    def taken_from(cls, keywords: dict[str, Any]) -> dict[str, str]:
+        """Removes the choices from a function's keywords, and returns those that were made."""
+        return {name: str(column) for name in cls._fields if (column := keywords.pop(name, None))}
+
     def places(self, header: Sequence[str], width: int) -> dict[str, list[int]]:
         """Returns each flag's columns, and leaves out a flag that names any column which the table lacks."""
         folded = [name.casefold() for name in header]

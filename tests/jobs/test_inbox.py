@@ -272,6 +272,18 @@ def test_the_rows_of_an_audit_are_learned_and_never_held_out(classifier_run, enc
     assert audited <= set(split.train.texts) and not audited & {*split.dev.texts, *split.test.texts}
 
 
+def test_only_a_first_sheet_adds_the_names_of_small_classes(tmp_path):
+    rows = [*TRUTH.items(), ("Where is my parcel?", "late delivery")]
+    main = save(tmp_path / "main.csv", ["text", "label"], *rows)
+
+    def learned(*more):
+        return Source(main, more_data=[save(tmp_path / "more.csv", *more)]).read().described
+
+    first = learned(["text", "label", "picked"], ["No parcel yet.", "late delivery", "as typical"])
+    audit = learned(["text", "label", "run", "threshold", "routed"], ["No parcel yet.", "late delivery", "a", 0.5, 9])
+    assert list(first.texts) == ["late delivery"] and not audit
+
+
 def test_a_missing_name_is_proposed_and_counts_once_it_is_accepted(classifier_run, encoder, tmp_path):
     new = [f"{text} It is a Klaxo." for text, label in TRUTH.items() if label == "printing"]
     pile, sheet = save(tmp_path / "pile.csv", ["text"], *zip([*TEXTS, *new])), tmp_path / "changes.csv"
