@@ -136,7 +136,7 @@ def discover(
     from tcv_keras.jobs.source import Source
     from tcv_keras.knowledge.columns import ColumnFlags
 
-    asked = job.Discovery(Path(out).expanduser(), count, groups, kb, encoder, ColumnFlags.taken_from(reading))
+    asked = job.Discovery(Path(out).expanduser(), count, groups, kb, encoder, ColumnFlags.pop_from(reading))
     asked.check(data, overwrite)
     if run is None and (threshold, min_precision) != (None, None):
         raise InputError(f"A threshold says which texts a model declines. Give {option('run')}, or leave it out.")

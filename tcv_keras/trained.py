@@ -371,7 +371,7 @@ class TrainedModel:
         from tcv_keras.knowledge.columns import ColumnFlags
         from tcv_keras.runs.draft import free_folder
 
-        given = ColumnFlags.taken_from(reading)
+        given = ColumnFlags.pop_from(reading)
         beside = self.run.resolve().with_name(f"{self.run.resolve().name}-updated")
         path = Path(out).expanduser() if out else free_folder(beside, self.config)
         source = Source(data_dir=data_dir, dialect=self._reading(reading)[1])

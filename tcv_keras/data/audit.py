@@ -2,11 +2,14 @@
 
 import collections
 import dataclasses
+import logging
 
 from tcv_keras.data.examples import Dataset, Examples
-from tcv_keras.data.picking import check_random_rows
+from tcv_keras.data.picking import check_random_rows, has_first_sheet
 from tcv_keras.errors import InputError, listed, option
 from tcv_keras.tables.labels import NO_CLASS
+
+_LOG = logging.getLogger(__name__)
 
 FEWEST_ROWS = 10
 
@@ -81,7 +84,9 @@ def check_labels(dataset: Dataset) -> None:
         raise InputError(f"{name}: every row has the label {constant[0][:60]!r}, so it tells nothing. Remove it.")
     lone = [label for label, count in _class_counts(train).items() if count == 1]
     if dataset.picked:
-        check_random_rows(dataset, lone)
+        check_random_rows(dataset)
+    if lone and has_first_sheet(dataset):
+        _LOG.warning("These classes have only one example, so check their spelling: %s.", listed(map(repr, lone)))
     elif lone and not has_class_list:
         raise InputError(
             f"{name} has classes with only one example ({listed(map(repr, lone))}): add examples, "

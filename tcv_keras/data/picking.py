@@ -5,15 +5,13 @@ model routed. Both kinds teach much and would flatter any score, so training hol
 """
 
 import dataclasses
-import logging
 
 from tcv_keras.data.examples import Dataset
-from tcv_keras.errors import InputError, listed
+from tcv_keras.errors import InputError
 from tcv_keras.tables.table import Table
 
-_LOG = logging.getLogger(__name__)
-
-COLUMNS = ("text", "label", "group", "picked")
+_PICKED = "picked"
+FIRST_SHEET_COLUMNS = ("text", "label", "group", _PICKED)
 AS_TYPICAL, AS_ROUTED, AT_RANDOM = "as typical", "as routed", "at random"
 AUDIT_COLUMNS = ("run", "threshold", "routed")  # These say by which run a row was drawn, how, and from how many texts.
 FEWEST_RANDOM_ROWS = 10
@@ -22,7 +20,7 @@ FEWEST_RANDOM_ROWS = 10
 def read_picked_places(table: Table, name: str) -> tuple[Table, dict[str, str]]:
     """Returns the table, whose rows can still be read, and how each row that is not random was picked, by its place."""
     header = [title.casefold() for title in table.header or ()]
-    is_audit, column = set(AUDIT_COLUMNS) <= set(header), [*header, COLUMNS[-1]].index(COLUMNS[-1])
+    is_audit, column = set(AUDIT_COLUMNS) <= set(header), [*header, _PICKED].index(_PICKED)
     if not is_audit and (column == len(header) or AS_TYPICAL not in map(str.casefold, table.values(column))):
         return table, {}
     rows = list(table.rows)
@@ -31,17 +29,18 @@ def read_picked_places(table: Table, name: str) -> tuple[Table, dict[str, str]]:
     return dataclasses.replace(table, rows=iter(rows)), picked
 
 
-def check_random_rows(dataset: Dataset, lone_classes: list[str]) -> None:
+def has_first_sheet(dataset: Dataset) -> bool:
+    """Such a sheet has a single text of many a class, which elsewhere is more likely a misspelt label."""
+    return AS_TYPICAL in dataset.picked.values()
+
+
+def check_random_rows(dataset: Dataset) -> None:
     """Refuses data in which a figure would rest on texts that were not drawn at random."""
     train, tested = dataset.train, dataset.test or dataset.train.take([])
-    if any(tested.place(row) in dataset.picked for row in range(len(tested))):
+    if not dataset.test_is_checked and any(tested.place(row) in dataset.picked for row in range(len(tested))):
         raise InputError("The test texts were not picked at random, and would flatter the score. Train on them.")
     if (others := sum(train.place(row) not in dataset.picked for row in range(len(train)))) < FEWEST_RANDOM_ROWS:
         raise InputError(
             f"Only {others} of the labelled rows of {dataset.name} were picked at random, which the score needs. "
             f"Label at least {FEWEST_RANDOM_ROWS}."
-        )
-    if lone_classes:
-        _LOG.warning(
-            "These classes have only one example, so check their spelling: %s.", listed(map(repr, lone_classes))
         )

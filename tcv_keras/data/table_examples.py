@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import logging
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from tcv_keras.data.examples import Examples
@@ -54,16 +53,22 @@ def joined_text(row: Row, columns: list[int]) -> str:
 
 
 def table_examples(
-    table: Table, roles: Roles, separator: str | None, several_labels: bool, notes: list[str], keep_blank: bool = False
+    table: Table,
+    name: str,
+    roles: Roles,
+    separator: str | None,
+    several_labels: bool,
+    notes: list[str],
+    keep_blank: bool = False,
 ) -> Examples:
     """Takes the chosen columns, and tells of the rows that are set aside, in a warning and in `notes`.
 
-    With `keep_blank`, a row without a label has no class, and stays.
+    Each row's place starts with the table's `name`. With `keep_blank`, a row without a label has no class, and stays.
     """
     parts = {role: columns_of(roles, role) for role in ("text", "text_b", "label", "score") if role in roles}
     read_labels = functools.cache(label_reader(table, parts.get("label", []), separator))
     kept: dict[str, Any] = {role: Collector() if role == "text" else [] for role in parts}
-    findings, places, name = _Findings(), list[str](), Path(table.source).name
+    findings, places = _Findings(), list[str]()
     empty_lists: dict[int, tuple[int, str]] = {}  # The keys are places among the kept rows.
     for index, row in enumerate(table.rows):
         if uncomputed := [column for column in row.uncomputed if column in roles.values()]:

@@ -1,5 +1,6 @@
 """Reads a user's texts for training, for evaluating, and as a stream for predicting."""
 
+import collections
 import dataclasses
 import functools
 import io
@@ -255,8 +256,12 @@ def _read_splits(
     expected_separators: set[str | None] = set()
     # Files of one shape share their roles, since a small test file gives too little to guess from.
     roles_by_shape: dict[object, Roles] = {}
-    for split, source in sources.items():
+    namesakes = collections.Counter(map(_name, sources.values()))
+    for number, (split, source) in enumerate(sources.items(), 1):
         table = _load(source, columns, dialect)
+        name = Path(table.source).name
+        if namesakes[_name(source)] > 1:  # A row's place must tell it from the rows of the other sources.
+            name = f"{name} {number}" if is_frame(source) else table.source
         shape = (table.width, *(table.header or ()))
         if shape not in roles_by_shape:
             roles_by_shape[shape] = choose_for_training(table, columns, allow_unlabelled)
@@ -264,12 +269,12 @@ def _read_splits(
             names = {role: table.header[column] for role, column in roles_by_shape[shape].items()}
             columns = dataclasses.replace(columns, trained=dict(names))
         check_not_guesses(table, roles_by_shape[shape], columns)
-        table, places = read_picked_places(table, Path(table.source).name)
+        table, places = read_picked_places(table, name)
         picked |= places
         if split.startswith("more"):
-            table, reviews[split] = read_review_cells(table, Path(table.source).name)
+            table, reviews[split] = read_review_cells(table, name)
         examples = table_examples(
-            table, roles_by_shape[shape], columns.label_separator, several_labels, notes, keep_blank
+            table, name, roles_by_shape[shape], columns.label_separator, several_labels, notes, keep_blank
         )
         several_labels |= split == "train" and any(len(row) != 1 for row in examples.labels or ())
         if not examples and split != "train" and "train" in sources and _is_tfds(source):

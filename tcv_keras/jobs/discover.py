@@ -97,7 +97,9 @@ def discover(pile: Pile, asked: Discovery, source: Source, run: tuple[LoadedRun,
         for row in rows.tolist()
         if row in picked
     ]
-    write_sheet(asked.out, picking.COLUMNS, sheet, choices=Choices(1, run[0].answerer().labels) if run else None)
+    write_sheet(
+        asked.out, picking.FIRST_SHEET_COLUMNS, sheet, choices=Choices(1, run[0].answerer().labels) if run else None
+    )
     summary = {"texts": pile.total, **({"declined": pile.in_file(len(copy_of)), **run[1].described} if run else {})}
     summary |= {"sheet": str(asked.out), "texts_to_label": len(sheet), "page": str(asked.page)}
     at_random = collections.Counter(picked.values())[picking.AT_RANDOM]

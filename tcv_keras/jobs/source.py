@@ -16,7 +16,7 @@ from tcv_keras.data.classes import read_classes, with_classes
 from tcv_keras.data.corrections import correct_by_text, merge_files
 from tcv_keras.data.examples import Dataset, Examples, LabelledFile
 from tcv_keras.data.in_memory import dataset_from_lists
-from tcv_keras.data.picking import AS_TYPICAL
+from tcv_keras.data.picking import has_first_sheet
 from tcv_keras.data.plain_texts import with_plain_texts
 from tcv_keras.data.renaming import Renames, labels_in, new_name, read_renames, renamed, with_spellings
 from tcv_keras.data.repeats import without_repeats
@@ -105,8 +105,7 @@ class Source:
             for name, descriptions in classes.items():
                 merged.setdefault(new_name(name, renames), []).extend(descriptions)
             dataset = with_classes(dataset, merged)
-        elif AS_TYPICAL in dataset.picked.values():
-            # A first sheet has a single text of many a class, so the classes' names are learned too.
+        elif has_first_sheet(dataset):  # The classes' names make up for the few texts that some of them have.
             dataset = with_classes(dataset, {label: [] for label in sorted(labels_in(dataset.train))})
         return with_checked(dataset, checked) if checked else dataset
 

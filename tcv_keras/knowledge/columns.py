@@ -65,7 +65,7 @@ class ColumnFlags(NamedTuple):
         return cls(*(getattr(settings, name) or "" for name in cls._fields))
 
     @classmethod
-    def taken_from(cls, keywords: dict[str, Any]) -> dict[str, str]:
+    def pop_from(cls, keywords: dict[str, Any]) -> dict[str, str]:
         """Removes the choices from a function's keywords, and returns those that were made."""
         return {name: str(column) for name in cls._fields if (column := keywords.pop(name, None))}
 

@@ -1,9 +1,11 @@
 """`discover`, `monitor`, audits and proposals for a list, with a tiny encoder that knows little more than words."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import openpyxl
+import pandas
 import pytest
 from bare_training import LABELS, TEXTS
 from browsing import SCREENS, chromium, fits_the_screen
@@ -254,6 +256,8 @@ def test_sheets_of_two_thresholds_count_a_text_once_and_a_wrong_label_is_refused
     pooled, lower = (model.monitor(week, audited=sheets, threshold=each)["audit"] for each in (0.9, 0.2))
     assert pooled["checked"] == len(read_csv(high))
     assert (lower["checked"], lower["threshold"]) == (len(read_csv(low)), 0.2)
+    joined = save(tmp_path / "joined.csv", read_csv(low)[0], *(row.values() for row in read_csv(low) + read_csv(high)))
+    assert model.monitor(week, audited=joined, threshold=0.2)["audit"]["threshold"] == 0.9
     with high.open("a", encoding="utf-8") as stream:
         stream.write("Total,12\n")
     with pytest.raises(InputError, match="was not drawn by `monitor`"):
@@ -282,6 +286,27 @@ def test_only_a_first_sheet_adds_the_names_of_small_classes(tmp_path):
     first = learned(["text", "label", "picked"], ["No parcel yet.", "late delivery", "as typical"])
     audit = learned(["text", "label", "run", "threshold", "routed"], ["No parcel yet.", "late delivery", "a", 0.5, 9])
     assert list(first.texts) == ["late delivery"] and not audit
+
+
+def test_a_misspelt_class_in_an_audit_is_refused(tmp_path):
+    main = save(tmp_path / "main.csv", ["text", "label"], *TRUTH.items())
+    audit = save(
+        tmp_path / "a.csv", ["text", "label", "run", "threshold", "routed"], ["Refund!", "biling", "a", 0.5, 9]
+    )
+    assert_refused(refused_training(Path(f"{main},{audit.name}")), "only one example", "biling")
+
+
+@pytest.mark.parametrize("role", ["more_data", "test_data"])
+@pytest.mark.parametrize("as_given", [Path, pandas.read_csv])
+def test_the_picked_rows_of_a_file_are_not_those_of_its_namesake(tmp_path, role, as_given):
+    rows = list(TRUTH.items())
+    (tmp_path / "may").mkdir()
+    picked = ([*row, "as typical" if at < 30 else "at random"] for at, row in enumerate(rows[::2]))
+    first = as_given(save(tmp_path / "texts.csv", ["text", "label", "picked"], *picked))
+    other = as_given(save(tmp_path / "may/texts.csv", ["text", "label"], *rows[1::2]))
+    dataset = Source(first, **{role: [other] if role == "more_data" else other}).read()
+    every = dataset.train.joined(dataset.test or dataset.train.take([]))
+    assert sum(place in dataset.picked for place in every.places) == 30
 
 
 def test_a_missing_name_is_proposed_and_counts_once_it_is_accepted(classifier_run, encoder, tmp_path):
