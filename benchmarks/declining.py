@@ -1,8 +1,8 @@
 """What a user gets from one file of labelled texts: the accuracy of the model that ships, and what it grants.
 
-The model is trained on `train_10shot.csv` alone, and everything is measured on the test file. A precision is asked of
-the run's own held-out answers, and then of `--draws` other sets of that size. Those are drawn from the rows of
-`train.csv` that training never saw, as the model answered them before it learned its held-out rows.
+The model is trained on a file with the labels of one of the zoo's draws, and everything is measured on the test texts.
+A precision is asked of the run's own held-out answers, and then of `--draws` other sets of that size. Those are drawn
+from the training rows that the model never saw, as it answered them before it learned its held-out rows.
 Each result is one JSON line.
 """
 
@@ -10,12 +10,13 @@ import statistics
 from typing import Any
 
 import common
+import draws
 import numpy as np
 
 from tcv_keras import InputError
-from tcv_keras.data.examples import Examples
+from tcv_keras.data.examples import Dataset, Examples
 from tcv_keras.data.held_out import HeldOut
-from tcv_keras.data.user_files import read_dataset, read_examples
+from tcv_keras.data.user_files import read_examples
 from tcv_keras.inference.declining import choose_threshold
 from tcv_keras.inference.engine import Scored
 from tcv_keras.inference.predictor import Predictor
@@ -27,6 +28,7 @@ from tcv_keras.tables.columns import Columns
 
 _PRECISIONS = (0.9, 0.95)
 _POOL_ROWS = 2000
+_NO_CLASS_FILE = "clinc150/out_of_scope_test.csv"
 
 
 def record(scored: Scored) -> HeldOut:
@@ -48,25 +50,21 @@ def outcome_of(held_out: HeldOut, precision: float, test: Scored, unfit: Scored)
 
 
 def trial(name: str, seed: int, options: Any) -> tuple[float, dict[tuple[str, float], list]]:
-    def read(file: str) -> Examples:
-        return read_examples(str(options.data_dir / file), Columns(), allow_unlabelled=True)
-
-    dataset, rng = (
-        read_dataset(str(options.data_dir / name / "train_10shot.csv"), None, Columns()),
-        np.random.default_rng(seed),
-    )
+    public, rng = draws.load(name, options.data_dir), np.random.default_rng(seed)
+    labelled = draws.draw(public, name, seed)[1]
+    dataset = Dataset(name, labelled.train.joined(labelled.dev), grows=True)
     plan = common.plan_for(dataset, seed=seed, split_seed=seed)
     split = split_for(Source(), dataset, plan)
     outcome = train_model(plan, split, load_knowledge_base(plan.knowledge.kb, options.data_dir))
     before = Predictor(outcome.model)
     dev, tenth = score_outcome(outcome, split, before)
-    own, rest = record(dev).joined(record(tenth)), read(f"{name}/train.csv")
+    own, rest = record(dev).joined(record(tenth)), public.train
     unseen = np.flatnonzero(~np.isin(list(rest.fingerprints()), list(dataset.train.fingerprints())))
     pool = record(before.score(rest.take(rng.permutation(unseen)[:_POOL_ROWS])))
     drawn = [pool.take(rng.permutation(len(pool))[: len(own)]) for _ in range(options.draws)]
-    strangers = read("clinc150/out_of_scope_test.csv").texts
+    strangers = read_examples(str(options.data_dir / _NO_CLASS_FILE), Columns(), allow_unlabelled=True).texts
     shipped = Predictor(outcome.learn_rest())
-    test, unfit = shipped.score(read(f"{name}/test.csv")), shipped.score(Examples(strangers, [()] * len(strangers)))
+    test, unfit = shipped.score(labelled.test), shipped.score(Examples(strangers, [()] * len(strangers)))
     return test.metrics()["accuracy"], {
         (source, precision): [outcome_of(each, precision, test, unfit) for each in records]
         for source, records in (("own", [own]), ("drawn", drawn))
