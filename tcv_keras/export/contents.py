@@ -22,8 +22,8 @@ def describe_contents(model: TextModel, config: Mapping[str, Any]) -> str:
         words = "the words and word pairs that several training texts have. The run is from an older version, so "
         words += "train it again if names or numbers recur in its texts"
     else:
-        words = f"the {_counted_units(model)} that {FEWEST_TEXTS} unlike training texts have, as well as which "
-        words += "everyday words and listed names any of them has"
+        words = f"the {_counted_units(model)} that at least {FEWEST_TEXTS} dissimilar training texts share. "
+        words += "They can also tell which everyday words and listed names the training texts use"
     return f"Anyone who has the export can read {', '.join(parts)}{', and ' if parts else ''}{words}."
 
 

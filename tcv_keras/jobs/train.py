@@ -157,7 +157,7 @@ class _Job:
             # The kept model's events go in logs/ itself, where the projector looks.
             board = Board(draft.folder / "logs" / ("" if is_kept else name))
             settings = {"data": self._dataset.name, "recipe": plan.recipe, "fold": fold} | plan.values
-            board.hyperparameters(settings, [f"{part}/{split.train.main_metric}" for part in ("test", "validation")])
+            board.hyperparameters(settings, [part + split.train.main_metric for part in ("test/", "report/dev_")])
             progress = TrainingProgress(files[number].parent, functools.partial(_show_epoch, board))
             trial = run_trial(plan, split, self._knowledge, progress, ships=is_kept)
             board.result(trial.result)

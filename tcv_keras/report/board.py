@@ -50,7 +50,8 @@ class Board:
         """Writes a trial's metrics as the report has them, and a classifier's confusion matrix."""
         last, details = len(result["history"]), result.get("details", {})
         self.scalars(last, result.get("test", {}), "test_")
-        self.scalars(last, result.get("dev", {}), "validation_")  # The curves under dev/ are of the network alone.
+        # The curves under dev/ are of the network alone, so the whole model's scores have a name of their own.
+        self.scalars(last, result.get("dev", {}), "report_dev_")
         if "confusion" in details:
             self._confusion(last, np.array(details["confusion"]), details["labels"])
 

@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 _BLUE, _ORANGE, _GREY = "#1f66b0", "#c8620a", "#8a93a0"
-_MARKED_SHARES = (0.15, 0.35, 0.55, 0.75, 0.95)
+_MARKED_THRESHOLDS = (0.999, 0.99, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)
+_LABEL_WIDTH = 0.12  # This share of the axis keeps two labels apart.
 _CURVES = {"train": ("training", _ORANGE), "dev": ("development", _BLUE)}
 
 
@@ -36,15 +37,23 @@ def calibration(bins: Sequence[Mapping[str, float]]) -> str:
     return _data_uri(axes)
 
 
+def threshold_marks(points: Sequence[Sequence[float]]) -> dict[float, tuple[float, float]]:
+    """Some round thresholds, each with the share that it answers and its precision."""
+    marks, last = {}, -1.0
+    for threshold in _MARKED_THRESHOLDS:
+        reached = [(answered, right) for answered, right, lowest in points if lowest >= threshold]
+        if reached and reached[-1][0] >= last + _LABEL_WIDTH:
+            marks[threshold], last = reached[-1], reached[-1][0]
+    return marks
+
+
 def precision(points: Sequence[Sequence[float]]) -> str:
-    """`points` have the share answered, the precision and the threshold, which is written beside a few of them."""
+    """`points` have the share answered, the precision and the threshold, from the highest threshold down."""
     axes = _axes("Share of texts answered", "Share of answers that are right")
-    answered, right, thresholds = np.transpose(points)
-    axes.plot(answered, right, color=_BLUE, clip_on=False)
-    for at in np.unique(np.searchsorted(answered, _MARKED_SHARES)):
-        axes.plot(answered[at], right[at], "o", color=_ORANGE, markersize=4, clip_on=False)
-        place = answered[at], right[at]
-        axes.annotate(f"{thresholds[at]:.3g}", place, (-3, -13), textcoords="offset points", ha="right", color=_ORANGE)
+    axes.plot(*np.transpose(points)[:2], color=_BLUE, clip_on=False)
+    for threshold, place in threshold_marks(points).items():
+        axes.plot(*place, "o", color=_ORANGE, markersize=4, clip_on=False)
+        axes.annotate(f"{threshold:g}", place, (-3, -13), textcoords="offset points", ha="right", color=_ORANGE)
     axes.margins(y=0.15)
     axes.set(xlim=(0, 1), ylim=(None, 1))
     return _data_uri(axes)

@@ -82,6 +82,8 @@ def suspects(engine: Engine, train: Examples, dev: Scored) -> list[dict[str, Any
     if not task.multi_label:  # The model has partly learned its wrong labels, which their peers give away.
         scored = Scored(task, scored.examples, with_peers(scored.examples.texts, scored.truth, outputs), None)
     suspicion = suspicions(scored.truth, scored.outputs, task.multi_label)
+    if not task.multi_label:  # A text that fits no class well is no evidence against its label.
+        suspicion[scored.outputs.max(axis=1) <= 0.5] = 0
     worst = np.argsort(-suspicion, kind="stable")[:_SUSPECTS].tolist()
     return [_labels(task, scored, row) | _quoted(scored, row) for row in worst if suspicion[row] > 0]
 

@@ -308,7 +308,7 @@ def test_tensorboard_has_curves_hyperparameters_the_confusion_matrix_and_the_pro
     for tag in ("train/loss", "dev/loss", "dev/accuracy"):
         steps = [event.step for event in events.Tensors(tag)]
         assert steps == list(range(1, max(len(steps), 4) + 1))
-    for tag, part in (("test/accuracy", "test"), ("validation/accuracy", "dev")):
+    for tag, part in (("test/accuracy", "test"), ("report/dev_accuracy", "dev")):
         (accuracy,) = events.Tensors(tag)
         assert make_ndarray(accuracy.tensor_proto) == pytest.approx(classifier.metrics[part]["accuracy"])
     content = events.PluginTagToContent("hparams")[hparams_metadata.SESSION_START_INFO_TAG]

@@ -4,6 +4,7 @@ import csv
 import html
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,8 +12,13 @@ from conftest import TICKETS
 from made_up_runs import CONFIG, DATA, classified
 
 import tcv_keras
+from tcv_keras.data.examples import Examples
+from tcv_keras.inference.engine import Scored
+from tcv_keras.report.charts import threshold_marks
+from tcv_keras.report.details import suspects
 from tcv_keras.report.highlighting import highlight
 from tcv_keras.report.page import write_report
+from tcv_keras.scoring.task import Classes
 from tcv_keras.text.tokens import normal_forms
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -59,7 +65,7 @@ def test_scores_stand_beside_the_baseline(render):
         ["Micro-F1", "0.750", "0.500", "+0.250", "0.750"],
         ["Calibration error ↓", "0.150", "–", "–", "0.150"],
     ]
-    assert table(page, "classes")[1] == ["dog", "2", "0.667", "1.000", "0.800", "0.000", "+0.800"]
+    assert table(page, "classes")[1] == ["dog", "2", "0.800", "0.000", "+0.800", "0.667", "1.000"]
     assert table(page, "matrix") == [["1. cat", "1", "1"], ["2. dog", "", "2"]]
     assert re.findall(r'alt="(.*?)"', page) == [
         "Loss by epoch",
@@ -132,8 +138,9 @@ def test_advice_rests_on_three_errors_and_quotes_its_rows(render):
     for line in (
         "classes cat has an F1 of 0.33 . It finds 25% of its 4 test rows, and had 3 to learn from. Tell",
         "cat taken for dog × 3 <cat> (a.csv, line 9) These are the first 1 of 3.",
-        "These rest on the 80 development rows, which show no higher precision. The last column is",
-        "tcv predict --run='runs/my run' --min_precision=0.8 --data=inbox.csv",
+        "These rest on the 80 development rows, which show no higher precision. Each precision is the low end",
+        "The last column is what they give on the 5 test rows",
+        "tcv predict --run='runs/my run' --min_precision=0.8 --data=YOUR_FILE",
         "dog is in the way. It has 50% of the answers to those rows and is 28% right, where the other classes are 76%",
         "The model is behind that simpler one here.",
         "The development curves end halfway",
@@ -224,3 +231,16 @@ def test_entities_that_share_a_character_or_are_absent_lose_no_text():
         ("½", entity("2")),
         (" b", None),
     ]
+
+
+def test_the_curve_is_marked_with_round_thresholds_that_answer_different_shares():
+    points = [[0.2, 1, 1], [0.5, 1, 0.9995], [0.55, 1, 0.992], [0.8, 0.95, 0.85], [1, 0.9, 0.31]]
+    assert threshold_marks(points) == {0.999: (0.5, 1), 0.8: (0.8, 0.95), 0.3: (1, 0.9)}
+
+
+def test_a_label_is_disputed_only_for_a_class_that_is_likelier_than_all_others_together():
+    task, train = Classes(("cat", "dog", "hen"), False), Examples(["It purrs.", "It barks."], [("cat",), ("cat",)])
+    outputs = np.array([[0.9, 0.05, 0.05], [0.1, 0.8, 0.1]])
+    engine = SimpleNamespace(score=lambda rows: Scored(task, rows, outputs))
+    vague = Scored(task, Examples(["It sleeps."], [("cat",)]), np.array([[0.3, 0.4, 0.3]]))
+    assert [(row["text"], row["predicted"]) for row in suspects(engine, train, vague)] == [("It barks.", ["dog"])]

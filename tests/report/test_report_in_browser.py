@@ -55,10 +55,11 @@ def test_the_headline_and_the_thresholds_can_be_acted_on(browser, classifier_run
         assert low < score < high
         assert not page.eval_on_selector("#thresholds", HIDES_COLUMNS)
         assert re.match(r"These rest on the \d+ development rows and \d+ test rows", page.inner_text("#evidence"))
+        assert "low end of a 95% interval" in page.inner_text("#evidence")
         page.click("#command")
         copied = page.evaluate("getSelection().toString()")
         lowest = float(page.inner_text("#thresholds tbody th").rstrip("%")) / 100
-        assert copied == f"tcv predict --run=runs/tickets --min_precision={lowest:g} --data=inbox.csv"
+        assert copied == f"tcv predict --run=runs/tickets --min_precision={lowest:g} --data=YOUR_FILE"
         thresholds = page.locator("#thresholds bdi").all_inner_texts()
         assert len(set(thresholds)) == len(thresholds)
         assert "merge" not in page.inner_text("body")  # No two classes are mixed up three times.
