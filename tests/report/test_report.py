@@ -239,7 +239,7 @@ def test_the_curve_is_marked_with_round_thresholds_that_answer_different_shares(
 
 
 def test_a_label_is_disputed_only_for_a_class_that_is_likelier_than_all_others_together():
-    task, train = Classes(("cat", "dog", "hen"), False), Examples(["It purrs.", "It barks."], [("cat",), ("cat",)])
+    task, train = Classes(("cat", "dog", "hen")), Examples(["It purrs.", "It barks."], [("cat",), ("cat",)])
     outputs = np.array([[0.9, 0.05, 0.05], [0.1, 0.8, 0.1]])
     engine = SimpleNamespace(score=lambda rows: Scored(task, rows, outputs))
     vague = Scored(task, Examples(["It sleeps."], [("cat",)]), np.array([[0.3, 0.4, 0.3]]))
